@@ -124,15 +124,16 @@ impl Output {
         let body = message.body();
         let class = MethodId::BASIC_DELIVER.class;
         self.frame(FrameKind::Header, channel, |put| {
-            put.u16(class).u16(0).u64(body.len() as u64).raw(message.raw_parts().2)
+            put.u16(class).u16(0).u64(body.len() as u64).raw(message.encoded_properties())
         });
+        let shared = (body.len() > COPIED_BODY_BYTES).then(|| message.shared_body());
         for part in body.chunks(self.body_frame_bytes) {
             self.begin(FrameKind::Body, channel, part.len());
-            if body.len() <= COPIED_BODY_BYTES {
-                self.bytes.extend_from_slice(part);
-            } else {
+            if let Some(shared) = &shared {
                 self.body_bytes += part.len();
-                self.bodies.push_back((self.bytes.len(), body.slice_ref(part)));
+                self.bodies.push_back((self.bytes.len(), shared.slice_ref(part)));
+            } else {
+                self.bytes.extend_from_slice(part);
             }
             self.bytes.push(FRAME_END);
         }
@@ -198,8 +199,7 @@ impl Put<'_> {
     /// The exchange and the routing key, which a message keeps just as the wire has them.
     #[inline]
     pub fn address(self, message: &Message) -> Self {
-        let head = message.head();
-        self.raw(&head[..head.len() - message.raw_parts().2.len()])
+        self.raw(message.encoded_address())
     }
 }
 

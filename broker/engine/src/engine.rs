@@ -2,7 +2,7 @@
 
 use crate::admin::Rule;
 use crate::agenda::Agenda;
-use crate::client::{Client, Consumer, Outbox, Session};
+use crate::client::{Client, Consumer, Identity, Outbox, Session};
 use crate::contents::Contents;
 use crate::exchange::{Exchange, Routing};
 use crate::node::{FIRST_SERIAL, Kind, Node, NodeId};
@@ -68,6 +68,7 @@ pub struct Engine {
     /// The counts of publishes, and the flow of the queues that are gone.
     pub(crate) totals: Totals,
 
+    pub(crate) last_actor: Option<Arc<Identity>>,
     pub(crate) last_walk: u64,
     /// Buffers that routing and calls borrow, to spare each message an allocation.
     pub(crate) targets: Vec<NodeId>,
@@ -115,6 +116,7 @@ impl Engine {
             traces: Traces::default(),
             notices: Vec::new(),
             totals: Totals::default(),
+            last_actor: None,
             last_walk: 0,
             targets: Vec::new(),
             scratch: Vec::new(),

@@ -3,6 +3,8 @@
 
 /// How far deliveries run ahead of a client's socket.
 pub const DELIVERY_WINDOW_BYTES: usize = 2 << 20;
+/// A message's or a queue's time to live: ten years, as in RabbitMQ.
+pub const MAX_TTL_MS: u64 = 315_360_000_000;
 /// Queues in a vhost, and likewise exchanges.
 pub const MAX_DESTINATIONS: usize = 1_000_000;
 /// Bindings of one exchange.

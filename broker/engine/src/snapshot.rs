@@ -1,7 +1,6 @@
 //! A whole message as bytes, for plugins' state and protocols' notes: the head's length as a little-endian `u32`,
 //! the head, and the body.
 
-use bytes::Bytes;
 use sluice_message::Message;
 
 pub fn encode(message: &Message, out: &mut Vec<u8>) {
@@ -10,8 +9,8 @@ pub fn encode(message: &Message, out: &mut Vec<u8>) {
     out.extend_from_slice(message.body());
 }
 
-pub fn decode(bytes: Bytes) -> Option<Message> {
-    let end =
-        4usize.checked_add(u32::from_le_bytes(*bytes.first_chunk()?) as usize).filter(|&end| end <= bytes.len())?;
-    Message::from_parts(bytes.slice(4..end), bytes.slice(end..)).ok()
+pub fn decode(bytes: &[u8]) -> Option<Message> {
+    let (head_bytes, rest) = bytes.split_first_chunk()?;
+    let (head, body) = rest.split_at_checked(u32::from_le_bytes(*head_bytes) as usize)?;
+    Message::from_parts(head, body).ok()
 }

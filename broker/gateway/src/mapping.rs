@@ -1,6 +1,7 @@
 //! The conventions by which a message means the same in every protocol.
 
-use sluice_message::{Error, Message, MessageBuilder, Property, RawValue, Table, Value};
+use sluice_engine::limits::MAX_TTL_MS;
+use sluice_message::{Error, Message, Property, RawValue, Table, Value};
 use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -15,8 +16,6 @@ pub const REPLY_SPELLING: &str = "x-stomp-reply-to";
 pub const EXPIRES_AT: &str = "x-expires-at";
 /// A message's address and properties must fit one AMQP frame, with room left for what plugins add.
 pub const MAX_HEAD_BYTES: usize = 96 << 10;
-/// The longest lifetime that `expiration` takes: ten years, as in RabbitMQ.
-pub const MAX_LIFETIME_MS: u64 = 315_360_000_000;
 
 pub fn now_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
@@ -46,7 +45,7 @@ impl Draft {
     }
 
     pub fn expire_at(&mut self, at_ms: u64, now_ms: u64) {
-        self.set(Property::Expiration, at_ms.saturating_sub(now_ms).min(MAX_LIFETIME_MS).to_string());
+        self.set(Property::Expiration, at_ms.saturating_sub(now_ms).min(MAX_TTL_MS).to_string());
         self.headers.retain(|(name, _)| name != EXPIRES_AT);
         self.headers.push((EXPIRES_AT.into(), Value::I64(at_ms.try_into().unwrap_or(i64::MAX))));
     }
@@ -63,11 +62,7 @@ impl Draft {
     fn build(mut self, exchange: &str, routing_key: &str, body: &[u8]) -> Result<Message, Error> {
         // The flag of `delivery_mode` alone, and its value: all that most messages of a sensor have.
         let plain = [0x10, 0, 1 + u8::from(self.persistent)];
-        let with = |properties: &[u8], body: &[u8]| {
-            let mut builder = MessageBuilder::new(exchange, routing_key, properties, body.len())?;
-            builder.push(body);
-            Ok::<_, Error>(builder.finish())
-        };
+        let with = |properties: &[u8], body: &[u8]| Message::with_properties(exchange, routing_key, properties, body);
         if !self.headers.is_empty() {
             self.properties.push((Property::Headers, Table::from_iter(self.headers).into()));
         }
@@ -76,7 +71,7 @@ impl Draft {
         }
         let mut head = with(&plain, &[])?;
         self.properties.iter().try_for_each(|(property, value)| head.set_property(*property, Some(value)))?;
-        with(head.raw_parts().2, body)
+        with(head.encoded_properties(), body)
     }
 }
 

@@ -3,14 +3,18 @@
 //! Every protocol translates to this one shape. Properties and headers keep AMQP 0-9-1's encoding, and are decoded
 //! only where something reads them, so that what a client sent comes back byte for byte.
 
+mod block;
+mod builder;
 mod json;
 mod message;
+mod outline;
 mod properties;
 mod raw;
 mod table;
 mod value;
 
-pub use message::{Message, MessageBuilder};
+pub use builder::MessageBuilder;
+pub use message::Message;
 pub use properties::Property;
 pub use raw::{RawTable, RawValue};
 pub use table::Table;
@@ -35,6 +39,8 @@ pub enum Error {
     TooDeep,
     #[error("{0} is longer than {MAX_NAME_BYTES} bytes")]
     TooLong(&'static str),
+    #[error("the properties take 2 GiB or more")]
+    TooLarge,
     #[error("{0} is not UTF-8")]
     NotText(&'static str),
     #[error("the property {0} takes {1}")]

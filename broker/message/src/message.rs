@@ -1,83 +1,147 @@
 //! The message: an address, properties and a body.
 
+use crate::block::{Block, Body, Filling};
+use crate::outline::Outline;
 use crate::{Error, Property, RawTable, RawValue, Value, properties, put_long, put_short, take_short};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::fmt;
 
 /// A message. Cloning it copies no bytes, and an edit of its address or properties does not copy the body.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message {
-    /// The exchange and the routing key, each behind a one-byte length, then the properties. Always valid.
-    head: Bytes,
-    body: Bytes,
-}
+///
+/// Its head is the exchange and the routing key, each behind a one-byte length, then the properties. It is always valid.
+#[derive(Clone)]
+pub struct Message(pub(crate) Block);
 
 const NO_PROPERTIES: &[u8] = &[0, 0];
+
+/// Checks a head and writes it, with room for this much body behind it.
+#[inline]
+pub(crate) fn begin(exchange: &str, routing_key: &str, properties: &[u8], body_bytes: usize) -> Result<Filling, Error> {
+    let exchange_bytes = u8::try_from(exchange.len()).map_err(|_| Error::TooLong("the exchange"))?;
+    let key_bytes = u8::try_from(routing_key.len()).map_err(|_| Error::TooLong("the routing key"))?;
+    let mut block = Filling::new(Outline::of(2 + exchange.len() + routing_key.len(), properties)?, body_bytes);
+    block.push(&[exchange_bytes]);
+    block.push(exchange.as_bytes());
+    block.push(&[key_bytes]);
+    block.push(routing_key.as_bytes());
+    block.push(properties);
+    Ok(block)
+}
 
 impl Message {
     /// A transient message with no properties.
     pub fn new(exchange: &str, routing_key: &str, body: impl Into<Bytes>) -> Result<Self, Error> {
-        Ok(Self { head: head(exchange, routing_key, NO_PROPERTIES, 0)?.into(), body: body.into() })
+        Ok(Self(begin(exchange, routing_key, NO_PROPERTIES, 0)?.finish(Body::Apart(Box::new(body.into())))))
     }
 
-    /// The message with this [`head`](Self::head) and this body.
-    pub fn from_parts(head: Bytes, body: Bytes) -> Result<Self, Error> {
-        let mut rest = &head[..];
-        str::from_utf8(take_short(&mut rest)?).map_err(|_| Error::NotText("the exchange"))?;
-        str::from_utf8(take_short(&mut rest)?).map_err(|_| Error::NotText("the routing key"))?;
-        properties::validate(rest)?;
-        Ok(Self { head, body })
+    /// A copy of all this. `properties` are the flags and values of an AMQP content header.
+    #[inline]
+    pub fn with_properties(exchange: &str, routing_key: &str, properties: &[u8], body: &[u8]) -> Result<Self, Error> {
+        let mut block = begin(exchange, routing_key, properties, body.len())?;
+        block.push(body);
+        Ok(Self(block.finish(Body::Behind)))
+    }
+
+    /// A copy of this [`head`](Self::head) and this body.
+    pub fn from_parts(mut head: &[u8], body: &[u8]) -> Result<Self, Error> {
+        let exchange = str::from_utf8(take_short(&mut head)?).map_err(|_| Error::NotText("the exchange"))?;
+        let routing_key = str::from_utf8(take_short(&mut head)?).map_err(|_| Error::NotText("the routing key"))?;
+        Self::with_properties(exchange, routing_key, head, body)
     }
 
     /// All but the body, as it is stored.
     #[inline]
-    pub fn head(&self) -> &Bytes {
-        &self.head
+    pub fn head(&self) -> &[u8] {
+        self.0.head()
     }
 
     #[inline]
-    pub fn body(&self) -> &Bytes {
-        &self.body
+    pub fn body(&self) -> &[u8] {
+        self.0.body()
+    }
+
+    /// The body, for a holder that outlives this borrow. It copies no bytes.
+    pub fn shared_body(&self) -> Bytes {
+        struct Owner(Block);
+
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                self.0.body()
+            }
+        }
+
+        Bytes::from_owner(Owner(self.0.owner_of_body().clone()))
+    }
+
+    /// A hint that the head is wanted soon. Messages move between cores, and the first look at one is a long wait.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.0.prefetch(192);
     }
 
     /// The bytes of the head and the body.
     #[inline]
     pub fn size(&self) -> usize {
-        self.head.len() + self.body.len()
+        self.head().len() + self.body().len()
     }
 
-    /// The exchange, the routing key and the encoded properties, without the cost of a check for UTF-8.
+    /// The start of the head: the exchange and the routing key, each behind its length.
     #[inline]
-    pub fn raw_parts(&self) -> (&[u8], &[u8], &[u8]) {
-        let mut rest = &self.head[..];
-        let exchange = take_short(&mut rest).unwrap_or_default();
-        let routing_key = take_short(&mut rest).unwrap_or_default();
-        (exchange, routing_key, rest)
+    pub fn encoded_address(&self) -> &[u8] {
+        &self.head()[..self.0.outline().properties_at.into()]
+    }
+
+    /// The rest of the head.
+    #[inline]
+    pub fn encoded_properties(&self) -> &[u8] {
+        &self.head()[self.0.outline().properties_at.into()..]
     }
 
     #[inline]
     pub fn exchange(&self) -> &str {
-        str::from_utf8(self.raw_parts().0).unwrap_or_default()
+        let address = self.encoded_address();
+        // SAFETY: every address was written by `begin`, and these are the bytes of the `str` that it was given.
+        unsafe { str::from_utf8_unchecked(&address[1..][..address[0].into()]) }
     }
 
     #[inline]
     pub fn routing_key(&self) -> &str {
-        str::from_utf8(self.raw_parts().1).unwrap_or_default()
+        let address = self.encoded_address();
+        // SAFETY: as for the exchange.
+        unsafe { str::from_utf8_unchecked(&address[2 + usize::from(address[0])..]) }
     }
 
     #[inline]
     pub fn property(&self, property: Property) -> Option<RawValue<'_>> {
-        properties::get(self.raw_parts().2, property)
+        if self.0.outline().flags & property.flag() == 0 {
+            return None;
+        }
+        property.take(&mut self.values_from(property)).ok()
+    }
+
+    /// The encoded values from the place of this property on, whether it is there or not.
+    #[inline]
+    fn values_from(&self, property: Property) -> &[u8] {
+        let Outline { flags, headers_end, properties_at, .. } = *self.0.outline();
+        let (flags, start) = match headers_end != 0 && property.flag() < Property::Headers.flag() {
+            true => (flags & (Property::Headers.flag() - 1), headers_end as usize),
+            false => (flags, usize::from(properties_at) + 2),
+        };
+        properties::skip_to(flags, &self.head()[start..], property).unwrap_or_default()
     }
 
     #[inline]
     pub fn headers(&self) -> RawTable<'_> {
-        RawTable(self.property(Property::Headers).map_or(&[], |headers| headers.data))
+        let outline = self.0.outline();
+        RawTable(&self.head()[outline.headers_at as usize..outline.headers_end as usize])
     }
 
+    /// Asking for one that is not there costs next to nothing.
     #[inline]
-    pub fn header(&self, name: &str) -> Option<RawValue<'_>> {
-        self.headers().get(name.as_bytes())
+    pub fn header(&self, name: impl AsRef<[u8]>) -> Option<RawValue<'_>> {
+        let name = name.as_ref();
+        if self.0.outline().header_names.may_have(name) { self.headers().get(name) } else { None }
     }
 
     #[inline]
@@ -91,12 +155,19 @@ impl Message {
     }
 
     pub fn set_body(&mut self, body: impl Into<Bytes>) {
-        self.body = body.into();
+        let mut block = Filling::new(*self.0.outline(), 0);
+        block.push(self.head());
+        self.0 = block.finish(Body::Apart(Box::new(body.into())));
     }
 
     pub fn set_address(&mut self, exchange: &str, routing_key: &str) -> Result<(), Error> {
-        self.head = head(exchange, routing_key, self.raw_parts().2, 0)?.into();
+        self.set_head(begin(exchange, routing_key, self.encoded_properties(), 0)?);
         Ok(())
+    }
+
+    #[inline]
+    fn set_head(&mut self, head: Filling) {
+        self.0 = head.finish(Body::Of(self.0.owner_of_body().clone()));
     }
 
     pub fn set_persistent(&mut self, persistent: bool) {
@@ -107,14 +178,23 @@ impl Message {
         self.set_octet(Property::Priority, priority);
     }
 
+    /// These two come after the headers, so the outline hardly changes and nothing needs checking again.
+    #[inline]
     fn set_octet(&mut self, property: Property, octet: u8) {
-        let outcome = self.set_property(property, Some(&Value::U8(octet)));
-        debug_assert!(outcome.is_ok(), "an octet always fits");
+        let (old, head, after) = (*self.0.outline(), self.head(), self.values_from(property));
+        let (had, flags) = (old.flags & property.flag() != 0, old.flags | property.flag());
+        let mut block = Filling::new(Outline { flags, head_bytes: old.head_bytes + u32::from(!had), ..old }, 0);
+        block.push(self.encoded_address());
+        block.push(&flags.to_be_bytes());
+        block.push(&head[usize::from(old.properties_at) + 2..head.len() - after.len()]);
+        block.push(&[octet]);
+        block.push(&after[had.into()..]);
+        self.set_head(block);
     }
 
     /// Sets a property, or with `None` removes it. After an error the message is unchanged.
     pub fn set_property(&mut self, property: Property, value: Option<&Value>) -> Result<(), Error> {
-        self.head = self.spliced(property, |out| value.map_or(Ok(()), |value| property.encode(value, out)))?;
+        self.set_head(self.spliced(property, |out| value.map_or(Ok(()), |value| property.encode(value, out)))?);
         Ok(())
     }
 
@@ -124,7 +204,7 @@ impl Message {
             return Ok(());
         }
         let mut headers = self.headers();
-        self.head = self.spliced(Property::Headers, |out| {
+        self.set_head(self.spliced(Property::Headers, |out| {
             put_long(out, |out| {
                 while let (before, Some((key, _))) = (headers.0, headers.next()) {
                     if key != name.as_bytes() {
@@ -137,7 +217,7 @@ impl Message {
                 }
                 Ok(())
             })
-        })?;
+        })?);
         Ok(())
     }
 
@@ -145,74 +225,45 @@ impl Message {
         &self,
         property: Property,
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>,
-    ) -> Result<Bytes, Error> {
-        let encoded = self.raw_parts().2;
-        let address = self.head.len() - encoded.len();
-        // `Bytes` takes over a vector that is exactly full without allocating again. Plugins set priorities often.
-        let room = if property == Property::Priority { usize::from(self.priority().is_none()) } else { 40 };
-        let mut head = Vec::with_capacity(self.head.len() + room);
-        head.extend_from_slice(&self.head[..address]);
-        properties::splice(encoded, property, &mut head, write)?;
-        if property == Property::Headers {
-            properties::validate(&head[address..])?;
-        }
-        Ok(head.into())
+    ) -> Result<Filling, Error> {
+        let mut encoded = Vec::with_capacity(self.head().len() + 64);
+        properties::splice(self.encoded_properties(), property, &mut encoded, write)?;
+        begin(self.exchange(), self.routing_key(), &encoded, 0)
     }
 }
 
-fn head(exchange: &str, routing_key: &str, properties: &[u8], room: usize) -> Result<Vec<u8>, Error> {
-    let mut head = Vec::with_capacity(2 + exchange.len() + routing_key.len() + properties.len() + room);
-    put_short(&mut head, "the exchange", exchange.as_bytes())?;
-    put_short(&mut head, "the routing key", routing_key.as_bytes())?;
-    head.extend_from_slice(properties);
-    Ok(head)
+impl Eq for Message {}
+
+impl PartialEq for Message {
+    fn eq(&self, other: &Self) -> bool {
+        self.head() == other.head() && self.body() == other.body()
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Message(b\"{}\", b\"{}\")", self.head().escape_ascii(), self.body().escape_ascii())
+    }
 }
 
 impl Serialize for Message {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (&self.head, &self.body).serialize(serializer)
+        struct Whole<'a>(&'a [u8]);
+
+        impl Serialize for Whole<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_bytes(self.0)
+            }
+        }
+
+        (Whole(self.head()), Whole(self.body())).serialize(serializer)
     }
 }
 
+/// Only from a format that lends its bytes.
 impl<'de> Deserialize<'de> for Message {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (head, body) = Deserialize::deserialize(deserializer)?;
         Self::from_parts(head, body).map_err(serde::de::Error::custom)
-    }
-}
-
-/// Builds a message in one allocation of its own, so that it never pins a connection's read buffer.
-#[derive(Debug)]
-pub struct MessageBuilder {
-    bytes: Vec<u8>,
-    head_bytes: usize,
-}
-
-impl MessageBuilder {
-    /// `properties` are the flags and values of an AMQP content header. Room is made for `body_bytes` of body.
-    #[inline]
-    pub fn new(exchange: &str, routing_key: &str, properties: &[u8], body_bytes: usize) -> Result<Self, Error> {
-        properties::validate(properties)?;
-        let bytes = head(exchange, routing_key, properties, body_bytes)?;
-        Ok(Self { head_bytes: bytes.len(), bytes })
-    }
-
-    /// Adds to the body.
-    #[inline]
-    pub fn push(&mut self, part: &[u8]) {
-        self.bytes.extend_from_slice(part);
-    }
-
-    /// The bytes of body so far.
-    #[inline]
-    pub fn body_bytes(&self) -> usize {
-        self.bytes.len() - self.head_bytes
-    }
-
-    #[inline]
-    pub fn finish(mut self) -> Message {
-        self.bytes.shrink_to_fit();
-        let mut body = Bytes::from(self.bytes);
-        Message { head: body.split_to(self.head_bytes), body }
     }
 }

@@ -1,6 +1,6 @@
 //! A message's properties, encoded as in an AMQP 0-9-1 content header: two bytes of flags, then the values.
 
-use crate::{Error, RawTable, RawValue, Value, put_short, take, take_long, take_short};
+use crate::{Error, RawValue, Value, put_short, take, take_long, take_short};
 
 /// A property of a message, in the order of the encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,12 +66,12 @@ impl Property {
     }
 
     #[inline]
-    const fn flag(self) -> u16 {
+    pub(crate) const fn flag(self) -> u16 {
         0x8000 >> self as u16
     }
 
     #[inline]
-    fn take<'a>(self, bytes: &mut &'a [u8]) -> Result<RawValue<'a>, Error> {
+    pub(crate) fn take<'a>(self, bytes: &mut &'a [u8]) -> Result<RawValue<'a>, Error> {
         Ok(match self {
             Headers => RawValue { tag: b'F', data: take_long(bytes)? },
             DeliveryMode | Priority => RawValue { tag: b'B', data: take(bytes, 1)? },
@@ -96,18 +96,15 @@ impl Property {
     }
 }
 
-/// The lowest two flags name no property.
-const KNOWN_FLAGS: u16 = 0xfffc;
-
 #[inline]
-fn split(encoded: &[u8]) -> Result<(u16, &[u8]), Error> {
+pub(crate) fn split(encoded: &[u8]) -> Result<(u16, &[u8]), Error> {
     let (flags, values) = encoded.split_first_chunk().ok_or(Error::Truncated)?;
     Ok((u16::from_be_bytes(*flags), values))
 }
 
-/// The properties whose flags are set, in order.
+/// The properties whose flags are set, in order. The lowest two flags name none.
 #[inline]
-fn present(mut flags: u16) -> impl Iterator<Item = Property> {
+pub(crate) fn present(mut flags: u16) -> impl Iterator<Item = Property> {
     std::iter::from_fn(move || {
         let property = *Property::ALL.get(flags.leading_zeros() as usize)?;
         flags &= !property.flag();
@@ -115,33 +112,13 @@ fn present(mut flags: u16) -> impl Iterator<Item = Property> {
     })
 }
 
-pub(crate) fn validate(encoded: &[u8]) -> Result<(), Error> {
-    let (flags, mut values) = split(encoded)?;
-    for property in present(flags & KNOWN_FLAGS) {
-        let value = property.take(&mut values)?;
-        if property == Headers {
-            RawTable::parse(value.data)?;
-        }
-    }
-    if values.is_empty() { Ok(()) } else { Err(Error::Trailing) }
-}
-
 /// The values from the place of `wanted` on, whether it is there or not.
 #[inline]
-fn skip_to(flags: u16, mut values: &[u8], wanted: Property) -> Result<&[u8], Error> {
+pub(crate) fn skip_to(flags: u16, mut values: &[u8], wanted: Property) -> Result<&[u8], Error> {
     for property in present(flags & !(u16::MAX >> wanted as u16)) {
         property.take(&mut values)?;
     }
     Ok(values)
-}
-
-#[inline]
-pub(crate) fn get(encoded: &[u8], wanted: Property) -> Option<RawValue<'_>> {
-    let (flags, values) = split(encoded).ok()?;
-    if flags & wanted.flag() == 0 {
-        return None;
-    }
-    wanted.take(&mut skip_to(flags, values, wanted).ok()?).ok()
 }
 
 /// Appends `encoded`, with what `write` writes in the place of one property. If it writes nothing, the property goes.

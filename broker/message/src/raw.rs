@@ -1,5 +1,6 @@
 //! Field values and tables, read in place.
 
+use crate::outline::Names;
 use crate::{Error, MAX_DEPTH, Table, Value, take, take_long, take_short};
 
 /// A value that is still encoded.
@@ -11,11 +12,17 @@ pub struct RawValue<'a> {
 }
 
 impl<'a> RawValue<'a> {
-    #[inline]
+    #[inline(always)]
     fn take(bytes: &mut &'a [u8]) -> Result<Self, Error> {
         let tag = take(bytes, 1)?[0];
-        let data = match tag {
-            b'S' | b'x' | b'A' | b'F' => take_long(bytes),
+        let data = if tag == b'S' { take_long(bytes) } else { Self::take_other(tag, bytes) }?;
+        Ok(Self { tag, data })
+    }
+
+    #[inline]
+    fn take_other(tag: u8, bytes: &mut &'a [u8]) -> Result<&'a [u8], Error> {
+        match tag {
+            b'x' | b'A' | b'F' => take_long(bytes),
             b'V' => take(bytes, 0),
             b't' | b'b' | b'B' => take(bytes, 1),
             b's' | b'u' | b'U' => take(bytes, 2),
@@ -23,14 +30,13 @@ impl<'a> RawValue<'a> {
             b'D' => take(bytes, 5),
             b'l' | b'L' | b'd' | b'T' => take(bytes, 8),
             _ => Err(Error::UnknownType(tag)),
-        }?;
-        Ok(Self { tag, data })
+        }
     }
 
     fn validate(self, depth: usize) -> Result<(), Error> {
         match self.tag {
             b'A' | b'F' if depth >= MAX_DEPTH => Err(Error::TooDeep),
-            b'F' => RawTable(self.data).validate(depth + 1),
+            b'F' => RawTable(self.data).validate(depth + 1).map(drop),
             b'A' => {
                 let mut items = self.data;
                 while !items.is_empty() {
@@ -110,18 +116,22 @@ impl<'a> RawTable<'a> {
         Ok(Self(entries))
     }
 
-    fn validate(mut self, depth: usize) -> Result<(), Error> {
+    #[inline]
+    pub(crate) fn validate(mut self, depth: usize) -> Result<Names, Error> {
+        let mut names = Names::default();
         while !self.0.is_empty() {
-            take_short(&mut self.0)?;
-            RawValue::take(&mut self.0)?.validate(depth)?;
+            names.add(take_short(&mut self.0)?);
+            let value = RawValue::take(&mut self.0)?;
+            if matches!(value.tag, b'A' | b'F') {
+                value.validate(depth)?;
+            }
         }
-        Ok(())
+        Ok(names)
     }
 
     /// The first value with this name.
-    #[inline]
-    pub fn get(self, name: &[u8]) -> Option<RawValue<'a>> {
-        self.into_iter().find_map(|(key, value)| (key == name).then_some(value))
+    pub fn get(mut self, name: &[u8]) -> Option<RawValue<'a>> {
+        self.find_map(|(key, value)| (key == name).then_some(value))
     }
 
     /// The table, decoded. A name that is not UTF-8 gets replacement characters.
@@ -133,7 +143,7 @@ impl<'a> RawTable<'a> {
 impl<'a> Iterator for RawTable<'a> {
     type Item = (&'a [u8], RawValue<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         Some((take_short(&mut self.0).ok()?, RawValue::take(&mut self.0).ok()?))
     }

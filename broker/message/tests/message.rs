@@ -64,6 +64,6 @@ fn a_refused_edit_changes_nothing() {
 
 #[test]
 fn a_head_that_is_cut_short_is_refused() {
-    let head = sample().head().clone();
-    assert!((0..head.len()).all(|length| Message::from_parts(head.slice(..length), "".into()).is_err()));
+    let head = sample().head().to_vec();
+    assert!((0..head.len()).all(|length| Message::from_parts(&head[..length], b"").is_err()));
 }

@@ -1,6 +1,5 @@
 //! The entry: the one checksummed unit of which the journal, the tables and snapshots are all made.
 
-use bytes::Bytes;
 use sluice_engine::ContentId;
 use sluice_message::Message;
 
@@ -79,9 +78,7 @@ impl<'a> Entry<'a> {
 
     /// A copy in an allocation of its own, so that it pins nothing else.
     pub fn message(&self) -> Option<Message> {
-        let mut body = Bytes::from([self.head, self.body].concat());
-        let head = body.split_to(self.head.len());
-        Message::from_parts(head, body).ok().filter(|_| self.kind == Kind::Content)
+        Message::from_parts(self.head, self.body).ok().filter(|_| self.kind == Kind::Content)
     }
 }
 

@@ -74,13 +74,13 @@ impl StorageBackend for LockedFile {
 }
 
 #[cfg(target_os = "linux")]
-fn punch(file: &File, offset: u64, length: usize) -> io::Result<()> {
+pub fn punch(file: &File, offset: u64, length: usize) -> io::Result<()> {
     use rustix::fs::{FallocateFlags, fallocate};
     Ok(fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length as u64)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn punch(_: &File, _: u64, _: usize) -> io::Result<()> {
+pub fn punch(_: &File, _: u64, _: usize) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

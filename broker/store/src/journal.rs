@@ -6,7 +6,9 @@
 
 use crate::Result;
 use crate::entry::{self, Entry, u32_at, u64_at};
+use crate::file::punch;
 use crate::volume::{BLOCK_BYTES, Volume};
+use std::fs::File;
 use std::ops::Range;
 
 /// The checksum, the length of the entries, and the epoch.
@@ -14,28 +16,35 @@ const HEADER_BYTES: usize = 16;
 /// A sync that must also record new blocks takes three times as long, so they are taken this many at once.
 const ALLOCATION_BYTES: usize = 256 << 10;
 
+/// A larger commit goes to redb. So after damage the next frame is never far, and a start need not read all the area.
+const MAX_FRAME_BYTES: usize = 10 << 20;
+/// This much of the area keeps its blocks while the store is idle.
+pub const KEPT_BYTES: u64 = 8 << 20;
+
 pub struct Journal {
     volume: Volume,
     epoch: u64,
     used_bytes: usize,
     /// How much of the area is known to have blocks on the disk.
     allocated_bytes: usize,
+    /// More than [`KEPT_BYTES`] may have blocks.
+    is_spread: bool,
     /// A frame is built at a block boundary within this.
     buffer: Vec<u8>,
 }
 
 impl Journal {
     pub fn new(volume: Volume, epoch: u64) -> Self {
-        Self { volume, epoch, used_bytes: 0, allocated_bytes: 0, buffer: Vec::new() }
+        Self { volume, epoch, used_bytes: 0, allocated_bytes: 0, is_spread: true, buffer: Vec::new() }
     }
 
     /// Visits the entries of every whole frame. Returns false if one is missing before the last: only the last can
     /// be torn by a crash, so that is damage.
     pub fn recover(&mut self, mut visit: impl FnMut(Entry<'_>) -> Result<()>) -> Result<bool> {
-        let mut area = vec![0; self.volume.journal_bytes as usize];
-        self.volume.backend.read(BLOCK_BYTES as u64, &mut area)?;
+        let mut area = Vec::with_capacity(self.volume.journal_bytes as usize);
         let (mut at, mut last, mut whole) = (0, 0..0, true);
-        while at < area.len() {
+        while at < self.volume.journal_bytes as usize && at <= last.end + MAX_FRAME_BYTES {
+            self.read_frame(&mut area, at)?;
             let Some(entries) = self.entries(&area[at..]) else {
                 at += BLOCK_BYTES;
                 continue;
@@ -48,6 +57,22 @@ impl Journal {
         self.used_bytes = last.end;
         self.settle(&area, last)?;
         Ok(whole)
+    }
+
+    /// Reads on, until `area` has all of the frame that starts at `at`, if one does.
+    fn read_frame(&self, area: &mut Vec<u8>, at: usize) -> Result<()> {
+        self.read_up_to(area, at + HEADER_BYTES)?;
+        let length = if u64_at(area, at + 8) == self.epoch { u32_at(area, at + 4) as usize } else { 0 };
+        self.read_up_to(area, at + HEADER_BYTES + length)
+    }
+
+    fn read_up_to(&self, area: &mut Vec<u8>, end: usize) -> Result<()> {
+        let (start, end) = (area.len(), end.next_multiple_of(ALLOCATION_BYTES).min(self.volume.journal_bytes as usize));
+        if end > start {
+            area.resize(end, 0);
+            self.volume.backend.read((BLOCK_BYTES + start) as u64, &mut area[start..])?;
+        }
+        Ok(())
     }
 
     /// The last frame may have been read from the kernel's cache after a sync that failed or never came, and a
@@ -67,7 +92,8 @@ impl Journal {
     }
 
     pub fn has_room(&self, entry_bytes: usize) -> bool {
-        (self.used_bytes + HEADER_BYTES + entry_bytes) as u64 <= self.volume.journal_bytes
+        let frame_bytes = HEADER_BYTES + entry_bytes;
+        frame_bytes <= MAX_FRAME_BYTES && (self.used_bytes + frame_bytes) as u64 <= self.volume.journal_bytes
     }
 
     pub fn is_empty(&self) -> bool {
@@ -81,6 +107,7 @@ impl Journal {
         if end > self.allocated_bytes {
             write_end = end.next_multiple_of(ALLOCATION_BYTES).min(self.volume.journal_bytes as usize);
             self.allocated_bytes = write_end;
+            self.is_spread |= write_end as u64 > KEPT_BYTES;
         }
         let write_bytes = write_end - self.used_bytes;
         self.buffer.clear();
@@ -111,6 +138,14 @@ impl Journal {
 
     pub fn release_buffer(&mut self) {
         self.buffer = Vec::new();
+    }
+
+    /// Gives back the blocks that only a busy store needs, where the file system can take them. It must be empty.
+    pub fn release_blocks(&mut self, file: &File) {
+        let spare_bytes = self.volume.journal_bytes.saturating_sub(KEPT_BYTES) as usize;
+        if std::mem::take(&mut self.is_spread) && punch(file, BLOCK_BYTES as u64 + KEPT_BYTES, spare_bytes).is_ok() {
+            self.allocated_bytes = self.allocated_bytes.min(KEPT_BYTES as usize);
+        }
     }
 }
 

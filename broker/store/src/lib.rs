@@ -57,7 +57,7 @@ pub struct Sizes {
 pub struct Tuning {
     /// The journal's size. It is fixed when the file is made.
     pub journal_bytes: u64,
-    /// How much may wait in memory for redb's next commit. It bounds that commit's pause.
+    /// How much may wait in memory for redb's next commit, besides the last three commits. It bounds that one's pause.
     pub recent_bytes: usize,
     /// A commit up to this size goes to the journal even while a backlog grows.
     pub small_commit_bytes: u64,
@@ -67,6 +67,6 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { journal_bytes: 8 << 20, recent_bytes: 4 << 20, small_commit_bytes: 128 << 10, slack_bytes: 8 << 20 }
+        Self { journal_bytes: 64 << 20, recent_bytes: 4 << 20, small_commit_bytes: 128 << 10, slack_bytes: 8 << 20 }
     }
 }

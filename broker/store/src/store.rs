@@ -4,10 +4,9 @@ use crate::error::fenced;
 use crate::file::{Draft, LockedFile};
 use crate::flush::{Pace, Tables};
 use crate::image::Image;
-use crate::journal::Journal;
+use crate::journal::{self, Journal};
 use crate::recent::Recent;
 use crate::shared::Shared;
-use crate::shrink::Shrink;
 use crate::tables::{self, Meta};
 use crate::volume::Volume;
 use crate::writer::Writer;
@@ -80,7 +79,7 @@ impl Store {
             }
             *store.shared.file.lock() = file;
             store.shared.measure_file()?;
-            writer.shrink.note(store.sizes().disk_bytes.saturating_sub(volume.journal_bytes));
+            writer.shrink.note(store.sizes().disk_bytes.saturating_sub(volume.journal_bytes.min(journal::KEPT_BYTES)));
             Ok(())
         })?;
         Ok(store)
@@ -89,7 +88,7 @@ impl Store {
     fn assemble(volume: &Volume, database: Database, tables: Tables, tuning: Tuning) -> Self {
         let journal = Journal::new(volume.clone(), tables.meta.epoch);
         let shared = Shared {
-            writer: Some(Writer { tables, journal, tuning, direct_commits: 0, shrink: Shrink::default() }).into(),
+            writer: Some(Writer::new(tables, journal, tuning)).into(),
             database: Some(database).into(),
             recent: Recent::default().into(),
             file: None.into(),

@@ -20,7 +20,9 @@ pub struct Writer {
     pub tables: Tables,
     pub journal: Journal,
     pub tuning: Tuning,
-    pub direct_commits: u32,
+    direct_commits: u32,
+    /// The sizes of the last commits to the journal. A content that is consumed at once is freed two commits later.
+    young_bytes: [usize; 3],
     pub shrink: Shrink,
 }
 
@@ -33,6 +35,10 @@ struct Added {
 }
 
 impl Writer {
+    pub fn new(tables: Tables, journal: Journal, tuning: Tuning) -> Self {
+        Self { tables, journal, tuning, direct_commits: 0, young_bytes: [0; 3], shrink: Shrink::default() }
+    }
+
     pub fn commit<'a>(
         &mut self,
         shared: &Shared,
@@ -106,7 +112,9 @@ impl Writer {
             self.direct_commits -= 1;
             return true;
         }
-        if recent.bytes() > self.tuning.recent_bytes {
+        self.young_bytes = [entry_bytes, self.young_bytes[0], self.young_bytes[1]];
+        let allowance = self.tuning.recent_bytes + self.young_bytes.iter().sum::<usize>();
+        if recent.bytes() > allowance {
             self.direct_commits = DIRECT_COMMITS;
             return true;
         }
@@ -117,6 +125,7 @@ impl Writer {
         self.shrink.interrupt()?;
         shared.with_database(|database| fenced(|| self.tables.flush(database, &shared.recent.read(), side, pace)))?;
         self.journal.restart(self.tables.meta.epoch);
+        self.young_bytes = [0; 3];
         self.shrink.note(self.tables.live_bytes());
         // Taken first, so that readers do not wait while the messages are dropped.
         let flushed = std::mem::take(&mut *shared.recent.write());
@@ -148,6 +157,8 @@ impl Writer {
             self.flush(shared, &[], Pace::Idle)?;
             return Ok(true);
         }
+        shared.file.lock().iter().for_each(|file| self.journal.release_blocks(file));
+        shared.measure_file()?;
         self.shrink(shared)
     }
 }

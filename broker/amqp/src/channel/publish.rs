@@ -2,7 +2,7 @@
 
 use super::{Channel, Mode, REPLY_TO, Shared, TRANSACTION};
 use crate::exception::{Code, Exception};
-use crate::limits::{FRAME_MAX, PARTIAL_BODY_BYTES};
+use crate::limits::PARTIAL_BODY_BYTES;
 use crate::wire::{ContentHeader, Frame, FrameKind, Malformed, MethodId};
 use sluice_engine::{Publish, Request, Step};
 use sluice_message::{Message, MessageBuilder, Property};
@@ -22,10 +22,7 @@ enum Expecting {
     #[default]
     Method,
     Header,
-    Body {
-        message: MessageBuilder,
-        missing_bytes: usize,
-    },
+    Body(MessageBuilder),
 }
 
 impl Incoming {
@@ -48,31 +45,31 @@ impl Incoming {
 
     #[inline]
     fn take(&mut self, shared: &mut Shared) -> Option<MessageBuilder> {
-        let Expecting::Body { message, .. } = mem::take(&mut self.expecting) else { return None };
-        shared.partial_body_bytes -= message.body_bytes();
+        let Expecting::Body(message) = mem::take(&mut self.expecting) else { return None };
+        shared.partial_body_bytes -= message.arrived_bytes();
         Some(message)
     }
 
     /// Gives the message, if this frame completes it.
     #[inline]
-    fn add(&mut self, frame: Frame, shared: &mut Shared) -> Result<Option<MessageBuilder>, Exception> {
+    fn add(&mut self, frame: Frame, shared: &mut Shared) -> Result<Option<Message>, Exception> {
         match (&mut self.expecting, frame.kind) {
             (Expecting::Header, FrameKind::Header) => self.expecting = self.header(frame.payload, shared)?,
-            (Expecting::Body { message, missing_bytes }, FrameKind::Body) => {
-                let too_long = || Code::FrameError.with("the body is longer than its content header says");
-                *missing_bytes = missing_bytes.checked_sub(frame.payload.len()).ok_or_else(too_long)?;
-                message.push(frame.payload);
+            (Expecting::Body(message), FrameKind::Body) => {
+                if !message.push(frame.payload) {
+                    return Err(Code::FrameError.with("the body is longer than its content header says"));
+                }
                 shared.partial_body_bytes += frame.payload.len();
                 let limit = PARTIAL_BODY_BYTES.max(shared.max_body_bytes.saturating_mul(2));
                 if shared.partial_body_bytes > limit {
                     return Err(Code::ResourceError.with(format!("unfinished messages hold more than {limit} bytes")));
                 }
             }
-            (Expecting::Body { .. }, _) => return Err(unexpected("content body, got non content body frame")),
+            (Expecting::Body(_), _) => return Err(unexpected("content body, got non content body frame")),
             _ => return Err(unexpected("content header for class 60, got non content header frame")),
         }
-        let complete = matches!(self.expecting, Expecting::Body { missing_bytes: 0, .. });
-        Ok(if complete { self.take(shared) } else { None })
+        let is_whole = matches!(&self.expecting, Expecting::Body(message) if message.is_whole());
+        Ok(if is_whole { self.take(shared).and_then(MessageBuilder::finish) } else { None })
     }
 
     #[inline]
@@ -86,11 +83,8 @@ impl Incoming {
             let text = format!("message size {body_bytes} is larger than configured max size {limit}");
             return Err(Code::PreconditionFailed.with(text));
         }
-        // The size is only a claim, so beyond one frame the room grows with what really arrives.
-        let room = body_bytes.min(FRAME_MAX.into()) as usize;
-        let message =
-            MessageBuilder::new(&self.exchange, &self.routing_key, properties, room).map_err(Malformed::from)?;
-        Ok(Expecting::Body { message, missing_bytes: body_bytes as usize })
+        let message = MessageBuilder::new(&self.exchange, &self.routing_key, properties, body_bytes as usize);
+        Ok(Expecting::Body(message.map_err(Malformed::from)?))
     }
 }
 
@@ -106,7 +100,7 @@ impl Channel {
             return Err(unexpected("method frame, got non method frame"));
         }
         let added = self.incoming.add(frame, shared);
-        let published = added.and_then(|whole| whole.map_or(Ok(()), |whole| self.publish(whole.finish(), shared)));
+        let published = added.and_then(|whole| whole.map_or(Ok(()), |whole| self.publish(whole, shared)));
         published.map_err(|error| error.during(MethodId::BASIC_PUBLISH))
     }
 

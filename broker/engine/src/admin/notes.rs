@@ -60,7 +60,7 @@ impl Engine {
         self.atomically(|engine| {
             for key in &kept.notes {
                 let note = engine.nodes[engine.root].notes.get(key, engine.now);
-                let Some(mut message) = note.and_then(|note| snapshot::decode(note.value.clone())) else { continue };
+                let Some(mut message) = note.and_then(|note| snapshot::decode(&note.value)) else { continue };
                 for (name, value) in kept.headers.iter() {
                     message
                         .set_header(name, Some(value))

@@ -18,22 +18,31 @@ pub struct Outbox {
 struct Mail {
     lists: Vec<(ClientId, Events)>,
     index: HashMap<ClientId, usize>,
+    /// The lists that were last added to. A publish often has an event for its sender, and one for a consumer.
+    recent: [usize; 2],
 }
 
 impl Mail {
     #[inline]
     fn of(&mut self, client: ClientId) -> &mut Events {
+        let recent = self.recent.into_iter().find(|index| self.lists.get(*index).is_some_and(|list| list.0 == client));
+        let index = recent.unwrap_or_else(|| self.look_up(client));
+        &mut self.lists[index].1
+    }
+
+    fn look_up(&mut self, client: ClientId) -> usize {
         let index = *self.index.entry(client).or_insert_with(|| {
             self.lists.push((client, Vec::new()));
             self.lists.len() - 1
         });
-        &mut self.lists[index].1
+        self.recent = [index, self.recent[0]];
+        index
     }
 }
 
 impl Outbox {
     /// A session's gates must never descend.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, client: ClientId, session: SessionId, gate: BatchNumber, event: Event) {
         let events = if gate <= self.released { self.ready.of(client) } else { self.held_for(gate).of(client) };
         match (events.last_mut(), &event) {
@@ -44,11 +53,17 @@ impl Outbox {
 
     #[inline]
     fn held_for(&mut self, gate: BatchNumber) -> &mut Mail {
+        let is_last = self.held.back().is_some_and(|held| held.0 == gate);
+        let index = if is_last { self.held.len() - 1 } else { self.place_of(gate) };
+        &mut self.held[index].1
+    }
+
+    fn place_of(&mut self, gate: BatchNumber) -> usize {
         let index = self.held.partition_point(|held| held.0 < gate);
         if self.held.get(index).is_none_or(|held| held.0 != gate) {
             self.held.insert(index, (gate, Mail::default()));
         }
-        &mut self.held[index].1
+        index
     }
 
     pub fn release(&mut self, synced: BatchNumber) {

@@ -25,7 +25,7 @@ pub struct Session {
     gate: BatchNumber,
     pub failed: bool,
     pub last_tag: u64,
-    pub unacked: SortedMap<u64, Unacked>,
+    pub unacked: SortedMap<Unacked>,
     pub consumers: BTreeMap<ConsumerKey, ConsumerId>,
     pub shared_prefetch: u32,
     /// Its consumers' unsettled deliveries.
@@ -106,8 +106,19 @@ impl Engine {
         Some(key)
     }
 
+    /// Runs a step with the identity of a session's client. One reference serves a whole run of that client's
+    /// commands, as counting it up and down for each would stall the processor.
+    #[inline(always)]
+    pub(crate) fn as_client_of<T>(&mut self, key: SessionKey, step: impl FnOnce(&mut Self, &Identity) -> T) -> T {
+        let own = &self.sessions[key].identity;
+        let identity = self.last_actor.take().filter(|last| Arc::ptr_eq(last, own)).unwrap_or_else(|| own.clone());
+        let outcome = step(self, &identity);
+        self.last_actor = Some(identity);
+        outcome
+    }
+
     /// Sends an event once this batch, and those that the session's earlier events wait for, are on disk.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post(&mut self, key: SessionKey, gate: BatchNumber, event: Event) {
         let session = &mut self.sessions[key];
         // A gate may have been noted by an operation that was then taken back, with the batch's only records.

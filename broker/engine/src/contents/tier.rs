@@ -7,7 +7,7 @@ use sluice_message::Message;
 use std::collections::VecDeque;
 
 pub struct Tier {
-    messages: SortedMap<u64, Message>,
+    messages: SortedMap<Message>,
     next: u64,
     /// Ids below this have been given to a batch.
     written_below: u64,
@@ -66,6 +66,7 @@ impl Tier {
     #[inline]
     pub fn remove(&mut self, content: ContentId) -> bool {
         let Some(message) = self.messages.remove(content.0) else { return false };
+        self.messages.first().into_iter().for_each(|(_, oldest)| oldest.prefetch());
         self.bytes -= weight(&message);
         if !self.is_written(content) {
             self.unwritten_bytes -= weight(&message);

@@ -2,12 +2,12 @@
 
 use super::hidden::conceal;
 use crate::client::{ConsumerId, SessionKey, Unacked};
-use crate::node::{Entry, NEVER, NO_SCOPE, NodeId, QueueKind, State};
+use crate::node::{Entry, NEVER, NO_SCOPE, NodeId, QueueKind};
 use crate::plugin::{About, Draft, Lineage, Occasion, Ruling};
 use crate::staging::Staged;
 use crate::traces::What;
 use crate::{Delivery, DeliveryTag, Engine, MessageId};
-use sluice_abi::{Hook, Removal, Settlement, Until};
+use sluice_abi::{Hook, Removal, Settlement};
 use sluice_message::{Message, Value};
 
 #[derive(Clone, Copy)]
@@ -104,15 +104,16 @@ impl Engine {
     #[inline]
     fn lend(&mut self, receiver: Receiver, node: NodeId, id: u64, entry: Entry) -> Staged {
         if receiver.auto_ack {
-            let identity = self.sessions[receiver.session].identity.clone();
             let unacked = Unacked { node, id, consumer: receiver.consumer, deadline: NEVER };
             if self.nodes[node].runs(Hook::Settle) {
-                self.put_entry(node, id, Some(Entry { state: State::Unacked, ..entry }));
+                self.mark_unacked(node, id);
             }
-            return self.settle_message(&unacked, entry, Settlement::Ack, &identity);
+            return self.as_client_of(receiver.session, |engine, actor| {
+                engine.settle_message(&unacked, entry, Settlement::Ack, actor)
+            });
         }
-        self.put_entry(node, id, Some(Entry { state: State::Unacked, ..entry }));
-        if self.free_keys_of(node, id, |key| key.until() == Until::Delivered) {
+        self.mark_unacked(node, id);
+        if self.free_delivered_keys_of(node, id) {
             self.record_keys(node, id);
         }
         Ok(())

@@ -76,6 +76,12 @@ impl Engine {
 
     #[inline]
     fn take_turn_of(&mut self, node: NodeId, id: ConsumerId) -> Staged {
+        // Unless the queue is watched, it comes here only with a message for anyone, so there is no need to look.
+        let takes_any = !self.nodes[node].messages.watched && !self.consumers[id].reading.copies();
+        if takes_any && !self.has_room(id) {
+            self.stand_aside(node, id, Standing::Full);
+            return Ok(());
+        }
         let messages = &self.nodes[node].messages;
         let next = self.consumers[id].reading.next(messages).and_then(|next| Some((next, messages.get(next)?)));
         let Some((message, entry)) = next else {
@@ -85,7 +91,7 @@ impl Engine {
             }
             return Ok(());
         };
-        if !self.has_room(id) {
+        if !takes_any && !self.has_room(id) {
             self.stand_aside(node, id, Standing::Full);
             return Ok(());
         }

@@ -153,7 +153,7 @@ impl Engine {
         let made = if draft.edited.is_some() { &mut None } else { &mut parcel.contents[usize::from(entry.stored)] };
         entry.content = self.refer_to(made, message, entry.stored);
         self.grant(node, id, &draft.claims, entry.stored);
-        self.save_entry(node, id, entry);
+        self.add_entry(node, id, &entry);
         if entry.stored || self.op.hooks_wrote {
             self.await_sync(node, id);
         }

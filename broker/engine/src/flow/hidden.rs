@@ -26,7 +26,7 @@ pub fn take_foreign_mark(message: &mut Message) -> bool {
 /// Readies a message for a receiver.
 #[inline]
 pub fn conceal(message: &mut Message) {
-    if message.headers().any(|(name, _)| name == b"BCC" || name == FOREIGN_HISTORY.as_bytes()) {
+    if message.header("BCC").is_some() || message.header(FOREIGN_HISTORY).is_some() {
         take_header(message, "BCC");
         take_foreign_mark(message);
     }

@@ -1,22 +1,21 @@
 //! A client's publish: what is checked, and what the client is told.
 
 use super::hidden::{conceal, mark_foreign_history};
+use super::route::has_copies;
 use super::{Fate, Origin};
 use crate::client::{Identity, Right, SessionKey};
+use crate::limits::MAX_TTL_MS;
 use crate::node::NodeId;
 use crate::staging::Staged;
 use crate::{BatchNumber, ClientId, Engine, Error, ErrorKind, Event, Publish};
 use sluice_abi::Hook;
 use sluice_message::{Message, Property};
 
-/// Ten years, as in RabbitMQ.
-const MAX_EXPIRATION_MS: u64 = 315_360_000_000;
-
 /// A message's own time to live, or the text that is not one.
 #[inline]
 pub fn expiration(message: &Message) -> Result<Option<u64>, String> {
     let Some(text) = message.property(Property::Expiration).and_then(|value| value.as_bytes()) else { return Ok(None) };
-    let span = str::from_utf8(text).ok().and_then(|text| text.parse().ok()).filter(|span| *span <= MAX_EXPIRATION_MS);
+    let span = str::from_utf8(text).ok().and_then(|text| text.parse().ok()).filter(|span| *span <= MAX_TTL_MS);
     span.map(Some).ok_or_else(|| String::from_utf8_lossy(text).into_owned())
 }
 
@@ -24,8 +23,9 @@ impl Engine {
     #[inline]
     pub(crate) fn publish(&mut self, key: SessionKey, client: ClientId, publish: &Publish) -> Staged {
         let exchange = self.check_publish(client, &publish.message)?;
-        let identity = self.sessions[key].identity.clone();
-        let fate = self.atomically(|engine| engine.submit(&identity, exchange, &publish.message))?;
+        let fate = self.as_client_of(key, |engine, sender| {
+            engine.atomically(|engine| engine.submit(sender, exchange, &publish.message))
+        })?;
         self.report_routing(key, publish, &fate);
         if publish.confirm {
             self.sessions[key].confirms = true;
@@ -71,6 +71,9 @@ impl Engine {
             return Err(invalid(format!("user_id property set to '{claimed}' but authenticated user was '{user}'")));
         }
         expiration(message).map_err(|text| invalid(format!("invalid expiration '{text}': expected milliseconds")))?;
+        if !has_copies(message) {
+            return Ok(exchange);
+        }
         match message.headers().find(|(name, value)| matches!(*name, b"CC" | b"BCC") && !value.is_array()) {
             Some((name, _)) => {
                 Err(invalid(format!("invalid message: the header {} is not an array", name.escape_ascii())))

@@ -35,8 +35,8 @@ impl Engine {
         cause: Option<&'static str>,
         lineage: Lineage,
     ) -> Staged {
-        let Some(entry) = self.put_entry(node, id, None) else { return Ok(()) };
-        self.free_keys_of(node, id, |_| true);
+        let Some(entry) = self.take_entry(node, id) else { return Ok(()) };
+        self.free_keys_of(node, id);
         let source = &self.nodes[node];
         if entry.stored {
             self.journal.removed(source, id);

@@ -64,8 +64,8 @@ pub fn keys_in(message: &Message, header: &str) -> Vec<Value> {
 }
 
 #[inline]
-fn has_copies(message: &Message) -> bool {
-    message.headers().any(|(name, _)| matches!(name, b"CC" | b"BCC"))
+pub fn has_copies(message: &Message) -> bool {
+    message.header("CC").is_some() || message.header("BCC").is_some()
 }
 
 impl Engine {

@@ -22,15 +22,19 @@ impl Engine {
     /// Each delivery is an operation of its own, so the request may come back partly done.
     #[inline]
     pub(crate) fn settle(&mut self, key: SessionKey, settle: &mut Settle) -> Staged {
-        let session = &self.sessions[key];
-        let (span, identity, slice) = (session.span_of(settle)?, session.identity.clone(), self.agenda.slice());
+        let (span, slice) = (self.sessions[key].span_of(settle)?, self.agenda.slice());
         // "All" must not come to mean the deliveries that are made before it is offered again.
         settle.tag = DeliveryTag(span.1);
         while let Some((tag, unacked)) = self.sessions[key].first_in(span) {
             self.agenda.check(slice)?;
-            self.atomically(|engine| engine.settle_delivery(&unacked, settle.outcome.into(), &identity))?;
+            self.as_client_of(key, |engine, actor| {
+                engine.atomically(|engine| engine.settle_delivery(&unacked, settle.outcome.into(), actor))
+            })?;
             self.sessions[key].unacked.remove(tag);
             unacked.consumer.into_iter().for_each(|consumer| self.credit(consumer));
+            if tag == span.1 {
+                break;
+            }
         }
         Ok(())
     }

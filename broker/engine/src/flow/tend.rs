@@ -92,11 +92,13 @@ impl Engine {
 
     #[inline]
     fn do_chores(&mut self, id: NodeId) {
-        if self.nodes[id].next_event() <= self.now {
+        let mut next_event = self.nodes[id].next_event();
+        if next_event <= self.now {
             for chore in [Self::fire_timers, Self::end_holds, Self::sweep] {
                 let outcome = chore(self, id);
                 self.go_on(id, outcome);
             }
+            next_event = self.nodes[id].next_event();
         }
         if self.nodes[id].as_queue().is_some() {
             let outcome = self.dispatch(id);
@@ -105,10 +107,11 @@ impl Engine {
             self.go_on(id, outcome);
         }
         let node = &self.nodes[id];
+        // What is due already has put the node on another list, and so has an event that the deliveries added.
+        let ahead = |time: Option<Millis>| time.filter(|time| *time > self.now).unwrap_or(NEVER);
         let expiry = node.next_expiry().map(|expiry| expiry.0);
-        // What is due already has put the node on another list.
-        let times = [Some(node.next_event()), expiry, node.end_of_life()].into_iter().flatten();
-        if let Some(time) = times.filter(|time| *time > self.now).min().filter(|time| *time < node.calls.alarm_at) {
+        let time = ahead(Some(next_event)).min(ahead(expiry)).min(ahead(node.end_of_life()));
+        if time < node.calls.alarm_at {
             self.set_alarm(id, time);
         }
     }

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub struct Messages {
-    cores: SortedMap<u64, Core>,
-    extras: SortedMap<u64, Extra>,
+    cores: SortedMap<Core>,
+    extras: SortedMap<Extra>,
     /// By descending priority.
     lanes: Vec<Lane>,
     /// Of those that are ready or held.
@@ -39,7 +39,7 @@ impl Messages {
         self.depth.ready + self.depth.held
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: u64) -> Option<Entry> {
         self.cores.get(id).map(|core| self.entry(id, *core))
     }
@@ -49,7 +49,7 @@ impl Messages {
         self.get(id).filter(|entry| entry.state != State::Unacked)
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self, id: u64, core: Core) -> Entry {
         Entry::join(id, core, if core.has_extra { self.extras.get(id).copied() } else { None })
     }
@@ -65,26 +65,57 @@ impl Messages {
     }
 
     pub fn first_arrived_since(&self, time: Millis) -> Option<u64> {
-        self.cores.seek(|(_, core)| core.arrival < time).next().map(|entry| entry.0)
+        self.cores.seek(|(_, core)| core.arrival < time).map(|entry| entry.0)
     }
 
-    /// Adds, changes or removes a message, and returns what it was. This is the only way in which one changes.
+    /// Adds, changes or removes a message, and returns what it was.
     pub fn put(&mut self, id: u64, new: Option<Entry>) -> Option<Entry> {
-        let (core, extra) = new.map(|entry| entry.split(id)).unzip();
-        let (old_core, extra) = (self.cores.put(id, core), extra.flatten());
+        let Some(new) = new else { return self.remove(id) };
+        let (core, extra) = new.split(id);
+        let old_core = self.cores.insert(id, core);
         let has_extra = extra.is_some() || old_core.is_some_and(|core| core.has_extra);
         let old_extra = if has_extra { self.extras.put(id, extra) } else { None };
         let old = old_core.map(|core| Entry::join(id, core, old_extra));
         if let Some(old) = &old {
             self.unindex(id, old);
         }
-        if let Some(new) = &new {
-            self.index(id, new);
-        }
+        self.index(id, &new);
         old
     }
 
-    #[inline]
+    /// [`Self::put`], for an id that is not there.
+    #[inline(always)]
+    pub fn add(&mut self, id: u64, entry: &Entry) {
+        let (core, extra) = entry.split(id);
+        let old = self.cores.insert(id, core);
+        debug_assert!(old.is_none(), "the id is new");
+        if let Some(extra) = extra {
+            self.extras.insert(id, extra);
+        }
+        self.index(id, entry);
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, id: u64) -> Option<Entry> {
+        let core = self.cores.remove(id)?;
+        let old = Entry::join(id, core, if core.has_extra { self.extras.remove(id) } else { None });
+        self.unindex(id, &old);
+        Some(old)
+    }
+
+    /// Moves a message to another state, changes nothing else, and returns the state that it had.
+    #[inline(always)]
+    pub fn set_state(&mut self, id: u64, state: State) -> Option<State> {
+        let core = self.cores.get_mut(id)?;
+        let before = *core;
+        core.state = state;
+        let old = self.entry(id, before);
+        self.unindex(id, &old);
+        self.index(id, &Entry { state, ..old });
+        Some(old.state)
+    }
+
+    #[inline(always)]
     fn index(&mut self, id: u64, entry: &Entry) {
         let bytes = u64::from(entry.body_bytes);
         match entry.state {
@@ -116,7 +147,7 @@ impl Messages {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn unindex(&mut self, id: u64, entry: &Entry) {
         let bytes = u64::from(entry.body_bytes);
         match entry.state {
@@ -147,12 +178,21 @@ impl Messages {
 
     #[inline]
     fn lane(&mut self, priority: u8) -> &mut Lane {
+        // Where priorities have no gaps, the place follows from the highest.
+        let guess = self.lanes.first().map_or(0, |top| top.priority.wrapping_sub(priority)).into();
+        let is_there = self.lanes.get(guess).is_some_and(|lane: &Lane| lane.priority == priority);
+        let index = if is_there { guess } else { self.find_lane(priority) };
+        &mut self.lanes[index]
+    }
+
+    #[inline(never)]
+    fn find_lane(&mut self, priority: u8) -> usize {
         let index = self.lanes.partition_point(|lane| lane.priority > priority);
         if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
             self.lanes.reserve_exact(1);
             self.lanes.insert(index, Lane { priority, plain: IdSet::default(), ranked: BTreeMap::new() });
         }
-        &mut self.lanes[index]
+        index
     }
 
     /// The first ready message after this place, or with `None` the head.
@@ -186,7 +226,7 @@ impl Messages {
     }
 
     fn next_in(&self, lane: &Lane, after: (i64, u64)) -> Option<u64> {
-        let from = self.cores.seek(|(id, core)| (core.arrival as i64, *id) <= after).next();
+        let from = self.cores.seek(|(id, core)| (core.arrival as i64, *id) <= after);
         let ranked = lane.ranked.range((after.0, after.1.saturating_add(1))..).next();
         self.earlier(from.and_then(|(id, _)| lane.plain.starting_at(*id)), ranked)
     }

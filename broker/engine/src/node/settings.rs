@@ -1,9 +1,8 @@
 //! What a queue's arguments and its policy ask of the broker.
 
+use crate::limits::MAX_TTL_MS;
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
 
-/// Ten years, as in RabbitMQ.
-const MAX_TTL_MS: u64 = 315_360_000_000;
 const QUORUM_DELIVERY_LIMIT: u64 = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

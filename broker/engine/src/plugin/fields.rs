@@ -5,7 +5,6 @@ use super::keys::digest;
 use super::{About, values};
 use crate::limits::MAX_HEAD_BYTES;
 use crate::snapshot;
-use bytes::Bytes;
 use sluice_abi::{Fact, Field, Hook, Number, Tag};
 use sluice_message::{Message, Property, Table, Value};
 
@@ -74,9 +73,9 @@ fn property_named(name: &[u8]) -> Option<Property> {
 #[inline]
 pub fn write_field(message: &Message, field: Field, name: &[u8], secret: &[u8; 16], out: &mut Vec<u8>) -> Option<()> {
     match field {
-        Field::Exchange => values::put_sized(out, Tag::Text, message.raw_parts().0),
-        Field::RoutingKey => values::put_sized(out, Tag::Text, message.raw_parts().1),
-        Field::Header => values::put_raw(out, message.headers().get(name)?),
+        Field::Exchange => values::put_sized(out, Tag::Text, message.exchange().as_bytes()),
+        Field::RoutingKey => values::put_sized(out, Tag::Text, message.routing_key().as_bytes()),
+        Field::Header => values::put_raw(out, message.header(name)?),
         Field::Headers => values::put_table(out, &message.headers().decode()),
         Field::Property => values::put_raw(out, message.property(property_named(name)?)?),
         Field::BodySize => values::put(out, &Value::I64(message.body().len() as i64)),
@@ -112,7 +111,7 @@ pub fn set_field(message: &mut Message, field: Field, name: &[u8], encoded: &[u8
         }
         Field::Snapshot => {
             let Some(Value::Bytes(bytes)) = value else { return Err("a snapshot is bytes".into()) };
-            *message = snapshot::decode(Bytes::from(bytes)).ok_or("the bytes are not a snapshot of a message")?;
+            *message = snapshot::decode(&bytes).ok_or("the bytes are not a snapshot of a message")?;
             Ok(())
         }
         Field::Headers | Field::BodySize | Field::BodyDigest => {

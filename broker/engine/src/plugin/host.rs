@@ -101,7 +101,7 @@ impl Host for Call<'_> {
     fn message_body(&mut self, message: Handle) -> Result<&[u8], Stop> {
         let Some(found) = self.find(message) else { return self.no_message(message) };
         self.cost += (found.body().len() / 8) as u64;
-        self.find(message).map(|found| &found.body()[..]).ok_or(Stop)
+        self.find(message).map(Message::body).ok_or(Stop)
     }
 
     fn message_set_body(&mut self, message: Handle, body: &[u8]) -> Result<(), Stop> {

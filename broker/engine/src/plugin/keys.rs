@@ -37,23 +37,31 @@ fn spread(tag: u32) -> u64 {
 
 /// Keys in the order of a number that the caller gives each, and by their digests.
 #[derive(Default)]
-pub struct KeyIndex<V> {
-    pub by_number: SortedMap<u64, (Digest, V)>,
+pub struct KeyIndex<V, const SPREAD: u32> {
+    pub by_number: SortedMap<(Digest, V), SPREAD>,
     shards: Vec<HashTable<Slot>>,
 }
 
-impl<V: Copy> KeyIndex<V> {
+impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
     /// The key's number and value.
     #[inline]
     pub fn find(&self, digest: Digest) -> Option<(u64, V)> {
         if self.by_number.is_empty() {
             return None;
         }
-        let tag = digest[0] as u32;
-        let candidates = self.shards[self.shard(digest)].iter_hash(spread(tag)).filter(|slot| slot.tag == tag);
-        candidates.map(|slot| slot.number).find_map(|number| {
-            self.by_number.get(number).filter(|found| found.0 == digest).map(|found| (number, found.1))
-        })
+        let (tag, mut found) = (digest[0] as u32, None);
+        self.shards[self.shard(digest)].find(spread(tag), |slot| {
+            if slot.tag == tag {
+                found = self.value_if(slot.number, digest).map(|value| (slot.number, value));
+            }
+            found.is_some()
+        });
+        found
+    }
+
+    #[inline(never)]
+    fn value_if(&self, number: u64, digest: Digest) -> Option<V> {
+        self.by_number.get(number).filter(|found| found.0 == digest).map(|found| found.1)
     }
 
     #[inline]
@@ -62,20 +70,14 @@ impl<V: Copy> KeyIndex<V> {
     }
 
     /// Sets or removes the key with this number, and returns what it was. No other may have the new digest.
+    #[inline(always)]
     pub fn put(&mut self, number: u64, new: Option<(Digest, V)>) -> Option<(Digest, V)> {
-        if self.shards.is_empty() || (self.shards.len() == 1 && self.by_number.len() >= SHARD_AT) {
+        if new.is_some() && (self.shards.is_empty() || (self.shards.len() == 1 && self.by_number.len() >= SHARD_AT)) {
             self.reshard();
         }
         let old = self.by_number.put(number, new);
         if let Some((digest, _)) = old {
-            let shard = self.shard(digest);
-            let table = &mut self.shards[shard];
-            if let Ok(entry) = table.find_entry(spread(digest[0] as u32), |slot| { slot.number } == number) {
-                entry.remove();
-            }
-            if table.capacity() > 4_096 && table.len() < table.capacity() / 16 {
-                table.shrink_to(table.len() * 2, |slot| spread(slot.tag));
-            }
+            self.unlink(number, digest);
         }
         if let Some((digest, _)) = new {
             self.link(number, digest);
@@ -84,11 +86,24 @@ impl<V: Copy> KeyIndex<V> {
     }
 
     #[inline]
+    fn unlink(&mut self, number: u64, digest: Digest) {
+        let shard = self.shard(digest);
+        let table = &mut self.shards[shard];
+        if let Ok(entry) = table.find_entry(spread(digest[0] as u32), |slot| { slot.number } == number) {
+            entry.remove();
+        }
+        if table.capacity() > 4_096 && table.len() < table.capacity() / 16 {
+            table.shrink_to(table.len() * 2, |slot| spread(slot.tag));
+        }
+    }
+
+    #[inline]
     fn link(&mut self, number: u64, digest: Digest) {
         let (tag, shard) = (digest[0] as u32, self.shard(digest));
         self.shards[shard].insert_unique(spread(tag), Slot { tag, number }, |slot| spread(slot.tag));
     }
 
+    #[cold]
     fn reshard(&mut self) {
         self.shards = vec![HashTable::new(); if self.shards.is_empty() { 1 } else { SHARDS }];
         let keys = std::mem::take(&mut self.by_number);
@@ -149,13 +164,38 @@ const STAMP_BITS: u32 = 20;
 #[derive(Default)]
 pub struct Keys {
     /// Numbered by the message's id, seven bits that count its keys, and a bit for "until delivered".
-    pub bound: KeyIndex<()>,
-    pub windows: KeyIndex<Window>,
+    bound: KeyIndex<(), 8>,
+    /// How many of them have that bit.
+    until_delivered: usize,
+    pub windows: KeyIndex<Window, 0>,
 }
 
 impl Keys {
     pub fn len(&self) -> usize {
         self.bound.by_number.len() + self.windows.by_number.len()
+    }
+
+    pub fn any_bound(&self) -> bool {
+        !self.bound.by_number.is_empty()
+    }
+
+    #[inline]
+    pub fn any_until_delivered(&self) -> bool {
+        self.until_delivered > 0
+    }
+
+    /// Sets or removes a key that is bound to a message, and returns what it was.
+    #[inline(always)]
+    pub fn put_bound(&mut self, number: u64, new: Option<Digest>) -> Option<Digest> {
+        let old = self.bound.put(number, new.map(|digest| (digest, ()))).map(|old| old.0);
+        if Held::Bound(number).until() == Until::Delivered {
+            self.until_delivered = self.until_delivered + usize::from(new.is_some()) - usize::from(old.is_some());
+        }
+        old
+    }
+
+    pub fn clear_bound(&mut self) {
+        (self.bound, self.until_delivered) = Default::default();
     }
 
     /// Also a window that has ended and is not yet swept.
@@ -177,12 +217,8 @@ impl Keys {
     /// The numbers and digests of a message's keys.
     #[inline]
     pub fn of(&self, id: u64) -> impl Iterator<Item = (u64, Digest)> {
-        let Range { mut start, end } = Self::numbers_of(id);
-        std::iter::from_fn(move || {
-            let &(number, (digest, ())) = self.bound.by_number.at_least(start).filter(|key| key.0 < end)?;
-            start = number + 1;
-            Some((number, digest))
-        })
+        let Range { start, end } = Self::numbers_of(id);
+        self.bound.by_number.starting_at(start).take_while(move |key| key.0 < end).map(|key| (key.0, key.1.0))
     }
 
     /// The lowest number, from `from` on, of a key of this message.

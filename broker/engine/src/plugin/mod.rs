@@ -51,7 +51,7 @@ pub struct Scope {
 impl Scope {
     /// Drops the keys that are bound to messages, and perhaps the timers.
     pub fn clear(&mut self, timers: bool) {
-        self.keys.bound = Default::default();
+        self.keys.clear_bound();
         self.fingerprint = 0;
         if timers {
             self.timers = Shelf::default();

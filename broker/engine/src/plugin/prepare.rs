@@ -29,7 +29,7 @@ impl Engine {
             let stage = node.chain.iter().find(|stage| stage.scope == scope);
             let wanted = stage.map(|stage| self.interceptors[stage.interceptor].fingerprint());
             let state = node.scope_mut(scope);
-            let is_clear = state.fingerprint == 0 && state.keys.bound.by_number.is_empty();
+            let is_clear = state.fingerprint == 0 && !state.keys.any_bound();
             if wanted != Some(state.fingerprint) && !(is_clear && state.timers.len() == 0) {
                 state.clear(wanted.is_none());
                 self.journal.scope_cleared(node, scope, wanted.is_none());

@@ -226,7 +226,7 @@ fn within(node: &mut Node, kind: Kind, reader: &mut Reader<'_>) -> Read<()> {
 
 fn free(keys: &mut Keys, digest: Digest) {
     match keys.find(digest) {
-        Some(Held::Bound(number)) => drop(keys.bound.put(number, None)),
+        Some(Held::Bound(number)) => drop(keys.put_bound(number, None)),
         Some(Held::Window(stamp, _)) => drop(keys.windows.put(stamp, None)),
         None => {}
     }
@@ -237,7 +237,7 @@ fn forget(node: &mut Node, id: u64) -> Option<Entry> {
     let entry = node.messages.put(id, None)?;
     for scope in node.scopes.iter_mut().flatten() {
         while let Some(number) = scope.keys.first_of(id, 0) {
-            scope.keys.bound.put(number, None);
+            scope.keys.put_bound(number, None);
         }
     }
     Some(entry)
@@ -278,7 +278,7 @@ fn entry(node: &mut Node, reader: &mut Reader<'_>) -> Read<Entry> {
         let keys = &mut scope_of(node, scope)?.keys;
         let (until, digest) = (if reader.flag()? { Until::Delivered } else { Until::Removed }, reader.digest()?);
         free(keys, digest);
-        keys.bound.put(keys.next_number(id, until), Some((digest, ())));
+        keys.put_bound(keys.next_number(id, until), Some(digest));
     }
     Ok(entry)
 }

@@ -1,21 +1,27 @@
 //! The few changes from which every operation is made, each with its record and its way back.
 
 use crate::client::ConsumerId;
-use crate::node::{Entry, Item, Marks, NEVER, NodeId, ShelfId, State};
-use crate::plugin::{Digest, Held, Window};
+use crate::node::{Entry, Item, NEVER, NodeId, ShelfId, State};
+use crate::plugin::{Digest, Held, Scope, Window};
 use crate::{ContentId, Engine};
 use bytes::Bytes;
+use sluice_abi::Until;
 use sluice_message::Message;
 
 /// How many ids one record reserves.
 const RESERVED_IDS: u64 = 1 << 14;
 
+#[derive(Clone, Copy)]
 pub(super) enum Undo {
     Entry(NodeId, u64, Option<Entry>),
-    Bound(NodeId, u16, u64, Option<(Digest, ())>),
+    Added(NodeId, u64),
+    State(NodeId, u64, State),
+    Bound(NodeId, u16, u64, Option<Digest>),
     Window(NodeId, u16, u64, Option<(Digest, Window)>),
-    Item(NodeId, ShelfId, Bytes, Option<Item>),
-    Marks(NodeId, Marks),
+    /// The key and the item are the last of `old_items`, so that this list has nothing to drop.
+    Item(NodeId, ShelfId),
+    /// The next id, and the reservation.
+    Ids(NodeId, u64, u64),
     Reference(ContentId),
     Acknowledged(ConsumerId, u64),
 }
@@ -24,10 +30,19 @@ impl Engine {
     pub(super) fn undo(&mut self, undo: Undo) {
         match undo {
             Undo::Entry(node, id, old) => _ = self.nodes[node].messages.put(id, old),
-            Undo::Bound(node, scope, number, old) => _ = self.nodes[node].scope_mut(scope).keys.bound.put(number, old),
+            Undo::Added(node, id) => _ = self.nodes[node].messages.put(id, None),
+            Undo::State(node, id, old) => _ = self.nodes[node].messages.set_state(id, old),
+            Undo::Bound(node, scope, number, old) => _ = self.nodes[node].scope_mut(scope).keys.put_bound(number, old),
             Undo::Window(node, scope, stamp, old) => _ = self.nodes[node].scope_mut(scope).keys.windows.put(stamp, old),
-            Undo::Item(node, shelf, key, old) => _ = self.nodes[node].shelf_mut(shelf).put(key, old),
-            Undo::Marks(node, old) => self.nodes[node].marks = old,
+            Undo::Item(node, shelf) => {
+                if let Some((key, old)) = self.op.old_items.pop() {
+                    self.nodes[node].shelf_mut(shelf).put(key, old);
+                }
+            }
+            Undo::Ids(node, next_id, reserved) => {
+                let marks = &mut self.nodes[node].marks;
+                (marks.next_id, marks.reserved) = (next_id, reserved);
+            }
             Undo::Reference(content) => self.contents.release(content),
             Undo::Acknowledged(consumer, id) => {
                 if let Some(unacked) = self.consumers[consumer].reading.unacked() {
@@ -41,7 +56,7 @@ impl Engine {
     #[inline]
     pub(crate) fn take_id(&mut self, id: NodeId) -> u64 {
         let node = &mut self.nodes[id];
-        self.op.undo.push(Undo::Marks(id, node.marks));
+        self.op.undo.push(Undo::Ids(id, node.marks.next_id, node.marks.reserved));
         let taken = node.marks.next_id;
         node.marks.next_id += 1;
         if taken >= node.marks.reserved && !node.chain.is_empty() && !node.is_stream() {
@@ -65,22 +80,40 @@ impl Engine {
         content
     }
 
-    /// Changes a message in memory alone, as a delivery does.
-    #[inline]
-    pub(crate) fn put_entry(&mut self, node: NodeId, id: u64, new: Option<Entry>) -> Option<Entry> {
-        let old = self.nodes[node].messages.put(id, new);
-        self.op.undo.push(Undo::Entry(node, id, old));
-        if new.is_some_and(|entry| entry.state != State::Unacked) {
-            self.touch(node);
-        }
-        old
+    /// Adds a message, and records it with the keys that it has.
+    #[inline(always)]
+    pub(crate) fn add_entry(&mut self, id: NodeId, message: u64, entry: &Entry) {
+        let node = &mut self.nodes[id];
+        node.messages.add(message, entry);
+        self.op.undo.push(Undo::Added(id, message));
+        self.journal.entry(node, message, entry);
+        self.touch(id);
     }
 
     /// Changes a message, and records it with the keys that it now has.
-    #[inline]
     pub(crate) fn save_entry(&mut self, node: NodeId, id: u64, entry: Entry) {
-        self.put_entry(node, id, Some(entry));
+        let old = self.nodes[node].messages.put(id, Some(entry));
+        self.op.undo.push(Undo::Entry(node, id, old));
+        if entry.state != State::Unacked {
+            self.touch(node);
+        }
         self.journal.entry(&self.nodes[node], id, &entry);
+    }
+
+    /// Notes that a receiver has a message. That is in memory alone.
+    #[inline]
+    pub(crate) fn mark_unacked(&mut self, node: NodeId, id: u64) {
+        if let Some(old) = self.nodes[node].messages.set_state(id, State::Unacked) {
+            self.op.undo.push(Undo::State(node, id, old));
+        }
+    }
+
+    /// Takes a message out of memory. The caller records that.
+    #[inline(always)]
+    pub(crate) fn take_entry(&mut self, node: NodeId, id: u64) -> Option<Entry> {
+        let old = self.nodes[node].messages.remove(id)?;
+        self.op.undo.push(Undo::Entry(node, id, Some(old)));
+        Some(old)
     }
 
     /// Records a message again, after its keys have changed.
@@ -92,9 +125,9 @@ impl Engine {
     }
 
     /// Changes a key that is bound to a message. The message's record holds it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put_bound(&mut self, node: NodeId, scope: u16, number: u64, digest: Option<Digest>) {
-        let old = self.nodes[node].scope_mut(scope).keys.bound.put(number, digest.map(|digest| (digest, ())));
+        let old = self.nodes[node].scope_mut(scope).keys.put_bound(number, digest);
         self.op.undo.push(Undo::Bound(node, scope, number, old));
     }
 
@@ -121,19 +154,30 @@ impl Engine {
         }
     }
 
-    /// Frees those of a message's keys that pass the test. False if there were none.
+    /// Frees all of a message's keys.
     #[inline]
-    pub(crate) fn free_keys_of(&mut self, node: NodeId, id: u64, test: impl Fn(Held) -> bool) -> bool {
+    pub(crate) fn free_keys_of(&mut self, node: NodeId, id: u64) {
+        for (scope, index) in self.nodes[node].scopes.iter_mut().zip(0..) {
+            let Some(Scope { keys, .. }) = scope else { continue };
+            while let Some(number) = keys.first_of(id, 0) {
+                self.op.undo.push(Undo::Bound(node, index, number, keys.put_bound(number, None)));
+            }
+        }
+    }
+
+    /// Frees those of a message's keys that last until it is delivered. False if there were none.
+    #[inline]
+    pub(crate) fn free_delivered_keys_of(&mut self, node: NodeId, id: u64) -> bool {
         let mut any = false;
         for (scope, index) in self.nodes[node].scopes.iter_mut().zip(0..) {
-            let Some(scope) = scope.as_mut().filter(|scope| !scope.keys.bound.by_number.is_empty()) else { continue };
-            let mut next = scope.keys.first_of(id, 0);
+            let Some(Scope { keys, .. }) = scope.as_mut().filter(|it| it.keys.any_until_delivered()) else { continue };
+            let mut next = keys.first_of(id, 0);
             while let Some(number) = next {
-                if test(Held::Bound(number)) {
-                    self.op.undo.push(Undo::Bound(node, index, number, scope.keys.bound.put(number, None)));
+                if Held::Bound(number).until() == Until::Delivered {
+                    self.op.undo.push(Undo::Bound(node, index, number, keys.put_bound(number, None)));
                     any = true;
                 }
-                next = scope.keys.first_of(id, number + 1);
+                next = keys.first_of(id, number + 1);
             }
         }
         any
@@ -153,7 +197,8 @@ impl Engine {
         self.journal.item(node, shelf, key, new.as_ref());
         let (key, expires) = (Bytes::copy_from_slice(key), new.as_ref().is_some_and(|item| item.expires != NEVER));
         let old = node.shelf_mut(shelf).put(key.clone(), new);
-        self.op.undo.push(Undo::Item(id, shelf, key, old));
+        self.op.undo.push(Undo::Item(id, shelf));
+        self.op.old_items.push((key, old));
         if expires {
             self.touch(id);
         }

@@ -6,9 +6,10 @@
 mod changes;
 
 use crate::flow::FollowUp;
-use crate::node::NodeId;
+use crate::node::{Item, NodeId};
 use crate::traces::Step;
 use crate::{BatchNumber, ContentId, Engine, Error};
+use bytes::Bytes;
 use changes::Undo;
 use sluice_abi::Removal;
 use std::collections::VecDeque;
@@ -45,6 +46,7 @@ pub enum Count {
 #[derive(Default)]
 pub struct Staging {
     undo: Vec<Undo>,
+    old_items: Vec<(Bytes, Option<Item>)>,
     releases: Vec<ContentId>,
     counts: Vec<(NodeId, Count)>,
     /// What the operation causes, which runs after it and in the same commit.
@@ -104,12 +106,19 @@ impl Engine {
         self.conclude();
     }
 
+    #[inline]
     fn conclude(&mut self) {
         let op = &mut self.op;
         op.undo.clear();
-        op.releases.drain(..).for_each(|content| self.contents.release(content));
-        op.steps.drain(..).for_each(|step| self.traces.keep(step));
-        for (node, count) in op.counts.drain(..) {
+        op.releases.iter().for_each(|content| self.contents.release(*content));
+        op.releases.clear();
+        if !op.old_items.is_empty() {
+            op.old_items.clear();
+        }
+        if !op.steps.is_empty() {
+            op.steps.drain(..).for_each(|step| self.traces.keep(step));
+        }
+        for &(node, count) in &op.counts {
             let flow = &mut self.nodes[node].flow;
             *match count {
                 Count::Enqueued => &mut flow.enqueued,
@@ -119,8 +128,9 @@ impl Engine {
                 Count::Removed(reason) => &mut flow.removed[reason as usize],
             } += 1;
         }
+        op.counts.clear();
         if op.undo.capacity() > KEPT_CAPACITY {
-            (op.undo, op.releases, op.counts, op.steps) = Default::default();
+            (op.undo, op.old_items, op.releases, op.counts, op.steps) = Default::default();
         }
     }
 

@@ -5,7 +5,7 @@ use super::SortedMap;
 #[derive(Default)]
 pub struct IdSet {
     /// Words of 64 bits by their index. None is zero.
-    words: SortedMap<u64, u64>,
+    words: SortedMap<u64>,
 }
 
 impl IdSet {

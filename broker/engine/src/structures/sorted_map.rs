@@ -1,164 +1,234 @@
-//! A map for keys that mostly arrive and leave in ascending order.
+//! A map for numbers that mostly arrive and leave in ascending order.
 //!
-//! Filled that way, a B-tree's nodes stay half empty. These chunks stay full, and both ends take constant time.
+//! Filled that way, a B-tree's nodes stay half empty. These chunks stay full, both ends take constant time, and so
+//! does any place in between where the keys have no gaps.
 
 use std::collections::VecDeque;
 
 const CHUNK: usize = 128;
 
-pub struct SortedMap<K, V> {
-    /// None is empty.
-    chunks: VecDeque<VecDeque<(K, V)>>,
+/// Neighbouring keys are expected to differ by `1 << SPREAD`.
+pub struct SortedMap<V, const SPREAD: u32 = 0> {
+    chunks: VecDeque<Chunk<V>>,
     len: usize,
 }
 
-impl<K, V> Default for SortedMap<K, V> {
+/// Never empty.
+struct Chunk<V> {
+    first: u64,
+    last: u64,
+    entries: VecDeque<(u64, V)>,
+}
+
+impl<V> Chunk<V> {
+    fn of(entries: VecDeque<(u64, V)>) -> Self {
+        Self { first: entries[0].0, last: entries[entries.len() - 1].0, entries }
+    }
+
+    /// The index of the first entry from this key on, which must not be above the last.
+    #[inline(always)]
+    fn index_of(&self, key: u64, spread: u32) -> usize {
+        if key <= self.first {
+            return 0;
+        }
+        let guess = (((key >> spread) - (self.first >> spread)) as usize).min(self.entries.len() - 1);
+        let found = self.entries[guess].0;
+        if found == key || (found > key && guess > 0 && self.entries[guess - 1].0 < key) { guess } else { self.search(key) }
+    }
+
+    #[inline(never)]
+    fn search(&self, key: u64) -> usize {
+        self.entries.partition_point(|entry| entry.0 < key)
+    }
+}
+
+impl<V, const SPREAD: u32> Default for SortedMap<V, SPREAD> {
     fn default() -> Self {
         Self { chunks: VecDeque::new(), len: 0 }
     }
 }
 
-impl<K: Copy + Ord, V> SortedMap<K, V> {
+impl<V, const SPREAD: u32> SortedMap<V, SPREAD> {
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
     #[inline]
-    pub fn first(&self) -> Option<&(K, V)> {
-        self.chunks.front()?.front()
+    pub fn first(&self) -> Option<&(u64, V)> {
+        self.chunks.front()?.entries.front()
     }
 
     #[inline]
-    pub fn last(&self) -> Option<&(K, V)> {
-        self.chunks.back()?.back()
+    pub fn last(&self) -> Option<&(u64, V)> {
+        self.chunks.back()?.entries.back()
     }
 
-    /// The chunk and the index of the first entry that is not `before`, which must hold for a prefix of the entries.
-    #[inline]
-    fn boundary(&self, before: impl Fn(&(K, V)) -> bool) -> Option<(usize, usize)> {
-        if !before(self.first()?) {
-            return Some((0, 0));
+    /// The first chunk that reaches this key, and its index.
+    #[inline(always)]
+    fn chunk_of(&self, key: u64) -> Option<(usize, &Chunk<V>)> {
+        let head = self.chunks.front()?;
+        if key <= head.last {
+            return Some((0, head));
         }
-        let (last, tail) = (self.chunks.len() - 1, self.chunks.back()?);
-        if before(tail.back()?) {
-            return None;
+        let tail = self.chunks.back().filter(|tail| key <= tail.last)?;
+        if key >= tail.first {
+            return Some((self.chunks.len() - 1, tail));
         }
-        if tail.len() > 1 && before(&tail[tail.len() - 2]) {
-            return Some((last, tail.len() - 1));
+        let at = self.inner_chunk_of(key, head.last);
+        Some((at, &self.chunks[at]))
+    }
+
+    #[inline(never)]
+    fn inner_chunk_of(&self, key: u64, head_last: u64) -> usize {
+        let guess = 1 + ((key >> SPREAD) - (head_last >> SPREAD)).saturating_sub(1) as usize / CHUNK;
+        match self.chunks.get(guess) {
+            Some(chunk) if key <= chunk.last && key > self.chunks[guess - 1].last => guess,
+            _ => self.chunks.partition_point(|chunk| chunk.last < key),
         }
-        let passed = |chunk: &VecDeque<(K, V)>| chunk.back().is_some_and(&before);
-        let chunk = if passed(&self.chunks[0]) { self.chunks.partition_point(passed) } else { 0 };
-        Some((chunk, self.chunks[chunk].partition_point(&before)))
+    }
+
+    /// The chunk and the index of the first entry from this key on.
+    #[inline(always)]
+    fn boundary(&self, key: u64) -> Option<(usize, usize)> {
+        self.chunk_of(key).map(|(at, chunk)| (at, chunk.index_of(key, SPREAD)))
+    }
+
+    /// The first entry from this key on.
+    #[inline]
+    pub fn at_least(&self, key: u64) -> Option<&(u64, V)> {
+        let (_, chunk) = self.chunk_of(key)?;
+        chunk.entries.get(chunk.index_of(key, SPREAD))
     }
 
     #[inline]
-    fn find(&self, key: K) -> Option<(usize, usize)> {
-        self.boundary(|entry| entry.0 < key).filter(|&(chunk, index)| self.chunks[chunk][index].0 == key)
+    pub fn get(&self, key: u64) -> Option<&V> {
+        self.at_least(key).filter(|entry| entry.0 == key).map(|entry| &entry.1)
     }
 
     #[inline]
-    pub fn get(&self, key: K) -> Option<&V> {
-        self.find(key).map(|(chunk, index)| &self.chunks[chunk][index].1)
+    pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
+        let (at, index) = self.boundary(key)?;
+        self.chunks[at].entries.get_mut(index).filter(|entry| entry.0 == key).map(|entry| &mut entry.1)
     }
 
-    #[inline]
-    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
-        self.find(key).map(|(chunk, index)| &mut self.chunks[chunk][index].1)
+    #[inline(always)]
+    pub fn insert(&mut self, key: u64, value: V) -> Option<V> {
+        match self.chunks.back_mut() {
+            Some(tail) if key > tail.last && tail.entries.len() < CHUNK => {
+                tail.entries.push_back((key, value));
+                tail.last = key;
+                self.len += 1;
+                None
+            }
+            _ => self.insert_anywhere(key, value),
+        }
     }
 
-    #[inline]
-    pub fn insert(&mut self, key: K, value: V) -> Option<V> {
-        let Some((at, index)) = self.boundary(|entry| entry.0 < key) else {
-            self.push(key, value);
+    #[inline(never)]
+    fn insert_anywhere(&mut self, key: u64, value: V) -> Option<V> {
+        let Some((at, index)) = self.boundary(key) else {
+            let mut entries = VecDeque::with_capacity(if self.is_empty() { 1 } else { CHUNK });
+            entries.push_back((key, value));
+            self.chunks.push_back(Chunk::of(entries));
+            self.len += 1;
             return None;
         };
         let chunk = &mut self.chunks[at];
-        if chunk[index].0 == key {
-            return Some(std::mem::replace(&mut chunk[index].1, value));
+        if chunk.entries[index].0 == key {
+            return Some(std::mem::replace(&mut chunk.entries[index].1, value));
         }
-        chunk.insert(index, (key, value));
+        chunk.entries.insert(index, (key, value));
+        chunk.first = chunk.first.min(key);
         self.len += 1;
-        if chunk.len() > CHUNK {
-            let upper = chunk.split_off(CHUNK / 2);
-            chunk.shrink_to_fit();
-            self.chunks.insert(at + 1, upper);
+        if chunk.entries.len() > CHUNK {
+            let upper = chunk.entries.split_off(CHUNK / 2);
+            chunk.entries.shrink_to_fit();
+            chunk.last = chunk.entries[CHUNK / 2 - 1].0;
+            self.chunks.insert(at + 1, Chunk::of(upper));
         }
         None
     }
 
-    #[inline]
-    fn push(&mut self, key: K, value: V) {
-        self.len += 1;
-        match self.chunks.back_mut() {
-            Some(chunk) if chunk.len() < CHUNK => chunk.push_back((key, value)),
-            tail => {
-                let mut chunk = VecDeque::with_capacity(if tail.is_some() { CHUNK } else { 1 });
-                chunk.push_back((key, value));
-                self.chunks.push_back(chunk);
+    #[inline(always)]
+    pub fn remove(&mut self, key: u64) -> Option<V> {
+        match self.chunks.front_mut() {
+            Some(head) if key == head.first && key != head.last => {
+                let (_, value) = head.entries.pop_front()?;
+                head.first = head.entries[0].0;
+                self.len -= 1;
+                Some(value)
             }
+            _ => self.remove_anywhere(key),
         }
     }
 
-    #[inline]
-    pub fn remove(&mut self, key: K) -> Option<V> {
-        let (at, index) = self.find(key)?;
+    #[inline(never)]
+    fn remove_anywhere(&mut self, key: u64) -> Option<V> {
+        let (at, index) = self.boundary(key).filter(|&(at, index)| self.chunks[at].entries[index].0 == key)?;
         let inner = at > 0 && at + 1 < self.chunks.len();
-        let chunk = &mut self.chunks[at];
-        let (_, value) = if index == 0 { chunk.pop_front() } else { chunk.remove(index) }?;
+        let Chunk { first, last, entries } = &mut self.chunks[at];
+        let (_, value) = if index == 0 { entries.pop_front() } else { entries.remove(index) }?;
         self.len -= 1;
-        if chunk.is_empty() {
+        if entries.is_empty() {
             self.chunks.remove(at);
-        } else if inner && chunk.len() * 4 <= chunk.capacity() {
-            chunk.shrink_to_fit();
+        } else {
+            (*first, *last) = (entries[0].0, entries[entries.len() - 1].0);
+            if inner && entries.len() * 4 <= entries.capacity() {
+                entries.shrink_to_fit();
+            }
         }
         Some(value)
     }
 
     /// Inserts or removes, and returns what was there.
-    #[inline]
-    pub fn put(&mut self, key: K, value: Option<V>) -> Option<V> {
+    #[inline(always)]
+    pub fn put(&mut self, key: u64, value: Option<V>) -> Option<V> {
         match value {
             Some(value) => self.insert(key, value),
             None => self.remove(key),
         }
     }
 
-    /// The entries from the first that is not `before`, which must hold for a prefix of them.
-    #[inline]
-    pub fn seek(&self, before: impl Fn(&(K, V)) -> bool) -> impl Iterator<Item = &(K, V)> {
-        let (at, index) = self.boundary(before).unwrap_or((self.chunks.len(), 0));
-        let mut chunks = self.chunks.range(at..);
-        chunks.next().into_iter().flat_map(move |chunk| chunk.range(index..)).chain(chunks.flatten())
+    /// The first entry that is not `before`, which must hold for a prefix of them.
+    pub fn seek(&self, before: impl Fn(&(u64, V)) -> bool) -> Option<&(u64, V)> {
+        let at = self.chunks.partition_point(|chunk| chunk.entries.back().is_some_and(&before));
+        let entries = &self.chunks.get(at)?.entries;
+        entries.get(entries.partition_point(before))
     }
 
     /// The entries from this key on.
     #[inline]
-    pub fn starting_at(&self, key: K) -> impl Iterator<Item = &(K, V)> {
-        self.seek(move |entry| entry.0 < key)
-    }
-
-    /// The first entry from this key on.
-    #[inline]
-    pub fn at_least(&self, key: K) -> Option<&(K, V)> {
-        self.boundary(|entry| entry.0 < key).map(|(chunk, index)| &self.chunks[chunk][index])
+    pub fn starting_at(&self, key: u64) -> impl Iterator<Item = &(u64, V)> {
+        let (mut at, mut index) = self.boundary(key).unwrap_or((self.chunks.len(), 0));
+        std::iter::from_fn(move || {
+            let entries = &self.chunks.get(at)?.entries;
+            let entry = entries.get(index);
+            (at, index) = if index + 1 < entries.len() { (at, index + 1) } else { (at + 1, 0) };
+            entry
+        })
     }
 
     /// The last entry below this key.
     #[inline]
-    pub fn below(&self, key: K) -> Option<&(K, V)> {
-        match self.boundary(|entry| entry.0 < key) {
-            None => self.last(),
-            Some((at, 0)) => self.chunks.get(at.checked_sub(1)?)?.back(),
-            Some((at, index)) => self.chunks[at].get(index - 1),
+    pub fn below(&self, key: u64) -> Option<&(u64, V)> {
+        let tail = self.chunks.back()?;
+        if key > tail.last {
+            return tail.entries.back();
+        }
+        match self.boundary(key)? {
+            (at, 0) => self.chunks.get(at.checked_sub(1)?)?.entries.back(),
+            (at, index) => self.chunks[at].entries.get(index - 1),
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
-        self.chunks.iter().flatten()
+    pub fn iter(&self) -> impl Iterator<Item = &(u64, V)> {
+        self.chunks.iter().flat_map(|chunk| &chunk.entries)
     }
 }
 
@@ -169,17 +239,29 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_b_tree() {
-        for seed in 0..8 {
+        agrees::<0>(1);
+        agrees::<0>(5);
+        agrees::<3>(1);
+        agrees::<3>(8);
+    }
+
+    fn agrees<const SPREAD: u32>(stride: u64) {
+        for seed in 0..4 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut map, mut model) = (SortedMap::default(), BTreeMap::new());
+            let (mut map, mut model) = (SortedMap::<u64, SPREAD>::default(), BTreeMap::new());
             for step in 0..6_000_u64 {
-                let key = if random.u8(..4) == 0 { step } else { random.u64(..=step) };
+                let key = match random.u8(..8) {
+                    choice if choice <= 2 * seed as u8 => step * stride,
+                    7 => model.keys().next().copied().unwrap_or(0),
+                    _ => random.u64(..=step) * stride + random.u64(..2),
+                };
                 if random.u64(..6_000) > step {
                     assert_eq!(map.insert(key, step), model.insert(key, step));
                 } else {
                     assert_eq!(map.remove(key), model.remove(&key));
                 }
-                let probe = random.u64(..=step);
+                let probe = random.u64(..=step * stride);
+                assert_eq!(map.seek(|entry| entry.0 < probe), map.at_least(probe));
                 assert_eq!(map.get(probe), model.get(&probe));
                 assert_eq!(map.below(probe).map(|entry| entry.0), model.range(..probe).next_back().map(|pair| *pair.0));
                 assert_eq!(

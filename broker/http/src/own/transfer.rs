@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sluice_engine::limits::MAX_PAGE_ITEMS;
 use sluice_engine::{Cursor, Operation, Reply};
-use sluice_message::{Message, MessageBuilder};
+use sluice_message::Message;
 use sluice_runtime::Published;
 
 /// Has the properties' own bytes, where JSON cannot carry their types or their order.
@@ -16,14 +16,14 @@ const ENCODED: &str = "encoded_properties";
 
 /// A message as one line of an export.
 pub fn export_line(message: &Message) -> Value {
-    let bare = Message::from_parts(message.head().clone(), Default::default()).unwrap_or_else(|_| message.clone());
+    let bare = Message::from_parts(message.head(), &[]).unwrap_or_else(|_| message.clone());
     let fields = Fields::of(message_json::to_json(&bare, Payload::default()));
     let again = fields.and_then(|fields| message_json::from_json(message.exchange(), &fields));
     // JSON makes six bytes of a control character, which could take a line past what an import accepts.
     let base64 = message.body().iter().any(|byte| byte.is_ascii_control() && !b"\t\n\r".contains(byte));
     let mut line = message_json::to_json(message, Payload { base64, truncate: None });
     if !again.is_ok_and(|again| again.head() == message.head()) {
-        line[ENCODED] = BASE64_STANDARD.encode(message.raw_parts().2).into();
+        line[ENCODED] = BASE64_STANDARD.encode(message.encoded_properties()).into();
     }
     line
 }
@@ -38,9 +38,7 @@ fn import_line(line: Value, queue: &str) -> Result<Message> {
     }
     let mut message = message_json::from_json("", &fields)?;
     if let Some(properties) = encoded.transpose()? {
-        let body = message.body().clone();
-        message = MessageBuilder::new("", queue, &properties, 0)?.finish();
-        message.set_body(body);
+        message = Message::with_properties("", queue, &properties, message.body())?;
     }
     for header in ["CC", "BCC"] {
         message.set_header(header, None)?;

@@ -144,7 +144,7 @@ impl Client {
             qos: granted.min(message::qos(message)),
             topic: topic::legal_name(topic).into(),
             packet_id: None,
-            payload: message.body().clone(),
+            payload: message.shared_body(),
             properties,
         })
     }

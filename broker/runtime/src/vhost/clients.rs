@@ -3,12 +3,14 @@
 use crate::link::{CLOSING_GRACE, Line, is_publish, weigh};
 use crate::{Alarm, CloseReason};
 use hashbrown::HashMap;
-use sluice_engine::{ClientId, Command, Engine, Event, SessionId};
+use sluice_engine::{ClientId, Command, Engine, Event, Request, SessionId};
 use std::{collections::VecDeque, mem, sync::Arc, time::Instant};
 
 /// A client's turn ends after this many commands, or this weight of them.
 const TURN_COMMANDS: usize = 64;
 const TURN_BYTES: usize = 256 << 10;
+/// How far ahead of the engine messages are fetched into the cache.
+const PREFETCH_COMMANDS: usize = 2;
 
 #[derive(Default)]
 pub(super) struct Clients {
@@ -229,6 +231,9 @@ impl Client {
     #[inline]
     fn execute_next(&mut self, engine: &mut Engine) -> Option<usize> {
         let command = self.commands.pop_front()?;
+        if let Some(Command::Session(_, Request::Publish(later))) = self.commands.get(PREFETCH_COMMANDS) {
+            later.message.prefetch();
+        }
         let weight = self.begun.take().unwrap_or_else(|| weigh(&command));
         let last = matches!(command, Command::Disconnect);
         if let Some(command) = engine.execute(self.line.id, command) {
