@@ -40,11 +40,13 @@ impl<P: Plugin> Slots<P> {
         }
     }
 
+    #[inline(always)]
     pub fn get(&mut self, slot: u32) -> &mut P {
         self.0.get_mut(slot as usize).and_then(Option::as_mut).expect("the slot is not configured")
     }
 }
 
+#[cold]
 fn fail(error: &Error) {
     sys::host(|host| {
         host.fail(error.setting.as_bytes(), error.text.as_bytes());

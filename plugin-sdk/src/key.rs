@@ -3,7 +3,7 @@
 use crate::config::{self, Text};
 use crate::value::json;
 use crate::value::wire::{Raw, put_sized};
-use crate::{Config, Error, Message, MessageId, Property, Result, Value};
+use crate::{Config, Error, Message, MessageId, Property, Result, Value, sys};
 use sluice_abi::{Field, Tag};
 use std::borrow::Cow;
 use std::str::FromStr;
@@ -45,7 +45,15 @@ impl Key {
         "    queue.claim(key, Until::Removed);"
         "}"
     )]
+    #[inline(always)]
     pub fn of(&self, message: &Message) -> Option<Vec<u8>> {
+        let [Part::Field(field, name)] = &self.0[..] else { return self.of_parts(message) };
+        let key = message.get(*field, name, raw_key)??;
+        if key.len() <= MAX_KEY_BYTES { Some(key) } else { shortened(key) }
+    }
+
+    #[inline(never)]
+    fn of_parts(&self, message: &Message) -> Option<Vec<u8>> {
         let read = |part: &Part| if matches!(part, Part::Body) { digest(message) } else { part.read(message) };
         let key = match &self.0[..] {
             [part] => read(part)?,
@@ -58,7 +66,7 @@ impl Key {
                 key
             }
         };
-        if key.len() <= MAX_KEY_BYTES { Some(key) } else { digest(&Message::new(key)) }
+        if key.len() <= MAX_KEY_BYTES { Some(key) } else { shortened(key) }
     }
 
     /// The key for people to read, or to look up in a config: its parts in full, joined by commas.
@@ -66,14 +74,21 @@ impl Key {
         r#"let tier: Key = "header:tier".parse()?;"#
         r#"let is_gold = tier.text(message).as_deref() == Some("gold");"#
     )]
+    #[inline(always)]
     pub fn text(&self, message: &Message) -> Option<String> {
+        let [Part::Field(field, name)] = &self.0[..] else { return self.text_of_parts(message) };
+        message.get(*field, name, raw_key)?.map(sys::into_text)
+    }
+
+    #[inline(never)]
+    fn text_of_parts(&self, message: &Message) -> Option<String> {
         let (first, others) = self.0.split_first()?;
         let mut text = first.read(message)?;
         for part in others {
             text.push(b',');
             text.extend_from_slice(&part.read(message)?);
         }
-        Some(String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        Some(sys::into_text(text))
     }
 
     /// The key with its type; a list, if it has several parts.
@@ -89,6 +104,11 @@ impl Key {
     }
 }
 
+#[cold]
+fn shortened(key: Vec<u8>) -> Option<Vec<u8>> {
+    digest(&Message::new(key))
+}
+
 fn digest(message: &Message) -> Option<Vec<u8>> {
     message.get(Field::BodyDigest, "", |raw| {
         let mut key = Vec::with_capacity(1 + raw.data.len());
@@ -98,12 +118,14 @@ fn digest(message: &Message) -> Option<Vec<u8>> {
     })
 }
 
+#[inline(always)]
 fn raw_key(raw: Raw) -> Option<Vec<u8>> {
-    match raw.tag {
-        Tag::Null => None,
-        Tag::Text | Tag::Bytes => Some(raw.data.to_vec()),
-        _ => Some(raw.decode().to_key().into_owned()),
+    #[inline(never)]
+    fn decoded(raw: Raw) -> Option<Vec<u8>> {
+        (raw.tag != Tag::Null).then(|| raw.decode().to_key().into_owned())
     }
+
+    if matches!(raw.tag, Tag::Text | Tag::Bytes) { Some(sys::copy(raw.data)) } else { decoded(raw) }
 }
 
 impl Part {
@@ -189,6 +211,7 @@ pub trait ToKey {
 macro_rules! keys {
     ($($($source:ty),* => |$it:ident| $bytes:expr;)*) => {$($(
         impl ToKey for $source {
+            #[inline]
             fn to_key(&self) -> Cow<'_, [u8]> {
                 let $it = self;
                 $bytes.into()

@@ -108,6 +108,7 @@ impl Message {
         Self::at(0)
     }
 
+    #[inline(always)]
     pub(crate) fn get<T>(&self, field: Field, name: &str, read: impl FnOnce(Raw) -> T) -> Option<T> {
         sys::host(|host| Ok(host.message_get(self.handle, field, name.as_bytes())?.and_then(Raw::parse).map(read)))
     }

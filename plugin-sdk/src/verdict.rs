@@ -143,6 +143,7 @@ impl Publish {
 }
 
 impl Enqueue {
+    #[inline(always)]
     pub(crate) fn give(self) {
         match self {
             Self::Pass => {}

@@ -85,20 +85,44 @@ impl Conversation {
             partial.extend_from_slice(more);
             bytes = rest;
             if let Some(frame) = Frame::take(&mut &partial[..], frame_max)? {
-                self.frame(frame);
+                self.frames(frame, &mut &[][..]);
                 partial = Vec::new();
             }
         }
         while let Some(frame) = Frame::take(&mut bytes, frame_max)? {
-            self.frame(frame);
+            self.frames(frame, &mut bytes);
         }
         partial.extend_from_slice(bytes);
         self.partial_frame = partial;
         Ok(())
     }
 
-    #[inline]
-    fn frame(&mut self, frame: Frame) {
+    /// Takes a frame, and if it is for an open channel, the sound ones for that channel that follow it in `bytes`.
+    fn frames<'a>(&mut self, mut frame: Frame<'a>, bytes: &mut &'a [u8]) {
+        let number = frame.channel;
+        let belongs = |frame: &Frame| frame.channel == number && frame.kind != FrameKind::Heartbeat;
+        let is_open = matches!(self.phase, Phase::Open) && belongs(&frame);
+        let Some(channel) = self.channels.get_mut(&number).filter(|_| is_open) else { return self.stray_frame(frame) };
+        loop {
+            if let Err(exception) = channel.frame(frame, &mut self.shared) {
+                self.close(exception);
+                return;
+            }
+            if channel.is_gone() {
+                self.channels.remove(&number);
+                return;
+            }
+            let mut rest = *bytes;
+            match Frame::take(&mut rest, self.terms.frame_max) {
+                Ok(Some(next)) if belongs(&next) => (frame, *bytes) = (next, rest),
+                _ => return,
+            }
+        }
+    }
+
+    /// Takes a frame that is for no open channel.
+    #[cold]
+    fn stray_frame(&mut self, frame: Frame) {
         let outcome = match (&self.phase, frame.channel, frame.kind) {
             (Phase::Open, 0, FrameKind::Method) => self.method(frame.payload),
             (Phase::Open, 0, FrameKind::Heartbeat) if frame.payload.is_empty() => Ok(()),
@@ -106,7 +130,7 @@ impl Conversation {
             (Phase::Open, 0, kind) | (Phase::Open, _, kind @ FrameKind::Heartbeat) => {
                 Err(Code::UnexpectedFrame.with(format!("frame of type {} on channel {}", kind as u8, frame.channel)))
             }
-            (Phase::Open, ..) => self.channel_frame(frame),
+            (Phase::Open, ..) => self.open_channel(frame),
             (Phase::Closing, 0, FrameKind::Method) => return self.method_while_closing(frame.payload),
             _ => Ok(()),
         };
@@ -115,6 +139,7 @@ impl Conversation {
         }
     }
 
+    #[cold]
     fn method(&mut self, payload: &[u8]) -> Result<(), Exception> {
         let id = MethodId::parse(payload)?;
         match Method::parse(payload).map_err(|error| Exception::from(error).during(id))? {
@@ -126,6 +151,7 @@ impl Conversation {
         Ok(())
     }
 
+    #[cold]
     fn method_while_closing(&mut self, payload: &[u8]) {
         match MethodId::parse(payload) {
             Ok(MethodId::CONNECTION_CLOSE) => self.shared.output.bare(0, MethodId::CONNECTION_CLOSE_OK),
@@ -135,16 +161,7 @@ impl Conversation {
         self.phase = Phase::Closed;
     }
 
-    #[inline]
-    fn channel_frame(&mut self, frame: Frame) -> Result<(), Exception> {
-        let Some(channel) = self.channels.get_mut(&frame.channel) else { return self.open_channel(frame) };
-        channel.frame(frame, &mut self.shared)?;
-        if channel.is_gone() {
-            self.channels.remove(&frame.channel);
-        }
-        Ok(())
-    }
-
+    #[cold]
     fn open_channel(&mut self, frame: Frame) -> Result<(), Exception> {
         if frame.kind != FrameKind::Method {
             return Err(Code::UnexpectedFrame.with("expected method frame, got non method frame instead"));
@@ -211,6 +228,7 @@ impl Conversation {
     }
 
     /// Closes now.
+    #[cold]
     pub fn close(&mut self, reason: Exception) {
         if !self.needs_engine() {
             return;

@@ -26,7 +26,7 @@ fn the_size_of_the_reads_changes_nothing() {
     let bytes = conversation();
     let whole = translate([&bytes[..]]);
     let [_, _, Command::Session(_, Request::Publish(publish)), _] = &whole[..] else { panic!("{whole:?}") };
-    assert_eq!((publish.message.routing_key(), &publish.message.body()[..]), ("q", &b"hello"[..]));
+    assert_eq!((publish.message.routing_key(), publish.message.body()), ("q", &b"hello"[..]));
     for size in 1..bytes.len() {
         assert_eq!(format!("{:?}", translate(bytes.chunks(size))), format!("{whole:?}"), "reads of {size}");
     }

@@ -146,6 +146,13 @@ impl Engine {
     /// Has a node tended before the next command.
     #[inline]
     pub(crate) fn touch(&mut self, id: NodeId) {
+        self.nodes[id].calls.quiet_until = 0;
+        self.stir(id);
+    }
+
+    /// [`Self::touch`], after a change that has added no timer, hold, window or expiring state.
+    #[inline]
+    pub(crate) fn stir(&mut self, id: NodeId) {
         if !std::mem::replace(&mut self.nodes[id].calls.touched, true) {
             self.agenda.touched.push_back(id);
         }
@@ -153,6 +160,7 @@ impl Engine {
 
     /// Has a node tended in the background.
     pub(crate) fn schedule(&mut self, id: NodeId) {
+        self.nodes[id].calls.quiet_until = 0;
         if !std::mem::replace(&mut self.nodes[id].calls.busy, true) {
             self.agenda.busy.push_back(id);
         }

@@ -23,6 +23,7 @@ mod traces;
 
 pub use api::*;
 pub use engine::Engine;
+pub use node::POLICY_KEYS;
 pub use record::Recovery;
 
 /// The durable queue that takes what plugins failed on.

@@ -189,7 +189,7 @@ impl Engine {
     }
 
     /// Adds a step to the operation, for the caller to fill in.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn trace(
         &mut self,
         node: NodeId,
@@ -198,9 +198,10 @@ impl Engine {
         id: u64,
         message: Option<&Message>,
     ) -> Option<&mut Step> {
-        self.is_traced(what).then(|| self.add_step(node, hook, what, id, message))
+        if self.is_traced(what) { Some(self.add_step(node, hook, what, id, message)) } else { None }
     }
 
+    #[inline(never)]
     fn add_step(&mut self, node: NodeId, hook: Hook, what: What, id: u64, message: Option<&Message>) -> &mut Step {
         let node = &self.nodes[node];
         let message_id = message.and_then(|message| message.property(Property::MessageId)?.as_bytes()).unwrap_or(&[]);

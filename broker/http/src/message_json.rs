@@ -92,8 +92,10 @@ pub fn from_json(exchange: &str, fields: &Fields) -> Result<Message> {
 
 /// Refuses what an AMQP client could not have sent, and so might be unable to receive.
 pub fn within_limits(message: Message, body_bytes: usize) -> Result<Message> {
-    let sizes =
-        [("body", message.body().len(), body_bytes), ("properties", message.encoded_properties().len(), PROPERTY_BYTES)];
+    let sizes = [
+        ("body", message.body().len(), body_bytes),
+        ("properties", message.encoded_properties().len(), PROPERTY_BYTES),
+    ];
     match sizes.into_iter().find(|(_, size, limit)| size > limit) {
         Some((part, _, limit)) => Err(Problem::too_large(format!("a message's {part} may take at most {limit} bytes"))),
         None => Ok(message),

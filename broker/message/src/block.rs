@@ -81,7 +81,7 @@ impl Filling {
         self.block.slice.len() - self.filled
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
         self.block.slice[self.filled..][..bytes.len()].write_copy_of_slice(bytes);
         self.filled += bytes.len();

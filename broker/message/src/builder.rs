@@ -64,6 +64,6 @@ impl MessageBuilder {
     pub fn finish(self) -> Option<Message> {
         let is_whole = self.is_whole();
         let body = if self.apart.is_empty() { Body::Behind } else { Body::Apart(Box::new(self.apart.into())) };
-        is_whole.then(|| Message(self.block.finish(body)))
+        if is_whole { Some(Message(self.block.finish(body))) } else { None }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::block::{Block, Body, Filling};
 use crate::outline::Outline;
-use crate::{Error, Property, RawTable, RawValue, Value, properties, put_long, put_short, take_short};
+use crate::{Error, Property, RawTable, RawValue, Value, properties, put_long, put_short, take_short, text};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
@@ -45,8 +45,8 @@ impl Message {
 
     /// A copy of this [`head`](Self::head) and this body.
     pub fn from_parts(mut head: &[u8], body: &[u8]) -> Result<Self, Error> {
-        let exchange = str::from_utf8(take_short(&mut head)?).map_err(|_| Error::NotText("the exchange"))?;
-        let routing_key = str::from_utf8(take_short(&mut head)?).map_err(|_| Error::NotText("the routing key"))?;
+        let exchange = text(take_short(&mut head)?).ok_or(Error::NotText("the exchange"))?;
+        let routing_key = text(take_short(&mut head)?).ok_or(Error::NotText("the routing key"))?;
         Self::with_properties(exchange, routing_key, head, body)
     }
 
@@ -78,6 +78,12 @@ impl Message {
     #[inline]
     pub fn prefetch(&self) {
         self.0.prefetch(192);
+    }
+
+    /// Likewise for the start of its body too.
+    #[inline]
+    pub fn prefetch_whole(&self) {
+        self.0.prefetch(512);
     }
 
     /// The bytes of the head and the body.

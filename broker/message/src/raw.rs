@@ -57,7 +57,7 @@ impl<'a> RawValue<'a> {
     /// A string that is UTF-8.
     #[inline]
     pub fn as_str(self) -> Option<&'a str> {
-        (self.tag == b'S').then(|| str::from_utf8(self.data).ok())?
+        (self.tag == b'S').then(|| crate::text(self.data))?
     }
 
     #[inline]

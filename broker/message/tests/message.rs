@@ -1,6 +1,6 @@
 //! A message keeps the bytes that a client sent, whatever else of it is edited.
 
-use sluice_message::{Error, MAX_DEPTH, Message, Property, Table, Value};
+use sluice_message::{Error, MAX_DEPTH, Message, MessageBuilder, Property, Table, Value, text};
 
 fn every_type() -> Table {
     let values = [
@@ -66,4 +66,52 @@ fn a_refused_edit_changes_nothing() {
 fn a_head_that_is_cut_short_is_refused() {
     let head = sample().head().to_vec();
     assert!((0..head.len()).all(|length| Message::from_parts(&head[..length], b"").is_err()));
+}
+
+#[test]
+fn setting_an_octet_gives_the_bytes_of_the_general_edit() {
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..500 {
+        let mut message = Message::new("exchange", "key", "body").unwrap();
+        for property in Property::ALL.into_iter().filter(|_| random.bool()) {
+            let values = [Value::from("text"), 3.into(), sample().headers().decode().into()];
+            assert!(values.iter().any(|value| message.set_property(property, Some(value)).is_ok()));
+        }
+        let mut general = message.clone();
+        general.set_property(Property::Priority, Some(&7.into())).unwrap();
+        general.set_property(Property::DeliveryMode, Some(&2.into())).unwrap();
+        message.set_priority(7);
+        message.set_persistent(true);
+        assert_eq!(message, general);
+        assert_eq!(Property::ALL.map(|it| message.property(it)), Property::ALL.map(|it| general.property(it)));
+        assert!(general.headers().all(|(name, value)| message.header(name) == Some(value)));
+    }
+}
+
+#[test]
+fn a_body_of_any_size_is_built_from_its_parts_and_from_no_more_or_fewer() {
+    for size in [0, 1, 128 << 10, (128 << 10) + 1, 3 << 20] {
+        let body = Vec::from_iter((0..size).map(|index| (index % 251) as u8));
+        let built = |bytes: &[u8]| {
+            let mut builder = MessageBuilder::new("", "key", &[0, 0], size).unwrap();
+            assert!(bytes.chunks(10_000).all(|part| builder.push(part)));
+            assert!(!builder.push(&vec![0; size - bytes.len() + 1]));
+            builder.finish()
+        };
+        let mut message = built(&body).unwrap();
+        message.set_priority(1);
+        assert!(message.body() == body && message.shared_body() == body);
+        assert_eq!(built(&body[..size / 2]).is_some(), size == 0);
+    }
+}
+
+#[test]
+fn text_is_what_the_standard_library_takes_for_it() {
+    for (length, place) in (1..20).flat_map(|length| (0..length).map(move |place| (length, place))) {
+        let mut bytes = vec![b'a'; length];
+        assert_eq!(text(&bytes).map(str::len), Some(length));
+        bytes[place] = 0x80;
+        assert_eq!(text(&bytes), None);
+    }
+    assert_eq!(text("déjà vu, déjà".as_bytes()), Some("déjà vu, déjà"));
 }

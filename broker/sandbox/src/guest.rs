@@ -6,35 +6,51 @@ use sluice_abi::{CONFIGURE_EXPORT, FORGET_EXPORT, HOOK_EXPORT_PREFIX, Hook, Host
 use sluice_engine::{Called, Export, Guest, Limits};
 use std::ptr::NonNull;
 use std::time::Instant;
-use wasmtime::{Error, InstancePre, Memory, ResourceLimiter, Result, Store, Trap, TypedFunc, ensure};
+use wasmtime::{Caller, Error, InstancePre, Memory, ResourceLimiter, Result, Store, Trap, TypedFunc, ensure};
 
 /// What an import can reach.
 pub struct Context {
     /// `None` while the start function runs.
-    pub memory: Option<Memory>,
+    memory: Option<Memory>,
     /// Set only while [`WasmGuest::call`] holds the reference that it was made from.
     host: Option<NonNull<dyn Host>>,
+    /// The memory's bytes, from the first import that needs them until it grows.
+    heap: Option<NonNull<[u8]>>,
     memory_bytes: usize,
+    /// What services have cost, and is not yet taken from the store's fuel.
+    pub owed_fuel: u64,
     /// What services have added to this call's fuel.
     pub earned_fuel: u64,
 }
 
-// SAFETY: `host` is `None` whenever the context can move to another thread.
+// SAFETY: `host` is `None` whenever the context can move to another thread, and `heap` moves with its store.
 unsafe impl Send for Context {}
-// SAFETY: nothing reaches `host` through a shared reference.
+// SAFETY: nothing reaches `host` or `heap` through a shared reference.
 unsafe impl Sync for Context {}
 
 impl Context {
-    #[inline]
-    pub fn host(&mut self) -> Option<&mut dyn Host> {
+    /// The host and the guest's memory, while an export runs.
+    #[inline(always)]
+    pub fn lend<'a>(caller: &'a mut Caller<'_, Self>) -> Option<(&'a mut dyn Host, &'a mut [u8])> {
+        let (mut host, mut heap) = (caller.data().host?, caller.data().heap.or_else(|| Self::find_heap(caller))?);
         // SAFETY: `call` has the only reference to the host, and does not use it until it has cleared the pointer.
-        self.host.map(|mut host| unsafe { host.as_mut() } as &mut dyn Host)
+        // A memory that is not shared moves or changes its size only by growing, which clears `heap` first, and the
+        // borrow of the caller keeps all else away from the store.
+        Some(unsafe { (host.as_mut(), heap.as_mut()) })
+    }
+
+    #[cold]
+    fn find_heap(caller: &mut Caller<'_, Self>) -> Option<NonNull<[u8]>> {
+        let memory = caller.data().memory?;
+        let heap = NonNull::slice_from_raw_parts(NonNull::new(memory.data_ptr(&*caller))?, memory.data_size(&*caller));
+        Some(*caller.data_mut().heap.insert(heap))
     }
 }
 
 /// Growth past a limit traps, so that the log names the limit and not whatever the guest does on being told no.
 impl ResourceLimiter for Context {
     fn memory_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
+        self.heap = None;
         let limit = self.memory_bytes;
         ensure!(
             desired <= limit,
@@ -71,7 +87,14 @@ pub struct WasmGuest {
 impl WasmGuest {
     pub fn new(module: &InstancePre<Context>, limits: &Limits) -> Result<Self, String> {
         let started = Instant::now();
-        let context = Context { memory: None, host: None, memory_bytes: limits.memory_bytes, earned_fuel: 0 };
+        let context = Context {
+            memory: None,
+            host: None,
+            heap: None,
+            memory_bytes: limits.memory_bytes,
+            owed_fuel: 0,
+            earned_fuel: 0,
+        };
         let mut store = Store::new(module.module().engine(), context);
         store.limiter(|context| context);
         let instance = store.set_fuel(limits.max_fuel).and_then(|()| module.instantiate(&mut store));
@@ -91,15 +114,19 @@ impl Guest for WasmGuest {
             Export::Forget => &self.forget,
             Export::Hook(hook) => &self.hooks[hook as usize],
         };
-        let Some(entry) = entry else {
-            return Called { trap: Some(format!("it has no export for {export:?}")), ..Called::default() };
-        };
+        let Some(entry) = entry else { return missing(export) };
         let started = self.stopwatch.start();
         let lent = Lent::new(&mut self.store, host);
         let outcome = lent.0.set_fuel(fuel).and_then(|()| entry.call(&mut *lent.0, slot));
-        let fuel = fuel.saturating_add(std::mem::take(&mut lent.0.data_mut().earned_fuel));
-        let spent = fuel - lent.0.get_fuel().unwrap_or(0).min(fuel);
-        let trap = outcome.err().map(|error| describe(&error, fuel));
+        let Context { earned_fuel, owed_fuel, .. } = lent.0.data_mut();
+        let (fuel, owed) = (fuel.saturating_add(std::mem::take(earned_fuel)), std::mem::take(owed_fuel));
+        let left = lent.0.get_fuel().unwrap_or(0).checked_sub(owed);
+        let spent = fuel.saturating_sub(left.unwrap_or(0));
+        let trap = match outcome {
+            Ok(()) if left.is_some() => None,
+            Ok(()) => Some(describe(&Trap::OutOfFuel.into(), fuel)),
+            Err(error) => Some(describe(&error, fuel)),
+        };
         Called { fuel: spent, elapsed_ns: self.stopwatch.stop(started, spent), trap }
     }
 }
@@ -122,6 +149,11 @@ impl Drop for Lent<'_> {
     fn drop(&mut self) {
         self.0.data_mut().host = None;
     }
+}
+
+#[cold]
+fn missing(export: Export) -> Called {
+    Called { trap: Some(format!("it has no export for {export:?}")), ..Called::default() }
 }
 
 #[cold]

@@ -6,6 +6,9 @@ use sluice_abi::{Fact, Field, Host, IMPORT_MODULE, Level, Number, Placement, Sto
 use wasmparser::ValType;
 use wasmtime::{Caller, Error, Linker, Result, Trap, format_err};
 
+/// Small costs are gathered up to this much, or to the end of the call: taking fuel is slower than a small service.
+const MAX_OWED_FUEL: u64 = 2_000;
+
 /// The type of an import, to check a module against before it is compiled.
 pub struct Signature {
     pub name: &'static str,
@@ -16,6 +19,7 @@ pub struct Signature {
 /// Why an import traps.
 enum Fault {
     Stopped,
+    TooSoon,
     OutOfBounds,
     UnknownCode(&'static str, u32),
 }
@@ -31,6 +35,7 @@ impl Fault {
     fn into_trap(self, import: &str) -> Error {
         match self {
             Self::Stopped => format_err!("stopped by the broker"),
+            Self::TooSoon => format_err!("its start function calls `{import}`, which only an export may do"),
             Self::OutOfBounds => format_err!("it gave `{import}` bytes that lie outside its memory"),
             Self::UnknownCode(kind, code) => format_err!("it gave `{import}` the unknown {kind} code {code}"),
         }
@@ -52,7 +57,7 @@ impl Heap<'_> {
     }
 
     /// Copies an answer in if it fits. Returns its length, or -1 if there is none.
-    #[inline]
+    #[inline(always)]
     fn answer(&mut self, bytes: Option<&[u8]>, out: u32, capacity: u32) -> Result<i32, Fault> {
         let Some(bytes) = bytes else { return Ok(-1) };
         if let Some(room) = self.at_mut(out, capacity)?.get_mut(..bytes.len()) {
@@ -62,24 +67,36 @@ impl Heap<'_> {
     }
 }
 
-/// Runs a service, and takes its cost from the guest's fuel.
-#[inline]
+/// Runs a service, and charges its cost to the guest.
+#[inline(always)]
 fn serve<T>(
     import: &str,
     mut caller: Caller<'_, Context>,
     service: impl FnOnce(&mut dyn Host, Heap) -> Result<T, Fault>,
 ) -> Result<T> {
-    let too_soon = || format_err!("its start function calls `{import}`, which only an export may do");
-    let (memory, context) = caller.data().memory.ok_or_else(too_soon)?.data_and_store_mut(&mut caller);
-    let host = context.host().ok_or_else(too_soon)?;
+    let Some((host, memory)) = Context::lend(&mut caller) else { return Err(Fault::TooSoon.into_trap(import)) };
     let answer = service(host, Heap(memory));
     let cost = host.take_cost().saturating_add_unsigned(IMPORT_FUEL);
-    let earned = cost.min(0).unsigned_abs();
-    context.earned_fuel += earned;
-    let left = caller.get_fuel()?.saturating_add(earned).checked_sub(cost.max(0) as u64);
-    caller.set_fuel(left.unwrap_or(0))?;
+    let owed = &mut caller.data_mut().owed_fuel;
+    let paid = if cost >= 0 && *owed + (cost as u64) < MAX_OWED_FUEL {
+        *owed += cost as u64;
+        Ok(())
+    } else {
+        pay(&mut caller, cost)
+    };
     let answer = answer.map_err(|fault| fault.into_trap(import))?;
-    if left.is_some() { Ok(answer) } else { Err(Trap::OutOfFuel.into()) }
+    paid.map(|()| answer)
+}
+
+/// Takes what is owed, and this cost, from the guest's fuel. A negative cost is fuel that it has earned.
+#[inline(never)]
+fn pay(caller: &mut Caller<'_, Context>, cost: i64) -> Result<()> {
+    let (context, earned) = (caller.data_mut(), cost.min(0).unsigned_abs());
+    context.earned_fuel += earned;
+    let owed = std::mem::take(&mut context.owed_fuel) + cost.max(0) as u64;
+    let left = caller.get_fuel()?.saturating_add(earned).checked_sub(owed);
+    caller.set_fuel(left.unwrap_or(0))?;
+    if left.is_some() { Ok(()) } else { Err(Trap::OutOfFuel.into()) }
 }
 
 macro_rules! code {

@@ -162,6 +162,27 @@ fn a_bad_pointer_or_code_traps_and_names_the_import() {
 }
 
 #[test]
+fn an_import_reaches_memory_that_has_grown_since_the_last_one() {
+    let random = r#"(import "sluice" "random" (func $random (param i32 i32)))"#;
+    let fill = |start| format!("(call $random (i32.const {start}) (i32.const 8))");
+    let grown = format!("{} (drop (memory.grow (i32.const 1))) {}", fill(0), fill(131_064));
+    let checked = format!("{grown} (if (i64.eqz (i64.load (i32.const 131064))) (then unreachable))");
+    assert_eq!(configure(load(&Sandbox::new(None), module(MANIFEST, random, &checked)).unwrap()), Ok(()));
+    assert_fails(random, &format!("{grown} {}", fill(131_065)), "outside its memory");
+}
+
+#[test]
+fn the_cost_of_even_one_small_service_counts_against_the_fuel() {
+    let random = r#"(import "sluice" "random" (func $random (param i32 i32)))"#;
+    let plugin = load(&Sandbox::new(None), module(MANIFEST, random, "(call $random (i32.const 0) (i32.const 8))"));
+    let mut spec = InterceptorSpec::new("test", plugin.unwrap(), Attach::Queues(vec!["*".into()]));
+    spec.limits = Limits { fuel: 200, max_fuel: 200, ..Limits::default() };
+    assert_eq!(check_interceptor(&spec), Ok(()));
+    spec.limits = Limits { fuel: 100, max_fuel: 100, ..Limits::default() };
+    assert!(check_interceptor(&spec).unwrap_err().text.contains("out of fuel"));
+}
+
+#[test]
 fn a_nan_has_the_same_bits_on_every_machine() {
     let nan = "(i32.reinterpret_f32 (f32.div (f32.load (i32.const 0)) (f32.const 0)))";
     assert_fails("", &format!("(if (i32.eq {nan} (i32.const 0x7fc00000)) (then unreachable))"), "unreachable");

@@ -3,7 +3,7 @@
 use crate::layout::{FANOUT, KEY_HEADER, Queue};
 use bytes::Bytes;
 use sluice_engine::{
-    Command, ConsumerKey, DeliveryTag, Note, Outcome, Publish, Request, SessionId, Settle, Step, Subscribe,
+    Command, ConsumerKey, DeliveryTag, Note, Outcome, Publish, Request, SessionId, Settle, Step, Subscribe, TagRun,
 };
 use sluice_message::{Message, Table};
 
@@ -85,6 +85,9 @@ impl Action {
         let request = match *self {
             Self::Disconnect => return Command::Disconnect,
             Self::Alone(Part::Publish(letter)) => Request::Publish(letter.publish(true)),
+            Self::Alone(Part::Settle(Settle { tag, multiple: false, outcome: Outcome::Ack })) if tag.0 % 2 == 0 => {
+                Request::AckEach(TagRun { first: tag, count: 1 })
+            }
             Self::Alone(Part::Settle(settle)) => Request::Settle(settle),
             Self::Alone(part) | Self::Stage(part) => Request::Stage(0, step(part).into()),
             Self::Commit(_) => Request::Commit(0),

@@ -185,12 +185,16 @@ impl World<'_> {
                 _ => None,
             };
             self.note(|| match delivery {
-                Some(got) => format!("{id:?} gets {:?}: {:?}", crate::action::Letter::serial_of(&got.message), got.tag),
+                Some(got) => {
+                    format!("{id:?} gets {:?}: {:?}", crate::action::Letter::serial_of(&got.to_message()), got.tag)
+                }
                 None => format!("{id:?} is told {event:?}"),
             });
             self.model.told(id, &event)?;
             if let Some((client, delivery)) = self.clients.get_mut(&id).filter(|client| !client.leaving).zip(delivery) {
-                client.held.extend((delivery.message.routing_key() != Queue::Casual.name()).then_some(delivery.tag));
+                client
+                    .held
+                    .extend((delivery.to_message().routing_key() != Queue::Casual.name()).then_some(delivery.tag));
                 client.send_unmodelled(Command::Written(delivery.weight()));
             }
         }

@@ -143,10 +143,19 @@ pub fn decode_numbers<const N: usize>(bytes: &[u8]) -> Option<(u64, [u64; N])> {
     Some((entry.number, std::array::from_fn(|index| u64_at(entry.body, index * 8))))
 }
 
+#[inline]
 pub fn u32_at(bytes: &[u8], at: usize) -> u32 {
-    u32::from_le_bytes(std::array::from_fn(|index| bytes[at + index]))
+    u32::from_le_bytes(array_at(bytes, at))
 }
 
+#[inline]
 pub fn u64_at(bytes: &[u8], at: usize) -> u64 {
-    u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]))
+    u64::from_le_bytes(array_at(bytes, at))
+}
+
+#[inline]
+fn array_at<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    let mut array = [0; N];
+    array.copy_from_slice(&bytes[at..at + N]);
+    array
 }

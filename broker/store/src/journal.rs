@@ -17,7 +17,7 @@ const HEADER_BYTES: usize = 16;
 const ALLOCATION_BYTES: usize = 256 << 10;
 
 /// A larger commit goes to redb. So after damage the next frame is never far, and a start need not read all the area.
-const MAX_FRAME_BYTES: usize = 10 << 20;
+const MAX_FRAME_BYTES: usize = 8 << 20;
 /// This much of the area keeps its blocks while the store is idle.
 pub const KEPT_BYTES: u64 = 8 << 20;
 

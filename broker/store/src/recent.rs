@@ -153,7 +153,10 @@ impl Recent {
 
     /// The memory that all this holds.
     pub fn bytes(&self) -> usize {
-        self.other_bytes
-            + self.contents.iter().map(|row| ITEM_BYTES * row.slots.len() + row.message_bytes).sum::<usize>()
+        self.other_bytes + self.content_bytes()
+    }
+
+    pub fn content_bytes(&self) -> usize {
+        self.contents.iter().map(|row| ITEM_BYTES * row.slots.len() + row.message_bytes).sum()
     }
 }

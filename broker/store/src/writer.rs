@@ -115,7 +115,9 @@ impl Writer {
         self.young_bytes = [entry_bytes, self.young_bytes[0], self.young_bytes[1]];
         let allowance = self.tuning.recent_bytes + self.young_bytes.iter().sum::<usize>();
         if recent.bytes() > allowance {
-            self.direct_commits = DIRECT_COMMITS;
+            if recent.content_bytes() > recent.bytes() / 2 {
+                self.direct_commits = DIRECT_COMMITS;
+            }
             return true;
         }
         entry_bytes > 0 && !self.journal.has_room(entry_bytes)

@@ -27,6 +27,7 @@ impl Destination {
     /// The claim stands only if the message is taken. At publish, a key that is bound to the message lasts only while
     /// the message is held.
     #[doc = example!("let is_duplicate = queue.claim(message.routing_key(), Until::Removed).is_some();")]
+    #[inline(always)]
     pub fn claim(&mut self, key: impl ToKey, until: Until) -> Option<MessageId> {
         let (until, span_ms, max_keys) = match until {
             Until::Delivered => (sluice_abi::Until::Delivered, 0, 0),

@@ -37,6 +37,19 @@ impl Heap {
     }
 }
 
+// These two are apart, so that what is left is small enough to be inlined.
+#[cold]
+#[inline(never)]
+unsafe fn take(layout: Layout) -> *mut u8 {
+    unsafe { System.alloc(layout) }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn give_back(block: *mut u8, layout: Layout) {
+    unsafe { System.dealloc(block, layout) }
+}
+
 // SAFETY: every block comes from `System`, and goes back to it, with the layout that `class` gives, which is at least
 // as large and as aligned as was asked for. A spare is listed once, and only while nobody has it.
 unsafe impl GlobalAlloc for Heap {
@@ -49,7 +62,7 @@ unsafe impl GlobalAlloc for Heap {
             spares.count.set(spares.count.get() - 1);
             return block.get();
         }
-        unsafe { System.alloc(real) }
+        unsafe { take(real) }
     }
 
     #[inline]
@@ -61,7 +74,7 @@ unsafe impl GlobalAlloc for Heap {
             spares.count.set(spares.count.get() + 1);
             return place.set(block);
         }
-        unsafe { System.dealloc(block, real) }
+        unsafe { give_back(block, real) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {

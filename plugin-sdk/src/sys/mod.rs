@@ -2,9 +2,11 @@
 
 #[cfg(target_arch = "wasm32")]
 mod heap;
+mod short;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use native::{body, host, lend};
+pub use short::{copy, into_text};
 #[cfg(target_arch = "wasm32")]
 pub use wasm::{Global, body, host};
 
@@ -221,6 +223,7 @@ mod wasm {
         pub fn choose(&mut self, binding: u32) -> Result<(), Stop> {
             Ok(choose(binding))
         }
+        #[inline(always)]
         pub fn message_get(&mut self, message: Handle, field: Field, name: &[u8]) -> Result<Option<&[u8]>, Stop> {
             Ok(self
                 .read(&|out, cap| unsafe { message_get(message, field as u32, name.as_ptr(), name.len(), out, cap) }))

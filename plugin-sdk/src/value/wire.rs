@@ -1,6 +1,7 @@
 //! Values as they cross the sandbox's wall.
 
 use super::Value;
+use crate::sys;
 use sluice_abi::Tag;
 
 /// An encoded value, split from what follows it but not yet decoded.
@@ -28,8 +29,13 @@ pub fn put_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 impl<'a> Raw<'a> {
+    /// The bytes are one value.
+    #[inline(always)]
     pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
-        Self::take(&mut bytes)
+        match bytes {
+            [tag, _, _, _, _, data @ ..] if *tag == Tag::Text as u8 => Some(Self { tag: Tag::Text, data }),
+            _ => Self::take(&mut bytes),
+        }
     }
 
     fn take(bytes: &mut &'a [u8]) -> Option<Self> {
@@ -58,7 +64,7 @@ impl<'a> Raw<'a> {
     }
 
     pub fn text(self) -> String {
-        String::from_utf8_lossy(self.data).into_owned()
+        sys::into_text(sys::copy(self.data))
     }
 
     pub fn decode(self) -> Value {

@@ -163,7 +163,12 @@ pub struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(line: Line, delivery: sluice_engine::Delivery) -> Self {
-        Self { line, tag: delivery.tag, redelivered: delivery.redelivered, message: TestMessage(delivery.message) }
+        Self {
+            line,
+            tag: delivery.tag,
+            redelivered: delivery.redelivered,
+            message: TestMessage(delivery.into_message()),
+        }
     }
 
     /// Whether it may have been delivered before.

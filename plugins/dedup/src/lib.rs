@@ -114,6 +114,7 @@ impl Dedup {
         Ok(())
     }
 
+    #[inline(always)]
     fn admit(&self, message: &Message, here: &mut Destination) -> Finding {
         let Some(key) = self.key.of(message) else { return Finding::New };
         let Some(until) = self.term(message, Duration::ZERO) else { return Finding::BadWindow };
@@ -121,6 +122,7 @@ impl Dedup {
     }
 
     /// How long a message that has already waited for `age` holds its key. `None` if it has no window left.
+    #[inline(always)]
     fn term(&self, message: &Message, age: Duration) -> Option<Until> {
         let window = match self.until {
             None | Some(Term::Ack) => return Some(Until::Removed),

@@ -3,7 +3,7 @@
 use super::{Channel, Detail, Mode, REPLY_TO, Shared, TRANSACTION, random_name, unimplemented_method};
 use crate::exception::{Code, Exception};
 use crate::wire::{Method, MethodId};
-use sluice_engine::{ConsumerKey, DeliveryTag, NamedBy, Outcome, QueueSpec, Request, Settle, Step, Subscribe};
+use sluice_engine::{Command, ConsumerKey, DeliveryTag, NamedBy, Outcome, QueueSpec, Request, Settle, Step, Subscribe};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -126,10 +126,9 @@ impl Channel {
     #[inline]
     pub(super) fn settle(&mut self, tag: u64, multiple: bool, outcome: Outcome, shared: &mut Shared) {
         let settle = Settle { tag: DeliveryTag(tag), multiple, outcome };
-        let request = match self.mode {
-            Mode::Transaction => Request::Stage(TRANSACTION, Box::new(Step::Settle(settle))),
-            Mode::Plain | Mode::Confirm => Request::Settle(settle),
-        };
-        self.send(shared, request);
+        match self.mode {
+            Mode::Transaction => self.send(shared, Request::Stage(TRANSACTION, Box::new(Step::Settle(settle)))),
+            Mode::Plain | Mode::Confirm => Command::join(&mut shared.commands, self.session(), settle),
+        }
     }
 }

@@ -18,8 +18,9 @@ impl Channel {
     pub fn event(&mut self, event: Event, shared: &mut Shared) -> Result<(), Exception> {
         let (output, number) = (&mut shared.output, self.number);
         match event {
-            Event::Delivered(key, Delivery { tag, redelivered, message, .. }) => {
+            Event::Delivered(key, delivery @ Delivery { tag, redelivered, .. }) => {
                 if let Some(consumer) = self.consumers.tag(key) {
+                    let message = delivery.into_message();
                     output.method(number, MethodId::BASIC_DELIVER, |put| {
                         put.text(consumer).u64(tag.0).u8(redelivered.into()).address(&message)
                     });
@@ -86,10 +87,11 @@ impl Channel {
             }
             (Reply::Got(None, _), _) => output.method(number, MethodId::BASIC_GET_EMPTY, |put| put.text("")),
             (Reply::Got(Some(got), waiting), _) => {
+                let message = got.to_message();
                 output.method(number, id, |put| {
-                    put.u64(got.tag.0).u8(got.redelivered.into()).address(&got.message).count(waiting)
+                    put.u64(got.tag.0).u8(got.redelivered.into()).address(&message).count(waiting)
                 });
-                output.content(number, &got.message);
+                output.content(number, &message);
             }
             (Reply::Count(count), _) => output.method(number, id, |put| put.count(count)),
             _ if method == MethodId::CHANNEL_FLOW => output.method(number, id, |put| put.u8(true.into())),

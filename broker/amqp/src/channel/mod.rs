@@ -10,7 +10,7 @@ mod topology;
 
 use crate::exception::{Code, Exception};
 use crate::output::Output;
-use crate::wire::{Frame, FrameKind, Method, MethodId};
+use crate::wire::{AckFields, Frame, FrameKind, Method, MethodId, PublishFields};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use sluice_engine::{Command, ConsumerKey, Outcome, Request, SessionId};
 use std::collections::VecDeque;
@@ -116,15 +116,14 @@ impl Channel {
     }
 
     /// Takes the client's next frame. An error ends the connection at once.
-    #[inline]
+    #[inline(always)]
     pub fn frame(&mut self, frame: Frame, shared: &mut Shared) -> Result<(), Exception> {
         if !matches!(self.phase, Phase::Open) {
             return self.frame_while_closing(frame, shared);
         }
         let outcome = if frame.kind == FrameKind::Method && self.incoming.is_idle() {
             let id = MethodId::parse(frame.payload)?;
-            let method = Method::parse(frame.payload).map_err(Exception::from);
-            method.and_then(|method| self.method(id, method, shared)).map_err(|error| error.during(id))
+            self.method(id, frame.payload, shared).map_err(|error| error.during(id))
         } else {
             self.content(frame, shared)
         };
@@ -136,14 +135,22 @@ impl Channel {
         Ok(())
     }
 
-    #[inline]
-    fn method(&mut self, id: MethodId, method: Method, shared: &mut Shared) -> Result<(), Exception> {
-        match method {
-            Method::Publish { immediate: true, .. } => return Err(Code::NotImplemented.with("immediate=true")),
-            Method::Publish { exchange, routing_key, mandatory, .. } => {
-                self.incoming.begin(exchange, routing_key, mandatory);
+    #[inline(always)]
+    fn method(&mut self, id: MethodId, payload: &[u8], shared: &mut Shared) -> Result<(), Exception> {
+        match id {
+            MethodId::BASIC_PUBLISH => self.incoming.begin(PublishFields::parse(payload)?)?,
+            MethodId::BASIC_ACK => {
+                let AckFields { tag, multiple } = AckFields::parse(payload)?;
+                self.settle(tag, multiple, Outcome::Ack, shared);
             }
-            Method::Ack { tag, multiple } => self.settle(tag, multiple, Outcome::Ack, shared),
+            _ => self.rarer_method(id, payload, shared)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn rarer_method(&mut self, id: MethodId, payload: &[u8], shared: &mut Shared) -> Result<(), Exception> {
+        match Method::parse(payload)? {
             Method::Nack { tag, multiple, requeue } => {
                 self.last_refusal = id;
                 self.settle(tag, multiple, if requeue { Outcome::Requeue } else { Outcome::Reject }, shared);
@@ -182,6 +189,7 @@ impl Channel {
     }
 
     /// All but the closing handshake is dropped: the client may have sent it before it heard of the error.
+    #[cold]
     fn frame_while_closing(&mut self, frame: Frame, shared: &mut Shared) -> Result<(), Exception> {
         if frame.kind != FrameKind::Method {
             return Ok(());
@@ -204,6 +212,7 @@ impl Channel {
     }
 
     /// Ends the session, for an error or because the client asked. The client is told once that is done.
+    #[cold]
     fn end(&mut self, error: Option<Exception>, shared: &mut Shared) {
         self.incoming.abandon(shared);
         self.phase = Phase::Ending { asked: error.is_none(), error: error.map(Box::new) };
@@ -211,8 +220,13 @@ impl Channel {
     }
 
     #[inline]
+    fn session(&self) -> SessionId {
+        SessionId(self.number.into())
+    }
+
+    #[inline]
     fn send(&self, shared: &mut Shared, request: Request) {
-        shared.commands.push(Command::Session(SessionId(self.number.into()), request));
+        shared.commands.push(Command::Session(self.session(), request));
     }
 
     /// Sends a request that has a reply.

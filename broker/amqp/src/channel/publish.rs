@@ -3,7 +3,7 @@
 use super::{Channel, Mode, REPLY_TO, Shared, TRANSACTION};
 use crate::exception::{Code, Exception};
 use crate::limits::PARTIAL_BODY_BYTES;
-use crate::wire::{ContentHeader, Frame, FrameKind, Malformed, MethodId};
+use crate::wire::{ContentHeader, Frame, FrameKind, Malformed, MethodId, PublishFields};
 use sluice_engine::{Publish, Request, Step};
 use sluice_message::{Message, MessageBuilder, Property};
 use std::mem;
@@ -32,11 +32,15 @@ impl Incoming {
     }
 
     #[inline]
-    pub fn begin(&mut self, exchange: &str, routing_key: &str, mandatory: bool) {
-        exchange.clone_into(&mut self.exchange);
-        routing_key.clone_into(&mut self.routing_key);
-        self.mandatory = mandatory;
+    pub fn begin(&mut self, fields: PublishFields) -> Result<(), Exception> {
+        if fields.immediate {
+            return Err(Code::NotImplemented.with("immediate=true"));
+        }
+        fields.exchange.clone_into(&mut self.exchange);
+        fields.routing_key.clone_into(&mut self.routing_key);
+        self.mandatory = fields.mandatory;
         self.expecting = Expecting::Header;
+        Ok(())
     }
 
     pub fn abandon(&mut self, shared: &mut Shared) {

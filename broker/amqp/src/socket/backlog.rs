@@ -4,6 +4,9 @@ use crate::conversation::Conversation;
 use sluice_engine::{Event, Reply, SessionId};
 use std::{collections::VecDeque, mem};
 
+/// How far ahead of the encoder messages are fetched into the cache.
+const PREFETCH_EVENTS: usize = 2;
+
 #[derive(Default)]
 pub struct Backlog {
     events: VecDeque<(SessionId, Event)>,
@@ -76,8 +79,10 @@ impl Backlog {
     fn pop(&mut self) -> Option<(SessionId, Event)> {
         let first = self.events.pop_front()?;
         self.bytes -= bytes(&first.1);
-        if self.events.is_empty() {
-            self.events = VecDeque::new();
+        match self.events.get(PREFETCH_EVENTS) {
+            Some((_, Event::Delivered(_, later))) => later.prefetch(),
+            None if self.events.is_empty() => self.events = VecDeque::new(),
+            _ => {}
         }
         Some(first)
     }

@@ -41,7 +41,7 @@ impl<'a> Fields<'a> {
         self.bits().map(|[flag]| flag)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn short(&mut self) -> Result<&'a [u8], Malformed> {
         let [length] = self.array()?;
         self.0.split_off(..usize::from(length)).ok_or(Malformed::Truncated)
@@ -52,13 +52,13 @@ impl<'a> Fields<'a> {
         self.0.split_off(..length).ok_or(Malformed::Truncated)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&mut self) -> Result<&'a str, Malformed> {
-        str::from_utf8(self.short()?).map_err(|_| Malformed::NotText)
+        sluice_message::text(self.short()?).ok_or(Malformed::NotText)
     }
 
     /// A name that follows the access ticket, which AMQP 0-9-1 no longer uses.
-    #[inline]
+    #[inline(always)]
     pub fn first_name(&mut self) -> Result<&'a str, Malformed> {
         self.u16()?;
         self.text()

@@ -1,6 +1,6 @@
 //! The methods that a client may send.
 
-use super::{Malformed, MethodId as Id, fields::Fields};
+use super::{AckFields, Malformed, MethodId as Id, PublishFields, fields::Fields};
 use sluice_message::Table;
 
 /// A method's fields, without those that mean nothing to a broker.
@@ -86,20 +86,12 @@ pub enum Method<'a> {
         no_wait: bool,
     },
     CancelOk,
-    Publish {
-        exchange: &'a str,
-        routing_key: &'a str,
-        mandatory: bool,
-        immediate: bool,
-    },
+    Publish(PublishFields<'a>),
     Get {
         queue: &'a str,
         no_ack: bool,
     },
-    Ack {
-        tag: u64,
-        multiple: bool,
-    },
+    Ack(AckFields),
     /// A nack, or a reject.
     Nack {
         tag: u64,
@@ -130,17 +122,12 @@ pub struct BindFields<'a> {
 
 impl<'a> Method<'a> {
     /// Reads a method frame's payload.
-    #[inline]
     pub fn parse(payload: &'a [u8]) -> Result<Self, Malformed> {
         let mut fields = Fields(payload);
         let id = Id { class: fields.u16()?, method: fields.u16()? };
         let method = match id {
-            Id::BASIC_PUBLISH => {
-                let (exchange, routing_key) = (fields.first_name()?, fields.text()?);
-                let [mandatory, immediate] = fields.bits()?;
-                Self::Publish { exchange, routing_key, mandatory, immediate }
-            }
-            Id::BASIC_ACK => Self::Ack { tag: fields.u64()?, multiple: fields.bit()? },
+            Id::BASIC_PUBLISH => return PublishFields::parse(payload).map(Self::Publish),
+            Id::BASIC_ACK => return AckFields::parse(payload).map(Self::Ack),
             Id { class: 10 | 20 | 30, .. } => Self::lifecycle(id, &mut fields)?,
             Id { class: 40 | 50, .. } => Self::topology(id, &mut fields)?,
             _ => Self::traffic(id, &mut fields)?,

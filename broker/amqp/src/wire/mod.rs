@@ -4,10 +4,12 @@ mod fields;
 mod frame;
 mod id;
 mod method;
+mod traffic;
 
 pub use frame::{ContentHeader, Frame, FrameKind};
 pub use id::MethodId;
 pub use method::{BindFields, Method};
+pub use traffic::{AckFields, PublishFields};
 
 pub(crate) use frame::{FRAME_END, FRAME_OVERHEAD, FRAME_PREFIX};
 

@@ -22,6 +22,30 @@ pub enum Command {
     Session(SessionId, Request),
 }
 
+impl Command {
+    /// The most acks that become one command.
+    const MAX_RUN: u8 = 32;
+
+    /// Adds a settlement to a list of commands. A consumer mostly acks one delivery after another, and such acks
+    /// join the one before them, which spares the engine a round of dispatching for each.
+    #[inline]
+    pub fn join(commands: &mut Vec<Self>, session: SessionId, settle: Settle) {
+        if settle.multiple || settle.outcome != Outcome::Ack {
+            return commands.push(Self::Session(session, Request::Settle(settle)));
+        }
+        match commands.last_mut() {
+            Some(Self::Session(same, Request::AckEach(TagRun { first, count })))
+                if *same == session
+                    && *count < Self::MAX_RUN
+                    && first.0.checked_add((*count).into()) == Some(settle.tag.0) =>
+            {
+                *count += 1
+            }
+            _ => commands.push(Self::Session(session, Request::AckEach(TagRun { first: settle.tag, count: 1 }))),
+        }
+    }
+}
+
 /// Who is connected.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Peer {
@@ -66,6 +90,8 @@ pub enum Request {
     Publish(Publish),
     /// No reply.
     Settle(Settle),
+    /// Acks each of these, as one `Settle` after another would. See [`Command::join`]. No reply.
+    AckEach(TagRun),
     /// Adds a step to the transaction with this number, which it opens if need be. No reply.
     Stage(u32, Box<Step>),
     /// Applies a transaction's steps, all or none. Replies `Done`; a refusal or a full queue is a failure.
@@ -133,6 +159,13 @@ pub struct Settle {
     /// All unsettled deliveries up to `tag`; with tag 0, all of them.
     pub multiple: bool,
     pub outcome: Outcome,
+}
+
+/// Tags that follow one another.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TagRun {
+    pub first: DeliveryTag,
+    pub count: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -48,10 +48,28 @@ pub struct Delivery {
     pub tag: DeliveryTag,
     pub id: MessageId,
     pub redelivered: bool,
-    pub message: Message,
+    pub(crate) message: Message,
+    /// What the message is yet to be given. The receiver's thread does that, as the engine's time is scarcer.
+    pub(crate) priority: Option<u8>,
 }
 
 impl Delivery {
+    #[inline]
+    pub fn into_message(mut self) -> Message {
+        self.priority.into_iter().for_each(|priority| self.message.set_priority(priority));
+        self.message
+    }
+
+    pub fn to_message(&self) -> Message {
+        self.clone().into_message()
+    }
+
+    /// See [`Message::prefetch_whole`].
+    #[inline]
+    pub fn prefetch(&self) {
+        self.message.prefetch_whole();
+    }
+
     /// What to report with [`Command::Written`](super::Command::Written), for each delivery, a get's too, and also
     /// for one that is discarded.
     #[inline]

@@ -86,7 +86,7 @@ impl Default for Options {
             ack_timeout_ms: Some(30 * 60 * 1000),
             max_transaction_bytes: 256 << 20,
             max_message_bytes: 128 << 20,
-            checkpoint_slack_bytes: 2 << 20,
+            checkpoint_slack_bytes: 3 << 20,
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::limits::{DELIVERY_WINDOW_BYTES, MAX_SESSIONS};
 use crate::plugin::Occasion;
 use crate::staging::{Halt, Staged};
 use crate::{BatchNumber, ClientId, Command, During, Engine, Error, ErrorKind, Event, Failure, Peer, Reply, Request};
-use crate::{SessionId, Step};
+use crate::{Outcome, SessionId, Step};
 use sluice_abi::{Hook, Settlement};
 use sluice_message::Table;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ fn during(request: &Request) -> During {
     match request {
         Request::Publish(_) => During::Publish,
         Request::Settle(settle) => During::Settle(settle.outcome),
+        Request::AckEach(_) => During::Settle(Outcome::Ack),
         Request::Stage(_, step) => match &**step {
             Step::Settle(settle) => During::Settle(settle.outcome),
             Step::Publish(_) | Step::Note(_) => During::Publish,
@@ -62,6 +63,7 @@ impl Engine {
         self.post_alone(client, session, Event::Failed(Box::new(Failure { error, during })));
     }
 
+    #[cold]
     fn connect(&mut self, client: ClientId, peer: &Peer) -> Staged {
         if self.clients.contains_key(&client) {
             return Ok(());
@@ -86,6 +88,7 @@ impl Engine {
         Ok(())
     }
 
+    #[cold]
     fn disconnect(&mut self, id: ClientId) {
         if let Some(client) = self.clients.remove(&id) {
             client.sessions.values().for_each(|key| self.wind_down(*key));
@@ -137,6 +140,15 @@ impl Engine {
     fn request(&mut self, key: SessionKey, client: ClientId, request: &mut Request) -> Staged {
         match request {
             Request::Publish(publish) => self.publish(key, client, publish)?,
+            Request::AckEach(tags) => self.ack_each(key, tags)?,
+            _ => self.rarer_request(key, client, request)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn rarer_request(&mut self, key: SessionKey, client: ClientId, request: &mut Request) -> Staged {
+        match request {
             Request::Settle(settle) => self.settle(key, settle)?,
             Request::Stage(number, step) => self.stage(key, *number, step)?,
             Request::Commit(number) => self.commit(key, *number)?,

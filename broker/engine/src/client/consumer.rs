@@ -127,7 +127,7 @@ impl Engine {
         consumer.standing = Standing::Hungry;
         let node = consumer.node;
         self.nodes[node].queue_mut().audience.line_up(id, consumer.priority);
-        self.touch(node);
+        self.stir(node);
     }
 
     pub(crate) fn rouse_session(&mut self, key: SessionKey) {

@@ -63,9 +63,13 @@ impl Session {
     pub fn span_of(&self, settle: &Settle) -> Result<(u64, u64), Error> {
         match settle.tag.0 {
             0 if settle.multiple => Ok((0, self.unacked.last().map_or(0, |last| last.0))),
-            tag if self.unacked.get(tag).is_some() => Ok((if settle.multiple { 0 } else { tag }, tag)),
-            tag => Err(ErrorKind::PreconditionFailed.with(format!("unknown delivery tag {tag}"))),
+            tag => self.unacked_with(tag).map(|_| (if settle.multiple { 0 } else { tag }, tag)),
         }
+    }
+
+    #[inline]
+    pub fn unacked_with(&self, tag: u64) -> Result<&Unacked, Error> {
+        self.unacked.get(tag).ok_or_else(|| ErrorKind::PreconditionFailed.with(format!("unknown delivery tag {tag}")))
     }
 
     #[inline]

@@ -95,6 +95,16 @@ impl Contents {
         tier.get(content).or_else(|| self.read_back.get(content))
     }
 
+    /// Asks for a content to be read back, unless it is in memory or has been asked for. False if so.
+    pub fn request(&mut self, content: ContentId, body_bytes: u32) -> bool {
+        self.tier(content).get(content).is_none() && self.read_back.request(content, body_bytes)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, content: ContentId) {
+        self.get(content).into_iter().for_each(Message::prefetch);
+    }
+
     pub fn cached_bytes(&self) -> usize {
         self.durable.bytes() + self.scratch.bytes() + self.read_back.bytes()
     }

@@ -1,34 +1,33 @@
 //! Contents that are being read back from the store, or have been.
 
 use super::{OVERHEAD_BYTES, weight};
+use crate::structures::SortedMap;
 use crate::{ContentId, Millis};
-use hashbrown::{HashMap, HashSet};
 use sluice_message::Message;
 use std::collections::VecDeque;
 
 /// How long a content is kept, whatever the budget, for the operation that asked for it.
 const GRACE_MS: Millis = 2_000;
 
-struct Loaded {
-    message: Message,
-    at: Millis,
-    used: bool,
+enum Slot {
+    Loading { expected_bytes: usize },
+    Loaded { message: Message, bytes: usize, at: Millis, used: bool },
+    Damaged,
 }
 
 #[derive(Default)]
 pub struct ReadBack {
     budget_bytes: usize,
     requests: Vec<ContentId>,
-    /// With the bytes that each is expected to take.
-    loading: HashMap<ContentId, usize>,
-    loaded: HashMap<ContentId, Loaded>,
-    damaged: HashSet<ContentId>,
+    slots: SortedMap<Slot>,
     /// In the order of loading, and of use. Both may name contents that are gone.
     arrivals: VecDeque<ContentId>,
     spent: VecDeque<ContentId>,
     bytes: usize,
     /// Of what is loading, or loaded and not yet used.
     ahead_bytes: usize,
+    /// Some work has had to ask for a content that no reading ahead had foreseen.
+    pub was_surprised: bool,
 }
 
 impl ReadBack {
@@ -41,11 +40,11 @@ impl ReadBack {
     }
 
     pub fn get(&self, content: ContentId) -> Option<&Message> {
-        self.loaded.get(&content).map(|loaded| &loaded.message)
+        if let Some(Slot::Loaded { message, .. }) = self.slots.get(content.0) { Some(message) } else { None }
     }
 
     pub fn is_damaged(&self, content: ContentId) -> bool {
-        self.damaged.contains(&content)
+        matches!(self.slots.get(content.0), Some(Slot::Damaged))
     }
 
     /// Whether contents may be asked for before they are needed.
@@ -53,13 +52,16 @@ impl ReadBack {
         self.ahead_bytes < self.budget_bytes
     }
 
-    /// Asks for a content that is not in memory.
-    pub fn request(&mut self, content: ContentId, body_bytes: u32) {
-        let expected = body_bytes as usize + OVERHEAD_BYTES;
-        if !self.is_damaged(content) && self.loading.try_insert(content, expected).is_ok() {
-            self.ahead_bytes += expected;
-            self.requests.push(content);
+    /// Asks for a content. False if it has been asked for already.
+    pub fn request(&mut self, content: ContentId, body_bytes: u32) -> bool {
+        if self.slots.get(content.0).is_some() {
+            return false;
         }
+        let expected_bytes = body_bytes as usize + OVERHEAD_BYTES;
+        self.slots.insert(content.0, Slot::Loading { expected_bytes });
+        self.ahead_bytes += expected_bytes;
+        self.requests.push(content);
+        true
     }
 
     pub fn take_requests(&mut self) -> Vec<ContentId> {
@@ -67,40 +69,43 @@ impl ReadBack {
     }
 
     pub fn answer(&mut self, content: ContentId, message: Option<Message>, now: Millis) {
-        let Some(expected) = self.loading.remove(&content) else { return };
-        self.ahead_bytes -= expected;
-        let Some(message) = message else {
-            self.damaged.insert(content);
-            return;
-        };
-        self.bytes += weight(&message);
-        self.ahead_bytes += weight(&message);
-        self.arrivals.push_back(content);
-        self.loaded.insert(content, Loaded { message, at: now, used: false });
+        let Some(slot) = self.slots.get_mut(content.0) else { return };
+        let Slot::Loading { expected_bytes } = *slot else { return };
+        self.ahead_bytes -= expected_bytes;
+        *slot = message.map_or(Slot::Damaged, |message| {
+            let bytes = weight(&message);
+            self.bytes += bytes;
+            self.ahead_bytes += bytes;
+            self.arrivals.push_back(content);
+            Slot::Loaded { message, bytes, at: now, used: false }
+        });
     }
 
     /// Says that a content has served its purpose. False if it was not read back.
     #[inline]
     pub fn used(&mut self, content: ContentId) -> bool {
-        if self.loaded.is_empty() {
+        if self.slots.is_empty() {
             return false;
         }
-        let Some(loaded) = self.loaded.get_mut(&content) else { return false };
-        if !std::mem::replace(&mut loaded.used, true) {
-            self.ahead_bytes -= weight(&loaded.message);
+        let Some(Slot::Loaded { bytes, used, .. }) = self.slots.get_mut(content.0) else { return false };
+        if !std::mem::replace(used, true) {
+            self.ahead_bytes -= *bytes;
             self.spent.push_back(content);
         }
         true
     }
 
     pub fn forget(&mut self, content: ContentId) {
-        if let Some(loaded) = self.loaded.remove(&content) {
-            self.bytes -= weight(&loaded.message);
-            self.ahead_bytes -= if loaded.used { 0 } else { weight(&loaded.message) };
-        } else if let Some(expected) = self.loading.remove(&content) {
-            self.ahead_bytes -= expected;
-        } else {
-            self.damaged.remove(&content);
+        match self.slots.remove(content.0) {
+            Some(Slot::Loaded { bytes, used, .. }) => {
+                self.bytes -= bytes;
+                self.ahead_bytes -= if used { 0 } else { bytes };
+            }
+            Some(Slot::Loading { expected_bytes }) => self.ahead_bytes -= expected_bytes,
+            Some(Slot::Damaged) | None => {}
+        }
+        if let Some((_, Slot::Loaded { message, .. })) = self.slots.first() {
+            message.prefetch();
         }
     }
 
@@ -108,21 +113,21 @@ impl ReadBack {
         while self.bytes > self.budget_bytes
             && let Some(content) = self.spent.pop_front()
         {
-            if self.loaded.get(&content).is_some_and(|loaded| loaded.used) {
+            if matches!(self.slots.get(content.0), Some(Slot::Loaded { used: true, .. })) {
                 self.forget(content);
             }
         }
         while let Some(&content) = self.arrivals.front() {
-            match self.loaded.get(&content) {
-                Some(Loaded { used: false, at, .. }) if self.has_room() || now < at + GRACE_MS => break,
-                Some(Loaded { used: false, .. }) => self.forget(content),
+            match self.slots.get(content.0) {
+                Some(Slot::Loaded { used: false, at, .. }) if self.has_room() || now < at + GRACE_MS => break,
+                Some(Slot::Loaded { used: false, .. }) => self.forget(content),
                 _ => {}
             }
             self.arrivals.pop_front();
         }
         for list in [&mut self.arrivals, &mut self.spent] {
-            if list.len() > 2 * self.loaded.len() + 1_024 {
-                list.retain(|content| self.loaded.contains_key(content));
+            if list.len() > 2 * self.slots.len() + 1_024 {
+                list.retain(|content| matches!(self.slots.get(content.0), Some(Slot::Loaded { .. })));
             }
         }
     }

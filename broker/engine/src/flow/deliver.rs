@@ -32,8 +32,8 @@ impl Engine {
     #[inline]
     pub(super) fn offer(&mut self, receiver: Receiver, node: NodeId, id: u64, entry: Entry) -> Staged<Offer> {
         let redelivered = !receiver.copies && self.nodes[node].was_delivered(id, &entry);
-        let message = match self.atomically(|engine| engine.hand_over(receiver, node, id, entry))? {
-            Offer::Taken(message) => message,
+        let (message, priority) = match self.atomically(|engine| engine.hand_over(receiver, node, id, entry))? {
+            Offer::Taken(taken) => taken,
             Offer::Declined => return Ok(Offer::Declined),
             Offer::Gone => return Ok(Offer::Gone),
         };
@@ -45,7 +45,8 @@ impl Engine {
         let session = &mut self.sessions[receiver.session];
         session.last_tag += 1;
         session.delivered += 1;
-        let delivery = Delivery { tag: DeliveryTag(session.last_tag), id: MessageId(id), redelivered, message };
+        let delivery =
+            Delivery { tag: DeliveryTag(session.last_tag), id: MessageId(id), redelivered, message, priority };
         self.clients.get_mut(&session.client).into_iter().for_each(|client| client.unwritten += delivery.weight());
         if !receiver.auto_ack {
             let deadline = timeout.map_or(NEVER, |timeout| self.now.saturating_add(timeout));
@@ -62,8 +63,15 @@ impl Engine {
         Ok(Offer::Taken(delivery))
     }
 
+    /// The message comes with the priority that it has yet to be given.
     #[inline]
-    fn hand_over(&mut self, receiver: Receiver, node: NodeId, id: u64, entry: Entry) -> Staged<Offer<Message>> {
+    fn hand_over(
+        &mut self,
+        receiver: Receiver,
+        node: NodeId,
+        id: u64,
+        entry: Entry,
+    ) -> Staged<Offer<(Message, Option<u8>)>> {
         if entry.expires < self.now {
             return self.remove(node, id, Removal::Expired, Lineage::default()).map(|()| Offer::Gone);
         }
@@ -71,17 +79,21 @@ impl Engine {
             return self.remove_damaged(node, id).map(|()| Offer::Gone);
         };
         conceal(&mut message);
-        if entry.shows_priority && message.priority() != Some(entry.priority) {
-            message.set_priority(entry.priority);
-        }
+        let mut priority =
+            (entry.shows_priority && message.priority() != Some(entry.priority)).then_some(entry.priority);
         let selector = receiver.consumer.and_then(|consumer| self.consumers[consumer].selector.as_ref());
+        let is_hooked = self.nodes[node].runs(Hook::Deliver) || !self.users.is_empty();
+        if let Some(priority) = priority.take_if(|_| is_hooked || selector.is_some()) {
+            message.set_priority(priority);
+        }
         if selector.is_some_and(|selector| !selector.matches(&message)) {
             return Ok(Offer::Declined);
         }
-        if self.nodes[node].runs(Hook::Deliver) || !self.users.is_empty() {
+        if is_hooked {
             message = match self.intercept(receiver, node, id, entry, message)? {
                 Offer::Taken(message) => message,
-                other => return Ok(other),
+                Offer::Declined => return Ok(Offer::Declined),
+                Offer::Gone => return Ok(Offer::Gone),
             };
         }
         self.trace(node, Hook::Deliver, What::Delivered, id, Some(&message));
@@ -97,7 +109,7 @@ impl Engine {
             let stamped = message.set_header(name, Some(&Value::I64(number as i64)));
             debug_assert!(stamped.is_ok(), "a number always fits into a header");
         }
-        Ok(Offer::Taken(message))
+        Ok(Offer::Taken((message, priority)))
     }
 
     /// Leaves a message with its receiver, or with no acknowledgements lets it go.
@@ -120,6 +132,7 @@ impl Engine {
     }
 
     /// Runs the deliver hooks. One who only copies is shown, or not shown, the message by their own chain alone.
+    #[inline(never)]
     fn intercept(
         &mut self,
         receiver: Receiver,

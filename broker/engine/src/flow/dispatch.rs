@@ -6,14 +6,16 @@ use crate::client::{ConsumerId, Reading, Right, SessionKey, Standing};
 use crate::limits::DELIVERY_WINDOW_BYTES;
 use crate::node::{Entry, NodeId, State};
 use crate::staging::{Halt, Staged};
-use crate::{BatchNumber, Engine, ErrorKind, Event, Reply};
+use crate::{BatchNumber, ContentId, Engine, ErrorKind, Event, Reply};
 
 /// How much plugins may pass over before a get comes back empty. A message counts for at least 1 KiB.
 const MAX_DECLINED_BYTES: usize = 2 << 20;
+/// A queue that has a vhost's traffic to itself will soon deliver the content whose id is this much higher.
+const PREFETCH_CONTENTS: u64 = 2;
 
 impl Engine {
     /// Delivers until no consumer has both room and a message.
-    #[inline]
+    #[inline(never)]
     pub(super) fn dispatch(&mut self, node: NodeId) -> Staged {
         let slice = self.agenda.slice();
         // Readers of a stream are each in another place, so one that waits for the disk holds up no other.
@@ -95,6 +97,7 @@ impl Engine {
             self.stand_aside(node, id, Standing::Full);
             return Ok(());
         }
+        self.contents.prefetch(ContentId(entry.content.0 + PREFETCH_CONTENTS));
         let consumer = &self.consumers[id];
         let (key, copies) = (consumer.key, consumer.reading.copies());
         let receiver = Receiver { session: consumer.session, consumer: Some(id), auto_ack: consumer.auto_ack, copies };
@@ -102,7 +105,10 @@ impl Engine {
             Reading::Browse { below, .. } if message >= below => Ok(Offer::Declined),
             _ => self.offer(receiver, node, message, entry),
         };
-        let offer = offer.inspect_err(|_| self.read_ahead_for(id, &entry))?;
+        if offer.is_err() && self.should_read_ahead() {
+            self.read_ahead_for(id, &entry);
+        }
+        let offer = offer?;
         if self.contents.read_back.used(entry.content) {
             let consumer = &mut self.consumers[id];
             consumer.read_ahead_in = consumer.read_ahead_in.saturating_sub(reach_of(&entry));
@@ -164,9 +170,11 @@ impl Engine {
             && let Some((id, entry)) = { self.nodes[node].messages.ready_in_order(passed).next() }
         {
             gate = self.expose(node).max(self.gate_of(node, id));
-            let offer = self.offer(receiver, node, id, entry).inspect_err(|_| {
+            let offer = self.offer(receiver, node, id, entry);
+            if offer.is_err() && self.should_read_ahead() {
                 read_ahead(&mut self.contents, self.nodes[node].messages.ready_in_order(Some(entry.place())));
-            })?;
+            }
+            let offer = offer?;
             // After a wait the get starts again from the head, so what was declined must stay in memory.
             if !matches!(offer, Offer::Declined) {
                 self.contents.read_back.used(entry.content);

@@ -54,8 +54,12 @@ impl Engine {
         self.enter(node)?;
         let (mark, id, mut draft) = (self.mark(), self.nodes[node].marks.next_id, Draft::default());
         let lineage = origin.lineage;
-        let occasion = Occasion { actor: origin.sender, lineage, ..Occasion::new(Hook::Enqueue, node) };
-        let ruling = self.run_chain(&occasion.about_message(id, None, parcel.message()), &mut draft)?;
+        let ruling = if self.nodes[node].runs(Hook::Enqueue) {
+            let occasion = Occasion { actor: origin.sender, lineage, ..Occasion::new(Hook::Enqueue, node) };
+            self.run_chain(&occasion.about_message(id, None, parcel.message()), &mut draft)?
+        } else {
+            Ruling::Pass
+        };
         let message = draft.edited.as_ref().unwrap_or(parcel.message());
         let (blame, told) = match ruling {
             Ruling::Refuse(blame) => (blame, origin.attended),
@@ -64,7 +68,7 @@ impl Engine {
                 self.roll_back(mark);
                 return self.turn_away(node, parcel.message(), origin);
             }
-            Ruling::Pass => return self.admit(node, parcel, draft, lineage).map(|()| Admission::Taken),
+            Ruling::Pass => return self.admit(node, parcel, &draft, lineage).map(|()| Admission::Taken),
             Ruling::DeadLetter => {
                 self.keep_out(node, id, mark, Count::Dropped);
                 let letter =
@@ -115,6 +119,7 @@ impl Engine {
         settings.exceeded_by(after.0, after.1) && (after.0 > count || after.1 > bytes)
     }
 
+    #[cold]
     fn turn_away(&mut self, node: NodeId, message: &Message, origin: Origin<'_>) -> Staged<Admission> {
         let text = format!("{} is full", self.label("queue", &self.nodes[node].name));
         self.count(node, Count::Refused);
@@ -131,17 +136,18 @@ impl Engine {
         self.refuse(node, message, Blame::on_broker(Hook::Enqueue, text), origin.attended)
     }
 
-    #[inline]
-    fn admit(&mut self, node: NodeId, parcel: &mut Parcel<'_>, draft: Draft, lineage: Lineage) -> Staged {
+    #[inline(always)]
+    fn admit(&mut self, node: NodeId, parcel: &mut Parcel<'_>, draft: &Draft, lineage: Lineage) -> Staged {
         let id = self.take_id(node);
         let (message, target) = (draft.edited.as_ref().unwrap_or(&parcel.message), &self.nodes[node]);
         let mut entry = Entry::new(id, ContentId(0), self.now, message.body().len());
         entry.stored = target.stored;
         if !target.is_stream() && node != self.failed {
             let settings = &target.queue().settings;
-            let span = settings.message_ttl_ms.into_iter().chain(expiration(message).ok().flatten()).min();
+            let span =
+                settings.message_ttl_ms.unwrap_or(NEVER).min(expiration(message).ok().flatten().unwrap_or(NEVER));
             entry.stored &= message.is_persistent() || parcel.message.is_persistent();
-            entry.expires = span.map_or(NEVER, |span| self.now + span);
+            entry.expires = self.now.saturating_add(span);
             entry.priority = draft.priority.unwrap_or_else(|| settings.priority_of(message));
             entry.shows_priority = draft.shows_priority;
             entry.rank = draft.rank.unwrap_or(entry.rank);
@@ -152,7 +158,9 @@ impl Engine {
         }
         let made = if draft.edited.is_some() { &mut None } else { &mut parcel.contents[usize::from(entry.stored)] };
         entry.content = self.refer_to(made, message, entry.stored);
-        self.grant(node, id, &draft.claims, entry.stored);
+        if !draft.claims.is_empty() {
+            self.grant(node, id, &draft.claims, entry.stored);
+        }
         self.add_entry(node, id, &entry);
         if entry.stored || self.op.hooks_wrote {
             self.await_sync(node, id);

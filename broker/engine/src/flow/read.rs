@@ -23,9 +23,7 @@ pub fn read_ahead(contents: &mut Contents, entries: impl Iterator<Item = (u64, E
             return;
         }
         reach += reach_of(&entry);
-        if contents.get(entry.content).is_none() {
-            contents.read_back.request(entry.content, entry.body_bytes);
-        }
+        contents.request(entry.content, entry.body_bytes);
     }
 }
 
@@ -44,10 +42,14 @@ impl Engine {
     /// Asks for a content, unless it is in memory or damaged. False if there is nothing to wait for.
     pub(crate) fn request_content(&mut self, entry: &Entry) -> bool {
         let absent = self.contents.get(entry.content).is_none() && !self.contents.read_back.is_damaged(entry.content);
-        if absent {
-            self.contents.read_back.request(entry.content, entry.body_bytes);
-        }
+        self.contents.read_back.was_surprised |= absent && self.contents.request(entry.content, entry.body_bytes);
         absent
+    }
+
+    /// Whether work that has to wait should read ahead. It is tried again at every change of its queue, and walking
+    /// the same messages each time would take far longer than all else.
+    pub(crate) fn should_read_ahead(&mut self) -> bool {
+        std::mem::take(&mut self.contents.read_back.was_surprised)
     }
 
     /// The message, or `None` if it is damaged.
@@ -60,7 +62,25 @@ impl Engine {
     /// [`Self::read_alone`], for work that is likely to go on with the next ids.
     #[inline]
     pub(crate) fn read(&mut self, node: NodeId, id: u64, entry: &Entry) -> Staged<Option<Message>> {
-        self.read_alone(entry)
-            .inspect_err(|_| read_ahead(&mut self.contents, self.nodes[node].messages.starting_at(id)))
+        let outcome = self.read_alone(entry);
+        if outcome.is_err() && self.should_read_ahead() {
+            read_ahead(&mut self.contents, self.nodes[node].messages.starting_at(id));
+        }
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_waits_for_a_content_reads_ahead_once_however_often_it_is_tried() {
+        let mut engine = Engine::new(crate::Options::default());
+        let mut tries = |content| {
+            assert!(engine.read_alone(&Entry::new(1, ContentId(content), 0, 10)).is_err());
+            engine.should_read_ahead()
+        };
+        assert_eq!([7, 7, 7, 8, 7].map(&mut tries), [true, false, false, true, false]);
     }
 }

@@ -45,10 +45,25 @@ impl Engine {
         let (cause, hooked) = (cause.filter(|_| has_exchange()), source.runs(Hook::Remove));
         self.release_content(entry.content);
         self.count(node, Count::Removed(reason));
+        if hooked || cause.is_some() || self.is_traced(What::Removed(reason)) {
+            return self.tell_of_removal(node, (id, entry), reason, cause, lineage);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn tell_of_removal(
+        &mut self,
+        node: NodeId,
+        (id, entry): (u64, Entry),
+        reason: Removal,
+        cause: Option<&'static str>,
+        lineage: Lineage,
+    ) -> Staged {
+        let hooked = self.nodes[node].runs(Hook::Remove);
         let message = match hooked || cause.is_some() {
             true => self.read(node, id, &entry)?,
-            false if self.is_traced(What::Removed(reason)) => self.contents.get(entry.content).cloned(),
-            false => return Ok(()),
+            false => self.contents.get(entry.content).cloned(),
         };
         self.trace(node, Hook::Remove, What::Removed(reason), id, message.as_ref());
         let Some(message) = message else { return Ok(()) };

@@ -72,7 +72,43 @@ impl Engine {
     /// Publishes a message at an exchange, or at a user who passes it on to its exchange.
     #[inline]
     pub(crate) fn route(&mut self, node: NodeId, message: &Message, origin: Origin<'_>) -> Staged<Fate> {
-        self.walk(Stop { node, parcel: 0, lineage: origin.lineage, resumes: None }, message, origin)
+        let Some(queue) = self.only_queue(node, message, origin) else {
+            return self.walk(Stop { node, parcel: 0, lineage: origin.lineage, resumes: None }, message, origin);
+        };
+        let (taken, refusal) = match self.enqueue(queue, &mut Parcel::of(message), origin)? {
+            Admission::Taken => (true, None),
+            Admission::Dropped => (false, None),
+            Admission::Refused(blame) => (false, Some(blame)),
+        };
+        Ok(Fate { routed: true, taken, refusal, ..Fate::default() })
+    }
+
+    /// Most messages go from an exchange with no chain straight to one queue, which needs no walk. Otherwise the
+    /// targets that this finds are left for the walk's first stop.
+    #[inline(always)]
+    fn only_queue(&mut self, node: NodeId, message: &Message, origin: Origin<'_>) -> Option<NodeId> {
+        let first = &self.nodes[node];
+        if first.runs(Hook::Publish)
+            || first.as_exchange().is_none()
+            || !origin.barred.is_empty()
+            || has_copies(message)
+        {
+            return None;
+        }
+        let queue = if node == self.default_exchange {
+            self.queues.get(message.routing_key()).copied().filter(|queue| *queue != self.failed)?
+        } else {
+            let mut targets = std::mem::take(&mut self.targets);
+            self.find_targets(node, message, None, origin, &mut targets);
+            let is_alone = matches!(targets[..], [target] if self.nodes[target].as_queue().is_some());
+            let queue = targets.pop_if(|_| is_alone);
+            self.targets = targets;
+            queue?
+        };
+        let exchange = self.nodes[node].exchange_mut();
+        exchange.published_in += 1;
+        exchange.published_out += 1;
+        Some(queue)
     }
 
     /// Sends on a message that an exchange or a user held.
@@ -85,6 +121,7 @@ impl Engine {
         self.walk(stop, &message, Origin::default()).map(drop)
     }
 
+    #[inline(never)]
     fn walk(&mut self, first: Stop, message: &Message, origin: Origin<'_>) -> Staged<Fate> {
         let (parcels, stops) = (SmallVec::from_buf([Parcel::of(message)]), SmallVec::from_slice(&[first]));
         let mut walk =
@@ -159,7 +196,9 @@ impl Engine {
                 draft.claims.retain(|claim| claim.until == Until::Elapsed && claim.holder == 0);
                 if !draft.claims.is_empty() {
                     let id = if stop.resumes.is_some() { id } else { self.take_id(stop.node) };
-                    walk.claims.extend(draft.claims.iter().map(|claim| (stop.node, id, stored, *claim)));
+                    walk.claims.extend(
+                        draft.claims.iter().map(|claim| (stop.node, id, stored, Claim { is_vacant: false, ..*claim })),
+                    );
                 }
                 if let Some(edited) = draft.edited {
                     stop.parcel = walk.parcels.len();
@@ -207,7 +246,9 @@ impl Engine {
             return self.go_to_address(stop, walk);
         }
         let mut targets = std::mem::take(&mut self.targets);
-        self.find_targets(stop.node, walk.parcels[stop.parcel].message(), chosen, walk.origin, &mut targets);
+        if targets.is_empty() {
+            self.find_targets(stop.node, walk.parcels[stop.parcel].message(), chosen, walk.origin, &mut targets);
+        }
         let exchange = self.nodes[stop.node].exchange_mut();
         exchange.published_in += 1;
         exchange.published_out += targets.len() as u64;

@@ -5,7 +5,7 @@ use crate::node::{Entry, NO_SCOPE, State};
 use crate::plugin::{About, Draft, Lineage, Occasion};
 use crate::staging::{Count, Staged};
 use crate::traces::What;
-use crate::{DeliveryTag, Engine, Outcome, Settle};
+use crate::{DeliveryTag, Engine, Outcome, Settle, TagRun};
 use sluice_abi::{Hook, Removal, Settlement};
 
 impl From<Outcome> for Settlement {
@@ -27,15 +27,32 @@ impl Engine {
         settle.tag = DeliveryTag(span.1);
         while let Some((tag, unacked)) = self.sessions[key].first_in(span) {
             self.agenda.check(slice)?;
-            self.as_client_of(key, |engine, actor| {
-                engine.atomically(|engine| engine.settle_delivery(&unacked, settle.outcome.into(), actor))
-            })?;
-            self.sessions[key].unacked.remove(tag);
-            unacked.consumer.into_iter().for_each(|consumer| self.credit(consumer));
+            self.settle_tag(key, tag, &unacked, settle.outcome)?;
             if tag == span.1 {
                 break;
             }
         }
+        Ok(())
+    }
+
+    /// Likewise.
+    pub(crate) fn ack_each(&mut self, key: SessionKey, tags: &mut TagRun) -> Staged {
+        let slice = self.agenda.slice();
+        while tags.count > 0 {
+            let unacked = *self.sessions[key].unacked_with(tags.first.0)?;
+            self.agenda.check(slice)?;
+            self.settle_tag(key, tags.first.0, &unacked, Outcome::Ack)?;
+            *tags = TagRun { first: DeliveryTag(tags.first.0 + 1), count: tags.count - 1 };
+        }
+        Ok(())
+    }
+
+    fn settle_tag(&mut self, key: SessionKey, tag: u64, unacked: &Unacked, outcome: Outcome) -> Staged {
+        self.as_client_of(key, |engine, actor| {
+            engine.atomically(|engine| engine.settle_delivery(unacked, outcome.into(), actor))
+        })?;
+        self.sessions[key].unacked.remove(tag);
+        unacked.consumer.into_iter().for_each(|consumer| self.credit(consumer));
         Ok(())
     }
 
@@ -62,17 +79,21 @@ impl Engine {
     ) -> Staged {
         let (Unacked { node, id, .. }, lineage) = (*unacked, Lineage::default());
         let is_hooked = self.nodes[node].runs(Hook::Settle) || self.user_with(Hook::Settle, actor).is_some();
-        let draft = if is_hooked { Some(self.settle_hooks(unacked, entry, settlement, actor)?) } else { None };
+        if !is_hooked && settlement == Settlement::Ack {
+            return self.remove(node, id, Removal::Acked, lineage);
+        }
+        let draft = if is_hooked { self.settle_hooks(unacked, entry, settlement, actor)? } else { Draft::default() };
         match settlement {
             Settlement::Ack => self.remove(node, id, Removal::Acked, lineage),
             Settlement::Reject => self.remove(node, id, Removal::Rejected, lineage),
             Settlement::Requeue | Settlement::Lost if entry.superseded => {
                 self.remove(node, id, Removal::Replaced, lineage)
             }
-            Settlement::Requeue | Settlement::Lost => self.requeue(unacked, entry, draft.unwrap_or_default()),
+            Settlement::Requeue | Settlement::Lost => self.requeue(unacked, entry, draft),
         }
     }
 
+    #[inline(never)]
     fn settle_hooks(
         &mut self,
         unacked: &Unacked,
@@ -99,6 +120,7 @@ impl Engine {
         Ok(draft)
     }
 
+    #[inline(never)]
     fn requeue(&mut self, unacked: &Unacked, entry: Entry, draft: Draft) -> Staged {
         let (Unacked { node, id, .. }, lineage) = (*unacked, Lineage::default());
         let entry = Entry { returns: entry.returns.saturating_add(1), redelivered: true, ..entry.ready() };

@@ -92,32 +92,47 @@ impl Engine {
 
     #[inline]
     fn do_chores(&mut self, id: NodeId) {
-        let mut next_event = self.nodes[id].next_event();
-        if next_event <= self.now {
+        if self.nodes[id].calls.quiet_until <= self.now {
+            self.do_timed_chores(id);
+        }
+        let node = &self.nodes[id];
+        let Some(queue) = node.as_queue() else { return };
+        if queue.audience.next().is_some() || !node.messages.fresh.is_empty() {
+            let outcome = self.dispatch(id);
+            self.go_on(id, outcome);
+        }
+        let node = &self.nodes[id];
+        if node.next_expiry().is_some() || node.surplus().is_some() {
+            let outcome = self.shed(id);
+            self.go_on(id, outcome);
+            self.nodes[id].next_expiry().into_iter().for_each(|(time, _)| self.wake_by(id, time));
+        }
+        self.nodes[id].end_of_life().into_iter().for_each(|time| self.wake_by(id, time));
+    }
+
+    #[inline(never)]
+    fn do_timed_chores(&mut self, id: NodeId) {
+        if self.nodes[id].next_event() <= self.now {
             for chore in [Self::fire_timers, Self::end_holds, Self::sweep] {
                 let outcome = chore(self, id);
                 self.go_on(id, outcome);
             }
-            next_event = self.nodes[id].next_event();
         }
-        if self.nodes[id].as_queue().is_some() {
-            let outcome = self.dispatch(id);
-            self.go_on(id, outcome);
-            let outcome = self.shed(id);
-            self.go_on(id, outcome);
-        }
-        let node = &self.nodes[id];
-        // What is due already has put the node on another list, and so has an event that the deliveries added.
-        let ahead = |time: Option<Millis>| time.filter(|time| *time > self.now).unwrap_or(NEVER);
-        let expiry = node.next_expiry().map(|expiry| expiry.0);
-        let time = ahead(Some(next_event)).min(ahead(expiry)).min(ahead(node.end_of_life()));
-        if time < node.calls.alarm_at {
+        let time = self.nodes[id].next_event();
+        self.nodes[id].calls.quiet_until = time;
+        self.wake_by(id, time);
+    }
+
+    /// Has a node tended by this time. What is due already has put it on another list.
+    #[inline]
+    fn wake_by(&mut self, id: NodeId, time: Millis) {
+        if time > self.now && time < self.nodes[id].calls.alarm_at {
             self.set_alarm(id, time);
         }
     }
 
     /// Removes what has expired, and then what is over the limits.
-    #[inline]
+    #[inline(never)]
     fn shed(&mut self, id: NodeId) -> Staged {
         let slice = self.agenda.slice();
         loop {

@@ -226,9 +226,17 @@ impl Messages {
     }
 
     fn next_in(&self, lane: &Lane, after: (i64, u64)) -> Option<u64> {
-        let from = self.cores.seek(|(id, core)| (core.arrival as i64, *id) <= after);
-        let ranked = lane.ranked.range((after.0, after.1.saturating_add(1))..).next();
-        self.earlier(from.and_then(|(id, _)| lane.plain.starting_at(*id)), ranked)
+        let from = match self.cores.get(after.1) {
+            // The place is that of a message which is where its arrival put it.
+            Some(core) if core.arrival as i64 == after.0 => Some(after.1 + 1),
+            _ => self.cores.seek(|(id, core)| (core.arrival as i64, *id) <= after).map(|next| next.0),
+        };
+        let ranked = if lane.ranked.is_empty() {
+            None
+        } else {
+            lane.ranked.range((after.0, after.1.saturating_add(1))..).next()
+        };
+        self.earlier(from.and_then(|id| lane.plain.starting_at(id)), ranked)
     }
 
     #[inline]

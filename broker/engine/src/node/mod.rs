@@ -9,7 +9,7 @@ mod shelf;
 pub use audience::Audience;
 pub use entry::{Entry, NEVER, NO_SCOPE, Place, State};
 pub use messages::Messages;
-pub use settings::{Overflow, QueueKind, Settings, check_policy, known_queue_arguments, parse_interval};
+pub use settings::{Overflow, POLICY_KEYS, QueueKind, Settings, check_policy, known_queue_arguments, parse_interval};
 pub use shelf::{Item, Shelf, ShelfId};
 
 use crate::exchange::{Bound, Exchange};
@@ -96,6 +96,8 @@ pub struct Calls {
     pub busy: bool,
     pub waiting: bool,
     pub alarm_at: Millis,
+    /// No timer, hold or sweep is due before this.
+    pub quiet_until: Millis,
 }
 
 impl Node {
@@ -119,7 +121,7 @@ impl Node {
             scopes: Vec::new(),
             preparing: None,
             visited: 0,
-            calls: Calls { touched: false, busy: false, waiting: false, alarm_at: NEVER },
+            calls: Calls { touched: false, busy: false, waiting: false, alarm_at: NEVER, quiet_until: 0 },
         }
     }
 

@@ -253,28 +253,29 @@ impl Settings {
     }
 }
 
-/// Checks a policy's definition. Keys that only tune RabbitMQ's storage are taken, and mean nothing here.
+/// The keys of a policy that take effect.
+pub const POLICY_KEYS: [&str; 11] = [
+    "alternate-exchange",
+    "consumer-timeout",
+    "dead-letter-exchange",
+    "dead-letter-routing-key",
+    "delivery-limit",
+    "expires",
+    "max-age",
+    "max-length",
+    "max-length-bytes",
+    "message-ttl",
+    "overflow",
+];
+
+/// These only tune RabbitMQ's storage. They are taken, and mean nothing here.
+const IDLE_POLICY_KEYS: [&str; 5] =
+    ["dead-letter-strategy", "queue-leader-locator", "queue-mode", "queue-version", "stream-max-segment-size-bytes"];
+
 pub fn check_policy(definition: &Table) -> Result<(), Invalid> {
-    const KEYS: [&str; 16] = [
-        "alternate-exchange",
-        "consumer-timeout",
-        "dead-letter-exchange",
-        "dead-letter-routing-key",
-        "dead-letter-strategy",
-        "delivery-limit",
-        "expires",
-        "max-age",
-        "max-length",
-        "max-length-bytes",
-        "message-ttl",
-        "overflow",
-        "queue-leader-locator",
-        "queue-mode",
-        "queue-version",
-        "stream-max-segment-size-bytes",
-    ];
-    if let Some((key, _)) = definition.iter().find(|(key, _)| !KEYS.contains(key)) {
-        return Err((key.into(), format!("not a policy setting; expected one of {}", KEYS.join(", "))));
+    let keys = [&POLICY_KEYS[..], &IDLE_POLICY_KEYS].concat();
+    if let Some((key, _)) = definition.iter().find(|(key, _)| !keys.contains(key)) {
+        return Err((key.into(), format!("not a policy setting; expected one of {}", keys.join(", "))));
     }
     Source(definition, "").name("alternate-exchange")?;
     Source(definition, "").settings().map(drop)

@@ -1,6 +1,6 @@
-//! One call of a guest, from the broker's side: what it has asked for so far, and what it may ask.
+//! The calls of one chain's guests, from the broker's side: what one has asked for so far, and what it may ask.
 
-use super::{About, Draft, Occasion};
+use super::{About, Draft, Occasion, Stage};
 use crate::exchange::Bound;
 use crate::limits::{MAX_HANDLES, MAX_HEAD_BYTES, MAX_TEXT_BYTES};
 use crate::node::{Node, NodeId};
@@ -48,6 +48,14 @@ impl Answer {
     pub fn is_plain(&self) -> bool {
         self.verdict == Verdict::Pass && self.edited.is_none() && self.priority.is_none() && self.rank.is_none()
     }
+
+    /// It is plain, and nothing else was set either.
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        self.is_plain()
+            && self.shows_priority.is_none()
+            && (self.argument, self.emits, self.reason.len(), self.routes.len()) == (0, 0, 0, 0)
+    }
 }
 
 /// Why a call failed.
@@ -75,7 +83,7 @@ pub struct Call<'a> {
     pub scope: u16,
     /// False while the guest builds or drops a value, when it may only read its settings.
     in_hook: bool,
-    pub answer: &'a mut Answer,
+    pub answer: Answer,
     /// The messages with handles from 1.
     handles: Vec<Message>,
     pub fault: Option<Fault>,
@@ -93,27 +101,28 @@ pub fn text_of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]).into_owned()
 }
 
-impl<'a> Call<'a> {
+impl Drop for Call<'_> {
     #[inline]
-    pub fn new(
-        engine: &'a mut Engine,
-        occasion: &'a Occasion<'a>,
-        position: usize,
-        draft: &'a mut Draft,
-        answer: &'a mut Answer,
-        in_hook: bool,
-    ) -> Self {
-        let stage = &engine.nodes[occasion.node].chain[position];
+    fn drop(&mut self) {
+        if self.out.capacity() <= MAX_HEAD_BYTES {
+            std::mem::swap(&mut self.engine.scratch, &mut self.out);
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new(engine: &'a mut Engine, occasion: &'a Occasion<'a>, draft: &'a mut Draft, in_hook: bool) -> Self {
         Self {
-            interceptor: stage.interceptor,
-            scope: stage.scope,
             out: std::mem::take(&mut engine.scratch),
             engine,
             occasion,
             draft,
-            position,
+            position: 0,
+            interceptor: 0,
+            scope: 0,
             in_hook,
-            answer,
+            answer: Answer::default(),
             handles: Vec::new(),
             fault: None,
             must_wait: false,
@@ -123,26 +132,38 @@ impl<'a> Call<'a> {
         }
     }
 
-    #[inline]
+    /// Makes it the call of this stage.
+    #[inline(always)]
+    pub fn turn_to(&mut self, position: usize) -> &Stage {
+        let stage = &self.engine.nodes[self.occasion.node].chain[position];
+        (self.position, self.interceptor, self.scope) = (position, stage.interceptor, stage.scope);
+        stage
+    }
+
+    #[inline(always)]
     pub fn run(&mut self, export: Export, slot: u32, fuel: u64) -> Called {
         let Some(mut guest) = self.engine.interceptors[self.interceptor].guest.take() else {
             return Called { trap: Some("the plugin has no instance".into()), ..Called::default() };
         };
         let called = guest.call(export, slot, fuel, self);
         let interceptor = &mut self.engine.interceptors[self.interceptor];
-        match called.trap {
-            None => interceptor.guest = Some(guest),
-            Some(_) => interceptor.discard_guest(),
+        interceptor.guest.get_or_insert(guest);
+        if called.trap.is_some() {
+            interceptor.discard_guest();
         }
         called
     }
 
+    /// The guest returned, and left nothing but claims and staged changes.
+    #[inline(always)]
+    pub fn was_uneventful(&self, called: &Called) -> bool {
+        let is_sound = called.trap.is_none() && self.fault.is_none() && !self.must_wait;
+        is_sound && self.answer.is_blank() && self.handles.is_empty()
+    }
+
     /// Returns the plugin's failure, if it failed.
-    #[inline]
     pub fn finish(&mut self, trap: Option<&str>) -> Staged<Option<Box<Fault>>> {
-        if self.out.capacity() <= MAX_HEAD_BYTES {
-            self.engine.scratch = std::mem::take(&mut self.out);
-        }
+        self.handles.clear();
         if self.must_wait {
             return Err(Halt::Wait);
         }

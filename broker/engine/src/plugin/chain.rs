@@ -1,7 +1,8 @@
 //! Runs a destination's chain for one hook, and makes one ruling of its verdicts.
 
-use super::Claim;
-use super::call::Answer;
+use super::call::{Answer, Call};
+use super::invoke::Invoked;
+use super::{Claim, Stage};
 use crate::client::{ConsumerId, Identity};
 use crate::exchange::Bound;
 use crate::node::{Entry, NodeId};
@@ -139,26 +140,33 @@ impl Engine {
         draft: &mut Draft,
     ) -> Staged<Ruling> {
         self.enter(occasion.node)?;
+        let (hook, traces_passes) = (1 << occasion.hook as u32, self.is_traced(What::Verdict(Verdict::Pass)));
+        let call = &mut Call::new(self, occasion, draft, true);
         for position in stages {
-            let node = &self.nodes[occasion.node];
-            let stage = &node.chain[position];
-            let is_restored = occasion.hook == Hook::Restore && node.scope(stage.scope).fingerprint != 0;
-            if stage.hooks & 1 << occasion.hook as u32 == 0 || is_restored {
+            let Stage { hooks, slot, scope, .. } = *call.turn_to(position);
+            if hooks & hook == 0 || (occasion.hook == Hook::Restore && call.node().scope(scope).fingerprint != 0) {
                 continue;
             }
-            let (mark, claims, mut answer) = (self.mark(), draft.claims.len(), Answer::default());
-            let ruling = match self.invoke(occasion, position, draft, &mut answer)? {
-                None if answer.is_plain() && !self.is_traced(What::Verdict(Verdict::Pass)) => Ruling::Pass,
-                None => self.heed(occasion, position, &mut answer, draft),
-                Some(fault) => {
-                    self.roll_back(mark);
-                    draft.claims.truncate(claims);
-                    self.on_failure(occasion, position, fault.to_string())
+            let (mark, claims) = (call.engine.mark(), call.draft.claims.len());
+            let ruling = match call.invoke(slot)? {
+                Invoked::Quietly if !traces_passes => {
+                    call.engine.op.hooks_wrote |= call.engine.journal.records.len() > mark.records;
+                    continue;
+                }
+                Invoked::Answered if call.answer.is_plain() && !traces_passes => Ruling::Pass,
+                Invoked::Quietly | Invoked::Answered => {
+                    call.engine.heed(occasion, position, &mut call.answer, call.draft)
+                }
+                Invoked::Failed(fault) => {
+                    call.engine.roll_back(mark);
+                    call.draft.claims.truncate(claims);
+                    call.engine.on_failure(occasion, position, fault.to_string())
                 }
             };
-            self.op.hooks_wrote |= self.journal.records.len() > mark.records;
+            call.answer = Answer::default();
+            call.engine.op.hooks_wrote |= call.engine.journal.records.len() > mark.records;
             if !matches!(ruling, Ruling::Pass) {
-                self.op.relies_on_log = true;
+                call.engine.op.relies_on_log = true;
                 return Ok(ruling);
             }
         }
@@ -184,6 +192,7 @@ impl Engine {
         Box::new(Blame { interceptor, hook, text: step.map(|step| step.text()).unwrap_or_default() })
     }
 
+    #[cold]
     fn on_failure(&mut self, occasion: &Occasion<'_>, position: usize, text: String) -> Ruling {
         let stage = &mut self.nodes[occasion.node].chain[position];
         let (index, hook) = (stage.interceptor, occasion.hook);
@@ -204,6 +213,7 @@ impl Engine {
     }
 
     /// Traces an answer, and unless its stage only observes, adds it to the draft.
+    #[inline(never)]
     fn heed(&mut self, occasion: &Occasion<'_>, position: usize, answer: &mut Answer, draft: &mut Draft) -> Ruling {
         let stage = &self.nodes[occasion.node].chain[position];
         let (scope, index) = (stage.scope, stage.interceptor);
@@ -282,6 +292,9 @@ impl Engine {
         }
         if answer.edited.is_some() {
             self.report(occasion, position, What::Edit, 0, reason_if_passed());
+        }
+        if !self.is_traced(What::Verdict(answer.verdict)) {
+            return;
         }
         let scope = self.nodes[occasion.node].chain[position].scope;
         let other = match answer.verdict {

@@ -19,6 +19,8 @@ pub struct Claim {
     pub max_keys: u64,
     /// The message that has the key, or 0. Such a claim takes nothing, unless it `steals`.
     pub holder: u64,
+    /// There is no trace of the key, not even an ended window, and none can come before the claim is granted.
+    pub is_vacant: bool,
     /// The claimant replaces the holder.
     pub steals: bool,
 }
@@ -29,7 +31,9 @@ impl Engine {
     pub(crate) fn grant(&mut self, node: NodeId, id: u64, claims: &[Claim], stored: bool) {
         for claim in claims.iter().filter(|claim| claim.holder == 0 || claim.steals) {
             let scope = claim.scope;
-            if let Some(held) = self.nodes[node].scope(scope).keys.find(claim.digest) {
+            if !claim.is_vacant
+                && let Some(held) = self.nodes[node].scope(scope).keys.find(claim.digest)
+            {
                 self.free_key(node, scope, held);
             }
             if claim.until == Until::Elapsed {
@@ -37,8 +41,7 @@ impl Engine {
                 let stamp = self.nodes[node].scope(scope).keys.next_stamp(self.now.saturating_add(claim.span_ms));
                 self.put_window(node, scope, stamp, Some((claim.digest, Window::new(id, stored))));
             } else {
-                let number = self.nodes[node].scope(scope).keys.next_number(id, claim.until);
-                self.put_bound(node, scope, number, Some(claim.digest));
+                self.bind_key(node, scope, id, claim.until, claim.digest);
             }
         }
     }

@@ -5,8 +5,10 @@ use super::keys::digest;
 use super::{About, values};
 use crate::limits::MAX_HEAD_BYTES;
 use crate::snapshot;
-use sluice_abi::{Fact, Field, Hook, Number, Tag};
+use sluice_abi::{Fact, Field, Handle, Hook, Number, Stop, Tag};
 use sluice_message::{Message, Property, Table, Value};
+
+pub const PRIORITY: &[u8] = Property::Priority.name().as_bytes();
 
 impl Call<'_> {
     pub fn number_of(&self, which: Number) -> Option<i64> {
@@ -34,6 +36,25 @@ impl Call<'_> {
             Number::Removal => code_at(Hook::Remove),
             Number::BindingsVersion => node.as_exchange().map(|exchange| exchange.version as i64),
         }
+    }
+
+    #[inline(never)]
+    pub fn any_field(&mut self, message: Handle, field: Field, name: &[u8]) -> Result<Option<&[u8]>, Stop> {
+        let Some(found) = self.find(message) else { return self.no_message(message) };
+        self.cost += match field {
+            Field::BodyDigest => found.body().len() / 4,
+            Field::Headers => found.head().len() * 4,
+            _ => found.head().len() / 8,
+        } as u64;
+        if (message, field, name) == (0, Field::Property, PRIORITY)
+            && let Some(priority) = self.shown_priority()
+        {
+            return self.reply(|_, out| {
+                values::put(out, &priority.into());
+                Some(())
+            });
+        }
+        self.reply(|call, out| write_field(call.find(message)?, field, name, &call.engine.secret, out))
     }
 
     pub fn write_fact(&self, which: Fact, out: &mut Vec<u8>) -> Option<()> {
@@ -70,8 +91,7 @@ fn property_named(name: &[u8]) -> Option<Property> {
     (!matches!(property, Property::Headers | Property::ClusterId)).then_some(property)
 }
 
-#[inline]
-pub fn write_field(message: &Message, field: Field, name: &[u8], secret: &[u8; 16], out: &mut Vec<u8>) -> Option<()> {
+fn write_field(message: &Message, field: Field, name: &[u8], secret: &[u8; 16], out: &mut Vec<u8>) -> Option<()> {
     match field {
         Field::Exchange => values::put_sized(out, Tag::Text, message.exchange().as_bytes()),
         Field::RoutingKey => values::put_sized(out, Tag::Text, message.routing_key().as_bytes()),

@@ -1,19 +1,17 @@
 //! The services behind a guest's imports. Each costs fuel: about one unit for each nanosecond that it takes.
 
 use super::call::{Call, Fault, text_of};
-use super::fields::{set_field, write_field};
+use super::fields::{PRIORITY, set_field};
 use super::services::{CHANGE, LOOK, SEND, is_allowed};
-use super::{Claim, Lineage, digest, values};
+use super::{Claim, Held, Lineage, digest, values};
 use crate::flow::FollowUp;
 use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE};
 use crate::node::{Entry, NEVER, ShelfId, State};
 use crate::traces::What;
 use bytes::Bytes;
 use sluice_abi::{Fact, Field, Handle, Hook, Host, Level, Number, Placement, Removal, Stop, Until, Verdict};
-use sluice_message::{MAX_NAME_BYTES, Message, Property};
+use sluice_message::{MAX_NAME_BYTES, Message};
 use std::ops::Bound;
-
-const PRIORITY: &[u8] = Property::Priority.name().as_bytes();
 
 impl Host for Call<'_> {
     fn number(&mut self, which: Number) -> i64 {
@@ -73,21 +71,16 @@ impl Host for Call<'_> {
     }
 
     fn message_get(&mut self, message: Handle, field: Field, name: &[u8]) -> Result<Option<&[u8]>, Stop> {
-        let Some(found) = self.find(message) else { return self.no_message(message) };
-        self.cost += match field {
-            Field::BodyDigest => found.body().len() / 4,
-            Field::Headers => found.head().len() * 4,
-            _ => found.head().len() / 8,
-        } as u64;
-        if (message, field, name) == (0, Field::Property, PRIORITY)
-            && let Some(priority) = self.shown_priority()
+        if (message, field) == (0, Field::Header)
+            && let Some(own) = self.answer.edited.as_ref().or(self.draft.edited.as_ref()).or(self.occasion.message)
         {
-            return self.reply(|_, out| {
-                values::put(out, &priority.into());
-                Some(())
-            });
+            // The usual request, which can do without the rest.
+            self.out.clear();
+            let found = own.header(name).map(|value| values::put_raw(&mut self.out, value));
+            self.cost += (own.head().len() / 8 + self.out.len() / 4) as u64;
+            return Ok(found.map(|()| &self.out[..]));
         }
-        self.reply(|call, out| write_field(call.find(message)?, field, name, &call.engine.secret, out))
+        self.any_field(message, field, name)
     }
 
     fn message_set(&mut self, message: Handle, field: Field, name: &[u8], value: &[u8]) -> Result<(), Stop> {
@@ -169,11 +162,13 @@ impl Host for Call<'_> {
         if self.draft.claims.len() == MAX_CLAIMS {
             return self.misuse(format!("a message may claim at most {MAX_CLAIMS} keys"));
         }
-        let holder = self.holder(digest);
+        let (scope, held) = (self.scope, self.node().scope(self.scope).keys.find(digest));
+        let holder = held.filter(|held| held.expires() > self.engine.now).map_or(0, Held::holder);
         if holder == self.occasion.id {
             return Ok(0);
         }
-        self.draft.claims.push(Claim { scope: self.scope, digest, until, span_ms, max_keys, holder, steals: false });
+        let is_vacant = held.is_none();
+        self.draft.claims.push(Claim { scope, digest, until, span_ms, max_keys, holder, is_vacant, steals: false });
         Ok(holder)
     }
 

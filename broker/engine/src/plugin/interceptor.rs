@@ -156,7 +156,7 @@ impl Interceptor {
     #[inline]
     pub fn charge(&mut self, elapsed_ns: u64, now: Millis) {
         let (now_ns, cost) = (now.saturating_mul(NS_PER_MS), elapsed_ns.saturating_mul(SHARE));
-        let from = self.paid_at_ns.clamp(now_ns.saturating_sub(BURST_NS), now_ns.saturating_add(BURST_NS));
+        let from = self.paid_at_ns.max(now_ns.saturating_sub(BURST_NS)).min(now_ns.saturating_add(BURST_NS));
         self.paid_at_ns = from.saturating_add(cost);
     }
 
@@ -168,7 +168,7 @@ impl Interceptor {
     /// When it may run again, if it must let others go first.
     #[inline]
     pub fn paused_until(&self, now: Millis) -> Option<Millis> {
-        let rivalled = self.is_in_debt(now) && self.rivals_seen_at.is_some_and(|at| now < at + RIVALS_MS);
+        let rivalled = self.rivals_seen_at.is_some_and(|at| now < at + RIVALS_MS) && self.is_in_debt(now);
         rivalled.then(|| self.paid_at_ns.div_ceil(NS_PER_MS))
     }
 

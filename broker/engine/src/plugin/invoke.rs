@@ -1,53 +1,82 @@
 //! Calls one guest: builds it and its value where need be, gives it fuel, and keeps its accounts.
 
-use super::call::{Answer, Call, Fault};
+use super::call::{Call, Fault};
 use super::{Draft, Occasion};
 use crate::node::NodeId;
 use crate::staging::{Halt, Staged};
-use crate::{Called, Engine, Export, Notice};
-use sluice_abi::{Hook, Level};
+use crate::{Called, Engine, Export, Notice, StageStats};
+use sluice_abi::{Hook, Level, Verdict};
 
 /// Lines that wait for the driver. More are dropped.
 const MAX_NOTICES: usize = 10_000;
 
-impl Engine {
-    /// Runs one stage's hook. Returns the plugin's failure, if it failed, whose effects the caller takes back.
-    #[inline]
-    pub(super) fn invoke(
-        &mut self,
-        occasion: &Occasion<'_>,
-        position: usize,
-        draft: &mut Draft,
-        answer: &mut Answer,
-    ) -> Staged<Option<Box<Fault>>> {
-        let stage = &self.nodes[occasion.node].chain[position];
-        let (index, slot) = (stage.interceptor, stage.slot);
-        self.take_turn(index)?;
-        let slot = match self.interceptors[index].has_value(slot, occasion.node) {
-            true => slot,
-            false => match self.configure(occasion.node, position) {
-                Ok(slot) => slot,
-                Err(fault) => return Ok(Some(Box::new(fault))),
-            },
-        };
-        let interceptor = &self.interceptors[index];
-        let limits = &interceptor.spec.limits;
-        let reads_body = interceptor.reads_body & 1 << occasion.hook as u32 != 0;
-        let body = draft.edited.as_ref().or(occasion.message).filter(|_| reads_body).map_or(0, |it| it.body().len());
-        let fuel = limits.fuel.saturating_add(limits.fuel_per_byte.saturating_mul(body as u64));
-        let fuel = if occasion.hook == Hook::Recover { u64::MAX } else { fuel };
-        let fuel = fuel.min(limits.max_fuel.max(limits.fuel));
-        let earnable = if reads_body { limits.max_fuel.saturating_sub(fuel) } else { 0 };
-        let mut call = Call::new(self, occasion, position, draft, answer, true);
-        call.earnable = earnable;
-        let called = call.run(Export::Hook(occasion.hook), slot, fuel);
-        let outcome = call.finish(called.trap.as_deref());
-        self.account(occasion.node, position, &called, matches!(outcome, Ok(None)).then_some(answer));
-        outcome
+/// How a hook's call went.
+pub(super) enum Invoked {
+    /// It passed the message, and left no answer.
+    Quietly,
+    /// The call has its answer.
+    Answered,
+    /// The caller takes its effects back.
+    Failed(Box<Fault>),
+}
+
+impl Call<'_> {
+    /// Runs the hook of the stage that it has turned to, whose value the guest last kept in `slot`.
+    #[inline(always)]
+    pub(super) fn invoke(&mut self, mut slot: u32) -> Staged<Invoked> {
+        let (Occasion { hook, node, .. }, index) = (*self.occasion, self.interceptor);
+        self.engine.take_turn(index)?;
+        if !self.engine.interceptors[index].has_value(slot, node) {
+            match self.engine.configure(node, self.position) {
+                Ok(built) => slot = built,
+                Err(fault) => return Ok(Invoked::Failed(Box::new(fault))),
+            }
+        }
+        let fuel = self.fuel();
+        let called = self.run(Export::Hook(hook), slot, fuel);
+        if self.was_uneventful(&called) {
+            self.engine.account(node, self.position, &called, |stats| stats.verdicts[Verdict::Pass as usize] += 1);
+            return Ok(Invoked::Quietly);
+        }
+        self.wind_up(&called)
     }
 
+    /// What the call starts with. Also sets what it may earn.
+    #[inline(always)]
+    fn fuel(&mut self) -> u64 {
+        let (interceptor, hook) = (&self.engine.interceptors[self.interceptor], self.occasion.hook);
+        let (limits, reads_body) = (&interceptor.spec.limits, interceptor.reads_body & 1 << hook as u32 != 0);
+        (self.cost, self.earned, self.earnable) = (0, 0, 0);
+        if hook == Hook::Recover {
+            return limits.max_fuel.max(limits.fuel);
+        }
+        if !reads_body {
+            return limits.fuel;
+        }
+        let body = self.draft.edited.as_ref().or(self.occasion.message).map_or(0, |message| message.body().len());
+        let fuel = limits.fuel.saturating_add(limits.fuel_per_byte.saturating_mul(body as u64));
+        let fuel = fuel.min(limits.max_fuel.max(limits.fuel));
+        self.earnable = limits.max_fuel.saturating_sub(fuel);
+        fuel
+    }
+
+    fn wind_up(&mut self, called: &Called) -> Staged<Invoked> {
+        let outcome = self.finish(called.trap.as_deref());
+        let answer = matches!(outcome, Ok(None)).then_some(&self.answer);
+        self.engine.account(self.occasion.node, self.position, called, |stats| {
+            if let Some(answer) = answer {
+                stats.verdicts[answer.verdict as usize] += 1;
+                stats.edits += u64::from(answer.edited.is_some() || answer.priority.is_some());
+                stats.emits += u64::from(answer.emits);
+            }
+        });
+        outcome.map(|fault| fault.map_or(Invoked::Answered, Invoked::Failed))
+    }
+}
+
+impl Engine {
     /// Holds an operation back at its first call of an interceptor that is over its share of time.
-    #[inline]
+    #[inline(always)]
     fn take_turn(&mut self, index: usize) -> Staged {
         let interceptor = &mut self.interceptors[index];
         if std::mem::replace(&mut interceptor.last_op, self.op.number) != self.op.number
@@ -78,25 +107,23 @@ impl Engine {
         });
     }
 
-    #[inline]
-    fn account(&mut self, node: NodeId, position: usize, called: &Called, answer: Option<&Answer>) {
+    #[inline(always)]
+    fn account(&mut self, node: NodeId, position: usize, called: &Called, count_answer: impl Fn(&mut StageStats)) {
         let stage = &mut self.nodes[node].chain[position];
-        let (index, interceptor) = (stage.interceptor, &mut self.interceptors[stage.interceptor]);
-        for stats in [&mut stage.stats, &mut interceptor.history.stats] {
+        let index = stage.interceptor;
+        let count = |stats: &mut StageStats| {
             stats.calls += 1;
             stats.fuel += called.fuel;
             stats.elapsed_ns += called.elapsed_ns;
-            if let Some(answer) = answer {
-                stats.verdicts[answer.verdict as usize] += 1;
-                stats.edits += u64::from(answer.edited.is_some() || answer.priority.is_some());
-                stats.emits += u64::from(answer.emits);
-            }
-        }
+            count_answer(stats);
+        };
+        count(&mut stage.stats);
+        count(&mut self.interceptors[index].history.stats);
         self.op.fuel += called.fuel;
         self.charge(index, called.elapsed_ns);
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&mut self, index: usize, elapsed_ns: u64) {
         let interceptor = &mut self.interceptors[index];
         interceptor.charge(elapsed_ns, self.now);
@@ -131,10 +158,12 @@ impl Engine {
         let ((slot, occupied), crowded) = (interceptor.take_slot(node), interceptor.is_shared());
         let occasion = Occasion::new(Hook::Declare, node);
         for export in occupied.then_some(Export::Forget).into_iter().chain([Export::Configure]) {
-            let (mut draft, mut answer) = (Draft::default(), Answer::default());
-            let mut call = Call::new(self, &occasion, position, &mut draft, &mut answer, false);
+            let mut draft = Draft::default();
+            let mut call = Call::new(self, &occasion, &mut draft, false);
+            call.turn_to(position);
             let called = call.run(export, slot, fuel);
             let outcome = call.finish(called.trap.as_deref());
+            drop(call);
             self.charge(index, called.elapsed_ns);
             if let Ok(Some(fault)) = outcome {
                 self.interceptors[index].free_slot(slot, node);

@@ -44,7 +44,7 @@ pub struct KeyIndex<V, const SPREAD: u32> {
 
 impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
     /// The key's number and value.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, digest: Digest) -> Option<(u64, V)> {
         if self.by_number.is_empty() {
             return None;
@@ -175,6 +175,7 @@ impl Keys {
         self.bound.by_number.len() + self.windows.by_number.len()
     }
 
+    #[inline]
     pub fn any_bound(&self) -> bool {
         !self.bound.by_number.is_empty()
     }
@@ -214,18 +215,18 @@ impl Keys {
         id << 8..(id + 1) << 8
     }
 
-    /// The numbers and digests of a message's keys.
+    /// Visits the numbers and digests of a message's keys.
     #[inline]
-    pub fn of(&self, id: u64) -> impl Iterator<Item = (u64, Digest)> {
+    pub fn each_of(&self, id: u64, mut visit: impl FnMut(u64, Digest)) {
         let Range { start, end } = Self::numbers_of(id);
-        self.bound.by_number.starting_at(start).take_while(move |key| key.0 < end).map(|key| (key.0, key.1.0))
+        self.bound.by_number.each_in(start..end, |number, (digest, ())| visit(number, *digest));
     }
 
     /// The lowest number, from `from` on, of a key of this message.
-    #[inline]
+    #[inline(always)]
     pub fn first_of(&self, id: u64, from: u64) -> Option<u64> {
         let numbers = Self::numbers_of(id);
-        self.bound.by_number.at_least(from.max(numbers.start)).map(|key| key.0).filter(|number| *number < numbers.end)
+        self.bound.by_number.key_at_least(from.max(numbers.start)).filter(|number| *number < numbers.end)
     }
 
     /// A number for one more key of this message.

@@ -5,8 +5,9 @@ use sluice_message::{MAX_DEPTH, MAX_NAME_BYTES, RawValue, Table, Value};
 
 #[inline]
 pub fn put_sized(out: &mut Vec<u8>, tag: Tag, bytes: &[u8]) {
-    out.push(tag as u8);
-    put_length_and(out, bytes);
+    let [a, b, c, d] = (bytes.len() as u32).to_le_bytes();
+    out.extend_from_slice(&[tag as u8, a, b, c, d]);
+    out.extend_from_slice(bytes);
 }
 
 #[inline]
@@ -28,11 +29,16 @@ fn put_nested(out: &mut Vec<u8>, tag: Tag, fill: impl FnOnce(&mut Vec<u8>)) {
     out[start - 4..start].copy_from_slice(&length.to_le_bytes());
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_raw(out: &mut Vec<u8>, value: RawValue<'_>) {
+    #[inline(never)]
+    fn put_decoded(out: &mut Vec<u8>, value: RawValue<'_>) {
+        put(out, &value.decode());
+    }
+
     match value.as_str() {
         Some(text) => put_sized(out, Tag::Text, text.as_bytes()),
-        None => put(out, &value.decode()),
+        None => put_decoded(out, value),
     }
 }
 

@@ -8,15 +8,30 @@ use sluice_message::Table;
 pub struct Writer<'a>(pub &'a mut Vec<u8>);
 
 impl Writer<'_> {
-    #[inline]
+    /// Seven bits to a byte, the lowest first. Each byte but the last has its top bit set.
+    #[inline(always)]
     pub fn number(&mut self, number: impl Into<u64>) -> &mut Self {
-        let mut rest = number.into();
-        while rest >= 0x80 {
-            self.0.push(rest as u8 | 0x80);
-            rest >>= 7;
+        match number.into() {
+            small @ ..0x80 => self.0.push(small as u8),
+            large => self.large_number(large),
         }
-        self.0.push(rest as u8);
         self
+    }
+
+    #[inline]
+    fn large_number(&mut self, mut number: u64) {
+        while number >> 56 != 0 {
+            self.0.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        // All at once: the bits are spread out by halves, and the bytes beyond the last are cut off again.
+        let last = number.ilog2() as usize / 7;
+        number = (number & 0x0fff_ffff) | (number >> 28 << 32);
+        number = (number & 0x0000_3fff_0000_3fff) | (number & 0x0fff_c000_0fff_c000) << 2;
+        number = (number & 0x007f_007f_007f_007f) | (number & 0x3f80_3f80_3f80_3f80) << 1;
+        let end = self.0.len() + last + 1;
+        self.0.extend_from_slice(&(number | 0x0080_8080_8080_8080 & ((1 << (8 * last)) - 1)).to_le_bytes());
+        self.0.truncate(end);
     }
 
     pub fn signed(&mut self, number: i64) -> &mut Self {
@@ -131,5 +146,23 @@ impl<'a> Reader<'a> {
             _ if code.is_multiple_of(2) => ShelfId::State(scope()?),
             _ => ShelfId::Timers(scope()?),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_of_any_width_takes_the_fewest_bytes_and_comes_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for bits in 1..=64_usize {
+            let top = 1_u64 << (bits - 1);
+            for number in [top, top | (top - 1), top | random.u64(..top)] {
+                let mut bytes = Vec::new();
+                Writer(&mut bytes).number(number);
+                assert_eq!((bytes.len(), Reader(&bytes).number()), (bits.div_ceil(7), Ok(number)));
+            }
+        }
     }
 }

@@ -190,9 +190,9 @@ fn write_entry(mut record: Writer<'_>, node: &Node, id: u64, entry: &Entry) {
         record.time(entry.held_until).number(entry.held_by);
     }
     for (index, scope) in node.live_scopes() {
-        for (number, digest) in scope.keys.of(id) {
+        scope.keys.each_of(id, |number, digest| {
             record.number(u64::from(index) + 1).number(Held::Bound(number).until() == Until::Delivered).digest(digest);
-        }
+        });
     }
     record.number(0_u8);
 }

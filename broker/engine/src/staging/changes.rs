@@ -87,7 +87,7 @@ impl Engine {
         node.messages.add(message, entry);
         self.op.undo.push(Undo::Added(id, message));
         self.journal.entry(node, message, entry);
-        self.touch(id);
+        if entry.state == State::Held { self.touch(id) } else { self.stir(id) }
     }
 
     /// Changes a message, and records it with the keys that it now has.
@@ -124,11 +124,12 @@ impl Engine {
         }
     }
 
-    /// Changes a key that is bound to a message. The message's record holds it.
+    /// Gives a message one more key. The message's record holds it.
     #[inline(always)]
-    pub(crate) fn put_bound(&mut self, node: NodeId, scope: u16, number: u64, digest: Option<Digest>) {
-        let old = self.nodes[node].scope_mut(scope).keys.put_bound(number, digest);
-        self.op.undo.push(Undo::Bound(node, scope, number, old));
+    pub(crate) fn bind_key(&mut self, node: NodeId, scope: u16, id: u64, until: Until, digest: Digest) {
+        let keys = &mut self.nodes[node].scope_mut(scope).keys;
+        let number = keys.next_number(id, until);
+        self.op.undo.push(Undo::Bound(node, scope, number, keys.put_bound(number, Some(digest))));
     }
 
     pub(crate) fn put_window(&mut self, id: NodeId, scope: u16, stamp: u64, new: Option<(Digest, Window)>) {
@@ -147,7 +148,8 @@ impl Engine {
     pub(crate) fn free_key(&mut self, node: NodeId, scope: u16, held: Held) {
         match held {
             Held::Bound(number) => {
-                self.put_bound(node, scope, number, None);
+                let old = self.nodes[node].scope_mut(scope).keys.put_bound(number, None);
+                self.op.undo.push(Undo::Bound(node, scope, number, old));
                 self.record_keys(node, held.holder());
             }
             Held::Window(stamp, _) => self.put_window(node, scope, stamp, None),
@@ -159,7 +161,9 @@ impl Engine {
     pub(crate) fn free_keys_of(&mut self, node: NodeId, id: u64) {
         for (scope, index) in self.nodes[node].scopes.iter_mut().zip(0..) {
             let Some(Scope { keys, .. }) = scope else { continue };
-            while let Some(number) = keys.first_of(id, 0) {
+            while keys.any_bound()
+                && let Some(number) = keys.first_of(id, 0)
+            {
                 self.op.undo.push(Undo::Bound(node, index, number, keys.put_bound(number, None)));
             }
         }

@@ -4,6 +4,7 @@
 //! does any place in between where the keys have no gaps.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 const CHUNK: usize = 128;
 
@@ -33,7 +34,11 @@ impl<V> Chunk<V> {
         }
         let guess = (((key >> spread) - (self.first >> spread)) as usize).min(self.entries.len() - 1);
         let found = self.entries[guess].0;
-        if found == key || (found > key && guess > 0 && self.entries[guess - 1].0 < key) { guess } else { self.search(key) }
+        if found == key || (found > key && guess > 0 && self.entries[guess - 1].0 < key) {
+            guess
+        } else {
+            self.search(key)
+        }
     }
 
     #[inline(never)]
@@ -104,6 +109,22 @@ impl<V, const SPREAD: u32> SortedMap<V, SPREAD> {
     pub fn at_least(&self, key: u64) -> Option<&(u64, V)> {
         let (_, chunk) = self.chunk_of(key)?;
         chunk.entries.get(chunk.index_of(key, SPREAD))
+    }
+
+    #[inline(always)]
+    pub fn key_at_least(&self, key: u64) -> Option<u64> {
+        let first = self.chunks.front()?.first;
+        if key <= first { Some(first) } else { self.at_least(key).map(|entry| entry.0) }
+    }
+
+    /// Visits the entries in a range, in order. It is quickest for the last entry.
+    #[inline(always)]
+    pub fn each_in(&self, range: Range<u64>, mut visit: impl FnMut(u64, &V)) {
+        let Some(tail) = self.chunks.back().filter(|tail| tail.last >= range.start) else { return };
+        match tail.entries.as_slices() {
+            ([.., before, (key, value)], []) if before.0 < range.start && *key < range.end => visit(*key, value),
+            _ => self.starting_at(range.start).take_while(|it| it.0 < range.end).for_each(|it| visit(it.0, &it.1)),
+        }
     }
 
     #[inline]
@@ -263,6 +284,12 @@ mod tests {
                 let probe = random.u64(..=step * stride);
                 assert_eq!(map.seek(|entry| entry.0 < probe), map.at_least(probe));
                 assert_eq!(map.get(probe), model.get(&probe));
+                assert_eq!(map.key_at_least(probe), model.range(probe..).next().map(|pair| *pair.0));
+                for start in [probe, key] {
+                    let mut visited = Vec::new();
+                    map.each_in(start..start + 9, |key, value| visited.push((key, *value)));
+                    assert!(visited.iter().map(|(key, value)| (key, value)).eq(model.range(start..start + 9)));
+                }
                 assert_eq!(map.below(probe).map(|entry| entry.0), model.range(..probe).next_back().map(|pair| *pair.0));
                 assert_eq!(
                     map.starting_at(probe).nth(2).map(|entry| entry.0),

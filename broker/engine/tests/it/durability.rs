@@ -131,7 +131,7 @@ fn a_transient_message_is_stored_once_a_persistent_one_gives_way_to_it() {
         rig.send(&["kept"]);
         rig.crash();
         rig.send(&["kept", "lost"]);
-        assert!(!rig.get("q", true).unwrap().message.is_persistent());
+        assert!(!rig.get("q", true).unwrap().to_message().is_persistent());
         assert_eq!(rig.drain("q"), ["lost"]);
     }
     let mut rig = Rig::with(vec![replace()]);

@@ -1,5 +1,6 @@
 //! The engine's promises, on a fake clock and a disk in memory, with plugins made of closures.
 
+mod acks;
 mod chains;
 mod durability;
 mod operators;

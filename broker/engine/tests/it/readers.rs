@@ -91,7 +91,7 @@ fn a_group_goes_on_from_its_first_unacked_message() {
     rig.settle(1, &first[2], Outcome::Ack);
     rig.request(1, Request::Close);
     let second = rig.deliveries(2);
-    assert_eq!(text(&second[0].message), "b");
+    assert_eq!(text(&second[0].to_message()), "b");
     rig.settle(2, &second[0], Outcome::Ack);
     rig.crash();
     rig.subscribe(1, member);

@@ -193,7 +193,7 @@ impl Rig {
     }
 
     pub fn drain(&mut self, queue: &str) -> Vec<String> {
-        std::iter::from_fn(|| self.get(queue, true)).map(|delivery| text(&delivery.message)).collect()
+        std::iter::from_fn(|| self.get(queue, true)).map(|delivery| text(&delivery.to_message())).collect()
     }
 
     pub fn settle(&mut self, session: u32, delivery: &Delivery, outcome: Outcome) {
@@ -214,7 +214,7 @@ impl Rig {
     }
 
     pub fn received(&mut self, session: u32) -> Vec<String> {
-        self.deliveries(session).iter().map(|delivery| text(&delivery.message)).collect()
+        self.deliveries(session).iter().map(|delivery| text(&delivery.to_message())).collect()
     }
 
     pub fn traces(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use sluice_engine::{Operation, Policy, Request};
+use sluice_engine::{Operation, POLICY_KEYS, Policy, Request};
 use sluice_runtime::Change;
 use std::collections::BTreeMap;
 
@@ -21,21 +21,6 @@ const UNSUPPORTED: [&str; 3] = ["topic_permissions", "parameters", "global_param
 
 /// Declarations that run at once, so that they share their commits.
 const AT_ONCE: usize = 64;
-
-/// The keys of a policy that take effect.
-const POLICY_KEYS: &[&str] = &[
-    "alternate-exchange",
-    "consumer-timeout",
-    "dead-letter-exchange",
-    "dead-letter-routing-key",
-    "delivery-limit",
-    "expires",
-    "max-age",
-    "max-length",
-    "max-length-bytes",
-    "message-ttl",
-    "overflow",
-];
 
 /// RabbitMQ's route: 204 if all was honoured, 400 if an entry failed, and otherwise 200 with the report.
 pub async fn import(call: Call) -> Result {

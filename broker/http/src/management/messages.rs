@@ -37,7 +37,7 @@ pub async fn get(call: Call) -> Result {
     while got.len() < count && bytes < GET_BYTES {
         let request = Request::Get { queue: call.path("queue").into(), auto_ack: false };
         let Reply::Got(Some(delivery), left) = caller.call(request).await? else { break };
-        bytes += delivery.message.size();
+        bytes += delivery.weight();
         got.push((delivery, left));
     }
     if let Some((last, _)) = got.last() {
@@ -46,7 +46,7 @@ pub async fn get(call: Call) -> Result {
     blocking(move || {
         let shown = got.iter().map(|(delivery, left)| {
             let place = json!({ "redelivered": delivery.redelivered, "message_count": left });
-            merge(message_json::to_json(&delivery.message, payload), place)
+            merge(message_json::to_json(&delivery.to_message(), payload), place)
         });
         ok(shown.collect::<Value>())
     })

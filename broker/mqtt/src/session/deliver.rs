@@ -110,7 +110,7 @@ impl Client {
 
     /// `None` if no subscription wants the message.
     fn packet_for(&self, session: SessionId, delivery: &Delivery) -> Option<Publish> {
-        let message = &delivery.message;
+        let message = &delivery.to_message();
         let topic = topic::swap_separators(message.routing_key());
         let retained_for = message.header(RETAINED_FOR).and_then(|filter| filter.as_str());
         if retained_for.is_some() && mapping::remaining_ms(message) == Some(0) {

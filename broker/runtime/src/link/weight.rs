@@ -13,6 +13,7 @@ pub fn weigh(command: &Command) -> usize {
         + match request {
             Request::Publish(publish) => publish.message.size(),
             Request::Settle(_) => 0,
+            Request::AckEach(tags) => OVERHEAD_BYTES * usize::from(tags.count.saturating_sub(1)),
             Request::Stage(_, step) => match &**step {
                 Step::Publish(publish) => publish.message.size(),
                 Step::Settle(_) => 0,

@@ -67,7 +67,7 @@ impl Running {
     async fn drain(&self) -> Vec<String> {
         let (mut caller, mut bodies) = (self.caller().await, Vec::new());
         while let Reply::Got(Some(got), _) = in_time(caller.call(get(true))).await.unwrap() {
-            bodies.push(String::from_utf8_lossy(got.message.body()).into());
+            bodies.push(String::from_utf8_lossy(got.to_message().body()).into());
         }
         bodies
     }

@@ -1,10 +1,10 @@
 //! One engine's threads, and the mail that they take turns to answer.
 //!
-//! No thread owns the engine. The one that closes a batch puts the engine down and commits the batch itself, and
-//! another is woken only if there is work meanwhile. So a lone publish costs one wake-up on the way in and one on the
-//! way out, while under load one thread builds the next batch during a commit and a third reads bodies back.
+//! No thread owns the engine. One that closes a batch and has nothing else to do puts the engine down and commits the
+//! batch itself, so a lone publish costs one wake-up on the way in and one on the way out. Under load it keeps the
+//! engine, whose state is in its core's cache, while a second thread commits and a third reads bodies back.
 
-use super::{Counters, Journal, driver::Driver};
+use super::{Counters, Journal, chore::Chore, driver::Driver};
 use crate::{Alarm, CloseReason, Error, link::Line, log::panic_text};
 use parking_lot::{Mutex, MutexGuard};
 use sluice_engine::{BatchNumber, ContentId, Engine};
@@ -52,11 +52,18 @@ struct State {
     /// `None` while a thread drives it.
     driver: Option<Box<Driver>>,
     mail: Mail,
+    /// For any thread but the one that drives.
+    chores: Vec<Chore>,
     /// Each with the time at which it wakes by itself. The last is woken first, as its caches are the warmest.
     sleepers: Vec<(Thread, Option<Instant>)>,
     /// A sleeper was woken and has not looked yet.
     summoned: bool,
     outcome: Option<Result<(), String>>,
+}
+
+enum Turn<'a> {
+    Drive(&'a mut Driver),
+    Do(Chore),
 }
 
 impl State {
@@ -158,7 +165,8 @@ impl Desk {
         let mut state = self.state.lock();
         let reason = close_reason(state.outcome.as_ref().unwrap_or(&Ok(())));
         let (driver, unread) = (held.or(state.driver.take()), mem::take(&mut state.mail));
-        drop(state);
+        let undone = mem::take(&mut state.chores);
+        drop((state, undone));
         let connected = driver.iter().flat_map(|driver| driver.lines());
         connected.chain(&mail.lines).chain(&unread.lines).for_each(|line| line.cut(reason.clone()));
     }
@@ -170,26 +178,29 @@ impl Desk {
         counters: &Counters,
     ) -> sluice_store::Result<()> {
         let mut result = None;
-        while let Some(driver) = self.next_turn(held, result.take(), mail) {
-            let chore = driver.round(mail);
-            if driver.has_stopped() {
-                break;
-            }
-            if let Some(chore) = chore {
-                self.put_down(held);
-                result = Some(chore.run(counters)?);
-            }
+        while let Some(turn) = self.next_turn(held, result.take(), mail) {
+            let chore = match turn {
+                Turn::Do(chore) => Some(chore),
+                Turn::Drive(driver) => {
+                    let chore = driver.round(mail);
+                    if driver.has_stopped() {
+                        break;
+                    }
+                    chore.and_then(|chore| self.share_out(held, chore))
+                }
+            };
+            result = chore.map(|chore| chore.run(counters)).transpose()?;
         }
         Ok(())
     }
 
-    /// Waits until the engine is free and has work, and takes it with the mail. `None` after the end.
+    /// Waits for a chore, or until the engine is free and has work, and takes it with the mail. `None` after the end.
     fn next_turn<'a>(
         &self,
         held: &'a mut Option<Box<Driver>>,
         result: Option<Letter>,
         mail: &mut Mail,
-    ) -> Option<&'a mut Driver> {
+    ) -> Option<Turn<'a>> {
         let mut state = self.state.lock();
         state.mail.letters.extend(result);
         if held.is_some() {
@@ -200,7 +211,11 @@ impl Desk {
             if state.driver.is_some() && (state.has_mail() || due.is_some_and(|due| due <= Instant::now())) {
                 mem::swap(mail, &mut state.mail);
                 *held = state.driver.take();
-                return held.as_deref_mut();
+                return held.as_deref_mut().map(Turn::Drive);
+            }
+            if let Some(chore) = state.chores.pop() {
+                Self::leave(state);
+                return Some(Turn::Do(chore));
             }
             Self::sleep(&mut state, due);
         }
@@ -221,11 +236,26 @@ impl Desk {
         }
     }
 
-    /// Leaves the engine for a chore, and sees to it that another thread is there when it has work.
-    fn put_down(&self, held: &mut Option<Box<Driver>>) {
+    /// Gives a chore to another thread if the engine has work now. Otherwise puts the engine down, and returns the chore.
+    fn share_out(&self, held: &mut Option<Box<Driver>>, chore: Chore) -> Option<Chore> {
+        let is_due = held.as_ref().and_then(|driver| driver.due()).is_some_and(|due| due <= Instant::now());
         let mut state = self.state.lock();
-        let due = held.as_ref().and_then(|driver| driver.due());
-        state.driver = held.take();
+        if !is_due && !state.has_mail() {
+            state.driver = held.take();
+            Self::leave(state);
+            return Some(chore);
+        }
+        state.chores.push(chore);
+        // With none asleep, one is awake and has no chore, since there are at most two.
+        let sleeper = state.sleepers.pop();
+        drop(state);
+        sleeper.into_iter().for_each(|(thread, _)| thread.unpark());
+        None
+    }
+
+    /// Before a chore: sees to it that another thread is there when the engine has work.
+    fn leave(state: MutexGuard<'_, State>) {
+        let Some(due) = state.driver.as_ref().map(|driver| driver.due()) else { return };
         let watched = |due| state.sleepers.iter().any(|(_, until)| until.is_some_and(|until| until <= due));
         if state.has_mail() || due.is_some_and(|due| !watched(due)) {
             Self::summon(state);

@@ -7,8 +7,9 @@ use sluice_store::Reader;
 use std::time::{Duration, Instant};
 use std::{mem, sync::Arc};
 
-/// Commands wait while the open batch is larger.
-const MAX_BATCH_BYTES: usize = 8 << 20;
+/// Commands wait while the open batch is larger. Beyond this a sync is a small part of a commit, and messages would
+/// leave the processor's cache before they are written and delivered.
+const MAX_BATCH_BYTES: usize = 2 << 20;
 /// How long a round feeds commands. A commit's end is noticed only between rounds.
 const FEEDING: Duration = Duration::from_micros(400);
 /// How long the store must have been idle before its upkeep starts.
@@ -111,6 +112,8 @@ impl Driver {
                 self.journal = Some(journal);
                 self.upkeep_at = Some(now + IDLE);
                 self.engine.synced(batch);
+                // Senders can get on with their next messages while this round's commands run.
+                self.release_events();
             }
             Letter::Maintained { journal, more } => {
                 self.journal = Some(journal);
@@ -129,14 +132,18 @@ impl Driver {
         self.clients.dismiss_overdue(now);
         while self.has_room() && self.clients.feed_next(&mut self.engine) && now.elapsed() < FEEDING {}
         let more = self.has_room() && self.engine.work();
-        self.withholding = self.lease.as_ref().is_some_and(|holds| !holds());
-        if !self.withholding {
-            self.engine.take_events().into_iter().for_each(|(client, events)| self.clients.tell(client, events));
-        }
+        self.release_events();
         self.engine.take_notices().iter().for_each(|notice| log::notice(&self.vhost, notice));
         self.loads.append(&mut self.engine.take_loads());
         // Work that was skipped is due once the batch is taken, which happens in this round if the journal is free.
         more || (!self.has_room() && self.journal.is_some())
+    }
+
+    fn release_events(&mut self) {
+        self.withholding = self.lease.as_ref().is_some_and(|holds| !holds());
+        if !self.withholding {
+            self.engine.take_events().into_iter().for_each(|(client, events)| self.clients.tell(client, events));
+        }
     }
 
     fn has_room(&self) -> bool {

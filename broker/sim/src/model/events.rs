@@ -56,7 +56,7 @@ impl Model {
         // A delivery without acks is an exit of its own: a confirm of the last action does not vouch for it.
         self.tick += u64::from(queue == Queue::Casual);
         let (tick, ended) = (self.tick, self.sessions[&client].ended);
-        let copy = self.identify(queue, delivery.id, &delivery.message)?;
+        let copy = self.identify(queue, delivery.id, &delivery.to_message())?;
         let again = std::mem::replace(&mut copy.delivered, true);
         copy.entered = Known::Yes;
         if queue == Queue::Casual {
@@ -84,7 +84,7 @@ impl Model {
         if !queue.is_ordered() || delivery.redelivered {
             return Ok(());
         }
-        let copy = self.identify(queue, delivery.id, &delivery.message)?.clone();
+        let copy = self.identify(queue, delivery.id, &delivery.to_message())?.clone();
         let consumer = self.sessions.get_mut(&client).and_then(|session| session.consumers.get_mut(&key));
         let Some(last) = consumer
             .filter(|consumer| !consumer.in_group)

@@ -39,7 +39,7 @@ impl Client {
         output.add_weight(delivery.weight());
         self.last_tag = self.last_tag.max(delivery.tag);
         let Some(consumer) = self.consumers.get(&key) else { return };
-        let (message, id) = (&delivery.message, format!("{}-{}", self.terms.session, delivery.tag.0));
+        let (message, id) = (&delivery.to_message(), format!("{}-{}", self.terms.session, delivery.tag.0));
         let mut frame = Writer::new(&mut output.bytes, self.terms.version, "MESSAGE");
         frame.header("subscription", &consumer.id).header("message-id", &id);
         match consumer.destination.starts_with("/temp-queue/") {

@@ -37,3 +37,24 @@ fn a_drained_backlog_goes_back_to_the_disk_though_much_is_left_behind_it() {
     assert!(store.sizes().disk_bytes < 50 * MIB, "{:?}", store.sizes());
     assert!(read(&store, 2100..2500) == Vec::from_iter((2100..2500).map(|id| Some(message(id, 60_000)))));
 }
+
+#[test]
+fn a_steady_flow_stays_in_the_journal_whose_blocks_go_back_at_idle() {
+    let (_folder, path) = place();
+    let mut store = Store::open(&path).unwrap();
+    let empty_bytes = store.sizes().file_bytes;
+    for round in 0..20 {
+        let mut next = batch(round * 500..(round + 1) * 500, 4096);
+        next.freed = freeing(round.saturating_sub(2) * 500..round.saturating_sub(1) * 500).freed;
+        store.commit(&next).unwrap();
+    }
+    assert_eq!(store.sizes().file_bytes, empty_bytes, "redb has not been written to");
+
+    let crashed = path.with_extension("copy");
+    std::fs::copy(&path, &crashed).unwrap();
+    assert!(read(&Store::open(&crashed).unwrap(), 9_999..10_000) == [Some(message(9_999, 4096))]);
+
+    store.commit(&freeing(0..10_000)).unwrap();
+    idle(&mut store);
+    assert!(store.sizes().disk_bytes < 12 * MIB, "{:?}", store.sizes());
+}

@@ -1,0 +1,63 @@
+//! Quick ways with short values, such as keys. A guest's bulk copy leaves the sandbox, which for a few bytes takes
+//! far longer than the copy.
+
+const WORD: usize = 8;
+const SHORT_BYTES: usize = 64;
+
+#[inline(always)]
+pub fn copy(bytes: &[u8]) -> Vec<u8> {
+    let length = bytes.len();
+    if !(WORD / 2..=SHORT_BYTES).contains(&length) {
+        return bytes.to_vec();
+    }
+    let mut copy = Vec::<u8>::with_capacity(SHORT_BYTES);
+    let (from, to) = (bytes.as_ptr(), copy.as_mut_ptr());
+    // SAFETY: each piece lies within the first `length` bytes, which both sides have, and together they cover those.
+    unsafe {
+        if length < WORD {
+            to.copy_from_nonoverlapping(from, WORD / 2);
+            to.add(length - WORD / 2).copy_from_nonoverlapping(from.add(length - WORD / 2), WORD / 2);
+        } else {
+            // Downwards, with a last step that overlaps: the compiler would turn a plain loop into a bulk copy.
+            let mut at = length;
+            while at > 0 {
+                at = at.saturating_sub(WORD);
+                to.add(at).copy_from_nonoverlapping(from.add(at), WORD);
+            }
+        }
+        copy.set_len(length);
+    }
+    copy
+}
+
+/// What is not UTF-8 gets replacement characters.
+#[inline(always)]
+pub fn into_text(bytes: Vec<u8>) -> String {
+    #[inline(never)]
+    fn checked(bytes: Vec<u8>) -> String {
+        String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    }
+
+    if bytes.len() <= 2 * WORD && bytes.iter().all(u8::is_ascii) {
+        // SAFETY: ASCII is UTF-8.
+        return unsafe { String::from_utf8_unchecked(bytes) };
+    }
+    checked(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_length_is_copied_whole() {
+        let bytes = Vec::from_iter(1..100);
+        (0..bytes.len()).for_each(|length| assert_eq!(super::copy(&bytes[..length]), bytes[..length]));
+    }
+
+    #[test]
+    fn only_what_is_not_utf8_is_replaced() {
+        assert_eq!(
+            [&b"abc"[..], "é".as_bytes(), b"a\xff"].map(|it| super::into_text(it.into())),
+            ["abc", "é", "a\u{fffd}"]
+        );
+    }
+}
