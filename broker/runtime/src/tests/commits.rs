@@ -93,9 +93,9 @@ async fn a_slow_disk_stops_the_sender_and_then_lets_it_go_on() {
     in_time(gate.arrived.recv()).await;
 
     (0..300).for_each(|_| link.send_one(publish(&body)));
-    eventually(async || running.published().await > 50).await;
+    eventually(async || running.published().await > 20).await;
     for _ in 0..1000 {
-        assert!(running.published().await < 150, "the open batch is bounded");
+        assert!(running.published().await < 30, "the open batch is bounded");
     }
     assert!(!link.can_send());
 
