@@ -118,13 +118,13 @@ impl Output {
         });
     }
 
-    /// The header and body frames that follow a deliver, a get-ok or a return.
+    /// The header and body frames that follow a deliver, a get-ok or a return. A priority replaces the message's.
     #[inline]
-    pub fn content(&mut self, channel: u16, message: &Message) {
+    pub fn content(&mut self, channel: u16, message: &Message, priority: Option<u8>) {
         let body = message.body();
         let class = MethodId::BASIC_DELIVER.class;
         self.frame(FrameKind::Header, channel, |put| {
-            put.u16(class).u16(0).u64(body.len() as u64).raw(message.encoded_properties())
+            put.u16(class).u16(0).u64(body.len() as u64).properties(message, priority)
         });
         let shared = (body.len() > COPIED_BODY_BYTES).then(|| message.shared_body());
         for part in body.chunks(self.body_frame_bytes) {
@@ -196,6 +196,13 @@ impl Put<'_> {
         self
     }
 
+    #[inline]
+    fn properties(self, message: &Message, priority: Option<u8>) -> Self {
+        let Some(priority) = priority else { return self.raw(message.encoded_properties()) };
+        message.write_properties_with(priority, self.0);
+        self
+    }
+
     /// The exchange and the routing key, which a message keeps just as the wire has them.
     #[inline]
     pub fn address(self, message: &Message) -> Self {
@@ -214,7 +221,7 @@ mod tests {
         for step in [1, 7, 8_184, 8_192, 20_000, usize::MAX] {
             let mut output = Output::new(8192);
             for length in [50_000, 0, 100, 16_385] {
-                output.content(1, &Message::new("", "key", body[..length].to_vec()).unwrap());
+                output.content(1, &Message::new("", "key", body[..length].to_vec()).unwrap(), None);
             }
             let mut sent = Vec::new();
             while !output.is_empty() {

@@ -184,18 +184,34 @@ impl Message {
         self.set_octet(Property::Priority, priority);
     }
 
-    /// These two come after the headers, so the outline hardly changes and nothing needs checking again.
+    /// Writes the [encoded properties](Self::encoded_properties) as they would be with this priority.
+    #[inline]
+    pub fn write_properties_with(&self, priority: u8, out: &mut Vec<u8>) {
+        self.with_octet(Property::Priority, priority, |bytes| out.extend_from_slice(bytes));
+    }
+
+    /// The priority and the delivery mode come after the headers, so the outline hardly changes and nothing needs
+    /// checking again.
     #[inline]
     fn set_octet(&mut self, property: Property, octet: u8) {
-        let (old, head, after) = (*self.0.outline(), self.head(), self.values_from(property));
-        let (had, flags) = (old.flags & property.flag() != 0, old.flags | property.flag());
-        let mut block = Filling::new(Outline { flags, head_bytes: old.head_bytes + u32::from(!had), ..old }, 0);
+        let old = *self.0.outline();
+        let (flags, head_bytes) =
+            (old.flags | property.flag(), old.head_bytes + u32::from(old.flags & property.flag() == 0));
+        let mut block = Filling::new(Outline { flags, head_bytes, ..old }, 0);
         block.push(self.encoded_address());
-        block.push(&flags.to_be_bytes());
-        block.push(&head[usize::from(old.properties_at) + 2..head.len() - after.len()]);
-        block.push(&[octet]);
-        block.push(&after[had.into()..]);
+        self.with_octet(property, octet, |bytes| block.push(bytes));
         self.set_head(block);
+    }
+
+    /// Gives out the encoded properties in pieces, with this value for one of those two.
+    #[inline(always)]
+    fn with_octet(&self, property: Property, octet: u8, mut take: impl FnMut(&[u8])) {
+        let (flags, values, after) =
+            (self.0.outline().flags, &self.encoded_properties()[2..], self.values_from(property));
+        take(&(flags | property.flag()).to_be_bytes());
+        take(&values[..values.len() - after.len()]);
+        take(&[octet]);
+        take(&after[usize::from(flags & property.flag() != 0)..]);
     }
 
     /// Sets a property, or with `None` removes it. After an error the message is unchanged.

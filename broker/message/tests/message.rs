@@ -79,6 +79,9 @@ fn setting_an_octet_gives_the_bytes_of_the_general_edit() {
         }
         let mut general = message.clone();
         general.set_property(Property::Priority, Some(&7.into())).unwrap();
+        let mut written = Vec::new();
+        message.write_properties_with(7, &mut written);
+        assert_eq!(written, general.encoded_properties());
         general.set_property(Property::DeliveryMode, Some(&2.into())).unwrap();
         message.set_priority(7);
         message.set_persistent(true);

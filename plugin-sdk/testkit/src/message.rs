@@ -167,7 +167,7 @@ impl Delivery {
             line,
             tag: delivery.tag,
             redelivered: delivery.redelivered,
-            message: TestMessage(delivery.into_message()),
+            message: TestMessage(delivery.to_message()),
         }
     }
 

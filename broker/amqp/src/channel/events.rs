@@ -20,11 +20,11 @@ impl Channel {
         match event {
             Event::Delivered(key, delivery @ Delivery { tag, redelivered, .. }) => {
                 if let Some(consumer) = self.consumers.tag(key) {
-                    let message = delivery.into_message();
+                    let (message, priority) = delivery.parts();
                     output.method(number, MethodId::BASIC_DELIVER, |put| {
-                        put.text(consumer).u64(tag.0).u8(redelivered.into()).address(&message)
+                        put.text(consumer).u64(tag.0).u8(redelivered.into()).address(message)
                     });
-                    output.content(number, &message);
+                    output.content(number, message, priority);
                 }
             }
             Event::Confirmed(0) | Event::Disconnected => {}
@@ -39,7 +39,7 @@ impl Channel {
             Event::Returned(message) => {
                 output
                     .method(number, MethodId::BASIC_RETURN, |put| put.u16(NO_ROUTE).text("NO_ROUTE").address(&message));
-                output.content(number, &message);
+                output.content(number, &message, None);
             }
             Event::ConsumerEnded(key) => {
                 if let Some(tag) = self.consumers.end(key).filter(|_| shared.notify_cancel) {
@@ -87,11 +87,11 @@ impl Channel {
             }
             (Reply::Got(None, _), _) => output.method(number, MethodId::BASIC_GET_EMPTY, |put| put.text("")),
             (Reply::Got(Some(got), waiting), _) => {
-                let message = got.to_message();
+                let (message, priority) = got.parts();
                 output.method(number, id, |put| {
-                    put.u64(got.tag.0).u8(got.redelivered.into()).address(&message).count(waiting)
+                    put.u64(got.tag.0).u8(got.redelivered.into()).address(message).count(waiting)
                 });
-                output.content(number, &message);
+                output.content(number, message, priority);
             }
             (Reply::Count(count), _) => output.method(number, id, |put| put.count(count)),
             _ if method == MethodId::CHANNEL_FLOW => output.method(number, id, |put| put.u8(true.into())),

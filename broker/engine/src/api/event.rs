@@ -54,14 +54,16 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    #[inline]
-    pub fn into_message(mut self) -> Message {
-        self.priority.into_iter().for_each(|priority| self.message.set_priority(priority));
-        self.message
+    pub fn to_message(&self) -> Message {
+        let mut message = self.message.clone();
+        self.priority.into_iter().for_each(|priority| message.set_priority(priority));
+        message
     }
 
-    pub fn to_message(&self) -> Message {
-        self.clone().into_message()
+    /// For a receiver that encodes the message anyway: the message, and the priority to write in place of its own.
+    #[inline]
+    pub fn parts(&self) -> (&Message, Option<u8>) {
+        (&self.message, self.priority)
     }
 
     /// See [`Message::prefetch_whole`].

@@ -100,6 +100,7 @@ impl Engine {
     pub(super) fn keep_out(&mut self, node: NodeId, id: u64, mark: Mark, count: Count) {
         let name = &self.nodes[node].name;
         self.op.steps[mark.steps..].iter_mut().for_each(|step| step.forget_id(name, id));
+        self.traces.placings.forget_id(name, id);
         self.count(node, count);
     }
 

@@ -19,7 +19,7 @@ fn label(message: &mut Message, values: [Option<Value>; 6]) -> Result<(), Error>
 
 /// Where a message was parked from.
 fn parked_from(message: &Message) -> Option<Destination> {
-    let header = |name| message.header(&format!("{PREFIX}{name}"))?.as_str();
+    let header = |name| message.header(format!("{PREFIX}{name}"))?.as_str();
     let name = header("destination")?.to_owned();
     match header("kind")? {
         "queue" => Some(Destination::Queue(name)),

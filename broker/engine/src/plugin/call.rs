@@ -52,9 +52,19 @@ impl Answer {
     /// It is plain, and nothing else was set either.
     #[inline]
     pub fn is_blank(&self) -> bool {
-        self.is_plain()
-            && self.shows_priority.is_none()
-            && (self.argument, self.emits, self.reason.len(), self.routes.len()) == (0, 0, 0, 0)
+        self.priority.is_none() && self.shows_priority.is_none() && self.has_nothing_else()
+    }
+
+    /// The priority that it gives, if that is all that it does.
+    #[inline]
+    pub fn lone_priority(&self) -> Option<u8> {
+        self.priority.filter(|_| self.shows_priority == Some(true) && self.has_nothing_else())
+    }
+
+    #[inline]
+    fn has_nothing_else(&self) -> bool {
+        let is_untouched = self.verdict == Verdict::Pass && self.edited.is_none() && self.rank.is_none();
+        is_untouched && (self.argument, self.emits, self.reason.len(), self.routes.len()) == (0, 0, 0, 0)
     }
 }
 

@@ -126,6 +126,33 @@ pub enum Ruling {
     Park(Box<Blame>),
 }
 
+impl Draft {
+    /// The priority that the message has so far.
+    #[inline]
+    fn priority_of(&self, occasion: &Occasion<'_>) -> u8 {
+        self.priority.or_else(|| self.edited.as_ref().or(occasion.message)?.priority()).unwrap_or(0)
+    }
+}
+
+impl Call<'_> {
+    /// The short way of [`Engine::heed`], for an answer that only gives a priority. It leaves the answer blank.
+    #[inline]
+    fn try_placing(&mut self) -> bool {
+        let Self { engine, occasion, draft, answer, interceptor, .. } = self;
+        let Some(to) = answer.lone_priority() else { return false };
+        if !engine.op.steps.is_empty() || engine.interceptors[*interceptor].spec.observe {
+            return false;
+        }
+        let from = draft.priority_of(occasion);
+        if from != to {
+            engine.trace_placing(occasion, *interceptor, from, to);
+        }
+        (draft.priority, draft.shows_priority) = (Some(to), true);
+        (answer.priority, answer.shows_priority) = (None, None);
+        true
+    }
+}
+
 impl Engine {
     #[inline]
     pub(crate) fn run_chain(&mut self, occasion: &Occasion<'_>, draft: &mut Draft) -> Staged<Ruling> {
@@ -154,6 +181,10 @@ impl Engine {
                     continue;
                 }
                 Invoked::Answered if call.answer.is_plain() && !traces_passes => Ruling::Pass,
+                Invoked::Answered if !traces_passes && call.try_placing() => {
+                    call.engine.op.hooks_wrote |= call.engine.journal.records.len() > mark.records;
+                    continue;
+                }
                 Invoked::Quietly | Invoked::Answered => {
                     call.engine.heed(occasion, position, &mut call.answer, call.draft)
                 }
@@ -283,7 +314,7 @@ impl Engine {
         let mut reason = std::mem::take(&mut answer.reason);
         let mut reason_if_passed =
             || if answer.verdict == Verdict::Pass { std::mem::take(&mut reason) } else { String::new() };
-        let from = draft.priority.or_else(|| draft.edited.as_ref().or(occasion.message)?.priority()).unwrap_or(0);
+        let from = draft.priority_of(occasion);
         if let Some(to) = answer.priority.filter(|to| *to != from && answer.shows_priority == Some(true)) {
             self.report(occasion, position, What::Priority { from, to }, 0, reason_if_passed());
         }

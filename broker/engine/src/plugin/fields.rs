@@ -100,7 +100,7 @@ fn write_field(message: &Message, field: Field, name: &[u8], secret: &[u8; 16], 
         Field::Property => values::put_raw(out, message.property(property_named(name)?)?),
         Field::BodySize => values::put(out, &Value::I64(message.body().len() as i64)),
         Field::BodyDigest => {
-            values::put_sized(out, Tag::Bytes, digest(secret, message.body()).map(u64::to_le_bytes).as_flattened());
+            values::put_sized(out, Tag::Bytes, &digest(secret, message.body()).to_bytes());
         }
         Field::Snapshot => {
             let mut bytes = Vec::with_capacity(message.size() + 4);

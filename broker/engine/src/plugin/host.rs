@@ -324,8 +324,8 @@ impl Host for Call<'_> {
         let key = self.engine.options.seed.map(|byte| !byte);
         for chunk in buffer.chunks_mut(16) {
             self.engine.random_blocks += 1;
-            let block = digest(&key, &self.engine.random_blocks.to_le_bytes()).map(u64::to_le_bytes);
-            chunk.copy_from_slice(&block.as_flattened()[..chunk.len()]);
+            let block = digest(&key, &self.engine.random_blocks.to_le_bytes()).to_bytes();
+            chunk.copy_from_slice(&block[..chunk.len()]);
         }
     }
 

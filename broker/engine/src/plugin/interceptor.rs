@@ -85,7 +85,7 @@ impl Interceptor {
         *self.fingerprint.get_or_insert_with(|| {
             let mut config = self.spec.config.clone().unwrap_or_default();
             config.sort();
-            digest(&[0; 16], &[self.spec.module.digest().as_bytes(), &config.to_bytes()].concat())[0] | 1
+            digest(&[0; 16], &[self.spec.module.digest().as_bytes(), &config.to_bytes()].concat()).0 | 1
         })
     }
 

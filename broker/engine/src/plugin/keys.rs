@@ -3,113 +3,33 @@
 //! A key is kept as a 128-bit SipHash under the vhost's secret, so that all cost the same and nobody can aim for a
 //! collision.
 
+use super::key_index::KeyIndex;
 use crate::Millis;
 use crate::node::NEVER;
-use crate::structures::SortedMap;
-use hashbrown::HashTable;
 use siphasher::sip128::SipHasher13;
 use sluice_abi::Until;
 use std::ops::Range;
 
-pub type Digest = [u64; 2];
+/// Two numbers, unlike an array, stay in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digest(pub u64, pub u64);
+
+impl Digest {
+    #[inline]
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.1) << 64 | u128::from(self.0)).to_le_bytes()
+    }
+
+    #[inline]
+    pub(super) fn tag(self) -> u32 {
+        self.0 as u32
+    }
+}
 
 #[inline]
 pub fn digest(secret: &[u8; 16], bytes: &[u8]) -> Digest {
     let hash = SipHasher13::new_with_key(secret).hash(bytes);
-    [hash.h1, hash.h2]
-}
-
-/// A table that grows rehashes all that it holds, so a large one is split to keep that pause short.
-const SHARDS: usize = 256;
-const SHARD_AT: usize = 1 << 16;
-
-#[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-struct Slot {
-    tag: u32,
-    number: u64,
-}
-
-#[inline]
-fn spread(tag: u32) -> u64 {
-    u64::from(tag).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// Keys in the order of a number that the caller gives each, and by their digests.
-#[derive(Default)]
-pub struct KeyIndex<V, const SPREAD: u32> {
-    pub by_number: SortedMap<(Digest, V), SPREAD>,
-    shards: Vec<HashTable<Slot>>,
-}
-
-impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
-    /// The key's number and value.
-    #[inline(always)]
-    pub fn find(&self, digest: Digest) -> Option<(u64, V)> {
-        if self.by_number.is_empty() {
-            return None;
-        }
-        let (tag, mut found) = (digest[0] as u32, None);
-        self.shards[self.shard(digest)].find(spread(tag), |slot| {
-            if slot.tag == tag {
-                found = self.value_if(slot.number, digest).map(|value| (slot.number, value));
-            }
-            found.is_some()
-        });
-        found
-    }
-
-    #[inline(never)]
-    fn value_if(&self, number: u64, digest: Digest) -> Option<V> {
-        self.by_number.get(number).filter(|found| found.0 == digest).map(|found| found.1)
-    }
-
-    #[inline]
-    fn shard(&self, digest: Digest) -> usize {
-        digest[1] as usize & (self.shards.len() - 1)
-    }
-
-    /// Sets or removes the key with this number, and returns what it was. No other may have the new digest.
-    #[inline(always)]
-    pub fn put(&mut self, number: u64, new: Option<(Digest, V)>) -> Option<(Digest, V)> {
-        if new.is_some() && (self.shards.is_empty() || (self.shards.len() == 1 && self.by_number.len() >= SHARD_AT)) {
-            self.reshard();
-        }
-        let old = self.by_number.put(number, new);
-        if let Some((digest, _)) = old {
-            self.unlink(number, digest);
-        }
-        if let Some((digest, _)) = new {
-            self.link(number, digest);
-        }
-        old
-    }
-
-    #[inline]
-    fn unlink(&mut self, number: u64, digest: Digest) {
-        let shard = self.shard(digest);
-        let table = &mut self.shards[shard];
-        if let Ok(entry) = table.find_entry(spread(digest[0] as u32), |slot| { slot.number } == number) {
-            entry.remove();
-        }
-        if table.capacity() > 4_096 && table.len() < table.capacity() / 16 {
-            table.shrink_to(table.len() * 2, |slot| spread(slot.tag));
-        }
-    }
-
-    #[inline]
-    fn link(&mut self, number: u64, digest: Digest) {
-        let (tag, shard) = (digest[0] as u32, self.shard(digest));
-        self.shards[shard].insert_unique(spread(tag), Slot { tag, number }, |slot| spread(slot.tag));
-    }
-
-    #[cold]
-    fn reshard(&mut self) {
-        self.shards = vec![HashTable::new(); if self.shards.is_empty() { 1 } else { SHARDS }];
-        let keys = std::mem::take(&mut self.by_number);
-        keys.iter().for_each(|(number, (digest, _))| self.link(*number, *digest));
-        self.by_number = keys;
-    }
+    Digest(hash.h1, hash.h2)
 }
 
 /// Who has a key that is held for a span of time.

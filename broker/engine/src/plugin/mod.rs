@@ -8,6 +8,7 @@ mod fields;
 mod host;
 mod interceptor;
 mod invoke;
+mod key_index;
 mod keys;
 mod prepare;
 mod services;

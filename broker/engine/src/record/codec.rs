@@ -54,7 +54,7 @@ impl Writer<'_> {
 
     #[inline]
     pub fn digest(&mut self, digest: Digest) -> &mut Self {
-        self.0.extend_from_slice(digest.map(u64::to_le_bytes).as_flattened());
+        self.0.extend_from_slice(&digest.to_bytes());
         self
     }
 
@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn digest(&mut self) -> Read<Digest> {
-        Ok([self.fixed()?, self.fixed()?].map(u64::from_le_bytes))
+        Ok(Digest(u64::from_le_bytes(self.fixed()?), u64::from_le_bytes(self.fixed()?)))
     }
 
     pub fn shelf(&mut self) -> Read<ShelfId> {

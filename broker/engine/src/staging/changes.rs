@@ -24,6 +24,7 @@ pub(super) enum Undo {
     Ids(NodeId, u64, u64),
     Reference(ContentId),
     Acknowledged(ConsumerId, u64),
+    Placing,
 }
 
 impl Engine {
@@ -43,6 +44,7 @@ impl Engine {
                 let marks = &mut self.nodes[node].marks;
                 (marks.next_id, marks.reserved) = (next_id, reserved);
             }
+            Undo::Placing => self.traces.placings.pop(),
             Undo::Reference(content) => self.contents.release(content),
             Undo::Acknowledged(consumer, id) => {
                 if let Some(unacked) = self.consumers[consumer].reading.unacked() {
@@ -191,6 +193,12 @@ impl Engine {
     pub(crate) fn mark_acknowledged(&mut self, consumer: ConsumerId, id: u64) {
         self.consumers[consumer].reading.unacked().into_iter().for_each(|unacked| unacked.remove(id));
         self.op.undo.push(Undo::Acknowledged(consumer, id));
+    }
+
+    /// Notes that the trace has one more placing.
+    #[inline]
+    pub(crate) fn note_placing(&mut self) {
+        self.op.undo.push(Undo::Placing);
     }
 
     pub(crate) fn put_item(&mut self, id: NodeId, shelf: ShelfId, key: &[u8], new: Option<Item>) {

@@ -2,9 +2,9 @@
 
 use crate::plugins::*;
 use crate::rig::*;
-use sluice_abi::{FOREVER, Hook, Number, Stop, Until, Verdict};
+use sluice_abi::{FOREVER, Hook, Number, Placement, Stop, Until, Verdict};
 use sluice_engine::*;
-use sluice_message::Table;
+use sluice_message::{Property, Table};
 
 /// Keeps each body as a key of its state.
 fn recorder() -> InterceptorSpec {
@@ -63,6 +63,30 @@ fn an_observer_is_traced_and_changes_nothing() {
     rig.send(&["a", "a"]);
     assert_eq!(rig.traces(), ["dropped by once: duplicate of message 1 (observed, not applied)"]);
     assert_eq!(rig.drain("q"), ["a", "a"]);
+}
+
+#[test]
+fn a_priority_is_traced_in_its_turn_and_shares_the_fate_of_its_message() {
+    let raise = |name, level| on(name, &[Hook::Enqueue], move |_, host| host.place(Placement::Priority, level));
+    let placed = |id| vec![("priority 0 to 4 by first", id), ("priority 4 to 7 by second", id)];
+    for (verdict, expected) in [
+        (Verdict::Pass, placed(Some(1))),
+        (Verdict::Drop, [placed(None), vec![("dropped by judge", None)]].concat()),
+        (Verdict::Refuse, vec![("refused by judge", None)]),
+    ] {
+        let judge = verdict_on(Hook::Enqueue, "body", verdict, 0);
+        let mut rig = Rig::with(vec![raise("first", 4), raise("same", 4), raise("second", 7), judge]);
+        let mut message = persistent("q", "body");
+        message.set_property(Property::MessageId, Some(&"order-1".into())).unwrap();
+        rig.publish(message);
+        let query = TraceQuery { limit: 9, message: Some("order-1".into()), ..TraceQuery::default() };
+        let traces = rig.engine.traces(&query);
+        assert_eq!(Vec::from_iter(traces.iter().map(|it| (&*it.text, it.message.map(|id| id.0)))), expected);
+        assert_eq!(
+            rig.get("q", true).and_then(|got| got.to_message().priority()),
+            (verdict == Verdict::Pass).then_some(7)
+        );
+    }
 }
 
 #[test]

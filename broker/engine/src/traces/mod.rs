@@ -1,8 +1,12 @@
 //! The rings that answer "where did my message go?". Words are made only when someone asks.
 
+mod placings;
+
 use crate::limits::{MAX_PAGE_ITEMS, TRACES};
 use crate::node::{self, NodeId};
+use crate::plugin::Occasion;
 use crate::{Engine, MessageId, Millis, Trace, TraceQuery};
+use placings::{Placing, Placings};
 use sluice_abi::{Attachment, Hook, Removal, Verdict};
 use sluice_message::{Message, Property};
 use smallvec::SmallVec;
@@ -165,6 +169,7 @@ impl Step {
 #[derive(Default)]
 pub struct Traces {
     rings: [VecDeque<Step>; 3],
+    pub placings: Placings,
     last_number: u64,
     tapped_until: Millis,
 }
@@ -179,6 +184,12 @@ impl Traces {
         }
         ring.push_back(step);
     }
+}
+
+#[inline]
+fn message_id_of(message: Option<&Message>) -> &[u8] {
+    let bytes = message.and_then(|message| message.property(Property::MessageId)?.as_bytes()).unwrap_or(&[]);
+    &bytes[..bytes.len().min(MESSAGE_ID_BYTES)]
 }
 
 impl Engine {
@@ -204,7 +215,6 @@ impl Engine {
     #[inline(never)]
     fn add_step(&mut self, node: NodeId, hook: Hook, what: What, id: u64, message: Option<&Message>) -> &mut Step {
         let node = &self.nodes[node];
-        let message_id = message.and_then(|message| message.property(Property::MessageId)?.as_bytes()).unwrap_or(&[]);
         self.op.steps.push_mut(Step {
             number: 0,
             at: self.now,
@@ -213,7 +223,7 @@ impl Engine {
             hook,
             what,
             id,
-            message_id: SmallVec::from_slice(&message_id[..message_id.len().min(MESSAGE_ID_BYTES)]),
+            message_id: SmallVec::from_slice(message_id_of(message)),
             other: 0,
             interceptor: None,
             observed: false,
@@ -221,13 +231,25 @@ impl Engine {
         })
     }
 
+    /// Records a plain change of priority at once. The operation must have no step yet, which would be numbered later.
+    #[inline]
+    pub(crate) fn trace_placing(&mut self, occasion: &Occasion<'_>, interceptor: usize, from: u8, to: u8) {
+        self.traces.last_number += 1;
+        let placing = Placing { number: self.traces.last_number, at: self.now, id: occasion.id, from, to };
+        let (queue, interceptor) = (&self.nodes[occasion.node].name, &self.interceptors[interceptor].name);
+        self.traces.placings.add(queue, interceptor, placing, message_id_of(occasion.message));
+        self.note_placing();
+    }
+
     /// Oldest first.
     pub fn traces(&self, query: &TraceQuery) -> Vec<Trace> {
         let rings = &self.traces.rings[usize::from(!query.everything)..];
+        let placings: Vec<_> = self.traces.placings.after(query.after).filter(|step| step.matches(query)).collect();
         let mut found: Vec<_> = rings
             .iter()
             .flat_map(|ring| ring.range(ring.partition_point(|step| step.number <= query.after)..))
             .filter(|step| step.matches(query))
+            .chain(&placings)
             .collect();
         found.sort_unstable_by_key(|step| step.number);
         let limit = query.limit.min(MAX_PAGE_ITEMS);
