@@ -163,12 +163,7 @@ pub struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(line: Line, delivery: sluice_engine::Delivery) -> Self {
-        Self {
-            line,
-            tag: delivery.tag,
-            redelivered: delivery.redelivered,
-            message: TestMessage(delivery.to_message()),
-        }
+        Self { line, tag: delivery.tag, redelivered: delivery.redelivered, message: TestMessage(delivery.to_message()) }
     }
 
     /// Whether it may have been delivered before.
