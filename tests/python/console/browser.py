@@ -38,8 +38,10 @@ class Browser:
     def all(self, selector: str) -> list[WebElement]:
         return self.driver.find_elements(By.CSS_SELECTOR, selector)
 
-    def text(self) -> str:
-        return self.all("body")[0].text
+    def text(self, selector: str = "body") -> str:
+        """Of the first match, once there is one. A refresh can replace it between the search and the read."""
+        texts: list[str] = self.until(selector, lambda: [found.text for found in self.all(selector)[:1]])
+        return texts[0]
 
     def see(self, text: str) -> None:
         self.until(repr(text), lambda: text in self.text())
@@ -66,7 +68,7 @@ class Browser:
 
     def tab(self, name: str) -> None:
         self.click(name, ".tabs a")
-        self.until(f"tab {name}", lambda: self.all(".tabs [aria-current]")[0].text.startswith(name))
+        self.until(f"tab {name}", lambda: self.text(".tabs [aria-current]").startswith(name))
 
     def log_in(self, url: str, user: str = "guest", password: str = "guest") -> None:
         self.driver.get(url)

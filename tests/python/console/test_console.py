@@ -57,7 +57,7 @@ def test_a_duplicate_is_explained_in_the_trace(sluice: Sluice, browser: Browser)
     browser.see("dropped by dedup: duplicate of message 1")
 
     open_queue(browser, "invoices", "Overview")
-    assert browser.all(".stage .badge")[0].text.split() == ["drop", "1"]
+    assert browser.text(".stage .badge").split() == ["drop", "1"]
 
 
 def test_a_parked_message_is_replayed_after_a_reload(sluice: Sluice, browser: Browser) -> None:
@@ -103,7 +103,7 @@ def test_markup_in_names_headers_and_bodies_is_shown_as_text(sluice: Sluice, bro
     browser.click("#1")
     for part in ("name", "value", "body"):
         browser.see(part + MARKUP)
-    assert browser.all("h1")[0].text == MARKUP
+    assert browser.text("h1") == MARKUP
     assert browser.all("main img") == []
 
 
@@ -140,7 +140,7 @@ def test_a_user_made_in_the_console_logs_in_and_is_told_what_they_may_not_do(slu
     browser.fill("Name", "zoe")
     browser.click("management")
     browser.fill("Password", "secret\n")
-    browser.until("row for zoe", lambda: "zoe" in browser.all("tbody")[0].text)
+    browser.until("row for zoe", lambda: "zoe" in browser.text("tbody"))
     browser.click("Grant")
     browser.fill("May consume from", "^mine\n")
     browser.see("some rights")
@@ -150,7 +150,7 @@ def test_a_user_made_in_the_console_logs_in_and_is_told_what_they_may_not_do(slu
     browser.log_in(sluice.http_url(), "zoe", "secret")
     open_queue(browser, "invoices", "Messages")
     browser.see("The messages cannot be shown")
-    assert "Users" not in browser.all("aside")[0].text
+    assert "Users" not in browser.text("aside")
 
 
 def test_a_page_keeps_its_figures_and_says_so_when_the_broker_goes(sluice: Sluice, browser: Browser) -> None:
