@@ -47,6 +47,7 @@ impl Conversation {
             commands: Vec::new(),
             output: Output::new(terms.frame_max),
             name,
+            frame_max: terms.frame_max,
             max_body_bytes: terms.max_body_bytes,
             partial_body_bytes: 0,
             notify_cancel: terms.notify_cancel,
@@ -104,7 +105,7 @@ impl Conversation {
         let is_open = matches!(self.phase, Phase::Open) && belongs(&frame);
         let Some(channel) = self.channels.get_mut(&number).filter(|_| is_open) else { return self.stray_frame(frame) };
         loop {
-            if let Err(exception) = channel.frame(frame, &mut self.shared) {
+            if let Err(exception) = channel.frame(frame, bytes, &mut self.shared) {
                 self.close(exception);
                 return;
             }
@@ -182,7 +183,7 @@ impl Conversation {
 
     /// Takes the engine's next event.
     #[inline]
-    pub fn event(&mut self, session: SessionId, event: Event) {
+    pub fn event(&mut self, session: SessionId, event: &Event) {
         if let Event::Disconnected = event {
             return self.left();
         }

@@ -16,7 +16,7 @@ pub struct Message(pub(crate) Block);
 const NO_PROPERTIES: &[u8] = &[0, 0];
 
 /// Checks a head and writes it, with room for this much body behind it.
-#[inline]
+#[inline(always)]
 pub(crate) fn begin(exchange: &str, routing_key: &str, properties: &[u8], body_bytes: usize) -> Result<Filling, Error> {
     let exchange_bytes = u8::try_from(exchange.len()).map_err(|_| Error::TooLong("the exchange"))?;
     let key_bytes = u8::try_from(routing_key.len()).map_err(|_| Error::TooLong("the routing key"))?;
@@ -36,7 +36,7 @@ impl Message {
     }
 
     /// A copy of all this. `properties` are the flags and values of an AMQP content header.
-    #[inline]
+    #[inline(always)]
     pub fn with_properties(exchange: &str, routing_key: &str, properties: &[u8], body: &[u8]) -> Result<Self, Error> {
         let mut block = begin(exchange, routing_key, properties, body.len())?;
         block.push(body);

@@ -18,6 +18,8 @@ const IS_TRIAL: bool = cfg!(debug_assertions);
 const RUNS: usize = if IS_TRIAL { 1 } else { 7 };
 const MESSAGES: usize = if IS_TRIAL { 1_000 } else { 50_000 };
 const BATCH: usize = 500;
+/// Messages are fetched into the cache this far ahead, as the runtime does.
+const PREFETCH: usize = 3;
 const CALLS: u32 = if IS_TRIAL { 1_000 } else { 1_000_000 };
 const CLIENT: ClientId = ClientId(1);
 
@@ -57,7 +59,8 @@ fn message(number: usize) -> Message {
     message.set_persistent(true);
     message.set_header("id", Some(&format!("order-{number}").into())).unwrap();
     message.set_header("tenant", Some(&format!("t{}", number % 10).into())).unwrap();
-    message
+    // In one block, as it comes from a socket.
+    Message::from_parts(message.head(), message.body()).unwrap()
 }
 
 /// This thread's own time, which other work on the machine hardly changes.
@@ -137,7 +140,8 @@ fn measure(chain: &[InterceptorSpec], messages: &[Message]) -> [f64; 3] {
     let mut bench = Bench::new(chain.to_vec());
     let started = cpu_ns();
     for batch in messages.chunks(BATCH) {
-        for message in batch {
+        for (index, message) in batch.iter().enumerate() {
+            batch.get(index + PREFETCH).into_iter().for_each(Message::prefetch);
             bench.ask(Request::Publish(Publish { message: message.clone(), mandatory: false, confirm: true }));
         }
         bench.rest();

@@ -15,10 +15,10 @@ const NACK_FLAGS: u8 = 0b10;
 impl Channel {
     /// Takes the session's next event. An error ends the connection.
     #[inline]
-    pub fn event(&mut self, event: Event, shared: &mut Shared) -> Result<(), Exception> {
+    pub fn event(&mut self, event: &Event, shared: &mut Shared) -> Result<(), Exception> {
         let (output, number) = (&mut shared.output, self.number);
-        match event {
-            Event::Delivered(key, delivery @ Delivery { tag, redelivered, .. }) => {
+        match *event {
+            Event::Delivered(key, ref delivery @ Delivery { tag, redelivered, .. }) => {
                 if let Some(consumer) = self.consumers.tag(key) {
                     let (message, priority) = delivery.parts();
                     output.method(number, MethodId::BASIC_DELIVER, |put| {
@@ -36,10 +36,10 @@ impl Channel {
                 self.confirmed += 1;
                 output.method(number, MethodId::BASIC_NACK, |put| put.u64(self.confirmed).u8(NACK_FLAGS));
             }
-            Event::Returned(message) => {
+            Event::Returned(ref message) => {
                 output
-                    .method(number, MethodId::BASIC_RETURN, |put| put.u16(NO_ROUTE).text("NO_ROUTE").address(&message));
-                output.content(number, &message, None);
+                    .method(number, MethodId::BASIC_RETURN, |put| put.u16(NO_ROUTE).text("NO_ROUTE").address(message));
+                output.content(number, message, None);
             }
             Event::ConsumerEnded(key) => {
                 if let Some(tag) = self.consumers.end(key).filter(|_| shared.notify_cancel) {
@@ -47,11 +47,11 @@ impl Channel {
                     self.report_ended_consumers(output);
                 }
             }
-            Event::Reply(reply) => {
+            Event::Reply(ref reply) => {
                 self.answer(reply, output);
                 self.report_ended_consumers(output);
             }
-            Event::Failed(failure) => self.fail(*failure, shared),
+            Event::Failed(ref failure) => self.fail(failure, shared),
             Event::Closed => return self.closed(shared),
         }
         Ok(())
@@ -67,7 +67,7 @@ impl Channel {
         }
     }
 
-    fn answer(&mut self, reply: Reply, output: &mut Output) {
+    fn answer(&mut self, reply: &Reply, output: &mut Output) {
         let Some(Pending { method, no_wait, detail }) = self.pending.pop_front() else { return };
         if self.pending.is_empty() {
             self.pending.shrink_to(4);
@@ -82,18 +82,18 @@ impl Channel {
         match (reply, detail) {
             (_, Detail::Consuming(tag) | Detail::Cancelled(tag, _)) => output.method(number, id, |put| put.text(&tag)),
             (_, Detail::ReplyQueue(name)) => output.method(number, id, |put| put.text(&name).count(0).u32(1)),
-            (Reply::Queue { ready, consumers }, Detail::Queue(name)) => {
+            (&Reply::Queue { ready, consumers }, Detail::Queue(name)) => {
                 output.method(number, id, |put| put.text(&name).count(ready).u32(consumers));
             }
             (Reply::Got(None, _), _) => output.method(number, MethodId::BASIC_GET_EMPTY, |put| put.text("")),
-            (Reply::Got(Some(got), waiting), _) => {
+            (&Reply::Got(Some(ref got), waiting), _) => {
                 let (message, priority) = got.parts();
                 output.method(number, id, |put| {
                     put.u64(got.tag.0).u8(got.redelivered.into()).address(message).count(waiting)
                 });
                 output.content(number, message, priority);
             }
-            (Reply::Count(count), _) => output.method(number, id, |put| put.count(count)),
+            (&Reply::Count(count), _) => output.method(number, id, |put| put.count(count)),
             _ if method == MethodId::CHANNEL_FLOW => output.method(number, id, |put| put.u8(true.into())),
             // The ticket, which no later method needs.
             _ if method == MethodId::ACCESS_REQUEST => output.method(number, id, |put| put.u16(1)),
@@ -101,7 +101,7 @@ impl Channel {
         }
     }
 
-    fn fail(&mut self, failure: Failure, shared: &mut Shared) {
+    fn fail(&mut self, failure: &Failure, shared: &mut Shared) {
         let method = match failure.during {
             During::Request => self.pending.front().map_or(MethodId::NONE, |pending| pending.method),
             During::Publish => MethodId::BASIC_PUBLISH,
@@ -109,7 +109,7 @@ impl Channel {
             During::Settle(_) => self.last_refusal,
             During::Waiting => MethodId::NONE,
         };
-        let exception = Exception::from(failure.error).during(method);
+        let exception = Exception::from(failure.error.clone()).during(method);
         match &mut self.phase {
             Phase::Open => self.end(Some(exception), shared),
             // The engine's error came of an earlier method than any that was found here.

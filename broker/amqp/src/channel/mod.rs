@@ -28,6 +28,7 @@ pub struct Shared {
     pub output: Output,
     /// The connection's name, for the log.
     pub name: String,
+    pub frame_max: u32,
     pub max_body_bytes: usize,
     /// Of the bodies that are still arriving.
     pub partial_body_bytes: usize,
@@ -115,9 +116,9 @@ impl Channel {
         matches!(self.phase, Phase::Gone)
     }
 
-    /// Takes the client's next frame. An error ends the connection at once.
+    /// Takes the client's next frame, and perhaps a body from the bytes that follow. An error ends the connection.
     #[inline(always)]
-    pub fn frame(&mut self, frame: Frame, shared: &mut Shared) -> Result<(), Exception> {
+    pub fn frame(&mut self, frame: Frame, following: &mut &[u8], shared: &mut Shared) -> Result<(), Exception> {
         if !matches!(self.phase, Phase::Open) {
             return self.frame_while_closing(frame, shared);
         }
@@ -125,7 +126,7 @@ impl Channel {
             let id = MethodId::parse(frame.payload)?;
             self.method(id, frame.payload, shared).map_err(|error| error.during(id))
         } else {
-            self.content(frame, shared)
+            self.content(frame, following, shared)
         };
         match outcome {
             Err(error) if matches!(error.code, Code::FrameError | Code::UnexpectedFrame) => return Err(error),

@@ -4,9 +4,9 @@ use super::{Channel, Mode, REPLY_TO, Shared, TRANSACTION};
 use crate::exception::{Code, Exception};
 use crate::limits::PARTIAL_BODY_BYTES;
 use crate::wire::{ContentHeader, Frame, FrameKind, Malformed, MethodId, PublishFields};
-use sluice_engine::{Publish, Request, Step};
+use sluice_engine::{Command, Publish, Request, Step};
 use sluice_message::{Message, MessageBuilder, Property};
-use std::mem;
+use std::{iter, mem};
 
 /// The publish that is arriving. Its strings are used again, so that only the message itself is allocated.
 #[derive(Default)]
@@ -54,11 +54,21 @@ impl Incoming {
         Some(message)
     }
 
-    /// Gives the message, if this frame completes it.
-    #[inline]
-    fn add(&mut self, frame: Frame, shared: &mut Shared) -> Result<Option<Message>, Exception> {
+    /// Gives the message, if this frame completes it, or is a header that its whole body follows.
+    #[inline(always)]
+    fn add(&mut self, frame: Frame, following: &mut &[u8], shared: &mut Shared) -> Result<Option<Message>, Exception> {
         match (&mut self.expecting, frame.kind) {
-            (Expecting::Header, FrameKind::Header) => self.expecting = self.header(frame.payload, shared)?,
+            (Expecting::Header, FrameKind::Header) => {
+                let (properties, body_bytes) = read_header(frame.payload, shared)?;
+                let (exchange, routing_key) = (&self.exchange, &self.routing_key);
+                if let Some(body) = take_whole_body(following, frame.channel, body_bytes, shared) {
+                    self.expecting = Expecting::Method;
+                    let message = Message::with_properties(exchange, routing_key, properties, body);
+                    return Ok(Some(message.map_err(Malformed::from)?));
+                }
+                let message = MessageBuilder::new(exchange, routing_key, properties, body_bytes);
+                self.expecting = Expecting::Body(message.map_err(Malformed::from)?);
+            }
             (Expecting::Body(message), FrameKind::Body) => {
                 if !message.push(frame.payload) {
                     return Err(Code::FrameError.with("the body is longer than its content header says"));
@@ -75,21 +85,33 @@ impl Incoming {
         let is_whole = matches!(&self.expecting, Expecting::Body(message) if message.is_whole());
         Ok(if is_whole { self.take(shared).and_then(MessageBuilder::finish) } else { None })
     }
+}
 
-    #[inline]
-    fn header(&self, payload: &[u8], shared: &Shared) -> Result<Expecting, Exception> {
-        let ContentHeader { class, weight, body_bytes, properties } = ContentHeader::parse(payload)?;
-        if class != MethodId::BASIC_PUBLISH.class || weight != 0 {
-            return Err(unexpected(&format!("content header for class 60, got one for class {class}")));
-        }
-        let limit = shared.max_body_bytes;
-        if body_bytes > limit as u64 {
-            let text = format!("message size {body_bytes} is larger than configured max size {limit}");
-            return Err(Code::PreconditionFailed.with(text));
-        }
-        let message = MessageBuilder::new(&self.exchange, &self.routing_key, properties, body_bytes as usize);
-        Ok(Expecting::Body(message.map_err(Malformed::from)?))
+/// A content header's properties, and the size of its body.
+#[inline]
+fn read_header<'a>(payload: &'a [u8], shared: &Shared) -> Result<(&'a [u8], usize), Exception> {
+    let ContentHeader { class, weight, body_bytes, properties } = ContentHeader::parse(payload)?;
+    if class != MethodId::BASIC_PUBLISH.class || weight != 0 {
+        return Err(unexpected(&format!("content header for class 60, got one for class {class}")));
     }
+    let limit = shared.max_body_bytes;
+    if body_bytes > limit as u64 {
+        let text = format!("message size {body_bytes} is larger than configured max size {limit}");
+        return Err(Code::PreconditionFailed.with(text));
+    }
+    Ok((properties, body_bytes as usize))
+}
+
+/// Takes the next frame, if it is all of this channel's body. An empty body has no frame.
+#[inline]
+fn take_whole_body<'a>(bytes: &mut &'a [u8], channel: u16, body_bytes: usize, shared: &Shared) -> Option<&'a [u8]> {
+    let mut rest = *bytes;
+    let frame = Frame::take(&mut rest, shared.frame_max).ok()??;
+    let is_whole = (frame.kind, frame.channel, frame.payload.len()) == (FrameKind::Body, channel, body_bytes);
+    (is_whole && body_bytes > 0).then(|| {
+        *bytes = rest;
+        frame.payload
+    })
 }
 
 fn unexpected(what: &str) -> Exception {
@@ -99,11 +121,16 @@ fn unexpected(what: &str) -> Exception {
 impl Channel {
     /// Takes a frame that is, or should be, a part of a message.
     #[inline]
-    pub(super) fn content(&mut self, frame: Frame, shared: &mut Shared) -> Result<(), Exception> {
+    pub(super) fn content(
+        &mut self,
+        frame: Frame,
+        following: &mut &[u8],
+        shared: &mut Shared,
+    ) -> Result<(), Exception> {
         if self.incoming.is_idle() {
             return Err(unexpected("method frame, got non method frame"));
         }
-        let added = self.incoming.add(frame, shared);
+        let added = self.incoming.add(frame, following, shared);
         let published = added.and_then(|whole| whole.map_or(Ok(()), |whole| self.publish(whole, shared)));
         published.map_err(|error| error.during(MethodId::BASIC_PUBLISH))
     }
@@ -115,12 +142,14 @@ impl Channel {
             let queue = self.consumers.reply_queue().ok_or_else(missing)?;
             message.set_property(Property::ReplyTo, Some(&queue.into())).map_err(Malformed::from)?;
         }
-        let publish = Publish { message, mandatory: self.incoming.mandatory, confirm: self.mode == Mode::Confirm };
-        let request = match self.mode {
-            Mode::Transaction => Request::Stage(TRANSACTION, Box::new(Step::Publish(publish))),
-            Mode::Plain | Mode::Confirm => Request::Publish(publish),
-        };
-        self.send(shared, request);
+        let (mandatory, confirm, session) = (self.incoming.mandatory, self.mode == Mode::Confirm, self.session());
+        let publish = move || Publish { message, mandatory, confirm };
+        if self.mode == Mode::Transaction {
+            self.send(shared, Request::Stage(TRANSACTION, Box::new(Step::Publish(publish()))));
+        } else {
+            // Built in its place: a copy from the stack would wait for the message's own bytes to reach memory.
+            shared.commands.extend(iter::once_with(|| Command::Session(session, Request::Publish(publish()))));
+        }
         Ok(())
     }
 }

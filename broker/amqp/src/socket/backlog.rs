@@ -1,11 +1,12 @@
 //! The engine's events that wait for room in the output.
 
 use crate::conversation::Conversation;
+use crate::output::Output;
 use sluice_engine::{Event, Reply, SessionId};
 use std::{collections::VecDeque, mem};
 
 /// How far ahead of the encoder messages are fetched into the cache.
-const PREFETCH_EVENTS: usize = 2;
+const PREFETCH_EVENTS: usize = 3;
 
 #[derive(Default)]
 pub struct Backlog {
@@ -36,18 +37,12 @@ impl Backlog {
 
     /// Encodes events until the output is full.
     pub fn encode(&mut self, conversation: &mut Conversation) {
-        while !conversation.shared.output.is_full()
-            && let Some((session, event)) = self.next()
-        {
-            conversation.event(session, event);
-        }
+        self.encode_until(conversation, Output::is_full);
     }
 
     /// Encodes every event, before a close.
     pub fn encode_all(&mut self, conversation: &mut Conversation) {
-        while let Some((session, event)) = self.next() {
-            conversation.event(session, event);
-        }
+        self.encode_until(conversation, |_| false);
     }
 
     /// The weight of the deliveries that were encoded since the last call.
@@ -55,36 +50,39 @@ impl Backlog {
         mem::take(&mut self.weight)
     }
 
-    /// A run of confirms comes as one, and so becomes one `basic.ack`.
-    #[inline]
-    fn next(&mut self) -> Option<(SessionId, Event)> {
-        let (session, mut event) = self.pop()?;
-        match &mut event {
-            Event::Delivered(_, delivery) => self.weight += delivery.weight(),
-            Event::Reply(Reply::Got(Some(delivery), _)) => self.weight += delivery.weight(),
-            Event::Confirmed(count) => {
-                while let Some((next, Event::Confirmed(more))) = self.events.front()
-                    && *next == session
-                {
-                    *count += more;
-                    self.pop();
-                }
+    /// The events are dropped together at the end: letting go of a message waits for all the writes before it.
+    fn encode_until(&mut self, conversation: &mut Conversation, is_enough: fn(&Output) -> bool) {
+        let mut done = 0;
+        while !is_enough(&conversation.shared.output)
+            && let Some(&(session, ref event)) = self.events.get(done)
+        {
+            if let Some((_, Event::Delivered(_, later))) = self.events.get(done + PREFETCH_EVENTS) {
+                later.prefetch();
             }
-            _ => {}
+            done += 1;
+            match event {
+                Event::Delivered(_, delivery) => self.weight += delivery.weight(),
+                Event::Reply(Reply::Got(Some(delivery), _)) => self.weight += delivery.weight(),
+                // A run of confirms becomes one `basic.ack`.
+                &Event::Confirmed(mut count) => {
+                    while let Some((next, Event::Confirmed(more))) = self.events.get(done)
+                        && *next == session
+                    {
+                        (count, done) = (count + more, done + 1);
+                    }
+                    conversation.event(session, &Event::Confirmed(count));
+                    continue;
+                }
+                _ => {}
+            }
+            conversation.event(session, event);
         }
-        Some((session, event))
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<(SessionId, Event)> {
-        let first = self.events.pop_front()?;
-        self.bytes -= bytes(&first.1);
-        match self.events.get(PREFETCH_EVENTS) {
-            Some((_, Event::Delivered(_, later))) => later.prefetch(),
-            None if self.events.is_empty() => self.events = VecDeque::new(),
-            _ => {}
+        self.bytes -= self.events.range(..done).map(|(_, event)| bytes(event)).sum::<usize>();
+        if done == self.events.len() {
+            self.events = VecDeque::new();
+        } else {
+            self.events.drain(..done);
         }
-        Some(first)
     }
 }
 

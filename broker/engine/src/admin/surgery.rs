@@ -1,7 +1,7 @@
 //! Work on many of a queue's waiting messages: a purge, or an operator's surgery. It goes in slices, oldest first.
 
 use crate::client::{Progress, Right, SessionKey};
-use crate::flow::{Admission, Origin, Parcel, unpark};
+use crate::flow::{Admission, Fate, Origin, Parcel, unpark};
 use crate::node::{Entry, NodeId, State};
 use crate::plugin::Lineage;
 use crate::staging::Staged;
@@ -74,7 +74,11 @@ impl Engine {
             Destination::Queue(_) => {
                 !matches!(self.enqueue(node, &mut Parcel::of(message), origin)?, Admission::Refused(_))
             }
-            _ => self.route(node, message, origin).map(|fate| fate.refusal.is_none() && !fate.is_unroutable())?,
+            _ => {
+                let mut fate = Fate::default();
+                self.route(node, message, origin, &mut fate)?;
+                fate.refusal.is_none() && !fate.is_unroutable()
+            }
         };
         if !moved {
             self.roll_back(mark);

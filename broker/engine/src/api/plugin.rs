@@ -28,13 +28,15 @@ pub enum Export {
 }
 
 /// How a call ended.
+// The two numbers are kept apart. Side by side they would be read as one, which stalls until both writes are done.
+#[repr(C)]
 #[derive(Clone, Debug, Default)]
 pub struct Called {
     pub fuel: u64,
-    /// Real time, which may be an estimate. The engine has no clock of its own to share its time out by.
-    pub elapsed_ns: u64,
     /// Why the guest did not return, also after a [`Stop`](sluice_abi::Stop). It is then never called again.
     pub trap: Option<String>,
+    /// Real time, which may be an estimate. The engine has no clock of its own to share its time out by.
+    pub elapsed_ns: u64,
 }
 
 /// What a module says of itself. Fields that this version does not know are ignored.

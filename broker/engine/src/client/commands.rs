@@ -31,7 +31,13 @@ impl Engine {
     /// partly done: offer it again, before that client's later commands, once `wakeups` has changed.
     #[must_use]
     pub fn execute(&mut self, client: ClientId, mut command: Command) -> Option<Command> {
-        let outcome = match &mut command {
+        (!self.execute_in_place(client, &mut command)).then_some(command)
+    }
+
+    /// [`Self::execute`], for a command that stays where it is. False if it must wait.
+    #[must_use]
+    pub fn execute_in_place(&mut self, client: ClientId, command: &mut Command) -> bool {
+        let outcome = match command {
             Command::Session(session, request) => self.serve(client, *session, request),
             Command::Connect(peer) => self.connect(client, peer),
             Command::Disconnect => {
@@ -51,7 +57,7 @@ impl Engine {
         if matches!(outcome, Err(Halt::Yield)) {
             self.agenda.wake();
         }
-        outcome.is_err().then_some(command)
+        outcome.is_ok()
     }
 
     /// Answers for a session that the engine does not keep.

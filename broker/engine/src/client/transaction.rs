@@ -111,7 +111,8 @@ impl Engine {
             match step {
                 Planned::Publish(publish) => {
                     let exchange = self.check_publish(client, &publish.message)?;
-                    let mut fate = self.submit(identity, exchange, &publish.message)?;
+                    let mut fate = Fate::default();
+                    self.submit(identity, exchange, &publish.message, &mut fate)?;
                     if let Some(blame) = fate.refusal {
                         return Err(aborted(blame.text));
                     }

@@ -1,8 +1,8 @@
 //! Dead-lettering, with the history in RabbitMQ's `x-death` header.
 
-use super::Origin;
 use super::hidden::{take_foreign_mark, take_header};
 use super::route::keys_in;
+use super::{Fate, Origin};
 use crate::limits::MAX_HOPS;
 use crate::node::NodeId;
 use crate::plugin::{Blame, Lineage};
@@ -98,6 +98,11 @@ impl Engine {
         let automatic = history.iter().take_while(|death| text(death, "reason") != "rejected");
         let barred: Vec<_> = automatic.map(|death| text(death, "queue").to_owned()).collect();
         let lineage = Lineage { hops: lineage.hops + 1, ..lineage };
-        self.route(exchange, &message, Origin { lineage, barred: &barred, rekeyed, ..Origin::default() }).map(drop)
+        self.route(
+            exchange,
+            &message,
+            Origin { lineage, barred: &barred, rekeyed, ..Origin::default() },
+            &mut Fate::default(),
+        )
     }
 }

@@ -29,7 +29,7 @@ pub enum Offer<T = Delivery> {
 }
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer(&mut self, receiver: Receiver, node: NodeId, id: u64, entry: Entry) -> Staged<Offer> {
         let redelivered = !receiver.copies && self.nodes[node].was_delivered(id, &entry);
         let (message, priority) = match self.atomically(|engine| engine.hand_over(receiver, node, id, entry))? {
@@ -64,7 +64,7 @@ impl Engine {
     }
 
     /// The message comes with the priority that it has yet to be given.
-    #[inline]
+    #[inline(always)]
     fn hand_over(
         &mut self,
         receiver: Receiver,

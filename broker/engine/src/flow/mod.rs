@@ -100,7 +100,7 @@ impl Engine {
         };
         match target.copied() {
             Some(node) if queue.is_some() => self.enqueue(node, &mut Parcel::of(message), origin).map(drop),
-            Some(node) => self.route(node, message, origin).map(drop),
+            Some(node) => self.route(node, message, origin, &mut Fate::default()),
             None => {
                 let missing = crate::node::destination(kind, name);
                 let blame = Blame::on_broker(Hook::Publish, self.not_found(missing.kind(), name).text);

@@ -6,8 +6,8 @@ use super::{Fate, Origin};
 use crate::client::{Identity, Right, SessionKey};
 use crate::limits::MAX_TTL_MS;
 use crate::node::NodeId;
-use crate::staging::Staged;
-use crate::{BatchNumber, ClientId, Engine, Error, ErrorKind, Event, Publish};
+use crate::staging::{Halt, Staged};
+use crate::{BatchNumber, ClientId, Engine, ErrorKind, Event, Publish};
 use sluice_abi::Hook;
 use sluice_message::{Message, Property};
 
@@ -23,8 +23,9 @@ impl Engine {
     #[inline]
     pub(crate) fn publish(&mut self, key: SessionKey, client: ClientId, publish: &Publish) -> Staged {
         let exchange = self.check_publish(client, &publish.message)?;
-        let fate = self.as_client_of(key, |engine, sender| {
-            engine.atomically(|engine| engine.submit(sender, exchange, &publish.message))
+        let mut fate = Fate::default();
+        self.as_client_of(key, |engine, sender| {
+            engine.atomically(|engine| engine.submit(sender, exchange, &publish.message, &mut fate))
         })?;
         self.report_routing(key, publish, &fate);
         if publish.confirm {
@@ -52,16 +53,16 @@ impl Engine {
     }
 
     /// Returns the message's exchange.
-    #[inline]
-    pub(crate) fn check_publish(&mut self, client: ClientId, message: &Message) -> Result<NodeId, Error> {
+    #[inline(always)]
+    pub(crate) fn check_publish(&mut self, client: ClientId, message: &Message) -> Staged<NodeId> {
         let name = message.exchange();
         self.check_right(client, Right::Write, "exchange", name)?;
         let exchange = self.exchange_named(name)?;
         if self.nodes[exchange].exchange().spec.internal {
             let text = format!("cannot publish to internal {}", self.label("exchange", name));
-            return Err(ErrorKind::AccessRefused.with(text));
+            return Err(ErrorKind::AccessRefused.with(text).into());
         }
-        let invalid = |text| ErrorKind::PreconditionFailed.with(text);
+        let invalid = |text| Halt::from(ErrorKind::PreconditionFailed.with(text));
         if let Some(claimed) = message.property(Property::UserId).and_then(|user| user.as_bytes())
             && let Some(client) = self.clients.get(&client)
             && claimed != client.identity.user.as_bytes()
@@ -84,9 +85,9 @@ impl Engine {
 
     /// Sends a checked message on its way, through its sender's chain first.
     #[inline]
-    pub(crate) fn submit(&mut self, sender: &Identity, exchange: NodeId, message: &Message) -> Staged<Fate> {
+    pub(crate) fn submit(&mut self, sender: &Identity, exchange: NodeId, message: &Message, fate: &mut Fate) -> Staged {
         let origin = Origin { sender: Some(sender), attended: true, ..Origin::default() };
         let first = self.user_with(Hook::Publish, sender).unwrap_or(exchange);
-        self.route(first, mark_foreign_history(message).as_ref().unwrap_or(message), origin)
+        self.route(first, mark_foreign_history(message).as_ref().unwrap_or(message), origin, fate)
     }
 }

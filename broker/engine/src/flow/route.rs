@@ -69,18 +69,20 @@ pub fn has_copies(message: &Message) -> bool {
 }
 
 impl Engine {
-    /// Publishes a message at an exchange, or at a user who passes it on to its exchange.
+    /// Publishes a message at an exchange, or at a user who passes it on to its exchange. Fills in a blank `fate`.
     #[inline]
-    pub(crate) fn route(&mut self, node: NodeId, message: &Message, origin: Origin<'_>) -> Staged<Fate> {
+    pub(crate) fn route(&mut self, node: NodeId, message: &Message, origin: Origin<'_>, fate: &mut Fate) -> Staged {
         let Some(queue) = self.only_queue(node, message, origin) else {
-            return self.walk(Stop { node, parcel: 0, lineage: origin.lineage, resumes: None }, message, origin);
+            *fate = self.walk(Stop { node, parcel: 0, lineage: origin.lineage, resumes: None }, message, origin)?;
+            return Ok(());
         };
-        let (taken, refusal) = match self.enqueue(queue, &mut Parcel::of(message), origin)? {
-            Admission::Taken => (true, None),
-            Admission::Dropped => (false, None),
-            Admission::Refused(blame) => (false, Some(blame)),
-        };
-        Ok(Fate { routed: true, taken, refusal, ..Fate::default() })
+        match self.enqueue(queue, &mut Parcel::of(message), origin)? {
+            Admission::Taken => fate.taken = true,
+            Admission::Dropped => {}
+            Admission::Refused(blame) => fate.refusal = Some(blame),
+        }
+        fate.routed = true;
+        Ok(())
     }
 
     /// Most messages go from an exchange with no chain straight to one queue, which needs no walk. Otherwise the

@@ -82,7 +82,7 @@ const KEPT_CAPACITY: usize = 4_096;
 
 impl Engine {
     /// Runs an operation and all that it causes. After a halt, nothing has changed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn atomically<T>(&mut self, operation: impl FnOnce(&mut Self) -> Staged<T>) -> Staged<T> {
         let op = &mut self.op;
         op.number += 1;

@@ -10,7 +10,7 @@ use std::{collections::VecDeque, mem, sync::Arc, time::Instant};
 const TURN_COMMANDS: usize = 64;
 const TURN_BYTES: usize = 256 << 10;
 /// How far ahead of the engine messages are fetched into the cache.
-const PREFETCH_COMMANDS: usize = 2;
+const PREFETCH_COMMANDS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Clients {
@@ -204,11 +204,7 @@ impl Client {
         }
         let (mut count, mut weight) = (0, 0);
         let standing = loop {
-            let Some(next) = self.commands.front() else {
-                // An idle connection keeps no buffer.
-                self.commands = VecDeque::new();
-                break Standing::Idle;
-            };
+            let Some(next) = self.commands.get(count) else { break Standing::Idle };
             if count == TURN_COMMANDS || weight >= TURN_BYTES {
                 break Standing::Runnable;
             }
@@ -218,32 +214,39 @@ impl Client {
                     break Standing::Blocked;
                 }
                 // None of it was confirmed. What follows goes too: an ack or a commit may depend on the publish.
-                self.commands = [Command::Disconnect].into();
+                self.commands.truncate(count);
+                self.commands.push_back(Command::Disconnect);
             }
-            let Some(done) = self.execute_next(engine) else { break Standing::Stalled };
+            let Some(done) = self.execute(count, engine) else { break Standing::Stalled };
             (count, weight) = (count + 1, weight + done);
         };
+        // They are dropped together: letting go of a message waits for all the writes before it.
+        if standing == Standing::Idle {
+            // An idle connection keeps no buffer.
+            self.commands = VecDeque::new();
+        } else {
+            self.commands.drain(..count);
+        }
         self.line.credit(weight);
         standing
     }
 
     /// The weight of the command, or `None` if it must wait.
     #[inline]
-    fn execute_next(&mut self, engine: &mut Engine) -> Option<usize> {
-        let command = self.commands.pop_front()?;
-        if let Some(Command::Session(_, Request::Publish(later))) = self.commands.get(PREFETCH_COMMANDS) {
+    fn execute(&mut self, index: usize, engine: &mut Engine) -> Option<usize> {
+        if let Some(Command::Session(_, Request::Publish(later))) = self.commands.get(index + PREFETCH_COMMANDS) {
             later.message.prefetch();
         }
-        let weight = self.begun.take().unwrap_or_else(|| weigh(&command));
+        let command = &mut self.commands[index];
+        let weight = self.begun.take().unwrap_or_else(|| weigh(command));
         let last = matches!(command, Command::Disconnect);
-        if let Some(command) = engine.execute(self.line.id, command) {
-            self.commands.push_front(command);
+        if !engine.execute_in_place(self.line.id, command) {
             self.begun = Some(weight);
             return None;
         }
         if last {
             (self.leaving, self.disconnected) = (true, true);
-            self.commands.clear();
+            self.commands.truncate(index + 1);
             self.line.release();
         }
         Some(weight)
