@@ -52,6 +52,9 @@ impl Tls {
     pub(crate) async fn accept(&self, socket: TcpStream, peer: &mut Peer) -> io::Result<Stream> {
         let config = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
         let stream = tokio_rustls::TlsAcceptor::from(config).accept(socket).await?;
+        // Nothing answers the client's last handshake message, so Nagle's rule would hold its first write for 40 ms.
+        #[cfg(target_os = "linux")]
+        let _ = stream.get_ref().0.set_quickack(true);
         let session = stream.get_ref().1;
         let old = session.protocol_version() == Some(ProtocolVersion::TLSv1_2);
         peer.tls = Some(TlsInfo {
@@ -71,12 +74,15 @@ fn configure(files: &TlsFiles) -> Result<Arc<ServerConfig>, TlsError> {
         pem::Error::NoItemsFound => blame(&files.key, "holds no unencrypted PEM private key"),
         other => blame(&files.key, other),
     })?;
-    let config = ServerConfig::builder_with_provider(provider.clone())
+    let mut config = ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .map_err(|error| blame(&files.certificate, error))?
         .with_client_cert_verifier(verifier(files, provider)?)
         .with_single_cert(chain, key)
         .map_err(|error| blame(&files.key, format!("does not go with {}: {error}", files.certificate.display())))?;
+    // A ticket arrives just as a client first writes. That breaks one which reads on another thread without a lock,
+    // as stomp.py does. RabbitMQ sends none either.
+    config.send_tls13_tickets = 0;
     Ok(Arc::new(config))
 }
 

@@ -49,6 +49,12 @@ def test_messages_travel_over_tls(sluice: Sluice) -> None:
     channel.connection.close()
 
 
+def test_no_session_ticket_follows_the_handshake(sluice: Sluice) -> None:
+    start(sluice, required="false")
+    link = secure(sluice).open().socket
+    assert (link.version(), link.session.has_ticket) == ("TLSv1.3", False)
+
+
 def test_a_certificate_logs_in_the_user_that_it_names(sluice: Sluice) -> None:
     start(sluice, required="true")
     assert b"EXTERNAL" in secure(sluice, "app").greet().mechanisms
