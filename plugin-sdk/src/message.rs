@@ -256,10 +256,18 @@ impl Message {
         MessageId(self.number(Number::MessageId).max(0) as u64)
     }
 
-    /// How often it was delivered and came back. At settle, the return that is being settled is not yet counted.
+    /// How often it was delivered and came back, unless [untried](Self::is_untried). At settle, the return that is being
+    /// settled is not yet counted.
     #[doc = example!("let is_poison = message.delivery_count() >= 5;")]
     pub fn delivery_count(&self) -> u32 {
         self.number(Number::DeliveryCount).clamp(0, u32::MAX.into()) as u32
+    }
+
+    /// At settle, whether it comes back with no failure of its own: its receiver closed cleanly or only looked, or the
+    /// broker stops. It then goes back to its place, whatever the verdict.
+    #[doc = example!("if !message.is_untried() {" r#"    queue.count("failures", 1);"# "}")]
+    pub fn is_untried(&self) -> bool {
+        self.number(Number::Untried) == 1
     }
 
     /// When it reached the queue.

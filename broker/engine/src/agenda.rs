@@ -78,9 +78,11 @@ impl Agenda {
 }
 
 impl Engine {
-    /// An earlier time than the last is ignored.
-    pub fn set_time(&mut self, now: Millis) {
-        self.now = self.now.max(now);
+    pub fn set_time(&mut self, time: impl Into<crate::Time>) {
+        if self.clock.advance(time.into()) {
+            self.journal.clock(&self.clock, self.contents.next_durable());
+        }
+        self.now = self.clock.now();
         if self.agenda.wake_at.take_if(|time| *time <= self.now).is_some() {
             self.agenda.wake();
         }
@@ -91,10 +93,11 @@ impl Engine {
         self.agenda.wakeups
     }
 
-    /// When to call `set_time` and `work` again, if nothing else happens.
+    /// When, by the monotonic clock, to call `set_time` and `work` again if nothing else happens.
     pub fn next_deadline(&self) -> Option<Millis> {
         let alarm = self.agenda.alarms.first().map(|alarm| alarm.0);
-        [alarm, self.agenda.wake_at, self.agenda.ack_check_at].into_iter().flatten().min()
+        let next = [alarm, self.agenda.wake_at, self.agenda.ack_check_at].into_iter().flatten().min();
+        next.map(|time| self.clock.to_monotonic(time))
     }
 
     /// Does a short slice of background work: deliveries, timers, expiry, restores, checkpoints. Call it after each

@@ -3,6 +3,7 @@
 use crate::admin::Rule;
 use crate::agenda::Agenda;
 use crate::client::{Client, Consumer, Identity, Outbox, Session};
+use crate::clock::Clock;
 use crate::contents::Contents;
 use crate::exchange::{Exchange, Routing};
 use crate::node::{FIRST_SERIAL, Kind, Node, NodeId};
@@ -12,6 +13,7 @@ use crate::staging::Staging;
 use crate::structures::Slots;
 use crate::traces::Traces;
 use crate::{ClientId, Event, ExchangeSpec, FAILED_QUEUE, Millis, Notice, Options, QueueSpec, SessionId, Totals};
+use crate::{FeatureLevel, QueueKind};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,6 +35,9 @@ const STANDARD_EXCHANGES: [(u64, &str, Routing); 6] = [
 pub struct Engine {
     pub(crate) options: Options,
     pub(crate) now: Millis,
+    pub(crate) clock: Clock,
+    /// The broker is stopping, so the deliveries that it takes back are no fault of their messages.
+    pub(crate) stopping: bool,
     /// Keys' digests are made with it, so it stays the same for the vhost's life.
     pub(crate) secret: [u8; 16],
     pub(crate) stopped: bool,
@@ -90,6 +95,8 @@ impl Engine {
         let default_exchange = nodes.insert(built_in_exchange(2, "", Routing::Direct));
         let mut engine = Self {
             now: 0,
+            clock: Clock::default(),
+            stopping: false,
             secret: options.seed,
             stopped: false,
             nodes,
@@ -111,7 +118,7 @@ impl Engine {
             last_consumer: 0,
             op: Staging::default(),
             agenda: Agenda::default(),
-            journal: Journal::default(),
+            journal: Journal::new(options.feature_level),
             outbox: Outbox::default(),
             traces: Traces::default(),
             notices: Vec::new(),
@@ -135,6 +142,23 @@ impl Engine {
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
+    }
+
+    pub fn set_default_queue_type(&mut self, kind: QueueKind) {
+        self.options.default_queue_type = kind;
+    }
+
+    /// A level is never lowered. What the earlier one could not record goes into a checkpoint.
+    pub fn set_feature_level(&mut self, level: FeatureLevel) {
+        if level > self.journal.level {
+            self.journal.level = level;
+            self.request_checkpoint();
+        }
+    }
+
+    /// Says that the clients are about to be disconnected for a stop, so that what they hold goes back untried.
+    pub fn begin_stop(&mut self) {
+        self.stopping = true;
     }
 
     /// Records a clean stop, so that the next start flags as redelivered only what was. Disconnect the clients

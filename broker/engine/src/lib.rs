@@ -7,12 +7,14 @@ mod admin;
 mod agenda;
 mod api;
 mod client;
+mod clock;
 mod contents;
 mod engine;
 mod exchange;
 mod flow;
 pub mod limits;
 mod node;
+mod pattern;
 mod plugin;
 mod record;
 mod selector;
@@ -23,7 +25,7 @@ mod traces;
 
 pub use api::*;
 pub use engine::Engine;
-pub use node::POLICY_KEYS;
+pub use node::{POLICY_KEYS, QueueKind};
 pub use record::Recovery;
 
 /// The durable queue that takes what plugins failed on.
@@ -36,5 +38,5 @@ pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
 
 /// Checks a pattern of [`Access`] or of a [`Policy`].
 pub fn check_pattern(pattern: &str) -> Result<(), String> {
-    client::compile(pattern).map(drop)
+    pattern::Pattern::new(pattern).map(drop)
 }

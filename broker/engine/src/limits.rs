@@ -17,8 +17,10 @@ pub const MAX_SESSIONS: usize = 65_536;
 pub const MAX_CONSUMERS: usize = 65_536;
 /// Open transactions of one session.
 pub const MAX_TRANSACTIONS: usize = 1_024;
-/// The fuel of all the hooks of one transaction, which nothing else can interrupt.
-pub const MAX_TRANSACTION_FUEL: u64 = 5_000_000_000;
+/// The fuel of one operation, such as a transaction, which nothing else can interrupt.
+pub const MAX_OPERATION_FUEL: u64 = 5_000_000_000;
+/// Copies that dead-lettering and emits may offer to queues because of one message.
+pub const MAX_CAUSED_COPIES: usize = 65_536;
 /// Notes of one queue, or of the vhost.
 pub const MAX_NOTE_BYTES: usize = 256 << 20;
 /// Messages or entries in one page.

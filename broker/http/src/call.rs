@@ -133,7 +133,11 @@ pub fn created(is_new: bool) -> Result {
 
 /// The number in a reply that has one.
 pub fn count(reply: &Reply) -> u64 {
-    if let Reply::Count(count) = reply { *count } else { 0 }
+    match reply {
+        Reply::Count(count) => *count,
+        Reply::Bulk(outcome) => outcome.done,
+        _ => 0,
+    }
 }
 
 #[derive(Clone, Debug, Default)]

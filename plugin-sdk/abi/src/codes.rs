@@ -161,13 +161,13 @@ codes! {
 codes! {
     /// Something about the call that is a number. One that does not apply is -1.
     Number {
-        /// Milliseconds since 1970. It never goes back.
+        /// The vhost's time, for spans: milliseconds since 1970, unless the wall clock has been set. It never goes back.
         Now = 0 "now",
         /// The [`Attachment`].
         Attachment = 1 "attachment",
         /// The message's id in its queue, or at publish the id it has if it is held. Ids start at 1 and ascend.
         MessageId = 2 "message_id",
-        /// How often the message was delivered and came back.
+        /// How often the message was delivered and came back, but for the times that it came back untried.
         DeliveryCount = 3 "delivery_count",
         /// The priority that orders the message.
         Priority = 4 "priority",
@@ -187,6 +187,11 @@ codes! {
         Removal = 11 "removal",
         /// Changes whenever [`Fact::Bindings`] does.
         BindingsVersion = 12 "bindings_version",
+        /// Milliseconds since 1970 by the wall clock, which may jump either way.
+        WallClock = 13 "wall_clock",
+        /// At settle, 1 if the message comes back untried: its receiver closed cleanly or only looked, or the broker
+        /// stops. A verdict then has no effect.
+        Untried = 14 "untried",
     }
 }
 

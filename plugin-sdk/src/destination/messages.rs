@@ -42,7 +42,7 @@ impl Destination {
         sys::host(|host| host.queue_remove(id.0, false))
     }
 
-    /// Sends a message to the queue's dead-letter exchange.
+    /// Sends a message to the queue's dead-letter exchange. If no queue takes it from there, it is parked.
     #[doc = example!("queue.dead_letter(id);")]
     pub fn dead_letter(&mut self, id: MessageId) -> bool {
         sys::host(|host| host.queue_remove(id.0, true))

@@ -130,10 +130,21 @@ impl Destination {
         sys::host(|host| host.count(name.as_bytes(), amount));
     }
 
-    /// The broker's time. It never goes back, and stands still during a call.
-    #[doc = example!(r#"message.set_header("received-ms", queue.now().as_millis());"#)]
+    /// The broker's time, by which holds, timers and spans go. It never goes back, stands still during a call, and does
+    /// not follow the wall clock when that is set.
+    #[doc = example!("let waited = queue.now() - message.arrival();")]
     pub fn now(&self) -> Time {
         Time::from_millis(number(Number::Now))
+    }
+
+    /// The wall clock, for times that people read or that a message states. It may jump either way.
+    #[doc = example!(
+        r#"message.set_header("received-ms", queue.wall_clock().as_millis());"#
+        "let new_year = Time::from_millis(1_893_456_000_000);"
+        "let verdict = Enqueue::Hold(queue.now() + (new_year - queue.wall_clock()));"
+    )]
+    pub fn wall_clock(&self) -> Time {
+        Time::from_millis(number(Number::WallClock))
     }
 
     /// Eight random bytes. They are not for secrets.

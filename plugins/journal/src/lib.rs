@@ -32,7 +32,7 @@ fn send(mut record: Message, event: &str, message: &Message, queue: &mut Queue, 
     record.set_header(EVENT, event);
     record.set_header("x-journal-queue", queue.name());
     record.set_header("x-journal-id", message.id().to_string());
-    record.set_header("x-journal-time", queue.now().as_millis());
+    record.set_header("x-journal-time", queue.wall_clock().as_millis());
     queue.emit(&record, "", to);
 }
 

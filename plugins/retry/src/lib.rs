@@ -40,7 +40,7 @@ impl Interceptor for Retry {
 
     /// A lost consumer counts as an attempt too: the message may be what killed it.
     fn on_settle(&mut self, message: &Message, how: Settlement, queue: &mut Queue) -> Result<Settle> {
-        if matches!(how, Settlement::Ack | Settlement::Reject) {
+        if matches!(how, Settlement::Ack | Settlement::Reject) || message.is_untried() {
             return Ok(Settle::Pass);
         }
         let earlier = message.delivery_count();

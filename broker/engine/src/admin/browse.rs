@@ -75,20 +75,20 @@ fn candidates(node: &Node, after: Position, limit: usize) -> (Vec<(u64, Entry)>,
     (found, None)
 }
 
-fn describe(node: &Node, id: u64, entry: &Entry, mut message: Message) -> Browsed {
+fn describe(clock: &crate::clock::Clock, node: &Node, id: u64, entry: &Entry, mut message: Message) -> Browsed {
     let state = match entry.state {
         State::Ready => MessageState::Ready,
         State::Unacked => MessageState::Unacked,
         State::Held => MessageState::Held {
             by: if node.has_scope(entry.held_by) { node.scope(entry.held_by).name.to_string() } else { String::new() },
-            until: Some(entry.held_until).filter(|time| *time != NEVER),
+            until: Some(entry.held_until).filter(|time| *time != NEVER).map(|time| clock.to_wall(time)),
         },
     };
     conceal(&mut message);
     if entry.shows_priority {
         message.set_priority(entry.priority);
     }
-    let Entry { priority, arrival, returns, .. } = *entry;
+    let (Entry { priority, returns, .. }, arrival) = (*entry, clock.to_wall(entry.arrival));
     let redelivered = node.was_delivered(id, entry);
     Browsed { id: MessageId(id), state, priority, arrival, redelivered, delivery_count: returns, message }
 }
@@ -116,8 +116,14 @@ impl Engine {
         let mut page = Vec::new();
         for (index, (id, entry)) in found.iter().enumerate() {
             self.contents.read_back.used(entry.content);
-            let Some(message) = self.contents.get(entry.content).filter(|_| page.len() < limit) else { continue };
-            let browsed = describe(&self.nodes[node], *id, entry, message.clone());
+            let stored = self.contents.get(entry.content).cloned();
+            let (is_damaged, blank) =
+                (stored.is_none(), || Message::new("", name, "").ok().filter(|_| selector.is_none()));
+            let Some(message) = stored.or_else(blank).filter(|_| page.len() < limit) else { continue };
+            let mut browsed = describe(&self.clock, &self.nodes[node], *id, entry, message);
+            if is_damaged {
+                browsed.state = MessageState::Damaged;
+            }
             if selector.as_ref().is_none_or(|selector| selector.matches(&browsed.message)) {
                 page.push(browsed);
                 if page.len() == limit && index + 1 < found.len() {

@@ -63,6 +63,7 @@ impl Engine {
 
     /// Takes a node's name and bindings away. Returns those that it had.
     pub(crate) fn unlist(&mut self, id: NodeId) -> Vec<Arc<crate::exchange::Bound>> {
+        self.nodes[self.root].marks.next_id = self.nodes[self.root].marks.next_id.max(self.nodes[id].first_unused_id());
         let node = &mut self.nodes[id];
         self.journal.node_deleted(node);
         (node.stored, node.closing) = (false, true);
@@ -79,6 +80,12 @@ impl Engine {
     pub(crate) fn create(&mut self, name: &str, kind: Kind, stored: bool) -> NodeId {
         let id = self.list(Node::new(self.next_serial, name, kind, stored));
         self.journal.node(&self.nodes[id]);
+        // The vhost's own next id is above all that queues which are gone have given out.
+        let first = self.nodes[self.root].marks.next_id;
+        if first > 1 && self.nodes[id].as_queue().is_some() && !self.nodes[id].is_stream() {
+            self.nodes[id].marks.next_id = first;
+            self.journal.marks(&self.nodes[id]);
+        }
         self.apply_policy(id);
         self.attach(id, false);
         id

@@ -66,7 +66,7 @@ impl Engine {
                         .set_header(name, Some(value))
                         .map_err(|error| ErrorKind::PreconditionFailed.with(error.to_string()))?;
                 }
-                engine.op.emitted = 0;
+                engine.op.budget.next_message();
                 engine.enqueue(node, &mut Parcel::owning(message), Origin { attended: true, ..Origin::default() })?;
                 engine.follow_up()?;
             }

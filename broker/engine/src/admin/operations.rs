@@ -16,7 +16,7 @@ impl Engine {
                 self.browse(client, queue, after.as_ref(), *limit, selector.as_deref())?
             }
             Operation::Surgery { queue, messages, action } => {
-                Reply::Count(self.surgery(key, queue, messages.as_deref(), action)?)
+                Reply::Bulk(Box::new(self.surgery(key, queue, messages.as_deref(), action)?))
             }
             Operation::Key { interceptor, destination, key, release } => {
                 Reply::Key(self.look_up_key(client, interceptor, destination, key, *release)?)
@@ -56,7 +56,7 @@ impl Engine {
         if release {
             self.at_once(|engine| engine.free_key(node, index, held));
         }
-        let expires = Some(held.expires()).filter(|time| *time != NEVER);
+        let expires = Some(held.expires()).filter(|time| *time != NEVER).map(|time| self.clock.to_wall(time));
         Ok(Some(KeyInfo { holder: MessageId(held.holder()), until: held.until().name().into(), expires }))
     }
 

@@ -1,17 +1,16 @@
 //! Policies: arguments that apply by a name's pattern.
 
-use crate::client::compile;
 use crate::limits::MAX_POLICIES;
 use crate::node::{Kind, Node, NodeId, QueueKind, Settings, check_policy};
+use crate::pattern::Pattern;
 use crate::{Engine, Error, ErrorKind, Policy};
-use regex_lite::Regex;
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
 
 const APPLY_TO: [&str; 6] = ["all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"];
 
 pub struct Rule {
     pub policy: Policy,
-    pattern: Regex,
+    pattern: Pattern,
 }
 
 impl Rule {
@@ -25,7 +24,7 @@ impl Rule {
             },
             _ => &[],
         };
-        kinds.contains(&self.policy.apply_to.as_str()) && self.pattern.is_match(&node.name)
+        kinds.contains(&self.policy.apply_to.as_str()) && self.pattern.matches(&node.name)
     }
 }
 
@@ -56,7 +55,7 @@ impl Engine {
     }
 
     pub(crate) fn keep_policy(&mut self, policy: Policy) -> Result<(), Error> {
-        let pattern = compile(&policy.pattern).map_err(|text| invalid(&policy, text))?;
+        let pattern = Pattern::new(&policy.pattern).map_err(|text| invalid(&policy, text))?;
         self.policies.insert(policy.name.clone(), Rule { policy, pattern });
         Ok(())
     }

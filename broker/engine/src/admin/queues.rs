@@ -5,6 +5,7 @@ use crate::node::{Kind, NodeId, QueueKind, Settings, known_queue_arguments};
 use crate::staging::Staged;
 use crate::{ClientId, Engine, Error, ErrorKind, NamedBy, QueueSpec, Reply};
 use sluice_message::MAX_NAME_BYTES;
+use std::borrow::Cow;
 
 pub(super) fn check_name(kind: &str, name: &str, reserved: bool) -> Result<(), Error> {
     if reserved && name.starts_with("amq.") {
@@ -23,11 +24,24 @@ impl Engine {
         check_name("queue", &spec.name, spec.named_by == NamedBy::Client)?;
         let is_private = spec.named_by == NamedBy::Protocol && spec.exclusive && !self.queues.contains_key(&*spec.name);
         let existing = if is_private { None } else { self.find_queue(client, Right::Configure, &spec.name)? };
+        let spec = &*self.with_default_type(spec, existing);
         let id = match existing {
             Some(id) => self.check_same_queue(id, spec).map(|()| id)?,
             None => self.new_queue(client, spec)?,
         };
         Ok(self.renew(id))
+    }
+
+    /// A declaration that names no type means the vhost's default, if the queue could be of that type. It still fits a
+    /// classic queue that was made before that became the default.
+    fn with_default_type<'a>(&self, spec: &'a QueueSpec, existing: Option<NodeId>) -> Cow<'a, QueueSpec> {
+        let (kind, mut spec) = (self.options.default_queue_type, Cow::Borrowed(spec));
+        let is_classic = existing.is_some_and(|id| self.nodes[id].queue().settings.kind == QueueKind::Classic);
+        let could_be = spec.durable && !spec.exclusive && !spec.auto_delete && spec.named_by == NamedBy::Client;
+        if kind != QueueKind::Classic && could_be && !is_classic && spec.arguments.get("x-queue-type").is_none() {
+            spec.to_mut().arguments.insert("x-queue-type", kind.name());
+        }
+        spec
     }
 
     fn new_queue(&mut self, client: ClientId, spec: &QueueSpec) -> Staged<NodeId> {

@@ -226,7 +226,7 @@ impl Engine {
         let items = scope.into_iter().flat_map(|(_, scope)| page(&scope.state, prefix, after, limit, self.now));
         items
             .map(|(key, item)| {
-                let expires = Some(item.expires).filter(|time| *time != NEVER);
+                let expires = Some(item.expires).filter(|time| *time != NEVER).map(|time| self.clock.to_wall(time));
                 StateEntry { key: key.clone(), value: item.value.clone(), expires }
             })
             .collect()

@@ -78,6 +78,14 @@ impl Access {
         let all = || ".*".to_owned();
         Self { configure: all(), write: all(), read: all(), administrator: true, impersonator: true }
     }
+
+    /// Whether the user may configure, write to and read this name.
+    pub fn allows_all(&self, name: &str) -> bool {
+        let allows = |pattern: &str| {
+            !pattern.is_empty() && crate::pattern::Pattern::new(pattern).is_ok_and(|it| it.matches(name))
+        };
+        allows(&self.configure) && allows(&self.write) && allows(&self.read)
+    }
 }
 
 /// A request on a session. Where a reply is named, exactly one comes, in order with the session's other events.
@@ -100,14 +108,15 @@ pub enum Request {
     Rollback(u32),
     /// Replies `Done`, once the changes of all earlier requests are on disk.
     Sync,
-    /// Ends the session, whose id may then be used again. [`Event::Closed`](super::Event::Closed) follows.
+    /// Ends the session, whose id may then be used again. [`Event::Closed`](super::Event::Closed) follows. Its
+    /// deliveries go back untried, whereas those of a session that failed or was disconnected count as lost.
     Close,
 
     /// Replies `Done`, before the first delivery.
     Subscribe(Box<Subscribe>),
     /// Replies `Done`, after the last delivery. Its unsettled deliveries stay with the session.
     Unsubscribe(ConsumerKey),
-    /// Replies `Got`.
+    /// Replies `Got`. Like any delivery, it waits until [`Command::Written`] has made room.
     Get { queue: String, auto_ack: bool },
     /// Limits the unsettled deliveries of all the session's consumers together; 0 for no limit. Replies `Done`.
     SharedPrefetch(u32),
@@ -149,7 +158,8 @@ pub struct Publish {
     pub message: Message,
     /// If no queue is found, `Returned` comes before the confirm or the commit's reply.
     pub mandatory: bool,
-    /// Answer with `Confirmed` or `Nacked`, in order. Not in a transaction.
+    /// Answer with `Confirmed` or `Nacked`, in order. In a transaction it only says, together with
+    /// `mandatory`, that the commit must fail if no queue is found.
     pub confirm: bool,
 }
 
@@ -173,6 +183,8 @@ pub enum Outcome {
     Ack,
     Reject,
     Requeue,
+    /// Puts the message back untried, as after a look: it does not count as a delivery that failed.
+    Release,
 }
 
 /// A part of a transaction.
@@ -301,7 +313,7 @@ pub enum Operation {
     DeletePolicy(String),
     /// A page of a queue: what waits, in the order of delivery, then what is held or unacked. Replies `Page`.
     Browse { queue: String, after: Option<Cursor>, limit: usize, selector: Option<String> },
-    /// Works on those of the messages that wait or are held, or with `None` on all. Replies `Count`.
+    /// Works on those of the messages that wait or are held, or with `None` on all. Replies `Bulk`.
     Surgery { queue: String, messages: Option<Vec<MessageId>>, action: Surgery },
     /// Looks up a plugin's key, as the plugin passed it, and may free it. Replies `Key`.
     Key { interceptor: String, destination: Destination, key: Bytes, release: bool },
@@ -317,9 +329,9 @@ pub enum Surgery {
     SetPriority(u8),
     /// Ends a hold.
     Release,
-    /// To this queue, through its chain. One that it refuses stays where it was.
+    /// To this queue, through its chain. One that it does not take, or that would push out another, stays where it was.
     Move(String),
-    /// Back to where it was dead-lettered or parked from. One with no such history, or that is refused, stays.
+    /// Back to where it was dead-lettered or parked from. One with no such history stays, as do those that a move leaves.
     Replay,
 }
 

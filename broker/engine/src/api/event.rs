@@ -54,6 +54,17 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// The opposite of [`Self::parts`].
+    pub fn from_parts(
+        tag: DeliveryTag,
+        id: MessageId,
+        redelivered: bool,
+        message: Message,
+        priority: Option<u8>,
+    ) -> Self {
+        Self { tag, id, redelivered, message, priority }
+    }
+
     pub fn to_message(&self) -> Message {
         let mut message = self.message.clone();
         self.priority.into_iter().for_each(|priority| message.set_priority(priority));
@@ -95,6 +106,17 @@ pub enum Reply {
     /// Messages, and where to go on if there may be more.
     Page(Vec<Browsed>, Option<Cursor>),
     Key(Option<KeyInfo>),
+    Bulk(Box<BulkOutcome>),
+}
+
+/// What an operator's work on many messages came to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BulkOutcome {
+    pub done: u64,
+    /// How many were left as they were.
+    pub left: u64,
+    /// The first [`MAX_PAGE_ITEMS`](crate::limits::MAX_PAGE_ITEMS) of those, each with the reason.
+    pub reasons: Vec<(MessageId, String)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,6 +139,8 @@ pub enum MessageState {
         by: String,
         until: Option<Millis>,
     },
+    /// Its stored bytes fail their checksum, so it is shown empty.
+    Damaged,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,32 @@ use serde::{Deserialize, Serialize};
 /// Milliseconds since 1970.
 pub type Millis = u64;
 
+/// A reading of the two clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Time {
+    /// Milliseconds since any moment. Spans are measured by it.
+    pub monotonic: Millis,
+    /// It may jump either way.
+    pub wall: Millis,
+}
+
+/// Where one clock serves as both, as in a test.
+impl From<Millis> for Time {
+    fn from(now: Millis) -> Self {
+        Self { monotonic: now, wall: now }
+    }
+}
+
+/// Which kinds of record an engine may write. A cluster keeps to the level that all its members can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FeatureLevel(pub u32);
+
+impl FeatureLevel {
+    /// The record kinds up to 20.
+    pub const FIRST: Self = Self(1);
+    pub const NEWEST: Self = Self(2);
+}
+
 /// A connection, of any protocol. The caller chooses it, and does not use it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ClientId(pub u64);
@@ -31,7 +57,7 @@ pub struct ConsumerKey(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DeliveryTag(pub u64);
 
-/// A message within its queue. They ascend from 1 and last through a restart; a stream's offset is the id less 1.
+/// A message within its queue. They ascend, and no later queue of its name uses them again; a stream's offset is the id less 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageId(pub u64);
 
@@ -75,6 +101,9 @@ pub struct Options {
     pub max_message_bytes: usize,
     /// A checkpoint starts once the log is this much longer than twice the live state.
     pub checkpoint_slack_bytes: u64,
+    pub feature_level: FeatureLevel,
+    /// For a queue that names no type, and could be of this one.
+    pub default_queue_type: crate::QueueKind,
 }
 
 impl Default for Options {
@@ -87,6 +116,8 @@ impl Default for Options {
             max_transaction_bytes: 256 << 20,
             max_message_bytes: 128 << 20,
             checkpoint_slack_bytes: 3 << 20,
+            feature_level: FeatureLevel::NEWEST,
+            default_queue_type: crate::QueueKind::Classic,
         }
     }
 }

@@ -15,7 +15,7 @@ pub struct Trace {
     /// A hook's name.
     pub hook: String,
     /// A verdict's name, `edit`, `place`, `emit` or `fail`. The broker's own are `enqueued`, `delivered`, `requeued`,
-    /// `unroutable`, `refused` and the names of removals.
+    /// `unroutable`, `refused`, `parked` and the names of removals.
     pub verdict: String,
     /// `None` for a message that never entered the queue.
     pub message: Option<MessageId>,

@@ -1,12 +1,13 @@
 //! Takes each command to the code that carries it out, and its failure back to the session.
 
 use super::{Client, Identity, Rights, SessionKey};
+use crate::flow::Disposition;
 use crate::limits::{DELIVERY_WINDOW_BYTES, MAX_SESSIONS};
 use crate::plugin::Occasion;
 use crate::staging::{Halt, Staged};
 use crate::{BatchNumber, ClientId, Command, During, Engine, Error, ErrorKind, Event, Failure, Peer, Reply, Request};
 use crate::{Outcome, SessionId, Step};
-use sluice_abi::{Hook, Settlement};
+use sluice_abi::Hook;
 use sluice_message::Table;
 use std::sync::Arc;
 
@@ -88,7 +89,17 @@ impl Engine {
         let (rights, floor) = (Rights::new(&access), FIRST_BATCH);
         self.clients.insert(
             client,
-            Client { identity, rights, sessions, unwritten: 0, starved, exclusive, staged_bytes: 0, floor },
+            Client {
+                identity,
+                rights,
+                sessions,
+                unwritten: 0,
+                starved,
+                awaits_room: false,
+                exclusive,
+                staged_bytes: 0,
+                floor,
+            },
         );
         self.outbox.post(client, SessionId(0), floor, Event::Reply(Reply::Done));
         Ok(())
@@ -97,7 +108,7 @@ impl Engine {
     #[cold]
     fn disconnect(&mut self, id: ClientId) {
         if let Some(client) = self.clients.remove(&id) {
-            client.sessions.values().for_each(|key| self.wind_down(*key));
+            client.sessions.values().for_each(|key| self.wind_down(*key, Disposition::Lost));
             for node in client.exclusive {
                 self.delete_unasked(node, Some(&client.identity));
             }
@@ -112,6 +123,9 @@ impl Engine {
         let Some(client) = self.clients.get_mut(&client) else { return };
         client.unwritten = client.unwritten.saturating_sub(weight);
         if client.unwritten < DELIVERY_WINDOW_BYTES {
+            if std::mem::take(&mut client.awaits_room) {
+                self.agenda.wake();
+            }
             for id in std::mem::take(&mut client.starved) {
                 self.consumers.get_mut(id).into_iter().for_each(|consumer| consumer.starved = false);
                 self.rouse(id);
@@ -176,7 +190,7 @@ impl Engine {
                 self.rouse_session(key);
             }
             Request::Recover => {
-                self.give_back(key, Settlement::Requeue);
+                self.give_back(key, Disposition::Recovered);
                 self.reply(key, Reply::Done);
             }
             _ => self.administer(key, client, request)?,

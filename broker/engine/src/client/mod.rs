@@ -10,7 +10,7 @@ mod transaction;
 
 pub use consumer::{Consumer, ConsumerId, Reading, Standing};
 pub use outbox::Outbox;
-pub use rights::{Right, Rights, compile};
+pub use rights::{Right, Rights};
 pub use session::{Progress, Session, SessionKey, Unacked};
 
 use crate::node::NodeId;
@@ -42,6 +42,8 @@ pub struct Client {
     pub unwritten: usize,
     /// Consumers that wait for that to fall.
     pub starved: Vec<ConsumerId>,
+    /// So does a get.
+    pub awaits_room: bool,
     pub exclusive: BTreeSet<NodeId>,
     /// What its open transactions hold.
     pub staged_bytes: usize,

@@ -1,19 +1,8 @@
 //! What a user may do, and the look-ups that check it.
 
 use crate::node::{DEFAULT_EXCHANGE, NodeId};
+use crate::pattern::Pattern;
 use crate::{Access, ClientId, Engine, Error, ErrorKind, NamedBy};
-use regex_lite::{Regex, RegexBuilder};
-
-const MAX_PATTERN_BYTES: usize = 4 << 10;
-const MAX_COMPILED_BYTES: usize = 1 << 20;
-
-/// Compiles a pattern of a permission or of a policy.
-pub fn compile(pattern: &str) -> Result<Regex, String> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(format!("a pattern may take at most {MAX_PATTERN_BYTES} bytes"));
-    }
-    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build().map_err(|error| error.to_string())
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Right {
@@ -26,7 +15,7 @@ enum Names {
     None,
     All,
     /// With the name that it last allowed, since a publisher asks for the same again and again.
-    Matching(Regex, Option<String>),
+    Matching(Pattern, Option<String>),
 }
 
 pub struct Rights {
@@ -40,7 +29,7 @@ impl Rights {
         let names = [&access.configure, &access.write, &access.read].map(|pattern| match pattern.as_str() {
             "" => Names::None,
             ".*" => Names::All,
-            pattern => compile(pattern).map_or(Names::None, |regex| Names::Matching(regex, None)),
+            pattern => Pattern::new(pattern).map_or(Names::None, |regex| Names::Matching(regex, None)),
         });
         Self { names, administrator: access.administrator, impersonator: access.impersonator }
     }
@@ -51,7 +40,7 @@ impl Rights {
             Names::None => false,
             Names::All => true,
             Names::Matching(_, Some(last)) if last == name => true,
-            Names::Matching(regex, last) => regex.is_match(name) && !last.insert(name.into()).is_empty(),
+            Names::Matching(regex, last) => regex.matches(name) && !last.insert(name.into()).is_empty(),
         }
     }
 }

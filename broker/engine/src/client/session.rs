@@ -2,13 +2,12 @@
 
 use super::transaction::Transaction;
 use super::{ConsumerId, Identity};
-use crate::flow::Errand;
+use crate::flow::{Disposition, Errand};
 use crate::limits::MAX_SESSIONS;
 use crate::node::{NEVER, NodeId};
 use crate::structures::{Id, SortedMap};
 use crate::{BatchNumber, ClientId, ConsumerKey, During, Engine, Error, ErrorKind, Event, Failure, Millis, Reply};
 use crate::{SessionId, Settle};
-use sluice_abi::Settlement;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -49,13 +48,12 @@ pub struct Unacked {
 }
 
 /// How far a walk over a queue's messages has come.
-#[derive(Clone, Copy)]
 pub struct Progress {
     pub node: NodeId,
     pub next: u64,
     /// Messages that came after it began are left alone.
     pub below: u64,
-    pub count: u64,
+    pub outcome: crate::BulkOutcome,
 }
 
 impl Session {
@@ -142,12 +140,12 @@ impl Engine {
 
     pub(super) fn fail(&mut self, key: SessionKey, error: Error, during: During) {
         self.sessions[key].failed = true;
-        self.wind_down(key);
+        self.wind_down(key, Disposition::Lost);
         self.post(key, self.journal.topology, Event::Failed(Box::new(Failure { error, during })));
     }
 
     pub(super) fn close(&mut self, key: SessionKey) {
-        self.wind_down(key);
+        self.wind_down(key, Disposition::Closed);
         self.catch_up();
         self.post(key, self.journal.barrier(), Event::Closed);
         if let Some(session) = self.sessions.remove(key)
@@ -159,21 +157,21 @@ impl Engine {
     }
 
     /// Rolls a session's transactions back, ends its consumers and gives back its deliveries.
-    pub(super) fn wind_down(&mut self, key: SessionKey) {
+    pub(super) fn wind_down(&mut self, key: SessionKey, how: Disposition) {
         while let Some(&number) = self.sessions[key].transactions.keys().next() {
             self.roll_back_transaction(key, number);
         }
-        self.give_back(key, Settlement::Lost);
+        self.give_back(key, if self.stopping { Disposition::Stopped } else { how });
         while let Some(&consumer) = self.sessions[key].consumers.values().next() {
             self.end_consumer(consumer);
         }
         self.sessions[key].progress = None;
     }
 
-    pub(super) fn give_back(&mut self, key: SessionKey, settlement: Settlement) {
+    pub(super) fn give_back(&mut self, key: SessionKey, how: Disposition) {
         let session = &mut self.sessions[key];
         for &(_, unacked) in std::mem::take(&mut session.unacked).iter() {
-            self.agenda.errands.push_back(Errand::Settle(unacked, settlement, session.identity.clone()));
+            self.agenda.errands.push_back(Errand::Settle(unacked, how, session.identity.clone()));
         }
     }
 

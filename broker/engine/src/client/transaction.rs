@@ -2,7 +2,7 @@
 
 use super::{Identity, SessionKey, Unacked};
 use crate::flow::Fate;
-use crate::limits::{MAX_TRANSACTION_FUEL, MAX_TRANSACTIONS};
+use crate::limits::{MAX_OPERATION_FUEL, MAX_TRANSACTIONS};
 use crate::plugin::Occasion;
 use crate::staging::{Halt, Staged};
 use crate::{Engine, ErrorKind, Event, Note, Outcome, Publish, Reply, Step};
@@ -23,6 +23,10 @@ pub enum Planned {
     /// The delivery has left the session's list, with this tag.
     Settle(u64, Unacked, Outcome),
     Note(Note),
+}
+
+fn aborted(text: String) -> Halt {
+    ErrorKind::PreconditionFailed.with(format!("transaction aborted: {text}")).into()
 }
 
 impl Engine {
@@ -74,11 +78,10 @@ impl Engine {
         let fates = match self.atomically(|engine| engine.run_steps(key, &identity, &transaction.steps)) {
             Ok(fates) => fates,
             Err(halt) => {
-                if matches!(halt, Halt::Wait) {
-                    self.read_settled(&transaction);
-                }
+                let outcome =
+                    if matches!(halt, Halt::Wait) { self.read_settled(&identity, &transaction) } else { Err(halt) };
                 self.sessions[key].transactions.insert(number, transaction);
-                return Err(halt);
+                return outcome;
             }
         };
         self.unstage(key, &transaction);
@@ -100,14 +103,13 @@ impl Engine {
 
     /// Returns the fate of each publish.
     fn run_steps(&mut self, key: SessionKey, identity: &Identity, steps: &[Planned]) -> Staged<Vec<Fate>> {
-        let aborted = |text| Halt::from(ErrorKind::PreconditionFailed.with(format!("transaction aborted: {text}")));
         if let Some(blame) = self.consult(Occasion::new(Hook::Commit, self.root), Some(identity), &[], true)? {
             return Err(aborted(blame.text));
         }
         let (client, mut fates) = (self.sessions[key].client, Vec::new());
         let mut passed: Option<Message> = None;
         for step in steps {
-            self.op.emitted = 0;
+            self.op.budget.next_message();
             match step {
                 Planned::Publish(publish) => {
                     let exchange = self.check_publish(client, &publish.message)?;
@@ -115,6 +117,10 @@ impl Engine {
                     self.submit(identity, exchange, &publish.message, &mut fate)?;
                     if let Some(blame) = fate.refusal {
                         return Err(aborted(blame.text));
+                    }
+                    if publish.mandatory && publish.confirm && fate.is_unroutable() {
+                        let missing = self.not_found("queue", publish.message.routing_key());
+                        return Err(missing.kind.with(format!("transaction aborted: {missing}")).into());
                     }
                     passed = (!fate.diverted).then(|| fate.edited.take().unwrap_or_else(|| publish.message.clone()));
                     fates.push(fate);
@@ -124,22 +130,39 @@ impl Engine {
                 Planned::Note(note) => self.write_note(client, note, passed.as_ref().filter(|_| note.with_message))?,
             }
             self.follow_up()?;
-            if self.op.fuel > MAX_TRANSACTION_FUEL {
-                return Err(aborted(format!("its hooks used more than {MAX_TRANSACTION_FUEL} fuel")));
+            if self.op.budget.is_out_of_fuel() {
+                return Err(aborted(format!("it used more than {MAX_OPERATION_FUEL} fuel")));
             }
+            self.check_bodies(self.op.budget.read_bytes)?;
         }
         Ok(fates)
     }
 
-    /// Asks for all the contents that a commit may need, so that it does not start again for each of them.
-    fn read_settled(&mut self, transaction: &Transaction) {
-        for step in &transaction.steps {
-            if let Planned::Settle(_, unacked, _) = step
-                && let Some(entry) = self.nodes.get(unacked.node).and_then(|node| node.messages.get(unacked.id))
-            {
-                self.request_content(&entry);
-            }
+    /// A commit has all the bodies that it works on in memory at once.
+    fn check_bodies(&self, bytes: usize) -> Staged {
+        let most = self.options.max_transaction_bytes;
+        if bytes > most {
+            Err(aborted(format!("it would have to read more than {most} bytes of messages")))
+        } else {
+            Ok(())
         }
+    }
+
+    /// Asks for all the contents that its settlements need, so that a commit does not start again for each of them.
+    fn read_settled(&mut self, identity: &Identity, transaction: &Transaction) -> Staged {
+        let is_watched = self.user_with(Hook::Settle, identity).is_some();
+        let needed = transaction.steps.iter().filter_map(|step| {
+            let Planned::Settle(_, unacked, outcome) = step else { return None };
+            let node = self.nodes.get(unacked.node).filter(|node| !node.is_stream())?;
+            let settings = &node.queue().settings;
+            let may_die = settings.dead_letter_exchange.is_some() && *outcome == Outcome::Reject;
+            let entry = node.messages.get(unacked.id).filter(|entry| !self.contents.is_recent(entry.content))?;
+            (is_watched || may_die || node.runs(Hook::Settle) || node.runs(Hook::Remove)).then_some(entry)
+        });
+        let needed: Vec<_> = needed.collect();
+        self.check_bodies(needed.iter().map(|entry| entry.body_bytes as usize).sum())?;
+        needed.iter().for_each(|entry| _ = self.request_content(entry));
+        Err(Halt::Wait)
     }
 
     fn unstage(&mut self, key: SessionKey, transaction: &Transaction) {

@@ -95,6 +95,11 @@ impl Contents {
         tier.get(content).or_else(|| self.read_back.get(content))
     }
 
+    /// Whether it is in memory without having been read back.
+    pub fn is_recent(&self, content: ContentId) -> bool {
+        if content.is_scratch() { &self.scratch } else { &self.durable }.get(content).is_some()
+    }
+
     /// Asks for a content to be read back, unless it is in memory or has been asked for. False if so.
     pub fn request(&mut self, content: ContentId, body_bytes: u32) -> bool {
         self.tier(content).get(content).is_none() && self.read_back.request(content, body_bytes)

@@ -7,8 +7,9 @@ use crate::limits::MAX_HOPS;
 use crate::node::NodeId;
 use crate::plugin::{Blame, Lineage};
 use crate::staging::Staged;
+use crate::traces::What;
 use crate::{Engine, Millis};
-use sluice_abi::Hook;
+use sluice_abi::{Hook, Removal};
 use sluice_message::{Error, Message, Property, Table, Value};
 
 /// The deaths that a history keeps: the latest, of each queue and reason.
@@ -69,40 +70,82 @@ fn record_death(
 }
 
 impl Engine {
-    /// Sends a message to its queue's dead-letter exchange. Without one, it is discarded.
-    pub(super) fn dead_letter(&mut self, from: NodeId, mut message: Message, reason: &str, lineage: Lineage) -> Staged {
+    /// Sends a message to its queue's dead-letter exchange. If no queue takes it, it is parked; or, with no `blame` and
+    /// no promise of at-least-once, discarded, as someone asked.
+    pub(super) fn dead_letter(
+        &mut self,
+        from: NodeId,
+        message: &Message,
+        reason: &str,
+        blame: Option<Box<Blame>>,
+        lineage: Lineage,
+    ) -> Staged {
+        let at_least_once = self.nodes[from].as_queue().is_some_and(|queue| queue.settings.at_least_once == Some(true));
+        let must_land = blame.is_some() || at_least_once;
+        let obstacle = match self.route_dead_letter(from, message, reason, must_land, lineage)? {
+            Ok(()) => return Ok(()),
+            Err(Obstacle::Nowhere(_)) if !must_land => return Ok(()),
+            Err(Obstacle::Nowhere(text) | Obstacle::Limit(text)) => text,
+        };
+        let mut blame = blame.unwrap_or_else(|| Blame::on_broker(Hook::Remove, format!("dead-lettered as {reason}")));
+        if let Some(step) = self.trace(from, blame.hook, What::Removed(Removal::Parked), lineage.left_as, Some(message))
+        {
+            step.reason.clone_from(&obstacle);
+        }
+        blame.text = format!("{}; {obstacle}", blame.text);
+        self.park(&self.nodes[from].destination(), message, &blame)
+    }
+
+    fn route_dead_letter(
+        &mut self,
+        from: NodeId,
+        before: &Message,
+        reason: &str,
+        must_land: bool,
+        lineage: Lineage,
+    ) -> Staged<Result<(), Obstacle>> {
         let source = &self.nodes[from];
-        let Some(settings) = source.as_queue().map(|queue| &queue.settings) else { return Ok(()) };
-        let Some(name) = &settings.dead_letter_exchange else { return Ok(()) };
-        let Ok(exchange) = self.exchange_named(name) else { return Ok(()) };
-        let before = message.clone();
+        let settings = source.as_queue().map(|queue| &queue.settings);
+        let Some((settings, name)) = settings.and_then(|it| Some((it, it.dead_letter_exchange.as_ref()?))) else {
+            return Ok(Err(Obstacle::Nowhere("there is no dead-letter exchange".into())));
+        };
+        let Ok(exchange) = self.exchange_named(name) else {
+            return Ok(Err(Obstacle::Nowhere(format!("the dead-letter exchange '{name}' does not exist"))));
+        };
+        if lineage.hops >= MAX_HOPS {
+            return Ok(Err(Obstacle::Limit(format!("it was dead-lettered more than {MAX_HOPS} times in a row"))));
+        }
+        if self.op.budget.is_spent() {
+            return Ok(Err(Obstacle::Limit(super::TOO_MUCH_WORK.into())));
+        }
+        let mut message = before.clone();
         let history = if take_foreign_mark(&mut message) { Vec::new() } else { deaths(&message) };
         let keys = keys_of(&message, &history);
         if settings.dead_letter_key.is_some() {
             take_header(&mut message, "BCC");
         }
         let rekeyed = settings.dead_letter_key.is_some() || keys.len() <= keys_in(&message, "CC").len();
-        let history = record_death(&mut message, (history, keys), &source.name, reason, self.now).and_then(|history| {
-            message.set_address(name, settings.dead_letter_key.as_deref().unwrap_or(before.routing_key()))?;
-            Ok(history)
-        });
-        let history = match history {
-            Ok(history) if lineage.hops < MAX_HOPS => history,
-            outcome => {
-                let too_far = format!("it was dead-lettered more than {MAX_HOPS} times in a row");
-                let text = outcome.err().map_or(too_far, |error| error.to_string());
-                return self.park(&source.destination(), &before, &Blame::on_broker(Hook::Remove, text));
-            }
+        let history = record_death(&mut message, (history, keys), &source.name, reason, self.clock.wall());
+        let key = settings.dead_letter_key.as_deref().unwrap_or(before.routing_key());
+        let history = match history.and_then(|history| message.set_address(name, key).map(|()| history)) {
+            Ok(history) => history,
+            Err(error) => return Ok(Err(Obstacle::Limit(error.to_string()))),
         };
         // A cycle with a consumer's rejection in it is a retry. One without would go round by itself for ever.
         let automatic = history.iter().take_while(|death| text(death, "reason") != "rejected");
         let barred: Vec<_> = automatic.map(|death| text(death, "queue").to_owned()).collect();
-        let lineage = Lineage { hops: lineage.hops + 1, ..lineage };
-        self.route(
-            exchange,
-            &message,
-            Origin { lineage, barred: &barred, rekeyed, ..Origin::default() },
-            &mut Fate::default(),
-        )
+        let lineage = Lineage { hops: lineage.hops + 1, left_as: 0, ..lineage };
+        let (origin, mut fate) =
+            (Origin { lineage, barred: &barred, rekeyed, must_land, ..Origin::default() }, Fate::default());
+        self.route(exchange, &message, origin, &mut fate)?;
+        let nowhere = || Obstacle::Nowhere("the dead-letter exchange routes it to no queue".into());
+        Ok(if fate.is_unroutable() { Err(nowhere()) } else { Ok(()) })
     }
+}
+
+/// Why a dead letter did not go on.
+enum Obstacle {
+    Nowhere(String),
+    /// One of the broker's own, which nobody asked for.
+    Limit(String),
 }

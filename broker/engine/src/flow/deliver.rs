@@ -7,7 +7,7 @@ use crate::plugin::{About, Draft, Lineage, Occasion, Ruling};
 use crate::staging::Staged;
 use crate::traces::What;
 use crate::{Delivery, DeliveryTag, Engine, MessageId};
-use sluice_abi::{Hook, Removal, Settlement};
+use sluice_abi::{Hook, Removal};
 use sluice_message::{Message, Value};
 
 #[derive(Clone, Copy)]
@@ -121,7 +121,7 @@ impl Engine {
                 self.mark_unacked(node, id);
             }
             return self.as_client_of(receiver.session, |engine, actor| {
-                engine.settle_message(&unacked, entry, Settlement::Ack, actor)
+                engine.settle_message(&unacked, entry, super::Disposition::Ack, actor)
             });
         }
         self.mark_unacked(node, id);
@@ -161,7 +161,7 @@ impl Engine {
             _ if receiver.copies => return Ok(Offer::Declined),
             Ruling::PassOver | Ruling::Reroute => return Ok(Offer::Declined),
             Ruling::Drop => self.remove(node, id, Removal::Dropped, lineage)?,
-            Ruling::DeadLetter => self.remove(node, id, Removal::DeadLettered, lineage)?,
+            Ruling::DeadLetter(blame) => self.condemn(node, id, blame, lineage)?,
             Ruling::Hold => {
                 let (until, scope) = draft.hold.unwrap_or_default();
                 self.save_entry(node, id, entry.held(until, scope));

@@ -162,6 +162,12 @@ impl Engine {
             return Err(ErrorKind::NotImplemented.with(text).into());
         }
         self.enter(node)?;
+        if let Some(client) = self.clients.get_mut(&self.sessions[session].client)
+            && client.unwritten >= DELIVERY_WINDOW_BYTES
+        {
+            client.awaits_room = true;
+            return Err(Halt::Wait);
+        }
         self.nodes[node].queue_mut().last_used = self.now;
         let (receiver, slice) = (Receiver { session, consumer: None, auto_ack, copies: false }, self.agenda.slice());
         let (mut passed, mut declined, mut got, mut gate) = (None, 0, None, BatchNumber(0));

@@ -54,6 +54,7 @@ impl Engine {
         self.enter(node)?;
         let (mark, id, mut draft) = (self.mark(), self.nodes[node].marks.next_id, Draft::default());
         let lineage = origin.lineage;
+        self.op.budget.charge_enqueue(parcel.message().size(), !origin.attended);
         let ruling = if self.nodes[node].runs(Hook::Enqueue) {
             let occasion = Occasion { actor: origin.sender, lineage, ..Occasion::new(Hook::Enqueue, node) };
             self.run_chain(&occasion.about_message(id, None, parcel.message()), &mut draft)?
@@ -64,21 +65,32 @@ impl Engine {
         let (blame, told) = match ruling {
             Ruling::Refuse(blame) => (blame, origin.attended),
             Ruling::Park(blame) => (blame, false),
-            Ruling::Pass if self.is_full(node, message, &draft) => {
+            Ruling::Pass if self.is_full(node, message, &draft, origin.is_moved) => {
                 self.roll_back(mark);
                 return self.turn_away(node, parcel.message(), origin);
             }
+            Ruling::Pass
+                if origin.is_moved
+                    && let Some(text) = self.harm_of_move(node, message, &draft) =>
+            {
+                (Blame::on_broker(Hook::Enqueue, text), true)
+            }
             Ruling::Pass => return self.admit(node, parcel, &draft, lineage).map(|()| Admission::Taken),
-            Ruling::DeadLetter => {
+            Ruling::DeadLetter(blame) => {
                 self.keep_out(node, id, mark, Count::Dropped);
-                let letter =
-                    FollowUp::DeadLetter { from: node, message: message.clone(), reason: "interceptor", lineage };
+                let letter = FollowUp::DeadLetter {
+                    from: node,
+                    message: message.clone(),
+                    reason: "interceptor",
+                    blame: Some(blame),
+                    lineage,
+                };
                 self.op.follow_ups.push_back(letter);
                 return Ok(Admission::Dropped);
             }
             Ruling::Drop | Ruling::Hold | Ruling::PassOver | Ruling::Reroute => {
                 self.keep_out(node, id, mark, Count::Dropped);
-                if parcel.message().is_persistent() {
+                if self.nodes[node].queue().settings.stores(parcel.message()) {
                     self.store_holders(node, &draft.claims)?;
                 }
                 return Ok(Admission::Dropped);
@@ -106,10 +118,10 @@ impl Engine {
 
     /// Whether the queue refuses what is over its limits, and would be over them. What the message replaces makes room.
     #[inline]
-    fn is_full(&self, node: NodeId, message: &Message, draft: &Draft) -> bool {
+    fn is_full(&self, node: NodeId, message: &Message, draft: &Draft, is_moved: bool) -> bool {
         let node = &self.nodes[node];
         let settings = &node.queue().settings;
-        if !settings.rejects_when_full() {
+        if !settings.rejects_when_full() && !is_moved {
             return false;
         }
         let (count, bytes) = (node.messages.waiting(), node.messages.depth.waiting_bytes);
@@ -120,6 +132,18 @@ impl Engine {
         settings.exceeded_by(after.0, after.1) && (after.0 > count || after.1 > bytes)
     }
 
+    /// What would be lost if an operator's move went through.
+    #[cold]
+    fn harm_of_move(&self, node: NodeId, message: &Message, draft: &Draft) -> Option<String> {
+        let node = &self.nodes[node];
+        let label = self.label("queue", &node.name);
+        if let Some((newer, _)) = draft.replaces.iter().find(|(id, _)| node.messages.get(*id).is_some()) {
+            return Some(format!("it would replace message {newer} of {label}"));
+        }
+        let spans = [node.queue().settings.message_ttl_ms, expiration(message).ok().flatten()];
+        spans.contains(&Some(0)).then(|| format!("it would expire at once in {label}"))
+    }
+
     #[cold]
     fn turn_away(&mut self, node: NodeId, message: &Message, origin: Origin<'_>) -> Staged<Admission> {
         let text = format!("{} is full", self.label("queue", &self.nodes[node].name));
@@ -128,8 +152,21 @@ impl Engine {
             step.reason = "the queue is full".into();
         }
         if self.nodes[node].queue().settings.overflow == Overflow::RejectPublishDlx {
-            let (message, lineage) = (message.clone(), origin.lineage);
-            self.op.follow_ups.push_back(FollowUp::DeadLetter { from: node, message, reason: "maxlen", lineage });
+            let lineage = origin.lineage;
+            // Full queues that dead-letter to each other would otherwise pass it on in every order that there is.
+            if self.op.budget.first_overflow(lineage.cascade, node) {
+                let (message, blame) =
+                    (message.clone(), origin.must_land.then(|| Blame::on_broker(Hook::Enqueue, text.clone())));
+                self.op.follow_ups.push_back(FollowUp::DeadLetter {
+                    from: node,
+                    message,
+                    reason: "maxlen",
+                    blame,
+                    lineage,
+                });
+            } else if origin.must_land {
+                return self.refuse(node, message, Blame::on_broker(Hook::Enqueue, text), false);
+            }
             if !origin.attended {
                 return Ok(Admission::Dropped);
             }
@@ -139,15 +176,16 @@ impl Engine {
 
     #[inline(always)]
     fn admit(&mut self, node: NodeId, parcel: &mut Parcel<'_>, draft: &Draft, lineage: Lineage) -> Staged {
-        let id = self.take_id(node);
         let (message, target) = (draft.edited.as_ref().unwrap_or(&parcel.message), &self.nodes[node]);
+        let is_kept = target.queue().settings.stores(message) || parcel.message.is_persistent() || node == self.failed;
+        let stored = target.stored && is_kept;
+        let (id, target) = (self.take_id(node, stored), &self.nodes[node]);
         let mut entry = Entry::new(id, ContentId(0), self.now, message.body().len());
-        entry.stored = target.stored;
+        entry.stored = stored;
         if !target.is_stream() && node != self.failed {
             let settings = &target.queue().settings;
             let span =
                 settings.message_ttl_ms.unwrap_or(NEVER).min(expiration(message).ok().flatten().unwrap_or(NEVER));
-            entry.stored &= message.is_persistent() || parcel.message.is_persistent();
             entry.expires = self.now.saturating_add(span);
             entry.priority = draft.priority.unwrap_or_else(|| settings.priority_of(message));
             entry.shows_priority = draft.shows_priority;

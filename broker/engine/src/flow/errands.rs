@@ -6,14 +6,15 @@ use crate::node::NodeId;
 use crate::plugin::{About, Blame, Draft, Occasion, Ruling};
 use crate::staging::Staged;
 use crate::{Engine, ErrorKind};
-use sluice_abi::{Hook, Settlement};
+use sluice_abi::Hook;
 use sluice_message::Table;
 use std::sync::Arc;
 
 /// Something that has happened, and whose consequences may have to wait for a content or for a plugin.
 pub enum Errand {
-    Settle(Unacked, Settlement, Arc<Identity>),
+    Settle(Unacked, super::Disposition, Arc<Identity>),
     Tell(Box<News>),
+    Removed(Box<super::Departure>),
     /// An auto-delete queue or exchange lost its last consumer or binding.
     DeleteIfUnused(NodeId),
     Reoffer(NodeId),
@@ -97,7 +98,10 @@ impl Engine {
                 self.delete_unasked(node, None);
             }
             &Errand::Reoffer(node) if self.nodes.get(node).is_some() => self.reoffer(node),
-            Errand::DeleteIfUnused(_) | Errand::Reoffer(_) => {}
+            Errand::Removed(departure) if self.nodes.get(departure.node).is_some() => {
+                self.atomically(|engine| engine.run_remove_hooks(departure))?
+            }
+            Errand::DeleteIfUnused(_) | Errand::Reoffer(_) | Errand::Removed(_) => {}
         }
         Ok(())
     }

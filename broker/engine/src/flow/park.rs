@@ -49,7 +49,7 @@ impl Engine {
             blame.interceptor.as_deref().map(Into::into),
             Some(blame.hook.name().into()),
             Some(blame.text.as_str().into()),
-            Some(Value::Timestamp(self.now / 1_000)),
+            Some(Value::Timestamp(self.clock.wall() / 1_000)),
         ];
         let mut labelled = message.clone();
         let outcome = label(&mut labelled, values);

@@ -63,6 +63,9 @@ impl Engine {
     #[inline]
     pub(crate) fn read(&mut self, node: NodeId, id: u64, entry: &Entry) -> Staged<Option<Message>> {
         let outcome = self.read_alone(entry);
+        if !self.contents.is_recent(entry.content) {
+            self.op.budget.charge_read(entry.content, entry.body_bytes);
+        }
         if outcome.is_err() && self.should_read_ahead() {
             read_ahead(&mut self.contents, self.nodes[node].messages.starting_at(id));
         }

@@ -1,9 +1,9 @@
 //! The one way out of a queue. It frees the message's keys, counts the reason, and has the hooks told.
 
-use super::FollowUp;
+use super::{Departure, FollowUp};
 use crate::Engine;
 use crate::node::{Entry, NodeId};
-use crate::plugin::Lineage;
+use crate::plugin::{Blame, Lineage};
 use crate::staging::{Count, Staged};
 use crate::traces::What;
 use sluice_abi::{Hook, Level, Removal};
@@ -14,8 +14,6 @@ fn cause_of_death(reason: Removal) -> Option<&'static str> {
         Removal::Rejected => Some("rejected"),
         Removal::Expired => Some("expired"),
         Removal::Overflow => Some("maxlen"),
-        Removal::DeliveryLimit => Some("delivery_limit"),
-        Removal::DeadLettered => Some("interceptor"),
         _ => None,
     }
 }
@@ -24,7 +22,12 @@ impl Engine {
     /// Removes a message, if it is there.
     #[inline]
     pub(crate) fn remove(&mut self, node: NodeId, id: u64, reason: Removal, lineage: Lineage) -> Staged {
-        self.remove_as(node, id, reason, cause_of_death(reason), lineage)
+        self.remove_as(node, id, reason, cause_of_death(reason), None, lineage)
+    }
+
+    /// Dead-letters a message at a plugin's word.
+    pub(crate) fn condemn(&mut self, node: NodeId, id: u64, blame: Box<Blame>, lineage: Lineage) -> Staged {
+        self.remove_as(node, id, Removal::DeadLettered, Some("interceptor"), Some(blame), lineage)
     }
 
     pub(super) fn remove_as(
@@ -33,6 +36,7 @@ impl Engine {
         id: u64,
         reason: Removal,
         cause: Option<&'static str>,
+        blame: Option<Box<Blame>>,
         lineage: Lineage,
     ) -> Staged {
         let Some(entry) = self.take_entry(node, id) else { return Ok(()) };
@@ -42,11 +46,11 @@ impl Engine {
             self.journal.removed(source, id);
         }
         let has_exchange = || source.as_queue().is_some_and(|queue| queue.settings.dead_letter_exchange.is_some());
-        let (cause, hooked) = (cause.filter(|_| has_exchange()), source.runs(Hook::Remove));
+        let (cause, hooked) = (cause.filter(|_| blame.is_some() || has_exchange()), source.runs(Hook::Remove));
         self.release_content(entry.content);
         self.count(node, Count::Removed(reason));
         if hooked || cause.is_some() || self.is_traced(What::Removed(reason)) {
-            return self.tell_of_removal(node, (id, entry), reason, cause, lineage);
+            return self.tell_of_removal(node, (id, entry), reason, cause, blame, lineage);
         }
         Ok(())
     }
@@ -58,6 +62,7 @@ impl Engine {
         (id, entry): (u64, Entry),
         reason: Removal,
         cause: Option<&'static str>,
+        blame: Option<Box<Blame>>,
         lineage: Lineage,
     ) -> Staged {
         let hooked = self.nodes[node].runs(Hook::Remove);
@@ -68,17 +73,12 @@ impl Engine {
         self.trace(node, Hook::Remove, What::Removed(reason), id, message.as_ref());
         let Some(message) = message else { return Ok(()) };
         if hooked {
-            self.op.follow_ups.push_back(FollowUp::Removed {
-                node,
-                id,
-                entry,
-                message: message.clone(),
-                reason,
-                lineage,
-            });
+            let departure = Departure { node, id, entry, message: message.clone(), reason, lineage };
+            self.op.follow_ups.push_back(FollowUp::Removed(departure));
         }
         if let Some(reason) = cause {
-            self.op.follow_ups.push_back(FollowUp::DeadLetter { from: node, message, reason, lineage });
+            let lineage = Lineage { cascade: self.op.budget.new_cascade(), left_as: id, ..lineage };
+            self.op.follow_ups.push_back(FollowUp::DeadLetter { from: node, message, reason, blame, lineage });
         }
         Ok(())
     }

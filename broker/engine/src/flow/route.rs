@@ -20,6 +20,8 @@ pub struct Fate {
     routed: bool,
     /// A queue has it, or an exchange holds it.
     taken: bool,
+    /// Some queue kept it out.
+    dropped: bool,
     pub refusal: Option<Box<Blame>>,
     /// A publish hook dropped, held, parked or rerouted it.
     pub diverted: bool,
@@ -28,6 +30,11 @@ pub struct Fate {
 }
 
 impl Fate {
+    /// Wherever it was routed, it is.
+    pub fn is_taken_by_all(&self) -> bool {
+        self.taken && !self.dropped && self.refusal.is_none()
+    }
+
     pub fn is_unroutable(&self) -> bool {
         !self.routed && self.refusal.is_none()
     }
@@ -78,7 +85,7 @@ impl Engine {
         };
         match self.enqueue(queue, &mut Parcel::of(message), origin)? {
             Admission::Taken => fate.taken = true,
-            Admission::Dropped => {}
+            Admission::Dropped => fate.dropped = true,
             Admission::Refused(blame) => fate.refusal = Some(blame),
         }
         fate.routed = true;
@@ -120,7 +127,16 @@ impl Engine {
         // If its holder has left the chain, nothing says which stages it has passed, so it passes them all.
         let next = self.nodes[node].chain.iter().position(|stage| stage.scope == entry.held_by).map_or(0, |at| at + 1);
         let stop = Stop { node, parcel: 0, lineage: Lineage::default(), resumes: Some((next, id)) };
-        self.walk(stop, &message, Origin::default()).map(drop)
+        // Only its history says that it is a dead letter, and none says whether anyone asked to have it discarded.
+        let must_land = message.header("x-death").is_some();
+        if self.walk(stop, &message, Origin { must_land, ..Origin::default() })?.is_unroutable() && must_land {
+            let blame = Blame::on_broker(
+                Hook::Publish,
+                "it is a dead letter that was held, and then routed to no queue".into(),
+            );
+            self.park(&self.nodes[node].destination(), &message, &blame)?;
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -146,12 +162,15 @@ impl Engine {
         for &(queue, parcel) in &walk.queues {
             match self.enqueue(queue, &mut walk.parcels[parcel], origin)? {
                 Admission::Taken => walk.fate.taken = true,
-                Admission::Dropped => {}
+                Admission::Dropped => walk.fate.dropped = true,
                 Admission::Refused(blame) => walk.fate.refusal = Some(blame),
             }
         }
         if walk.fate.taken && walk.fate.refusal.is_none() {
-            walk.claims.iter().for_each(|&(node, id, stored, claim)| self.grant(node, id, &[claim], stored));
+            let is_stored = walk.queues.iter().any(|(queue, _)| self.nodes[*queue].queue().settings.stores(message));
+            for &(node, id, stored, claim) in &walk.claims {
+                self.grant(node, id, &[claim], stored || (is_stored && self.nodes[node].stored));
+            }
         } else if !walk.fate.routed {
             self.trace(first.node, Hook::Publish, What::Unroutable, 0, Some(message));
         }
@@ -185,7 +204,7 @@ impl Engine {
                 self.park(&self.nodes[stop.node].destination(), message, &blame)?;
             }
             Ruling::Hold => {
-                let id = self.take_id(stop.node);
+                let id = self.take_id(stop.node, stored);
                 let message = draft.edited.as_ref().unwrap_or(message);
                 let entry = Entry::new(id, self.refer_to(&mut None, message, stored), self.now, message.body().len());
                 let (until, scope) = draft.hold.unwrap_or_default();
@@ -197,7 +216,7 @@ impl Engine {
             Ruling::Pass | Ruling::Reroute => {
                 draft.claims.retain(|claim| claim.until == Until::Elapsed && claim.holder == 0);
                 if !draft.claims.is_empty() {
-                    let id = if stop.resumes.is_some() { id } else { self.take_id(stop.node) };
+                    let id = if stop.resumes.is_some() { id } else { self.take_id(stop.node, false) };
                     walk.claims.extend(
                         draft.claims.iter().map(|claim| (stop.node, id, stored, Claim { is_vacant: false, ..*claim })),
                     );
@@ -213,7 +232,7 @@ impl Engine {
                 stop.lineage.hops += 1;
                 return self.go_to_address(stop, walk).map(|()| None);
             }
-            Ruling::Drop | Ruling::DeadLetter | Ruling::PassOver => {
+            Ruling::Drop | Ruling::DeadLetter(_) | Ruling::PassOver => {
                 self.keep_out(stop.node, id, mark, Count::Dropped);
                 if stored {
                     self.store_holders(stop.node, &draft.claims)?;

@@ -2,18 +2,63 @@
 
 use crate::client::{Identity, SessionKey, Unacked};
 use crate::node::{Entry, NO_SCOPE, State};
-use crate::plugin::{About, Draft, Lineage, Occasion};
+use crate::plugin::{About, Blame, Draft, Lineage, Occasion};
 use crate::staging::{Count, Staged};
 use crate::traces::What;
 use crate::{DeliveryTag, Engine, Outcome, Settle, TagRun};
 use sluice_abi::{Hook, Removal, Settlement};
 
-impl From<Outcome> for Settlement {
+/// How a delivery ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Disposition {
+    Ack,
+    Reject,
+    Requeue,
+    /// Its receiver failed or vanished, perhaps because of it.
+    Lost,
+    /// Its receiver closed cleanly. A quorum queue's delivery limit counts that, as in RabbitMQ, and plugins do not.
+    Closed,
+    /// Its receiver asked for all its deliveries again, which counts likewise.
+    Recovered,
+    /// It was only looked at, which nothing counts.
+    Released,
+    /// The broker stops, which nothing counts either.
+    Stopped,
+}
+
+impl Disposition {
+    /// What a hook is told.
+    pub fn settlement(self) -> Settlement {
+        match self {
+            Self::Ack => Settlement::Ack,
+            Self::Reject => Settlement::Reject,
+            Self::Requeue | Self::Recovered | Self::Released => Settlement::Requeue,
+            Self::Lost | Self::Closed | Self::Stopped => Settlement::Lost,
+        }
+    }
+
+    pub fn is_untried(self) -> bool {
+        matches!(self, Self::Closed | Self::Recovered | Self::Released | Self::Stopped)
+    }
+
+    /// The message, with this return counted.
+    fn count(self, entry: Entry) -> Entry {
+        let returns = entry.returns.saturating_add(1);
+        match (self, entry.untried.checked_add(1)) {
+            (Self::Closed | Self::Recovered, Some(untried)) => Entry { returns, untried, ..entry },
+            _ if self.is_untried() => entry,
+            _ => Entry { returns, ..entry },
+        }
+    }
+}
+
+impl From<Outcome> for Disposition {
     fn from(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Ack => Self::Ack,
             Outcome::Reject => Self::Reject,
             Outcome::Requeue => Self::Requeue,
+            Outcome::Release => Self::Released,
         }
     }
 }
@@ -57,14 +102,14 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn settle_delivery(&mut self, unacked: &Unacked, settlement: Settlement, actor: &Identity) -> Staged {
+    pub(crate) fn settle_delivery(&mut self, unacked: &Unacked, how: Disposition, actor: &Identity) -> Staged {
         let Some(node) = self.nodes.get(unacked.node) else { return Ok(()) };
         if node.is_stream() {
-            self.settle_in_stream(unacked, settlement);
+            self.settle_in_stream(unacked, how.settlement());
             return Ok(());
         }
         match node.messages.get(unacked.id).filter(|entry| entry.state == State::Unacked) {
-            Some(entry) => self.settle_message(unacked, entry, settlement, actor),
+            Some(entry) => self.settle_message(unacked, entry, how, actor),
             None => Ok(()),
         }
     }
@@ -74,40 +119,35 @@ impl Engine {
         &mut self,
         unacked: &Unacked,
         entry: Entry,
-        settlement: Settlement,
+        how: Disposition,
         actor: &Identity,
     ) -> Staged {
         let (Unacked { node, id, .. }, lineage) = (*unacked, Lineage::default());
         let is_hooked = self.nodes[node].runs(Hook::Settle) || self.user_with(Hook::Settle, actor).is_some();
-        if !is_hooked && settlement == Settlement::Ack {
+        if !is_hooked && how == Disposition::Ack {
             return self.remove(node, id, Removal::Acked, lineage);
         }
-        let draft = if is_hooked { self.settle_hooks(unacked, entry, settlement, actor)? } else { Draft::default() };
-        match settlement {
+        let draft = if is_hooked { self.settle_hooks(unacked, entry, how, actor)? } else { Draft::default() };
+        match how.settlement() {
             Settlement::Ack => self.remove(node, id, Removal::Acked, lineage),
             Settlement::Reject => self.remove(node, id, Removal::Rejected, lineage),
             Settlement::Requeue | Settlement::Lost if entry.superseded => {
                 self.remove(node, id, Removal::Replaced, lineage)
             }
-            Settlement::Requeue | Settlement::Lost => self.requeue(unacked, entry, draft),
+            Settlement::Requeue | Settlement::Lost => self.requeue(unacked, how.count(entry), draft),
         }
     }
 
     #[inline(never)]
-    fn settle_hooks(
-        &mut self,
-        unacked: &Unacked,
-        entry: Entry,
-        settlement: Settlement,
-        actor: &Identity,
-    ) -> Staged<Draft> {
+    fn settle_hooks(&mut self, unacked: &Unacked, entry: Entry, how: Disposition, actor: &Identity) -> Staged<Draft> {
         let (Unacked { node, id, consumer, .. }, mut draft) = (*unacked, Draft::default());
         let Some(message) = self.read(node, id, &entry)? else { return Ok(draft) };
         let occasion = Occasion {
             actor: Some(actor),
             about: About::Receiver(node, consumer),
             consumer: Some(consumer.map_or(0, |consumer| self.consumers[consumer].number)),
-            code: settlement as u8,
+            code: how.settlement() as u8,
+            untried: how.is_untried(),
             ..Occasion::new(Hook::Settle, node).about_message(id, Some(entry), &message)
         };
         self.run_chain(&occasion, &mut draft)?;
@@ -123,13 +163,16 @@ impl Engine {
     #[inline(never)]
     fn requeue(&mut self, unacked: &Unacked, entry: Entry, draft: Draft) -> Staged {
         let (Unacked { node, id, .. }, lineage) = (*unacked, Lineage::default());
-        let entry = Entry { returns: entry.returns.saturating_add(1), redelivered: true, ..entry.ready() };
-        if draft.dead_letters {
+        let entry = Entry { redelivered: true, ..entry.ready() };
+        if let Some(blame) = draft.dead_letters {
             // A consumer gave it back, so a cycle through here is a retry, as it is after a reject.
-            return self.remove_as(node, id, Removal::DeadLettered, Some("rejected"), lineage);
+            return self.remove_as(node, id, Removal::DeadLettered, Some("rejected"), Some(blame), lineage);
         }
-        if self.nodes[node].queue().settings.delivery_limit.is_some_and(|limit| u64::from(entry.returns) > limit) {
-            return self.remove(node, id, Removal::DeliveryLimit, lineage);
+        let settings = &self.nodes[node].queue().settings;
+        if settings.delivery_limit.is_some_and(|limit| u64::from(entry.returns) > limit) {
+            let text = || format!("it came back {} times, which is past the default delivery limit", entry.returns);
+            let blame = settings.has_default_delivery_limit.then(|| Blame::on_broker(Hook::Settle, text()));
+            return self.remove_as(node, id, Removal::DeliveryLimit, Some("delivery_limit"), blame, lineage);
         }
         let had_room = self.nodes[node].surplus().is_none();
         self.save_entry(node, id, draft.hold.map_or(entry, |(until, scope)| entry.held(until, scope)));

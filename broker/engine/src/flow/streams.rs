@@ -39,7 +39,7 @@ impl Engine {
         let since = |time| stream.messages.first_arrived_since(time).unwrap_or(end);
         let next = match arguments.get("x-stream-offset") {
             None => Some(end),
-            Some(Value::Timestamp(seconds)) => Some(since(seconds.saturating_mul(1_000))),
+            Some(Value::Timestamp(seconds)) => Some(since(self.clock.at_wall(seconds.saturating_mul(1_000)))),
             Some(value) => match (value.as_str(), value.as_i64()) {
                 (Some("first"), _) => Some(1),
                 (Some("last"), _) => Some((end - 1).max(1)),

@@ -45,6 +45,8 @@ pub struct Entry {
     pub expires: Millis,
     /// How often it came back.
     pub returns: u32,
+    /// How many of those times its consumer closed cleanly, perhaps without having looked at it.
+    pub untried: u16,
     pub held_until: Millis,
     pub held_by: u16,
 }
@@ -71,13 +73,22 @@ pub(super) struct Extra {
     expires: Millis,
     held_until: Millis,
     returns: u32,
+    untried: u16,
     held_by: u16,
 }
 
 impl Extra {
     #[inline]
     fn plain(id: u64, arrival: Millis) -> Self {
-        Self { rank: arrival as i64, order: id, expires: NEVER, held_until: NEVER, returns: 0, held_by: NO_SCOPE }
+        Self {
+            rank: arrival as i64,
+            order: id,
+            expires: NEVER,
+            held_until: NEVER,
+            returns: 0,
+            untried: 0,
+            held_by: NO_SCOPE,
+        }
     }
 }
 
@@ -105,6 +116,11 @@ impl Entry {
         Self { state: State::Held, held_until: until, held_by: by, ..self }
     }
 
+    /// How often it was delivered and failed.
+    pub fn failures(&self) -> u32 {
+        self.returns.saturating_sub(self.untried.into())
+    }
+
     pub fn ready(self) -> Self {
         Self { state: State::Ready, held_until: NEVER, held_by: NO_SCOPE, ..self }
     }
@@ -112,8 +128,15 @@ impl Entry {
     #[inline]
     pub(super) fn split(&self, id: u64) -> (Core, Option<Extra>) {
         let Self { content, arrival, body_bytes, priority, state, rank, order, expires, .. } = *self;
-        let extra =
-            Extra { rank, order, expires, held_until: self.held_until, returns: self.returns, held_by: self.held_by };
+        let extra = Extra {
+            rank,
+            order,
+            expires,
+            held_until: self.held_until,
+            returns: self.returns,
+            untried: self.untried,
+            held_by: self.held_by,
+        };
         let has_extra = extra != Extra::plain(id, arrival);
         let flags = u8::from(self.stored)
             | u8::from(self.redelivered) << 1
@@ -125,7 +148,8 @@ impl Entry {
     #[inline]
     pub(super) fn join(id: u64, core: Core, extra: Option<Extra>) -> Self {
         let Core { content, arrival, body_bytes, priority, state, flags, .. } = core;
-        let Extra { rank, order, expires, held_until, returns, held_by } = extra.unwrap_or(Extra::plain(id, arrival));
+        let Extra { rank, order, expires, held_until, returns, untried, held_by } =
+            extra.unwrap_or(Extra::plain(id, arrival));
         Self {
             content,
             arrival,
@@ -140,6 +164,7 @@ impl Entry {
             order,
             expires,
             returns,
+            untried,
             held_until,
             held_by,
         }

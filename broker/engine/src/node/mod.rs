@@ -81,8 +81,8 @@ pub struct Queue {
 #[derive(Clone, Copy, Debug)]
 pub struct Marks {
     pub next_id: u64,
-    /// The log already says that ids below this may be taken. Plugins can keep the ids of messages that are not
-    /// stored, so those must not be given out again after a crash.
+    /// The log already says that ids below this may be taken. Plugins and operators can keep the ids of messages
+    /// that are not stored, so those must not be given out again after a crash.
     pub reserved: u64,
     /// The log says that this run may have delivered from here.
     pub exposed: bool,
@@ -242,6 +242,11 @@ impl Node {
             ShelfId::State(scope) => &mut self.scope_mut(scope).state,
             ShelfId::Timers(scope) => &mut self.scope_mut(scope).timers,
         }
+    }
+
+    /// Where a queue that takes its name must start.
+    pub fn first_unused_id(&self) -> u64 {
+        if self.as_queue().is_some() { self.marks.next_id } else { 1 }
     }
 
     pub fn was_delivered(&self, id: u64, entry: &Entry) -> bool {

@@ -14,6 +14,10 @@ pub enum QueueKind {
 }
 
 impl QueueKind {
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Classic, Self::Quorum, Self::Stream].into_iter().find(|kind| kind.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Classic => "classic",
@@ -72,7 +76,11 @@ pub struct Settings {
     pub overflow: Overflow,
     pub dead_letter_exchange: Option<String>,
     pub dead_letter_key: Option<String>,
+    /// A dead letter that no queue takes is parked. `None` where nobody has said.
+    pub at_least_once: Option<bool>,
     pub delivery_limit: Option<u64>,
+    /// Nobody asked for that limit, so it may not discard a message.
+    pub has_default_delivery_limit: bool,
     pub single_active: bool,
     pub ack_timeout_ms: Option<u64>,
 }
@@ -142,7 +150,6 @@ impl Source<'_> {
     /// These tune RabbitMQ's storage and replicas, and mean nothing here.
     fn check_tuning(self) -> Result<(), Invalid> {
         self.choice("queue-mode", &[("default", ()), ("lazy", ())])?;
-        self.choice("dead-letter-strategy", &[("at-most-once", ()), ("at-least-once", ())])?;
         let locators = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
         self.choice("queue-leader-locator", &locators.map(|name| (name, ())))?;
         self.number("queue-version", 1, 2)?;
@@ -171,6 +178,7 @@ impl Source<'_> {
             overflow: self.overflow()?.unwrap_or_default(),
             dead_letter_exchange: self.name("dead-letter-exchange")?,
             dead_letter_key: self.name("dead-letter-routing-key")?,
+            at_least_once: self.choice("dead-letter-strategy", &[("at-most-once", false), ("at-least-once", true)])?,
             delivery_limit: limit.map(|limit| u64::try_from(limit).unwrap_or(u64::MAX)),
             ack_timeout_ms: self.number("consumer-timeout", 1, u64::MAX)?,
             ..Settings::default()
@@ -210,7 +218,7 @@ impl Settings {
         if own.kind == QueueKind::Stream {
             return Self { max_bytes, max_age_ms: lower(own.max_age_ms, shared.max_age_ms), ..own };
         }
-        let delivery_limit = lower(own.delivery_limit, shared.delivery_limit).unwrap_or(QUORUM_DELIVERY_LIMIT);
+        let delivery_limit = lower(own.delivery_limit, shared.delivery_limit);
         Self {
             message_ttl_ms: lower(own.message_ttl_ms, shared.message_ttl_ms),
             expires_ms: lower(own.expires_ms, shared.expires_ms),
@@ -219,7 +227,9 @@ impl Settings {
             overflow: if arguments.get("x-overflow").is_some() { own.overflow } else { shared.overflow },
             dead_letter_exchange: own.dead_letter_exchange.or(shared.dead_letter_exchange),
             dead_letter_key: own.dead_letter_key.or(shared.dead_letter_key),
-            delivery_limit: (own.kind == QueueKind::Quorum).then_some(delivery_limit),
+            delivery_limit: (own.kind == QueueKind::Quorum).then_some(delivery_limit.unwrap_or(QUORUM_DELIVERY_LIMIT)),
+            has_default_delivery_limit: delivery_limit.is_none(),
+            at_least_once: own.at_least_once.or(shared.at_least_once),
             ack_timeout_ms: lower(own.ack_timeout_ms, shared.ack_timeout_ms),
             ..own
         }
@@ -233,6 +243,12 @@ impl Settings {
             QueueKind::Quorum => u8::from(message.priority().is_some_and(|priority| priority > 4)),
             _ => 0,
         }
+    }
+
+    /// Whether the queue, if it is durable, stores this message.
+    #[inline]
+    pub fn stores(&self, message: &sluice_message::Message) -> bool {
+        message.is_persistent() || self.kind != QueueKind::Classic
     }
 
     /// Whether so many messages, with so many bytes, are too many.
@@ -254,11 +270,12 @@ impl Settings {
 }
 
 /// The keys of a policy that take effect.
-pub const POLICY_KEYS: [&str; 11] = [
+pub const POLICY_KEYS: [&str; 12] = [
     "alternate-exchange",
     "consumer-timeout",
     "dead-letter-exchange",
     "dead-letter-routing-key",
+    "dead-letter-strategy",
     "delivery-limit",
     "expires",
     "max-age",
@@ -269,8 +286,8 @@ pub const POLICY_KEYS: [&str; 11] = [
 ];
 
 /// These only tune RabbitMQ's storage. They are taken, and mean nothing here.
-const IDLE_POLICY_KEYS: [&str; 5] =
-    ["dead-letter-strategy", "queue-leader-locator", "queue-mode", "queue-version", "stream-max-segment-size-bytes"];
+const IDLE_POLICY_KEYS: [&str; 4] =
+    ["queue-leader-locator", "queue-mode", "queue-version", "stream-max-segment-size-bytes"];
 
 pub fn check_policy(definition: &Table) -> Result<(), Invalid> {
     let keys = [&POLICY_KEYS[..], &IDLE_POLICY_KEYS].concat();

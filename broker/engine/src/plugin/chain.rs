@@ -21,6 +21,10 @@ pub struct Lineage {
     pub emits: u32,
     /// Reroutes and dead-letterings.
     pub hops: u32,
+    /// Tells the messages of one operation apart; copies and dead letters keep it.
+    pub cascade: u32,
+    /// The id that a dead letter had in the queue that it leaves; 0 if it never got in.
+    pub left_as: u64,
 }
 
 /// What a hook is called for.
@@ -38,6 +42,8 @@ pub struct Occasion<'a> {
     pub consumer: Option<u64>,
     /// The code of the settlement or of the removal.
     pub code: u8,
+    /// At settle: the message comes back with no failure of its own.
+    pub untried: bool,
     /// There is a client to hear a refusal.
     pub refusable: bool,
     pub lineage: Lineage,
@@ -65,6 +71,7 @@ impl<'a> Occasion<'a> {
             about: About::Nothing,
             consumer: None,
             code: 0,
+            untried: false,
             refusable: matches!(hook, Hook::Publish | Hook::Enqueue),
             lineage: Lineage::default(),
         }
@@ -75,8 +82,8 @@ impl<'a> Occasion<'a> {
         Self { id, entry, message: Some(message), ..self }
     }
 
-    fn is_requeue(&self) -> bool {
-        self.code == Settlement::Requeue as u8 || self.code == Settlement::Lost as u8
+    fn is_failed_delivery(&self) -> bool {
+        !self.untried && (self.code == Settlement::Requeue as u8 || self.code == Settlement::Lost as u8)
     }
 }
 
@@ -96,7 +103,7 @@ pub struct Draft {
     /// The bindings that a plugin chose.
     pub routes: Option<Vec<Arc<Bound>>>,
     /// At settle: the requeue is to be a dead-lettering.
-    pub dead_letters: bool,
+    pub dead_letters: Option<Box<Blame>>,
 }
 
 /// Who kept a message out, and why.
@@ -116,7 +123,7 @@ impl Blame {
 pub enum Ruling {
     Pass,
     Drop,
-    DeadLetter,
+    DeadLetter(Box<Blame>),
     PassOver,
     Reroute,
     /// See [`Draft::hold`].
@@ -167,6 +174,10 @@ impl Engine {
         draft: &mut Draft,
     ) -> Staged<Ruling> {
         self.enter(occasion.node)?;
+        if self.op.budget.is_out_of_fuel() && matches!(occasion.hook, Hook::Publish | Hook::Enqueue) {
+            let text = format!("its operation used more than {} fuel", crate::limits::MAX_OPERATION_FUEL);
+            return Ok(Ruling::Refuse(Blame::on_broker(occasion.hook, text)));
+        }
         let (hook, traces_passes) = (1 << occasion.hook as u32, self.is_traced(What::Verdict(Verdict::Pass)));
         let call = &mut Call::new(self, occasion, draft, true);
         for position in stages {
@@ -277,14 +288,14 @@ impl Engine {
             (Verdict::Replace | Verdict::ReplaceAtTail, _) => {
                 draft.replaces.push((argument, verdict == Verdict::Replace))
             }
-            (Verdict::DeadLetter, Hook::Settle) => draft.dead_letters = true,
+            (Verdict::DeadLetter, Hook::Settle) => draft.dead_letters = Some(self.blame_last(occasion.hook)),
             (Verdict::Hold, Hook::Enqueue | Hook::Settle) => draft.hold = draft.hold.max(Some(hold)),
             (Verdict::Hold, _) => {
                 draft.hold = Some(hold);
                 return Ruling::Hold;
             }
             (Verdict::Drop, _) => return Ruling::Drop,
-            (Verdict::DeadLetter, _) => return Ruling::DeadLetter,
+            (Verdict::DeadLetter, _) => return Ruling::DeadLetter(self.blame_last(occasion.hook)),
             (Verdict::PassOver, _) => return Ruling::PassOver,
             (Verdict::Reroute, _) => return Ruling::Reroute,
             (Verdict::Refuse, _) => return Ruling::Refuse(self.blame_last(occasion.hook)),
@@ -297,7 +308,9 @@ impl Engine {
         let is_due = answer.argument <= self.now as i64;
         match (answer.verdict, occasion.hook) {
             (Verdict::Refuse, _) if !occasion.refusable => answer.verdict = Verdict::Pass,
-            (_, Hook::Settle) if !occasion.is_requeue() || draft.dead_letters => answer.verdict = Verdict::Pass,
+            (_, Hook::Settle) if !occasion.is_failed_delivery() || draft.dead_letters.is_some() => {
+                answer.verdict = Verdict::Pass
+            }
             // The message would be offered again at once, for ever.
             (Verdict::Hold, Hook::Deliver) if is_due => answer.argument = self.now as i64 + 1,
             (Verdict::Hold, _) if is_due => answer.verdict = Verdict::Pass,

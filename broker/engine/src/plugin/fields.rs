@@ -19,7 +19,7 @@ impl Call<'_> {
             Number::Now => Some(now),
             Number::Attachment => Some(node.attachment() as i64),
             Number::MessageId => (occasion.id != 0).then_some(occasion.id as i64),
-            Number::DeliveryCount => occasion.message.map(|_| entry.map_or(0, |entry| entry.returns.into())),
+            Number::DeliveryCount => occasion.message.map(|_| entry.map_or(0, |entry| entry.failures().into())),
             Number::Priority => {
                 let by_sender = || Some(node.as_queue()?.settings.priority_of(self.find(0)?));
                 let placed = self.answer.priority.or(self.draft.priority);
@@ -34,6 +34,8 @@ impl Call<'_> {
             Number::Consumers => node.as_queue().map(|queue| queue.audience.all.len() as i64),
             Number::Settlement => code_at(Hook::Settle),
             Number::Removal => code_at(Hook::Remove),
+            Number::WallClock => Some(self.engine.clock.wall() as i64),
+            Number::Untried => (occasion.hook == Hook::Settle).then_some(occasion.untried.into()),
             Number::BindingsVersion => node.as_exchange().map(|exchange| exchange.version as i64),
         }
     }

@@ -3,7 +3,7 @@
 use super::call::{Call, Fault, text_of};
 use super::fields::{PRIORITY, set_field};
 use super::services::{CHANGE, LOOK, SEND, is_allowed};
-use super::{Claim, Held, Lineage, digest, values};
+use super::{Blame, Claim, Held, Lineage, digest, values};
 use crate::flow::FollowUp;
 use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE};
 use crate::node::{Entry, NEVER, ShelfId, State};
@@ -132,7 +132,7 @@ impl Host for Call<'_> {
         if lineage.emits > limits.emit_depth {
             return self.misuse(format!("emitted messages may cause others at most {} deep", limits.emit_depth));
         }
-        if self.engine.op.emitted >= MAX_EMITS_PER_MESSAGE {
+        if !self.engine.op.budget.take_emit() {
             return self.misuse(format!("one message may cause at most {MAX_EMITS_PER_MESSAGE} emits"));
         }
         // One that goes straight to a queue keeps its address, if it has one.
@@ -140,12 +140,12 @@ impl Host for Call<'_> {
             message.set_address(exchange, routing_key).or_else(|error| self.misuse(error.to_string()))?;
         }
         self.answer.emits += 1;
-        self.engine.op.emitted += 1;
         let queue = exchange.is_empty().then(|| routing_key.to_owned());
         let to =
             queue.as_ref().map_or_else(|| format!("to exchange '{exchange}'"), |queue| format!("to queue '{queue}'"));
         self.engine.report(self.occasion, self.position, What::Emit, 0, to);
         if !self.observes() {
+            let lineage = Lineage { cascade: self.engine.op.budget.new_cascade(), ..lineage };
             self.engine.op.follow_ups.push_back(FollowUp::Emit { queue, message, lineage });
         }
         Ok(())
@@ -244,15 +244,20 @@ impl Host for Call<'_> {
     }
 
     fn queue_remove(&mut self, id: u64, dead_letter: bool) -> Result<bool, Stop> {
-        let (reason, lineage) =
-            (if dead_letter { Removal::DeadLettered } else { Removal::Dropped }, self.occasion.lineage);
+        let (hook, lineage) = (self.occasion.hook, self.occasion.lineage);
         self.alter(
             id,
             |_| true,
             |call, _| {
                 let name = call.engine.interceptors[call.interceptor].name.clone();
                 call.stage(|engine, node| {
-                    engine.remove(node, id, reason, lineage)?;
+                    if dead_letter {
+                        let blame =
+                            Blame { interceptor: Some(name.clone()), hook, text: format!("dead-lettered by {name}") };
+                        engine.condemn(node, id, Box::new(blame), lineage)?;
+                    } else {
+                        engine.remove(node, id, Removal::Dropped, lineage)?;
+                    }
                     engine.op.steps.last_mut().into_iter().for_each(|step| step.interceptor = Some(name.clone()));
                     Ok(())
                 })

@@ -119,7 +119,7 @@ impl Engine {
         };
         count(&mut stage.stats);
         count(&mut self.interceptors[index].history.stats);
-        self.op.fuel += called.fuel;
+        self.op.budget.charge_fuel(called.fuel);
         self.charge(index, called.elapsed_ns);
     }
 
@@ -184,7 +184,7 @@ impl Engine {
 
     pub(crate) fn notice(&mut self, level: Level, node: NodeId, interceptor: Option<String>, text: String) -> Notice {
         let destination = Some(self.nodes[node].destination());
-        let notice = Notice { at: self.now, level: level.name().into(), interceptor, destination, text };
+        let notice = Notice { at: self.clock.wall(), level: level.name().into(), interceptor, destination, text };
         if self.notices.len() < MAX_NOTICES {
             self.notices.push(notice.clone());
         }

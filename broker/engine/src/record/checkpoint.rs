@@ -106,7 +106,7 @@ impl Engine {
     pub fn take_batch(&mut self) -> Option<Batch> {
         let journal = &mut self.journal;
         if !journal.records.is_empty() || journal.checkpoints.ends {
-            journal.clock(self.now, self.contents.next_durable());
+            journal.clock(&self.clock, self.contents.next_durable());
         } else if !self.contents.has_changes() {
             return None;
         }

@@ -2,11 +2,12 @@
 
 use super::checkpoint::Checkpoints;
 use super::codec::Writer;
-use super::{FORMAT, Kind, flags};
+use super::{FORMAT, Kind, details, flags};
+use crate::clock::Clock;
 use crate::exchange::Bound;
 use crate::node::{self, Entry, Item, NEVER, Node, ShelfId, State};
 use crate::plugin::{Digest, Held, Window};
-use crate::{BatchNumber, Millis, NamedBy, Policy};
+use crate::{BatchNumber, FeatureLevel, NamedBy, Policy};
 use sluice_abi::Until;
 
 pub struct Journal {
@@ -16,16 +17,21 @@ pub struct Journal {
     /// The last batch that changed a destination, a binding or a policy.
     pub topology: BatchNumber,
     pub checkpoints: Checkpoints,
-}
-
-impl Default for Journal {
-    fn default() -> Self {
-        let (open, none) = (BatchNumber(1), BatchNumber(0));
-        Self { records: Vec::new(), open, synced: none, topology: none, checkpoints: Checkpoints::default() }
-    }
+    pub level: FeatureLevel,
 }
 
 impl Journal {
+    pub fn new(level: FeatureLevel) -> Self {
+        let (open, none) = (BatchNumber(1), BatchNumber(0));
+        Self { records: Vec::new(), open, synced: none, topology: none, checkpoints: Checkpoints::default(), level }
+    }
+
+    /// Whether every reader of the log knows this kind.
+    #[inline]
+    fn may_write(&self, kind: Kind) -> bool {
+        kind.level() <= self.level
+    }
+
     /// The batch that holds the latest record.
     #[inline]
     pub fn barrier(&self) -> BatchNumber {
@@ -56,8 +62,11 @@ impl Journal {
         self.begin(Kind::Vhost).number(FORMAT).0.extend_from_slice(secret);
     }
 
-    pub fn clock(&mut self, now: Millis, next_content: u64) {
-        self.begin(Kind::Clock).number(now).number(next_content);
+    pub fn clock(&mut self, clock: &Clock, next_content: u64) {
+        self.begin(Kind::Clock).number(clock.now()).number(next_content);
+        if clock.offset() != 0 && self.may_write(Kind::ClockOffset) {
+            self.begin(Kind::ClockOffset).signed(clock.offset());
+        }
     }
 
     pub fn node(&mut self, node: &Node) -> Option<()> {
@@ -131,6 +140,14 @@ impl Journal {
             && let Some(record) = self.about(Kind::Entry, node)
         {
             write_entry(record, node, id, entry);
+            if entry.untried != 0 && self.may_write(Kind::EntryDetails) {
+                self.begin(Kind::EntryDetails)
+                    .number(node.serial)
+                    .number(id)
+                    .number(details::UNTRIED)
+                    .number(entry.untried)
+                    .number(0_u8);
+            }
         }
     }
 

@@ -76,6 +76,23 @@ kinds! {
     Item = 19,
     /// `node`, the shelf, `key`.
     ItemDeleted = 20,
+    /// How far, signed, the vhost's time is ahead of the wall clock. It follows each [`Kind::Clock`] unless it is 0.
+    ClockOffset = 21,
+    /// `node`, `id`, any number of [`details`], then 0. It follows each [`Kind::Entry`] of a message that has some.
+    EntryDetails = 22,
+}
+
+impl Kind {
+    #[inline]
+    fn level(self) -> crate::FeatureLevel {
+        crate::FeatureLevel(if self as u8 <= Self::ItemDeleted as u8 { 1 } else { 2 })
+    }
+}
+
+/// The tags in a [`Kind::EntryDetails`], each followed by its fields.
+mod details {
+    /// How many of its returns were untried.
+    pub const UNTRIED: u8 = 1;
 }
 
 /// The flags of a [`Kind::Entry`]. The fields follow in this order.

@@ -1,11 +1,11 @@
 //! Rebuilds an engine from its log.
 
 use super::codec::{Read, Reader, bad};
-use super::{FORMAT, Kind, flags};
+use super::{FORMAT, Kind, details, flags};
 use crate::exchange::{Bound, Exchange, Routing};
 use crate::node::{self, Entry, Item, NO_SCOPE, Node, NodeId, ShelfId};
 use crate::plugin::{Digest, Held, Keys, Scope, Window};
-use crate::{BadRecord, Binding, ContentId, Engine, ExchangeSpec, InterceptorSpec, Millis, NamedBy, Options};
+use crate::{BadRecord, Binding, ContentId, Engine, ExchangeSpec, InterceptorSpec, NamedBy, Options};
 use crate::{Policy, QueueSpec, SettingError};
 use bytes::Bytes;
 use hashbrown::HashMap;
@@ -49,9 +49,14 @@ impl Recovery {
 
     /// Attaches the interceptors, in chain order, and starts to serve. Commands stall until the recover hooks have
     /// run, so drive the engine as usual.
-    pub fn finish(self, interceptors: Vec<InterceptorSpec>, now: Millis) -> Result<Engine, SettingError> {
+    pub fn finish(
+        self,
+        interceptors: Vec<InterceptorSpec>,
+        time: impl Into<crate::Time>,
+    ) -> Result<Engine, SettingError> {
         let Self { mut engine, next_content, log_bytes, .. } = self;
-        engine.set_time(now);
+        engine.clock.advance(time.into());
+        engine.now = engine.clock.now();
         engine.check_install(&interceptors)?;
         engine.contents.recover(next_content, references(&engine.nodes));
         engine.journal.checkpoints.log_bytes = log_bytes;
@@ -60,7 +65,7 @@ impl Recovery {
             engine.continue_checkpoint();
         }
         // What was read may have been only in the page cache. Every session starts by waiting for this batch.
-        engine.journal.clock(engine.now, next_content);
+        engine.journal.clock(&engine.clock, next_content);
         for id in engine.nodes.ids() {
             let node = &mut engine.nodes[id];
             if let node::Kind::Queue(queue) = &mut node.kind {
@@ -83,8 +88,13 @@ impl Recovery {
                 format => return Err(bad(format!("it has format {format}, and this Sluice reads format {FORMAT}"))),
             },
             Kind::Clock => {
-                self.engine.now = self.engine.now.max(reader.id()?);
+                self.engine.clock.recover(reader.id()?);
+                self.engine.clock.recover_offset(0);
                 self.next_content = self.next_content.max(reader.id()?);
+            }
+            Kind::ClockOffset => {
+                let offset = Some(reader.signed()?).filter(|offset| offset.unsigned_abs() < 1 << 55);
+                self.engine.clock.recover_offset(offset.ok_or_else(|| bad("a time is too large"))?);
             }
             Kind::Queue | Kind::Exchange | Kind::User => self.declare(kind, reader)?,
             Kind::NodeDeleted => {
@@ -109,7 +119,7 @@ impl Recovery {
                 if matches!(kind, Kind::Entry) {
                     let entry = entry(node, reader)?;
                     self.next_content = self.next_content.max(entry.content.0 + 1);
-                    self.engine.now = self.engine.now.max(entry.arrival);
+                    self.engine.clock.recover(entry.arrival);
                 } else {
                     within(node, kind, reader)?;
                 }
@@ -202,6 +212,18 @@ fn within(node: &mut Node, kind: Kind, reader: &mut Reader<'_>) -> Read<()> {
             let index = reader.number()?;
             scope_of(node, index)?;
             node.scopes[usize::from(index)] = None;
+        }
+        Kind::EntryDetails => {
+            let id = reader.id()?;
+            let mut entry = node.messages.get(id).ok_or_else(|| bad("it names an unknown message"))?;
+            loop {
+                match reader.number()? {
+                    0 => break,
+                    details::UNTRIED => entry.untried = reader.number()?,
+                    tag => return Err(bad(format!("unknown detail {tag}"))),
+                }
+            }
+            node.messages.put(id, Some(entry));
         }
         Kind::Removed => drop(forget(node, reader.id()?)),
         Kind::Window | Kind::WindowFreed => {

@@ -67,7 +67,7 @@ impl Recovery {
                     self.engine.named(attachment, &reader.text()?).ok_or_else(|| bad("it cannot be mended"))?;
                 begin(Kind::NodeDeleted, self.engine.nodes[earlier].serial);
             }
-            (Kind::Vhost | Kind::Clock | Kind::User | Kind::Policy | Kind::PolicyDeleted, _) => {
+            (Kind::Vhost | Kind::Clock | Kind::ClockOffset | Kind::User | Kind::Policy | Kind::PolicyDeleted, _) => {
                 return Err(bad("it cannot be mended"));
             }
             (_, None) => {

@@ -54,18 +54,31 @@ impl Engine {
         }
     }
 
-    /// Takes the node's next message id.
+    /// Takes the node's next message id, for a message that will or will not be stored.
     #[inline]
-    pub(crate) fn take_id(&mut self, id: NodeId) -> u64 {
+    pub(crate) fn take_id(&mut self, id: NodeId, stored: bool) -> u64 {
         let node = &mut self.nodes[id];
         self.op.undo.push(Undo::Ids(id, node.marks.next_id, node.marks.reserved));
         let taken = node.marks.next_id;
         node.marks.next_id += 1;
-        if taken >= node.marks.reserved && !node.chain.is_empty() && !node.is_stream() {
-            node.marks.reserved = taken + RESERVED_IDS;
-            self.journal.marks(node);
+        if !stored && taken >= node.marks.reserved {
+            self.reserve_ids(id, taken + RESERVED_IDS);
         }
         taken
+    }
+
+    /// The vhost reserves for the queues that are not in the log, and for many of them at once.
+    #[cold]
+    fn reserve_ids(&mut self, id: NodeId, below: u64) {
+        let node = &mut self.nodes[id];
+        node.marks.reserved = below;
+        self.journal.marks(node);
+        let (needs_vhost, root) = (!node.stored && node.as_queue().is_some(), &mut self.nodes[self.root]);
+        if needs_vhost && root.marks.reserved < below {
+            self.op.undo.push(Undo::Ids(self.root, root.marks.next_id, root.marks.reserved));
+            root.marks.reserved = below + RESERVED_IDS;
+            self.journal.marks(root);
+        }
     }
 
     /// A reference to a new content, or one more to the content that was made for this message before.

@@ -3,6 +3,7 @@
 //! Changes are made in place, so that each step sees those before it, and each leaves a way back. Nothing that cannot
 //! be taken back, such as an event or the release of a content, happens before the operation has succeeded.
 
+mod budget;
 mod changes;
 
 use crate::flow::FollowUp;
@@ -51,6 +52,8 @@ pub struct Staging {
     counts: Vec<(NodeId, Count)>,
     /// What the operation causes, which runs after it and in the same commit.
     pub follow_ups: VecDeque<FollowUp>,
+    /// Remove hooks for which it had no fuel left. Each becomes an operation of its own.
+    pub deferred: Vec<crate::flow::Departure>,
     pub steps: Vec<Step>,
     pub number: u64,
     /// The length of the open batch's records when it began.
@@ -61,9 +64,7 @@ pub struct Staging {
     pub relies_on_log: bool,
     /// It readies a node, and so does not wait for any other to be ready.
     pub prepares: bool,
-    /// Messages emitted because of the current one.
-    pub emitted: usize,
-    pub fuel: u64,
+    pub budget: budget::Budget,
 }
 
 /// A point within an operation, to go back to.
@@ -87,11 +88,13 @@ impl Engine {
         let op = &mut self.op;
         op.number += 1;
         op.records_before = self.journal.records.len();
-        (op.hooks_wrote, op.relies_on_log, op.prepares, op.emitted, op.fuel) = (false, false, false, 0, 0);
+        (op.hooks_wrote, op.relies_on_log, op.prepares) = (false, false, false);
+        op.budget.begin();
         let start = self.mark();
         let outcome = operation(self).and_then(|value| self.follow_up().map(|()| value));
         if let Err(halt) = &outcome {
             self.roll_back(start);
+            self.op.deferred.clear();
             if !matches!(halt, Halt::Failed(_)) {
                 self.op.steps.clear();
             }
@@ -112,6 +115,9 @@ impl Engine {
         op.undo.clear();
         op.releases.iter().for_each(|content| self.contents.release(*content));
         op.releases.clear();
+        if !op.deferred.is_empty() {
+            self.agenda.errands.extend(op.deferred.drain(..).map(|it| crate::flow::Errand::Removed(Box::new(it))));
+        }
         if !op.old_items.is_empty() {
             op.old_items.clear();
         }

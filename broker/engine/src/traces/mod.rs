@@ -52,6 +52,11 @@ impl What {
         matches!(self, Self::Fail | Self::Refused | Self::Verdict(Verdict::Refuse))
     }
 
+    /// It says why a message did not get in.
+    pub fn keeps_out(self) -> bool {
+        matches!(self, Self::Fail | Self::Verdict(Verdict::Drop | Verdict::DeadLetter))
+    }
+
     /// Each kind has a ring of its own, so that a flood of edits or expiries does not push out the verdicts.
     fn ring(self) -> usize {
         match self {
@@ -217,7 +222,7 @@ impl Engine {
         let node = &self.nodes[node];
         self.op.steps.push_mut(Step {
             number: 0,
-            at: self.now,
+            at: self.clock.wall(),
             attachment: node.attachment(),
             destination: node.name.clone(),
             hook,
@@ -235,7 +240,7 @@ impl Engine {
     #[inline]
     pub(crate) fn trace_placing(&mut self, occasion: &Occasion<'_>, interceptor: usize, from: u8, to: u8) {
         self.traces.last_number += 1;
-        let placing = Placing { number: self.traces.last_number, at: self.now, id: occasion.id, from, to };
+        let placing = Placing { number: self.traces.last_number, at: self.clock.wall(), id: occasion.id, from, to };
         let (queue, interceptor) = (&self.nodes[occasion.node].name, &self.interceptors[interceptor].name);
         self.traces.placings.add(queue, interceptor, placing, message_id_of(occasion.message));
         self.note_placing();

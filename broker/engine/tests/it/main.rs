@@ -2,7 +2,10 @@
 
 mod acks;
 mod chains;
+mod clocks;
 mod durability;
+mod limits;
+mod losses;
 mod operators;
 mod plugins;
 mod readers;

@@ -30,7 +30,8 @@ fn a_move_runs_the_chain_and_leaves_what_that_refuses() {
     assert!(rig.publish(persistent("from", "bad")) && rig.publish(persistent("from", "good")));
     let moved =
         rig.operate(Operation::Surgery { queue: "from".into(), messages: None, action: Surgery::Move("q".into()) });
-    assert!(matches!(moved, Reply::Count(1)));
+    let left = vec![(MessageId(1), "refused by judge".to_owned())];
+    assert!(matches!(moved, Reply::Bulk(outcome) if *outcome == BulkOutcome { done: 1, left: 1, reasons: left }));
     rig.crash();
     assert_eq!([rig.drain("from"), rig.drain("q")], [["bad"], ["good"]]);
 }

@@ -18,6 +18,8 @@ pub struct Rig {
     pub engine: Engine,
     pub disk: Disk,
     pub now: Millis,
+    /// How far the wall clock is ahead of `now`.
+    pub skew: i64,
     /// While false, batches are not committed.
     pub syncs: bool,
     events: Vec<(SessionId, Event)>,
@@ -39,6 +41,14 @@ pub fn publish(message: Message) -> Publish {
     Publish { message, mandatory: false, confirm: true }
 }
 
+pub fn quorum() -> Table {
+    Table::new().with("x-queue-type", "quorum")
+}
+
+pub fn dead_letters_to(queue: &str) -> Table {
+    Table::new().with("x-dead-letter-exchange", "").with("x-dead-letter-routing-key", queue)
+}
+
 pub fn text(message: &Message) -> String {
     String::from_utf8_lossy(message.body()).into_owned()
 }
@@ -46,20 +56,30 @@ pub fn text(message: &Message) -> String {
 impl Rig {
     /// With the durable queue `q`.
     pub fn with(chain: Vec<InterceptorSpec>) -> Self {
+        Self::declaring(Table::new(), chain)
+    }
+
+    /// With the durable queue `q`, which has these arguments.
+    pub fn declaring(arguments: Table, chain: Vec<InterceptorSpec>) -> Self {
         let mut rig = Self::empty(Options::default(), chain);
-        rig.declare("q", Table::new());
+        rig.declare("q", arguments);
         rig
     }
 
     pub fn empty(options: Options, chain: Vec<InterceptorSpec>) -> Self {
         let now = 1_700_000_000_000;
         let engine = Recovery::new(options.clone()).finish(chain.clone(), now).unwrap();
-        let mut rig = Self { engine, disk: Disk::default(), now, syncs: true, events: Vec::new(), options, chain };
+        let mut rig =
+            Self { engine, disk: Disk::default(), now, skew: 0, syncs: true, events: Vec::new(), options, chain };
         rig.connect();
         rig
     }
 
-    fn connect(&mut self) {
+    fn time(&self) -> Time {
+        Time { monotonic: self.now, wall: self.now.saturating_add_signed(self.skew) }
+    }
+
+    pub fn connect(&mut self) {
         self.events.clear();
         self.command(Command::Connect(Box::new(Peer {
             user: "ada".into(),
@@ -76,7 +96,7 @@ impl Rig {
         let mut live = BTreeMap::new();
         recovery.live_contents(|id| _ = live.insert(id, self.disk.contents[&id].clone()));
         self.disk.contents = live;
-        self.engine = recovery.finish(self.chain.clone(), self.now).unwrap();
+        self.engine = recovery.finish(self.chain.clone(), self.time()).unwrap();
         self.syncs = true;
         self.connect();
     }
@@ -102,7 +122,12 @@ impl Rig {
                 busy = true;
             }
             for (session, event) in self.engine.take_events().into_iter().flat_map(|(_, events)| events) {
-                if let Event::Delivered(_, delivery) = &event {
+                let delivery = match &event {
+                    Event::Delivered(_, delivery) => Some(delivery),
+                    Event::Reply(Reply::Got(got, _)) => got.as_deref(),
+                    _ => None,
+                };
+                if let Some(delivery) = delivery {
                     assert!(self.engine.execute(CLIENT, Command::Written(delivery.weight())).is_none());
                     busy = true;
                 }
@@ -130,7 +155,7 @@ impl Rig {
 
     pub fn advance(&mut self, span_ms: Millis) {
         self.now += span_ms;
-        self.engine.set_time(self.now);
+        self.engine.set_time(self.time());
         self.settle_down();
     }
 
@@ -215,6 +240,36 @@ impl Rig {
 
     pub fn received(&mut self, session: u32) -> Vec<String> {
         self.deliveries(session).iter().map(|delivery| text(&delivery.to_message())).collect()
+    }
+
+    pub fn browse(&mut self, queue: &str) -> Vec<Browsed> {
+        let page = self.operate(Operation::Browse { queue: queue.into(), after: None, limit: 1_000, selector: None });
+        let Reply::Page(page, _) = page else { panic!("not a page") };
+        page
+    }
+
+    pub fn bulk(&mut self, queue: &str, messages: Option<Vec<MessageId>>, action: Surgery) -> BulkOutcome {
+        let reply = self.operate(Operation::Surgery { queue: queue.into(), messages, action });
+        let Reply::Bulk(outcome) = reply else { panic!("not the outcome of a bulk action") };
+        *outcome
+    }
+
+    /// Gets a message, and settles it.
+    pub fn take(&mut self, queue: &str, outcome: Outcome) -> Delivery {
+        let delivery = self.get(queue, false).expect("a message");
+        self.settle(0, &delivery, outcome);
+        delivery
+    }
+
+    /// Declares a fanout exchange, and binds these queues to it.
+    pub fn fanout(&mut self, name: &str, queues: &[&str]) {
+        let spec = ExchangeSpec { name: name.into(), kind: "fanout".into(), durable: true, ..ExchangeSpec::default() };
+        self.reply(Request::DeclareExchange(Box::new(spec)));
+        for queue in queues {
+            let (source, destination) = (name.into(), Destination::Queue(queue.to_string()));
+            let binding = Binding { source, destination, routing_key: String::new(), arguments: Table::new() };
+            self.reply(Request::Bind(Box::new(binding)));
+        }
     }
 
     pub fn traces(&self) -> Vec<String> {

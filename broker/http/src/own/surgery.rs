@@ -12,6 +12,7 @@ use sluice_engine::{Browsed, Cursor, MessageId, MessageState, Operation, Reply, 
 fn to_json(browsed: &Browsed, payload: Payload) -> Value {
     let (state, held) = match &browsed.state {
         MessageState::Ready => ("ready", None),
+        MessageState::Damaged => ("damaged", None),
         MessageState::Unacked => ("unacked", None),
         MessageState::Held { by, until } => ("held", Some(json!({ "by": by, "until": until }))),
     };

@@ -14,7 +14,7 @@ const MAX_BATCH_BYTES: usize = 2 << 20;
 const FEEDING: Duration = Duration::from_micros(400);
 /// How long the store must have been idle before its upkeep starts.
 const IDLE: Duration = Duration::from_secs(1);
-/// Deadlines are in wall-clock time, which may jump.
+/// A sleep stands still while the machine is suspended, and deadlines do not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const LEASE_RETRY: Duration = Duration::from_millis(10);
 /// How long a stop waits for commands that have stalled.
@@ -82,9 +82,9 @@ impl Driver {
     }
 
     pub(super) fn round(&mut self, mail: &mut Mail) -> Option<Chore> {
-        let (now, wall) = (Instant::now(), clock::now());
+        let (now, time) = (Instant::now(), clock::read());
         if self.phase != Phase::Flushing {
-            self.engine.set_time(wall);
+            self.engine.set_time(time);
         }
         mail.lines.drain(..).for_each(|line| self.clients.hear(line, now));
         mail.letters.drain(..).for_each(|letter| self.open(letter, now));
@@ -95,7 +95,7 @@ impl Driver {
             self.flush();
         }
         let chore = self.next_chore(now);
-        self.due = if more || self.can_go_on() { Some(now) } else { self.next_deadline(now, wall) };
+        self.due = if more || self.can_go_on() { Some(now) } else { self.next_deadline(now, time.monotonic) };
         chore
     }
 
@@ -105,6 +105,7 @@ impl Driver {
             Letter::Alarm(alarm) => self.clients.set_alarm(alarm),
             Letter::Stop if self.phase == Phase::Serving => {
                 self.phase = Phase::Draining { until: now + DRAINING };
+                self.engine.begin_stop();
                 self.clients.dismiss_all();
             }
             Letter::Job(_) | Letter::Stop => {}
@@ -181,11 +182,11 @@ impl Driver {
         can_feed || (!self.loads.is_empty() && !self.loading)
     }
 
-    fn next_deadline(&self, now: Instant, wall: u64) -> Option<Instant> {
+    fn next_deadline(&self, now: Instant, monotonic: u64) -> Option<Instant> {
         if self.phase == Phase::Flushing {
             return None;
         }
-        let wait = |deadline: u64| Duration::from_millis(deadline.saturating_sub(wall).max(1)).min(LONGEST_SLEEP);
+        let wait = |deadline: u64| Duration::from_millis(deadline.saturating_sub(monotonic).max(1)).min(LONGEST_SLEEP);
         let engine = self.engine.next_deadline().map(|deadline| now + wait(deadline));
         let upkeep = self.upkeep_at.filter(|_| self.journal.is_some());
         let draining = if let Phase::Draining { until } = self.phase { Some(until) } else { None };

@@ -78,7 +78,7 @@ impl Site {
         let recovering = AssertUnwindSafe(|| {
             let mut recovery = Recovery::new(options(settings, &self.name));
             journal.recover(&mut recovery).map_err(|error| self.data_error(error))?;
-            let engine = recovery.finish(settings.interceptors_of(&self.name), clock::now().max(journal.not_before()));
+            let engine = recovery.finish(settings.interceptors_of(&self.name), clock::read());
             engine.map_err(|error| SetupError::Interceptor { vhost: self.name.clone(), error })
         });
         let engine = catch_unwind(recovering)
