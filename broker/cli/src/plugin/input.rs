@@ -110,7 +110,7 @@ pub fn to_json(message: &TestMessage) -> Json {
 pub fn settle(broker: &mut sluice_testkit::TestBroker, delivery: sluice_testkit::Delivery, outcome: Outcome) {
     match outcome {
         Outcome::Ack => broker.ack(delivery),
-        Outcome::Requeue => broker.requeue(delivery),
+        Outcome::Requeue | Outcome::Release => broker.requeue(delivery),
         Outcome::Reject => broker.reject(delivery),
     }
 }
