@@ -1,0 +1,1 @@
+"""What a released build stored, sent and compiled, used by the present one."""
