@@ -5,6 +5,7 @@ use crate::{Error, Result};
 use redb::{BackendError, StorageBackend};
 use std::fs::{File, TryLockError};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -93,6 +94,20 @@ fn open_direct(path: &Path) -> Option<File> {
 #[cfg(not(target_os = "linux"))]
 fn open_direct(_: &Path) -> Option<File> {
     None
+}
+
+/// Makes the file longer, with blocks of the disk behind the new bytes.
+pub fn allocate(file: &File, bytes: Range<u64>) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), bytes.start, bytes.end - bytes.start) {
+        Err(rustix::io::Errno::OPNOTSUPP) => {}
+        outcome => return Ok(outcome?),
+    }
+    // Zeros would take no room on a disk that compresses.
+    let noise: Vec<u8> =
+        (0..1u64 << 17).flat_map(|n| xxhash_rust::xxh3::xxh3_64(&n.to_le_bytes()).to_le_bytes()).collect();
+    let mut starts = bytes.clone().step_by(noise.len());
+    starts.try_for_each(|at| file.write_all_at(&noise[..noise.len().min((bytes.end - at) as usize)], at))
 }
 
 /// Asks the file system, by punching one beyond the end.

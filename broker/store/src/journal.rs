@@ -20,6 +20,8 @@ const ALLOCATION_BYTES: usize = 256 << 10;
 const MAX_FRAME_BYTES: usize = 8 << 20;
 /// This much of the area keeps its blocks while the store is idle.
 pub const KEPT_BYTES: u64 = 8 << 20;
+/// While the disk is short of space, the journal takes no new blocks beyond this.
+const SPARING_BYTES: usize = 1 << 20;
 
 pub struct Journal {
     volume: Volume,
@@ -93,7 +95,9 @@ impl Journal {
 
     pub fn has_room(&self, entry_bytes: usize) -> bool {
         let frame_bytes = HEADER_BYTES + entry_bytes;
-        frame_bytes <= MAX_FRAME_BYTES && (self.used_bytes + frame_bytes) as u64 <= self.volume.journal_bytes
+        let end = self.used_bytes + frame_bytes;
+        let is_spared = end > self.allocated_bytes.max(SPARING_BYTES) && self.volume.space.is_short();
+        frame_bytes <= MAX_FRAME_BYTES && end as u64 <= self.volume.journal_bytes && !is_spared
     }
 
     pub fn is_empty(&self) -> bool {

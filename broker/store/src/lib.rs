@@ -14,10 +14,12 @@ mod journal;
 mod liveness;
 mod reader;
 mod recent;
+mod reserve;
 mod shared;
 mod shrink;
 mod skeleton;
 mod snapshot;
+mod space;
 mod store;
 mod tables;
 mod volume;
@@ -27,6 +29,7 @@ pub use error::{Error, Result};
 pub use inspect::{Finding, Findings, Inspection};
 pub use reader::Reader;
 pub use redb::{BackendError, StorageBackend};
+pub use reserve::{Reserve, ReserveFile};
 pub use snapshot::{Snapshot, restore};
 pub use store::Store;
 
@@ -61,7 +64,7 @@ pub struct Tuning {
     pub recent_bytes: usize,
     /// A commit up to this size goes to the journal even while a backlog grows.
     pub small_commit_bytes: u64,
-    /// Free space that is not worth returning to the disk.
+    /// Free space that is not worth returning to the disk. Twice as much of the reserve is kept from large commits.
     pub slack_bytes: u64,
 }
 

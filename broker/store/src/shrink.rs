@@ -41,7 +41,11 @@ impl Writer {
     /// Nothing may be recent. True if there is more to do.
     pub fn shrink(&mut self, shared: &Shared) -> Result<bool> {
         let live_bytes = self.tables.live_bytes();
-        if self.shrink.peak_bytes <= live_bytes + live_bytes / 2 + self.tuning.slack_bytes {
+        let spare_bytes = match shared.volume.space.is_short() {
+            true => live_bytes / 32 + self.tuning.slack_bytes / 8,
+            false => live_bytes / 2 + self.tuning.slack_bytes,
+        };
+        if self.shrink.peak_bytes <= live_bytes + spare_bytes {
             return Ok(false);
         }
         if live_bytes <= COMPACT_LIVE_BYTES {

@@ -7,10 +7,11 @@ use crate::image::Image;
 use crate::journal::{self, Journal};
 use crate::recent::Recent;
 use crate::shared::Shared;
+use crate::space::{Space, WithReserve};
 use crate::tables::{self, Meta};
 use crate::volume::Volume;
 use crate::writer::Writer;
-use crate::{Error, Reader, Result, Side, Sizes, Tuning, skeleton};
+use crate::{Error, Reader, Reserve, ReserveFile, Result, Side, Sizes, Tuning, skeleton};
 use redb::{Database, ReadableDatabase, StorageBackend};
 use sluice_engine::{BadRecord, Batch, ContentId, Recovery};
 use std::fs::File;
@@ -27,7 +28,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the file, or creates it (its folder must exist).
+    /// Opens the file, or creates it (its folder must exist). On a full disk it draws on the [`ReserveFile`] of its
+    /// folder, or of the one above.
     pub fn open(path: &Path) -> Result<Self> {
         if !path.try_exists()? {
             // A file that exists is always whole, so an empty one is known to be damaged.
@@ -37,7 +39,14 @@ impl Store {
         }
         let file = LockedFile::open(path)?;
         let handle = file.handle()?;
-        Self::load(labelled(Arc::new(file))?, Some(handle), Tuning::default())
+        let space = Arc::<Space>::default();
+        let backend: Arc<dyn StorageBackend> = match ReserveFile::of(path) {
+            Some(reserve) => Arc::new(WithReserve { backend: file, reserve, space: space.clone() }),
+            None => Arc::new(file),
+        };
+        let mut volume = labelled(backend)?;
+        volume.space = space;
+        Self::load(volume, Some(handle), Tuning::default())
     }
 
     /// Opens the store that the backend holds, or creates one in it.
@@ -46,11 +55,22 @@ impl Store {
     }
 
     pub fn open_tuned(backend: impl StorageBackend, tuning: Tuning) -> Result<Self> {
-        let backend: Arc<dyn StorageBackend> = Arc::new(backend);
-        if let Some(volume) = Volume::open(backend.clone())? {
+        Self::open_or_create(Arc::new(backend), Arc::default(), tuning)
+    }
+
+    /// A write that finds the backend full is tried again, with space from the reserve.
+    pub fn open_with_reserve(backend: impl StorageBackend, reserve: impl Reserve, tuning: Tuning) -> Result<Self> {
+        let space = Arc::<Space>::default();
+        Self::open_or_create(Arc::new(WithReserve { backend, reserve, space: space.clone() }), space, tuning)
+    }
+
+    fn open_or_create(backend: Arc<dyn StorageBackend>, space: Arc<Space>, tuning: Tuning) -> Result<Self> {
+        if let Some(mut volume) = Volume::open(backend.clone())? {
+            volume.space = space;
             return Self::load(volume, None, tuning);
         }
-        let volume = Volume::blank(backend, tuning.journal_bytes)?;
+        let mut volume = Volume::blank(backend, tuning.journal_bytes)?;
+        volume.space = space;
         let meta = Meta { epoch: RandomState::new().hash_one(()), ..Meta::default() };
         let store = Self::assemble(&volume, open_database(&volume)?, Tables { meta, ..Tables::default() }, tuning);
         store.shared.write(|writer| writer.flush(&store.shared, &[], Pace::Busy).and_then(|()| volume.label()))?;
@@ -122,9 +142,15 @@ impl Store {
         })
     }
 
-    /// When this returns, the batch is on disk, and readers see it.
+    /// When this returns, the batch is on disk, and readers see it. A batch with many bytes of new contents fails
+    /// rather than take the last of the reserve, which draining needs.
     pub fn commit(&mut self, batch: &Batch) -> Result<()> {
-        self.commit_all([batch], &[])
+        self.shared.write(|writer| {
+            let Tuning { small_commit_bytes, slack_bytes, .. } = writer.tuning;
+            let bytes: usize = batch.contents.iter().chain(&batch.spilled).map(|(_, message)| message.size()).sum();
+            let kept_bytes = if bytes as u64 > small_commit_bytes { 2 * slack_bytes } else { 0 };
+            self.shared.volume.space.keeping(kept_bytes, || writer.commit(&self.shared, [batch], &[]))
+        })
     }
 
     /// Stores batches, in order, and side changes, in order, all or none of them.

@@ -1,6 +1,6 @@
 //! The three areas of a store's file: the label, the journal, and the redb database.
 
-use crate::{Error, FORMAT, Result, entry, skeleton};
+use crate::{Error, FORMAT, Result, entry, skeleton, space::Space};
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 use std::sync::Arc;
@@ -16,6 +16,7 @@ const MAX_JOURNAL_BYTES: u64 = 1 << 30;
 pub struct Volume {
     pub backend: Arc<dyn StorageBackend>,
     pub journal_bytes: u64,
+    pub space: Arc<Space>,
     /// A header that waits for the pages which it names to be synced. redb's compaction writes both at once and
     /// relies on checksums, but after a failed sync pages pass that check from the kernel's cache and are not on disk.
     held_header: Arc<Mutex<Option<Vec<u8>>>>,
@@ -38,13 +39,13 @@ impl Volume {
         let journal_bytes = label.body.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
         let journal_bytes = journal_bytes.filter(|&bytes| bytes <= MAX_JOURNAL_BYTES);
         let journal_bytes = journal_bytes.ok_or_else(|| Error::damaged("the label"))?;
-        Ok(Some(Self { backend, journal_bytes, held_header: Arc::default() }))
+        Ok(Some(Self { backend, journal_bytes, space: Arc::default(), held_header: Arc::default() }))
     }
 
     /// Empties the backend. It has no label until `label` is called.
     pub fn blank(backend: Arc<dyn StorageBackend>, journal_bytes: u64) -> Result<Self> {
         let journal_bytes = journal_bytes.min(MAX_JOURNAL_BYTES).next_multiple_of(BLOCK_BYTES as u64);
-        let volume = Self { backend, journal_bytes, held_header: Arc::default() };
+        let volume = Self { backend, journal_bytes, space: Arc::default(), held_header: Arc::default() };
         volume.backend.set_len(0)?;
         volume.backend.set_len(volume.database_offset())?;
         Ok(volume)

@@ -128,6 +128,7 @@ impl Writer {
         shared.with_database(|database| fenced(|| self.tables.flush(database, &shared.recent.read(), side, pace)))?;
         self.journal.restart(self.tables.meta.epoch);
         self.young_bytes = [0; 3];
+        shared.volume.space.note_flush();
         self.shrink.note(self.tables.live_bytes());
         // Taken first, so that readers do not wait while the messages are dropped.
         let flushed = std::mem::take(&mut *shared.recent.write());

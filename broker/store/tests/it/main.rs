@@ -2,6 +2,7 @@
 
 mod damage;
 mod files;
+mod full;
 mod space;
 
 use sluice_engine::{Batch, ContentId};
