@@ -1,6 +1,7 @@
 //! A WebSocket as a stream of bytes.
 
-use crate::{Frames, Stream};
+use super::splitter::Splitter;
+use crate::Frames;
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use std::task::{Context, Poll, ready};
@@ -13,13 +14,14 @@ use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes, error::ProtocolE
 pub(super) const MAX_WRITE_BYTES: usize = 4 << 20;
 
 pub(super) struct ByteStream {
-    socket: WebSocketStream<Stream>,
+    socket: WebSocketStream<Splitter>,
     frames: Frames,
     unread: Bytes,
 }
 
 impl ByteStream {
-    pub(super) fn new(socket: WebSocketStream<Stream>, frames: Frames) -> Self {
+    pub(super) fn new(mut socket: WebSocketStream<Splitter>, frames: Frames) -> Self {
+        socket.get_mut().is_upgraded = true;
         Self { socket, frames, unread: Bytes::new() }
     }
 }

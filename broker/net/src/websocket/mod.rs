@@ -2,6 +2,7 @@
 
 mod byte_stream;
 mod origin;
+mod splitter;
 
 use crate::{Peer, Stream};
 use std::io;
@@ -47,8 +48,8 @@ impl WebSocket {
             .write_buffer_size(0)
             // Bounds the pongs that pile up for a client that pings and never reads.
             .max_write_buffer_size(2 * byte_stream::MAX_WRITE_BYTES)
-            .max_frame_size(Some(self.max_message_bytes))
-            .max_message_size(Some(self.max_message_bytes));
+            .max_frame_size(Some(splitter::PIECE_BYTES));
+        let stream = splitter::Splitter::new(stream, self.max_message_bytes);
         let mut refusal = None;
         let upgrade = Upgrade { settings: self, peer, refusal: &mut refusal };
         match tokio_tungstenite::accept_hdr_async_with_config(stream, upgrade, Some(config)).await {

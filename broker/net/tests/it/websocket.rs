@@ -3,8 +3,11 @@
 use crate::Echo;
 use futures_util::{SinkExt, StreamExt};
 use sluice_net::{Frames, Limits, WebSocket};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error, Message, client::IntoClientRequest};
 
 fn serve(frames: Frames) -> Echo {
@@ -42,5 +45,43 @@ async fn an_unknown_subprotocol_or_a_foreign_page_is_refused() {
 async fn a_message_over_the_limit_ends_the_connection() {
     let mut client = connect(&serve(Frames::Binary), "origin", "http://localhost").await.unwrap();
     client.send(Message::binary(vec![0; 101])).await.unwrap();
+    assert!(!matches!(client.next().await, Some(Ok(Message::Binary(_)))));
+}
+
+async fn echoed(client: &mut WebSocketStream<TcpStream>, count: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while bytes.len() < count {
+        if let Message::Binary(more) = client.next().await.unwrap().unwrap() {
+            bytes.extend(more);
+        }
+    }
+    bytes
+}
+
+#[tokio::test]
+async fn a_large_message_is_passed_on_before_it_is_whole() {
+    let echo = Echo::start(Limits::default(), |listener| listener.with_websocket(WebSocket::new(&[], Frames::Binary)));
+    let mut client = connect(&echo, "origin", "http://localhost").await.unwrap();
+    let text = "€".repeat(50_000);
+    let (mut frame, mut bytes) = (Frame::message(text.clone(), OpCode::Data(Data::Text), true), Vec::new());
+    frame.header_mut().mask = Some([1, 2, 3, 4]);
+    frame.format(&mut bytes).unwrap();
+    client.get_mut().write_all(&bytes[..100_000]).await.unwrap();
+    let mut seen = echoed(&mut client, 1).await;
+    client.get_mut().write_all(&bytes[100_000..]).await.unwrap();
+    seen.extend(echoed(&mut client, text.len() - seen.len()).await);
+    assert!(seen == text.as_bytes());
+}
+
+#[tokio::test]
+async fn fragments_are_joined_around_a_ping_and_count_towards_the_limit() {
+    let echo = serve(Frames::Binary);
+    let mut client = connect(&echo, "origin", "http://localhost").await.unwrap();
+    let fragment = |kind, byte, is_last| Message::Frame(Frame::message(vec![byte; 40], OpCode::Data(kind), is_last));
+    for message in [fragment(Data::Binary, 1, false), Message::Ping("hi".into()), fragment(Data::Continue, 2, false)] {
+        client.send(message).await.unwrap();
+    }
+    assert_eq!(echoed(&mut client, 80).await, [[1; 40], [2; 40]].concat());
+    client.send(fragment(Data::Continue, 3, true)).await.unwrap();
     assert!(!matches!(client.next().await, Some(Ok(Message::Binary(_)))));
 }
