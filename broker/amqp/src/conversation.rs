@@ -5,9 +5,11 @@ use crate::exception::{Code, Exception};
 use crate::output::Output;
 use crate::wire::{FRAME_END, Frame, FrameKind, Malformed, Method, MethodId};
 use sluice_engine::{Command, Event, SessionId};
-use sluice_runtime::Alarm;
+use sluice_runtime::{Alarm, Unfinished};
 use std::{collections::BTreeMap, mem};
 
+/// Reply codes from here up report an error.
+const FIRST_ERROR_CODE: u16 = 300;
 const CLOSE_OK_FRAME: [u8; 12] = [1, 0, 0, 0, 0, 0, 4, 0, 10, 0, 51, FRAME_END];
 
 /// What the handshake settled.
@@ -38,6 +40,8 @@ enum Phase {
     Leaving(Option<Box<Exception>>),
     /// `connection.close` was sent, and `connection.close-ok` is due.
     Closing,
+    /// `connection.close-ok` was sent, and it is for the client to hang up.
+    Answered,
     Closed,
 }
 
@@ -49,7 +53,7 @@ impl Conversation {
             name,
             frame_max: terms.frame_max,
             max_body_bytes: terms.max_body_bytes,
-            partial_body_bytes: 0,
+            unfinished: Unfinished::default(),
             notify_cancel: terms.notify_cancel,
         };
         Self { shared, terms, phase: Phase::Open, channels: BTreeMap::new(), partial_frame: Vec::new(), garbled: false }
@@ -61,7 +65,19 @@ impl Conversation {
 
     /// Nothing more is expected of the client.
     pub fn is_closed(&self) -> bool {
-        matches!(self.phase, Phase::Closed)
+        matches!(self.phase, Phase::Answered | Phase::Closed)
+    }
+
+    /// The client asked to close, and has its answer.
+    pub fn is_answered(&self) -> bool {
+        matches!(self.phase, Phase::Answered)
+    }
+
+    /// What has arrived of frames and bodies that are not whole.
+    #[inline]
+    pub fn unfinished(&self) -> Unfinished {
+        let bodies = self.shared.unfinished;
+        Unfinished { held_bytes: bodies.held_bytes + self.partial_frame.capacity(), ..bodies }
     }
 
     /// Takes the client's next bytes.
@@ -144,7 +160,12 @@ impl Conversation {
     fn method(&mut self, payload: &[u8]) -> Result<(), Exception> {
         let id = MethodId::parse(payload)?;
         match Method::parse(payload).map_err(|error| Exception::from(error).during(id))? {
-            Method::ConnectionClose => self.leave(None),
+            Method::ConnectionClose { code } => {
+                if code < FIRST_ERROR_CODE {
+                    self.leave_channels();
+                }
+                self.leave(None);
+            }
             // Passwords do not expire, so there is nothing to renew.
             Method::UpdateSecret => self.shared.output.bare(0, MethodId::CONNECTION_UPDATE_SECRET_OK),
             _ => return Err(Code::ChannelError.with("unexpected method in connection state running").during(id)),
@@ -155,11 +176,16 @@ impl Conversation {
     #[cold]
     fn method_while_closing(&mut self, payload: &[u8]) {
         match MethodId::parse(payload) {
-            Ok(MethodId::CONNECTION_CLOSE) => self.shared.output.bare(0, MethodId::CONNECTION_CLOSE_OK),
-            Ok(MethodId::CONNECTION_CLOSE_OK) => {}
-            _ => return,
+            Ok(MethodId::CONNECTION_CLOSE) => self.answer_close(),
+            Ok(MethodId::CONNECTION_CLOSE_OK) => self.phase = Phase::Closed,
+            _ => {}
         }
-        self.phase = Phase::Closed;
+    }
+
+    fn answer_close(&mut self) {
+        self.shared.output.bare(0, MethodId::CONNECTION_CLOSE_OK);
+        self.channels.clear();
+        self.phase = Phase::Answered;
     }
 
     #[cold]
@@ -206,6 +232,13 @@ impl Conversation {
         }
     }
 
+    /// Hands back the channels' deliveries as untried, before a close that is no failure of the client's.
+    pub fn leave_channels(&mut self) {
+        if let Phase::Open = self.phase {
+            self.channels.values_mut().for_each(|channel| channel.leave(&mut self.shared));
+        }
+    }
+
     /// Closes once the engine has let go, so that every confirm is out and the exclusive queues are gone.
     pub fn leave(&mut self, reason: Option<Exception>) {
         if let Phase::Open = self.phase {
@@ -216,10 +249,7 @@ impl Conversation {
 
     fn left(&mut self) {
         match &mut self.phase {
-            Phase::Leaving(None) => {
-                self.shared.output.bare(0, MethodId::CONNECTION_CLOSE_OK);
-                self.phase = Phase::Closed;
-            }
+            Phase::Leaving(None) => self.answer_close(),
             Phase::Leaving(Some(reason)) => {
                 let reason = (**reason).clone();
                 self.close(reason);

@@ -14,5 +14,5 @@ pub const HEARTBEAT_SECONDS: u16 = 60;
 pub const PARTIAL_BODY_BYTES: usize = 256 << 20;
 /// A connection is not read while this much, deliveries aside, waits for its client to read it.
 pub const UNREAD_BYTES: usize = 8 << 20;
-/// How long a client has to answer `connection.close`.
+/// How long a client has to answer `connection.close`, or to hang up after `connection.close-ok`.
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);

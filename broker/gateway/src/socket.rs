@@ -1,7 +1,8 @@
 //! A client's byte stream, with its buffers.
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use sluice_net::{CancellationToken, Connection, Peer, Stream};
+use sluice_runtime::Unfinished;
 use std::task::{Context, Poll, ready};
 use std::{collections::VecDeque, future::poll_fn, io, mem, pin::Pin, pin::pin, time::Duration};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -108,6 +109,7 @@ impl Socket {
     /// Writes what is left and closes. It reads on meanwhile, because closing over unread bytes resets the
     /// connection, and the client would lose the frame that says why.
     pub async fn close(mut self) {
+        self.input = BytesMut::new();
         let farewell = async {
             while self.has_output() {
                 poll_fn(|context| self.poll_write(context)).await;
@@ -136,14 +138,23 @@ impl Socket {
         if may_read { self.poll_read(context) } else { Poll::Pending }
     }
 
-    fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<Progress> {
-        if self.is_input_oversized && self.input.len() < MIN_READ_BYTES {
-            (self.input, self.is_input_oversized) = (BytesMut::from(&self.input[..]), false);
+    /// What the input holds, once it has let go of the memory that it does not need: that of a large frame that has
+    /// left, or that a decoder took on the word of a frame's header.
+    pub(crate) fn trim_input(&mut self) -> Unfinished {
+        let arrived_bytes = self.input.len();
+        let has_left = self.is_input_oversized && arrived_bytes <= 2 * MAX_READ_BYTES;
+        if has_left || self.input.capacity() > 2 * (KEPT_INPUT_BYTES + arrived_bytes) {
+            (self.input, self.is_input_oversized) = (BytesMut::from(&self.input[..]), arrived_bytes > KEPT_INPUT_BYTES);
         }
+        Unfinished { arrived_bytes, held_bytes: self.input.capacity() }
+    }
+
+    fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<Progress> {
         if self.input.capacity() - self.input.len() < self.read_bytes / 2 {
             self.input.reserve(self.read_bytes);
         }
-        let Ok(count @ 1..) = ready!(pin!(self.stream.read_buf(&mut self.input)).poll(context)) else {
+        let mut room = (&mut self.input).limit(2 * MAX_READ_BYTES);
+        let Ok(count @ 1..) = ready!(pin!(self.stream.read_buf(&mut room)).poll(context)) else {
             return Poll::Ready(Progress::Ended);
         };
         self.is_input_oversized |= self.input.len() > KEPT_INPUT_BYTES;

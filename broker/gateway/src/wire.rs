@@ -95,7 +95,7 @@ impl Wire {
             return Input::Events(mem::take(&mut self.deferred));
         }
         loop {
-            let listening = wants_bytes && self.link.can_send();
+            let listening = self.link.may_read(self.socket.trim_input()) && wants_bytes;
             let may_read = listening && self.socket.backlog_bytes() < MAX_BACKLOG_BYTES;
             let timed = self.pulse.idle_after.or(self.pulse.silent_after).is_some();
             let input = tokio::select! {
@@ -162,6 +162,7 @@ impl Wire {
     /// Sends the queued requests and parts the two, for a protocol that has more to do once its client has gone.
     pub fn split(mut self) -> (Socket, Link) {
         self.send();
+        self.link.release_share();
         (self.socket, self.link)
     }
 }

@@ -13,11 +13,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
 use axum::{Router, middleware};
 use bytes::Bytes;
-use futures_util::TryFutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use sluice_net::{Connection, Peer};
+use sluice_runtime::{Unfinished, Upload};
 use std::{collections::HashMap, future::poll_fn, pin::Pin, sync::Arc};
 
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -120,24 +121,27 @@ async fn run(api: Arc<Api>, route: &'static Route, request: Request) -> Result {
     // A binding's key is an escaped name, and so may be longer than one.
     parameters.iter().filter(|(what, _)| *what != "props").try_for_each(|(what, name)| check_name(what, name))?;
     let query = axum::extract::Query::try_from_uri(&head.uri).map_err(|error| Problem::bad(error.body_text()))?;
-    let body = read(body, route.body_bytes(&api.broker)).await?;
+    let mut upload = api.broker.upload();
+    let body = read(body, route.body_bytes(&api.broker), &mut upload).await?;
+    upload.finish();
 
     let work =
         (route.handler)(Call { api, rights, peer, headers: head.headers, parameters, query: Query(query.0), body });
     match route.method {
         Method::GET => work.await,
         // A change runs to its end, even if the client hangs up.
-        _ => tokio::spawn(work).await.map_err(Problem::internal)?,
+        _ => tokio::spawn(work.inspect(move |_| drop(upload))).await.map_err(Problem::internal)?,
     }
 }
 
-async fn read(mut body: Body, limit: usize) -> Result<Bytes> {
+async fn read(mut body: Body, limit: usize, upload: &mut Upload) -> Result<Bytes> {
     let too_large = || Problem::too_large(format!("this route takes a body of at most {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
     loop {
+        upload.make_room(Unfinished { arrived_bytes: bytes.len(), held_bytes: bytes.capacity() }).await?;
         let next = tokio::time::timeout(BODY_PAUSE, poll_fn(|context| Pin::new(&mut body).poll_frame(context)));
         let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the rest of the body did not arrive");
         let Some(frame) = next.await.map_err(stalled)? else { return Ok(bytes.into()) };

@@ -54,6 +54,12 @@ impl MessageBuilder {
         self.body_bytes - self.missing_bytes
     }
 
+    /// The memory that the body takes so far, with its room to grow.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        if self.body_bytes <= TRUSTED_BYTES { self.body_bytes } else { self.apart.capacity() }
+    }
+
     #[inline]
     pub fn is_whole(&self) -> bool {
         self.missing_bytes == 0

@@ -1,6 +1,7 @@
-//! The data folder: `lock`, `directory.json`, and `vhosts/ID.redb` for each vhost.
+//! The data folder: `lock`, `directory.json`, the disk's reserve, and `vhosts/ID.redb` for each vhost.
 
 use crate::{Directory, SetupError};
+use sluice_store::{Reserve, ReserveFile};
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -101,8 +102,16 @@ impl DataDir {
     }
 }
 
-/// Writes a file that only its owner can read. After a crash it holds the old bytes or the new.
+/// Writes a file that only its owner can read. After a crash it holds the old bytes or the new. In a data folder, it
+/// draws on the reserve if the disk is full.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    match ReserveFile::of(path) {
+        Some(reserve) => <dyn Reserve>::retry(&reserve, 0, || write_and_rename(path, bytes)),
+        None => write_and_rename(path, bytes),
+    }
+}
+
+fn write_and_rename(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
     let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(bytes)?;

@@ -1,15 +1,26 @@
 //! How much disk and memory there is, and the alarms that follow.
 
 use crate::{Alarm, Watermarks};
+use sluice_store::ReserveFile;
 use std::{fs, path::Path, sync::LazyLock};
 
 /// An alarm ends this fraction of its limit past where it began, so that it does not flap.
 const MARGIN: u64 = 32;
+/// Large bodies on their way in share this fraction of the memory watermark.
+const BODY_BUDGET: u64 = 8;
+/// The disk's reserve has a fixed part and one for each vhost, up to a size and to a fraction of the disk.
+const RESERVE_BYTES: u64 = 32 << 20;
+const RESERVE_VHOST_BYTES: u64 = 16 << 20;
+const MAX_RESERVE_BYTES: u64 = 1 << 30;
+const RESERVE_OF_DISK: u64 = 8;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gauges {
     pub memory_bytes: u64,
     pub memory_limit_bytes: u64,
+    /// Of that memory, what only publishing can free. It is measured only near the limit.
+    pub incoming_bytes: u64,
+    pub is_reserve_short: bool,
     pub disk_free_bytes: u64,
     pub disk_free_limit_bytes: u64,
     pub alarms: Vec<Alarm>,
@@ -23,27 +34,59 @@ impl Gauges {
         self.alarms.first().copied().or(self.peer_low_on_disk.then_some(Alarm::Disk))
     }
 
-    /// The reading that follows this one.
-    pub(crate) fn read(&self, data_dir: &Path, watermarks: Watermarks) -> Self {
+    pub(crate) fn is_memory_tight(&self) -> bool {
+        self.memory_bytes > self.memory_limit_bytes - self.memory_limit_bytes / MARGIN
+    }
+
+    pub(crate) fn body_budget_bytes(&self) -> usize {
+        usize::try_from(self.memory_limit_bytes / BODY_BUDGET).unwrap_or(usize::MAX)
+    }
+
+    /// The reading that follows this one. The disk's reserve is topped up first.
+    pub(crate) fn read(
+        &self,
+        data_dir: &Path,
+        watermarks: Watermarks,
+        vhosts: usize,
+        incoming_bytes: impl FnOnce() -> u64,
+    ) -> Self {
         static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| available_memory().map_or(u64::MAX, |all| all / 5 * 3));
+        let is_reserve_short = !fill_reserve(data_dir, vhosts).unwrap_or(true);
         let disk = rustix::fs::statvfs(data_dir).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        let next = Self {
+        let mut next = Self {
+            is_reserve_short,
             memory_bytes: own_memory().unwrap_or(0),
             memory_limit_bytes: watermarks.memory_bytes.unwrap_or_else(|| *DEFAULT_LIMIT),
             disk_free_bytes: disk.unwrap_or(self.disk_free_bytes),
             disk_free_limit_bytes: watermarks.disk_free_bytes,
             ..Self::default()
         };
+        if next.is_memory_tight() {
+            next.incoming_bytes = incoming_bytes();
+        }
         Self { alarms: next.alarms_after(&self.alarms), ..next }
     }
 
     fn alarms_after(&self, before: &[Alarm]) -> Vec<Alarm> {
         let margin = |alarm, limit: u64| if before.contains(&alarm) { limit / MARGIN } else { 0 };
         let (disk, memory) = (self.disk_free_limit_bytes, self.memory_limit_bytes);
-        let low_on_disk = self.disk_free_bytes < disk.saturating_add(margin(Alarm::Disk, disk));
-        let low_on_memory = self.memory_bytes > memory - margin(Alarm::Memory, memory);
+        let low_on_disk =
+            self.is_reserve_short || self.disk_free_bytes < disk.saturating_add(margin(Alarm::Disk, disk));
+        // Blocked publishers keep what they have sent in memory, so an alarm that counted it might never end.
+        let low_on_memory =
+            self.memory_bytes.saturating_sub(self.incoming_bytes) > memory - margin(Alarm::Memory, memory);
         [low_on_disk.then_some(Alarm::Disk), low_on_memory.then_some(Alarm::Memory)].into_iter().flatten().collect()
     }
+}
+
+/// False if the disk has no room for all of it.
+fn fill_reserve(data_dir: &Path, vhosts: usize) -> std::io::Result<bool> {
+    let disk = rustix::fs::statvfs(data_dir)?;
+    let [all_bytes, free_bytes] = [disk.f_blocks, disk.f_bavail].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+    // In whole mebibytes, as the size of some disks varies.
+    let most_bytes = MAX_RESERVE_BYTES.min(all_bytes / RESERVE_OF_DISK) >> 20 << 20;
+    let wanted_bytes = RESERVE_BYTES + RESERVE_VHOST_BYTES * vhosts.max(1) as u64;
+    ReserveFile::in_folder(data_dir).fill(wanted_bytes.min(most_bytes), free_bytes)
 }
 
 fn own_memory() -> Option<u64> {
@@ -82,5 +125,18 @@ mod tests {
         assert_eq!(at(3199, 3201).alarms_after(&[]), both);
         assert_eq!(at(3250, 3150).alarms_after(&both), both);
         assert_eq!(at(3300, 3100).alarms_after(&both), []);
+    }
+
+    #[test]
+    fn what_publishers_are_still_sending_does_not_block_them() {
+        let with =
+            |incoming_bytes| Gauges { memory_bytes: 500, memory_limit_bytes: 320, incoming_bytes, ..Gauges::default() };
+        assert_eq!(with(200).alarms_after(&[Alarm::Memory]), []);
+        assert_eq!(with(100).alarms_after(&[]), [Alarm::Memory]);
+    }
+
+    #[test]
+    fn publishers_wait_until_the_reserve_is_whole_whatever_the_watermark() {
+        assert_eq!(Gauges { is_reserve_short: true, ..Gauges::default() }.alarms_after(&[]), [Alarm::Disk]);
     }
 }

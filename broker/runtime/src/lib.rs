@@ -29,7 +29,7 @@ pub use connection::{ConnectionInfo, ConnectionSpec, TlsInfo};
 pub use data_dir::{DataDir, replace_file};
 pub use directory::{Change, Directory, Login, PasswordHash, Permission, User, Vhost};
 pub use error::{Error, Item, LoginError, SetupError};
-pub use link::{CloseReason, Link, Signal};
+pub use link::{CloseReason, Link, Signal, Unfinished, Upload};
 pub use member::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use settings::{InVhost, Interceptor, Settings, Watermarks};
 pub use status::{Alarm, NodeStatus, VhostStatus};

@@ -112,9 +112,11 @@ impl Channel {
         let exception = Exception::from(failure.error.clone()).during(method);
         match &mut self.phase {
             Phase::Open => self.end(Some(exception), shared),
+            // The failure that `abort` asked for.
+            Phase::Ending { error: Some(_), .. } if self.pending.is_empty() => {}
             // The engine's error came of an earlier method than any that was found here.
             Phase::Ending { error, .. } => *error = Some(Box::new(exception)),
-            Phase::Refused { .. } | Phase::Gone => {}
+            Phase::Refused { .. } | Phase::Leaving | Phase::Gone => {}
         }
     }
 

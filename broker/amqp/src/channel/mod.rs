@@ -12,7 +12,8 @@ use crate::exception::{Code, Exception};
 use crate::output::Output;
 use crate::wire::{AckFields, Frame, FrameKind, Method, MethodId, PublishFields};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use sluice_engine::{Command, ConsumerKey, Outcome, Request, SessionId};
+use sluice_engine::{Command, ConsumerKey, DeliveryTag, Outcome, Request, SessionId, Settle};
+use sluice_runtime::Unfinished;
 use std::collections::VecDeque;
 
 /// The pseudo-queue of direct reply-to. The real queues behind it add a dot and a random part.
@@ -30,8 +31,8 @@ pub struct Shared {
     pub name: String,
     pub frame_max: u32,
     pub max_body_bytes: usize,
-    /// Of the bodies that are still arriving.
-    pub partial_body_bytes: usize,
+    /// The bodies that are still arriving.
+    pub unfinished: Unfinished,
     /// The client understands a `basic.cancel` from the broker.
     pub notify_cancel: bool,
 }
@@ -65,6 +66,8 @@ enum Phase {
     Refused {
         asked: bool,
     },
+    /// The session ends with its connection, and the client hears no more of it.
+    Leaving,
     Gone,
 }
 
@@ -130,7 +133,7 @@ impl Channel {
         };
         match outcome {
             Err(error) if matches!(error.code, Code::FrameError | Code::UnexpectedFrame) => return Err(error),
-            Err(error) => self.end(Some(error), shared),
+            Err(error) => self.abort(error, shared),
             Ok(()) => {}
         }
         Ok(())
@@ -210,6 +213,27 @@ impl Channel {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Ends the session in good order, ahead of its connection: what it has not acked goes back untried.
+    pub fn leave(&mut self, shared: &mut Shared) {
+        if let Phase::Open = self.phase {
+            self.incoming.abandon(shared);
+            self.phase = Phase::Leaving;
+            self.send(shared, Request::Close);
+        }
+    }
+
+    /// Ends the session for an error that the engine has not seen. It must fail there too, or its deliveries would go
+    /// back untried, so it acks a tag that cannot exist. The reply before that tells this failure from an earlier one.
+    #[cold]
+    fn abort(&mut self, error: Exception, shared: &mut Shared) {
+        self.ask(shared, Request::Sync, MethodId::NONE, true, Detail::None);
+        self.send(
+            shared,
+            Request::Settle(Settle { tag: DeliveryTag(u64::MAX), multiple: false, outcome: Outcome::Ack }),
+        );
+        self.end(Some(error), shared);
     }
 
     /// Ends the session, for an error or because the client asked. The client is told once that is done.

@@ -50,7 +50,8 @@ impl Incoming {
     #[inline]
     fn take(&mut self, shared: &mut Shared) -> Option<MessageBuilder> {
         let Expecting::Body(message) = mem::take(&mut self.expecting) else { return None };
-        shared.partial_body_bytes -= message.arrived_bytes();
+        shared.unfinished.arrived_bytes -= message.arrived_bytes();
+        shared.unfinished.held_bytes -= message.held_bytes();
         Some(message)
     }
 
@@ -66,16 +67,20 @@ impl Incoming {
                     let message = Message::with_properties(exchange, routing_key, properties, body);
                     return Ok(Some(message.map_err(Malformed::from)?));
                 }
-                let message = MessageBuilder::new(exchange, routing_key, properties, body_bytes);
-                self.expecting = Expecting::Body(message.map_err(Malformed::from)?);
+                let message =
+                    MessageBuilder::new(exchange, routing_key, properties, body_bytes).map_err(Malformed::from)?;
+                shared.unfinished.held_bytes += message.held_bytes();
+                self.expecting = Expecting::Body(message);
             }
             (Expecting::Body(message), FrameKind::Body) => {
+                let held_bytes = message.held_bytes();
                 if !message.push(frame.payload) {
                     return Err(Code::FrameError.with("the body is longer than its content header says"));
                 }
-                shared.partial_body_bytes += frame.payload.len();
+                shared.unfinished.arrived_bytes += frame.payload.len();
+                shared.unfinished.held_bytes += message.held_bytes() - held_bytes;
                 let limit = PARTIAL_BODY_BYTES.max(shared.max_body_bytes.saturating_mul(2));
-                if shared.partial_body_bytes > limit {
+                if shared.unfinished.arrived_bytes > limit {
                     return Err(Code::ResourceError.with(format!("unfinished messages hold more than {limit} bytes")));
                 }
             }

@@ -77,15 +77,17 @@ impl Socket {
         let mut tick = pin!(sleep(period.unwrap_or_default()));
         let (mut stopped, mut stopping) = (pin!(shutdown.cancelled()), false);
         while self.exchange(link) {
-            let read = link.can_send() && !self.is_behind();
+            let listening = link.may_read(self.conversation.unfinished());
+            let read = listening && !self.is_behind();
             tokio::select! {
                 biased;
                 () = &mut tick, if period.is_some() => {
                     tick.as_mut().reset(Instant::now() + period.unwrap_or_default());
-                    self.beat(link)?;
+                    self.beat(listening)?;
                 }
                 () = &mut stopped, if !stopping => {
                     stopping = true;
+                    self.conversation.leave_channels();
                     self.conversation.leave(Some(forced(&CloseReason::Shutdown)));
                 }
                 moved = poll_fn(|context| self.poll_move(context, read)) => {
@@ -137,6 +139,9 @@ impl Socket {
             Signal::Unblocked => self.conversation.blocked(None),
             Signal::Closed(reason) => {
                 self.backlog.encode_all(&mut self.conversation);
+                if reason == CloseReason::Shutdown {
+                    self.conversation.leave_channels();
+                }
                 self.conversation.close(forced(&reason));
             }
         }
@@ -148,8 +153,8 @@ impl Socket {
         self.backlog.bytes() + self.conversation.shared.output.buffered_bytes() > UNREAD_BYTES
     }
 
-    fn beat(&mut self, link: &Link) -> io::Result<()> {
-        self.heartbeat.heard |= !link.can_send();
+    fn beat(&mut self, listening: bool) -> io::Result<()> {
+        self.heartbeat.heard |= !listening;
         match self.heartbeat.tick() {
             Due::GiveUp => return Err(io::Error::new(io::ErrorKind::TimedOut, "missed heartbeats from the client")),
             Due::Beat if self.backlog.is_empty() && self.conversation.shared.output.is_empty() => {
@@ -198,6 +203,10 @@ impl Socket {
                 poll_fn(|context| self.poll_move(context, true)).await?;
             }
             write_all(&mut self.stream, &mut self.conversation.shared.output).await?;
+            if self.conversation.is_answered() {
+                // Some clients report an error if the stream ends before they have dealt with the answer.
+                tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await?;
+            }
             hang_up(&mut self.stream).await
         };
         // However this ends, nothing is left to do but drop the socket.

@@ -19,7 +19,9 @@ pub enum Method<'a> {
     ConnectionOpen {
         vhost: &'a str,
     },
-    ConnectionClose,
+    ConnectionClose {
+        code: u16,
+    },
     ConnectionCloseOk,
     UpdateSecret,
 
@@ -150,8 +152,8 @@ impl<'a> Method<'a> {
                 Self::ConnectionOpen { vhost }
             }
             Id::CONNECTION_CLOSE | Id::CHANNEL_CLOSE => {
-                let (_code, _text, _method) = (fields.u16()?, fields.short()?, fields.u32()?);
-                if id == Id::CHANNEL_CLOSE { Self::ChannelClose } else { Self::ConnectionClose }
+                let (code, _text, _method) = (fields.u16()?, fields.short()?, fields.u32()?);
+                if id == Id::CHANNEL_CLOSE { Self::ChannelClose } else { Self::ConnectionClose { code } }
             }
             Id::CONNECTION_CLOSE_OK => Self::ConnectionCloseOk,
             Id::CONNECTION_UPDATE_SECRET => {

@@ -1,11 +1,18 @@
 //! Blocks publishers while disk or memory is short.
 
-use crate::{Alarm, Broker, Error, gauges::Gauges, vhost::Letter};
-use std::{sync::Arc, thread, time::Duration};
+use crate::{Alarm, Broker, Error, Upload, gauges::Gauges, vhost::Letter};
+use sluice_engine::ClientId;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{thread, time::Duration};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
 impl Broker {
+    /// A share of the budget for bodies on their way in, for one that comes by no [`Link`](crate::Link).
+    pub fn upload(&self) -> Upload {
+        Upload::new(ClientId(self.0.next_client.fetch_add(1, Relaxed)), self.0.register.clone())
+    }
+
     /// On a thread of its own, because a sick disk can block the call that measures it.
     pub(super) fn watch_watermarks(&self) -> Result<(), Error> {
         self.read_gauges();
@@ -23,13 +30,18 @@ impl Broker {
 
     pub(super) fn read_gauges(&self) {
         let (settings, last) = (self.settings(), self.0.gauges.lock().clone());
-        let next = last.read(self.0.data_dir.path(), settings.watermarks);
+        let (vhosts, register) = (self.directory().vhosts().count(), &self.0.register);
+        let next = last.read(self.0.data_dir.path(), settings.watermarks, vhosts, || register.incoming_bytes());
         let mut gauges = self.0.gauges.lock();
         if !Arc::ptr_eq(&settings, &self.settings()) {
             return;
         }
         let changed = next.alarms != gauges.alarms;
         *gauges = Gauges { peer_low_on_disk: gauges.peer_low_on_disk, ..next };
+        // Memory first: it stops every large body, whereas the disk only explains a wait.
+        let alarm = gauges.alarms.contains(&Alarm::Memory).then_some(Alarm::Memory).or(gauges.blocking());
+        register.is_memory_tight.store(gauges.is_memory_tight(), Relaxed);
+        register.budget.lock().review(gauges.body_budget_bytes(), alarm, INTERVAL);
         if changed {
             report(&gauges);
             self.announce(&gauges);
@@ -61,6 +73,9 @@ fn report(gauges: &Gauges) {
         };
         let (mebibytes, limit) = (bytes >> 20, limit >> 20);
         tracing::warn!("publishers are blocked: {alarm}, with {mebibytes} MiB {state} and a watermark of {limit} MiB");
+    }
+    if gauges.is_reserve_short {
+        tracing::warn!("the disk is full: its reserve is in use, so that consumers can drain the queues");
     }
     if gauges.alarms.is_empty() {
         tracing::info!("publishers are no longer blocked");

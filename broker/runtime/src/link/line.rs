@@ -1,9 +1,11 @@
 //! The buffers between a link and its engine. Each side wakes the other only when a buffer stops being empty or full.
 
+use super::budget::{Admission, Sender, stalled_text};
 use super::weight::{weigh, weigh_event};
 use crate::{Alarm, CloseReason, Signal, vhost::Desk};
 use parking_lot::{Mutex, MutexGuard};
 use sluice_engine::{ClientId, Command, Event, SessionId, limits::DELIVERY_WINDOW_BYTES};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::{mem, pin::pin, sync::Arc};
 use tokio::sync::Notify;
@@ -25,6 +27,8 @@ pub(crate) enum FarEnd {
 pub(crate) struct Line {
     pub id: ClientId,
     pub far_end: FarEnd,
+    /// The memory of unfinished bodies and transactions, while the budget does not count them.
+    pub unshared_bytes: AtomicUsize,
     state: Mutex<State>,
     /// Notified when the line is closed or released.
     ending: Notify,
@@ -53,6 +57,8 @@ struct State {
     unread: usize,
     owes_ready: bool,
     blocked: Option<Alarm>,
+    /// The alarm during which a large body waits for room.
+    body_blocked: Option<Alarm>,
     told_blocked: bool,
     closed: Option<CloseReason>,
     dropped: bool,
@@ -75,9 +81,10 @@ impl State {
         if let Some(reason) = &self.closed {
             return Some(Signal::Closed(reason.clone()));
         }
-        if self.told_blocked != self.blocked.is_some() {
-            self.told_blocked = self.blocked.is_some();
-            return Some(self.blocked.map_or(Signal::Unblocked, Signal::Blocked));
+        let alarm = self.blocked.or(self.body_blocked);
+        if self.told_blocked != alarm.is_some() {
+            self.told_blocked = alarm.is_some();
+            return Some(alarm.map_or(Signal::Unblocked, Signal::Blocked));
         }
         (self.has_room_again() && mem::take(&mut self.owes_ready)).then_some(Signal::Ready)
     }
@@ -86,7 +93,7 @@ impl State {
 /// The link's side.
 impl Line {
     pub(crate) fn new(id: ClientId, far_end: FarEnd) -> Arc<Self> {
-        Arc::new(Self { id, far_end, state: Mutex::default(), ending: Notify::new() })
+        Arc::new(Self { id, far_end, unshared_bytes: 0.into(), state: Mutex::default(), ending: Notify::new() })
     }
 
     pub(crate) fn send(self: &Arc<Self>, commands: &mut Vec<Command>) {
@@ -166,7 +173,12 @@ impl Line {
     }
 
     pub(crate) fn is_blocked(&self) -> bool {
-        self.state.lock().blocked.is_some()
+        let state = self.state.lock();
+        state.blocked.or(state.body_blocked).is_some()
+    }
+
+    pub(crate) fn incoming_bytes(&self) -> usize {
+        self.state.lock().backlog + self.unshared_bytes.load(Relaxed)
     }
 
     async fn wait_for<T>(&self, find: impl Fn(&State) -> Option<T>) -> T {
@@ -177,6 +189,20 @@ impl Line {
             }
             changed.await;
         }
+    }
+}
+
+impl Sender for Line {
+    fn admit(self: Arc<Self>, admission: Admission) {
+        match admission {
+            Admission::Read => self.change(|state| (state.body_blocked, state.owes_ready) = (None, true)),
+            Admission::Wait(alarm) => self.change(|state| state.body_blocked = alarm),
+            Admission::Stalled => self.close(CloseReason::Unavailable(stalled_text())),
+        }
+    }
+
+    fn is_blocked(&self) -> bool {
+        Self::is_blocked(self)
     }
 }
 

@@ -1,18 +1,24 @@
 //! One connection's way to its vhost.
 
+mod budget;
 mod line;
 mod register;
+mod staged;
+mod upload;
 mod weight;
 
+pub use budget::Unfinished;
 pub use line::News;
 pub(crate) use line::{FarEnd, Line};
 pub(crate) use register::{Entry, Register};
+pub use upload::Upload;
 pub(crate) use weight::is_publish;
 pub use weight::weigh;
 
 use crate::{Alarm, Error};
 use sluice_engine::{ClientId, Command, Event, SessionId};
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{future::poll_fn, task::Poll, time::Duration};
 
 /// How long a link's commands still run after it was told to close.
@@ -23,7 +29,7 @@ pub(crate) const CLOSING_GRACE: Duration = Duration::from_secs(2);
 ///
 /// ```text
 /// select! {
-///     read = socket.read(..), if link.can_send() && the output buffer is small => { parse; link.send(&mut commands) }
+///     read = socket.read(..), if link.may_read(..) && the output buffer is small => { parse; link.send(&mut commands) }
 ///     signal = link.recv() => { encode events }
 ///     written = socket.write(..), if there is output => { link.written(weight of the deliveries that left) }
 /// }
@@ -31,6 +37,9 @@ pub(crate) const CLOSING_GRACE: Duration = Duration::from_secs(2);
 pub struct Link {
     pub(crate) entry: Arc<Entry>,
     register: Arc<Register>,
+    /// It has a share of the budget for large bodies.
+    has_share: AtomicBool,
+    staged: staged::Staged,
 }
 
 /// What [`Link::recv`] brings.
@@ -38,7 +47,7 @@ pub struct Link {
 pub enum Signal {
     /// In order, and never empty.
     Events(Vec<(SessionId, Event)>),
-    /// [`Link::can_send`] was false, and may be true now.
+    /// [`Link::can_send`] or [`Link::may_read`] was false, and may be true now.
     Ready,
     /// This link published during an alarm. That publish and all after it wait, and `can_send` is false, until
     /// `Unblocked`. Events still come. Do not hold the client's silence against it meanwhile.
@@ -83,6 +92,10 @@ impl Link {
     /// `Connect` and `SetAccess` are the runtime's to send. `Disconnect` is for those who want to wait for
     /// [`Event::Disconnected`]; anything after it is ignored.
     pub fn send(&self, commands: &mut Vec<Command>) {
+        // Only where the socket and the engine share this node's memory.
+        if self.entry.spec.is_some() && matches!(self.entry.line.far_end, FarEnd::Desk(_)) {
+            self.staged.note(commands);
+        }
         self.entry.line.send(commands);
     }
     /// [`Link::send`] for a single command.
@@ -97,6 +110,42 @@ impl Link {
     /// blocked. Stop reading the socket then: [`Signal::Ready`] follows.
     pub fn can_send(&self) -> bool {
         self.entry.line.can_send()
+    }
+    /// [`Link::can_send`] for a socket, which must also have room for more of its unfinished bodies. Ask before each
+    /// read, and after each signal. A client that stalls in a large body while others wait is closed.
+    ///
+    /// Above the memory watermark, open transactions count as unfinished too: only their commits can free them.
+    #[inline]
+    pub fn may_read(&self, mut unfinished: Unfinished) -> bool {
+        let all_bytes = unfinished.held_bytes + self.staged.bytes();
+        if self.staged.bytes() > 0 && self.register.is_memory_tight.load(Relaxed) {
+            unfinished =
+                Unfinished { arrived_bytes: unfinished.arrived_bytes + self.staged.bytes(), held_bytes: all_bytes };
+        }
+        let is_exempt = unfinished.arrived_bytes <= budget::FREE_BYTES && !self.has_share.load(Relaxed);
+        let may_read = if is_exempt { self.can_send() } else { self.ask_budget(unfinished) };
+        let share_bytes = if self.has_share.load(Relaxed) { unfinished.held_bytes } else { 0 };
+        self.entry.line.unshared_bytes.store(all_bytes - share_bytes, Relaxed);
+        may_read
+    }
+    #[cold]
+    fn ask_budget(&self, unfinished: Unfinished) -> bool {
+        if !self.can_send() {
+            self.register.budget.lock().await_engine(self.id());
+            return false;
+        }
+        if unfinished.arrived_bytes <= budget::FREE_BYTES {
+            self.release_share();
+            return true;
+        }
+        self.has_share.store(true, Relaxed);
+        self.register.budget.lock().ask(self.id(), unfinished, || self.entry.line.clone())
+    }
+    /// Gives up the room of unfinished bodies, for a link that outlives its socket.
+    pub fn release_share(&self) {
+        if self.has_share.swap(false, Relaxed) {
+            self.register.budget.lock().release(self.id());
+        }
     }
     /// Waits for the next signal. Cancel-safe. Only one task may wait here.
     pub async fn recv(&self) -> Signal {
@@ -140,6 +189,7 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
+        self.release_share();
         self.entry.line.hang_up();
         self.register.remove(&self.entry);
     }

@@ -1,12 +1,12 @@
 //! This node's open links.
 
-use super::{CloseReason, Line, Link};
+use super::{CloseReason, Line, Link, budget::Budget};
 use crate::{ConnectionInfo, ConnectionSpec, Directory, NodeStatus};
 use parking_lot::Mutex;
 use sluice_engine::{Access, ClientId, Command, Millis};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use tokio::sync::Notify;
 
 /// A vhost, a protocol and a client's own name for itself.
@@ -33,6 +33,9 @@ pub(crate) struct Entry {
 pub(crate) struct Register {
     state: Mutex<State>,
     emptied: Notify,
+    pub budget: Mutex<Budget>,
+    /// The process is at the memory watermark, if all that is on its way in is counted.
+    pub is_memory_tight: AtomicBool,
 }
 
 #[derive(Default)]
@@ -114,7 +117,7 @@ impl Register {
         let mut state = self.state.lock();
         state.opened += u64::from(entry.spec.is_some());
         state.entries.insert(entry.line.id, entry.clone());
-        Link { entry, register: self.clone() }
+        Link { entry, register: self.clone(), has_share: false.into(), staged: Default::default() }
     }
 
     pub(super) fn remove(&self, entry: &Entry) {
@@ -130,6 +133,12 @@ impl Register {
 
     pub(crate) fn entries(&self) -> Vec<Arc<Entry>> {
         self.state.lock().entries.values().cloned().collect()
+    }
+
+    /// The memory behind what clients have sent and no engine has applied yet.
+    pub(crate) fn incoming_bytes(&self) -> u64 {
+        let in_lines: usize = self.entries().iter().map(|entry| entry.line.incoming_bytes()).sum();
+        (in_lines + self.budget.lock().held_bytes()) as u64
     }
 
     pub(crate) fn connections(&self) -> Vec<ConnectionInfo> {

@@ -2,6 +2,7 @@
 
 mod access;
 mod commits;
+mod gets;
 mod links;
 mod settings;
 

@@ -86,6 +86,8 @@ impl Clients {
         }
         if news.dropped {
             client.leave();
+        } else if client.closing {
+            client.drop_gets();
         }
         self.wake(id);
     }
@@ -138,7 +140,7 @@ impl Clients {
         let has_news = match client.standing {
             Standing::Idle => true,
             Standing::Runnable => false,
-            Standing::Stalled => client.written > 0,
+            Standing::Stalled => client.written > 0 || client.closing || client.leaving,
             Standing::Blocked => client.written > 0 || client.leaving,
         };
         if has_news {
@@ -193,8 +195,18 @@ impl Client {
 
     fn leave(&mut self) {
         if !mem::replace(&mut self.leaving, true) {
+            self.drop_gets();
             self.commands.push_back(Command::Disconnect);
         }
+    }
+
+    /// Nobody is left to take their answers, so they would lose messages, or wait for ever for a report of writes.
+    fn drop_gets(&mut self) {
+        let is_get = |command: &Command| matches!(command, Command::Session(_, Request::Get { .. }));
+        if self.commands.front().is_some_and(is_get) {
+            self.begun = None;
+        }
+        self.commands.retain(|command| !is_get(command));
     }
 
     fn take_turn(&mut self, engine: &mut Engine, alarm: Option<Alarm>) -> Standing {

@@ -1,0 +1,58 @@
+"""A disk with no byte free. It is a small tmpfs, so these tests need the right to mount one."""
+
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from amqp.client import Channel, Connection
+from harness import Sluice, wait_for
+from pika.spec import Basic
+
+MIB = 1 << 20
+VHOSTS = ("/", "a", "b")
+CONFIG = '[watermarks]\ndisk_free = "8MiB"\n' + "".join(
+    f'[[vhost]]\nname = "{name}"\n[[permission]]\nuser = "guest"\nvhost = "{name}"\n'
+    'configure = ".*"\nwrite = ".*"\nread = ".*"\n'
+    for name in VHOSTS[1:]
+)
+
+
+@pytest.fixture
+def disk(tmp_path: Path) -> Iterator[Path]:
+    folder = tmp_path / "data"
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", folder], check=False).returncode:
+        pytest.skip("cannot mount a tmpfs")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill(disk: Path) -> None:
+    with (disk / "ballast").open("ab", buffering=0) as ballast, pytest.raises(OSError, match="No space"):
+        while True:
+            ballast.write(bytes(MIB))
+
+
+def channels(sluice: Sluice) -> list[Channel]:
+    return [Connection(sluice.port("amqp")).open(vhost=vhost).channel() for vhost in VHOSTS]
+
+
+@pytest.mark.parametrize("restart", ["none", "restart", "crash"])
+def test_consumers_drain_every_vhost_and_publishers_then_go_on(disk: Path, sluice: Sluice, restart: str) -> None:
+    bodies = [f"{number:04}".ljust(MIB // 4, "x") for number in range(60)]
+    for channel in channels(sluice.start(CONFIG)):
+        channel.fill(channel.queue(name="big"), *bodies)
+    fill(disk)
+    if restart != "none":
+        getattr(sluice, restart)()
+    wait_for("the alarm", lambda: "low on disk" in sluice.log())
+    for channel in channels(sluice):
+        channel.consume("big", prefetch=1)
+        for body in bodies:
+            delivery = channel.delivery()
+            assert delivery.body == body
+            channel.send(Basic.Ack(delivery.tag))
+        channel.connection.close()
+    assert all(channel.publish("big", "after") for channel in channels(sluice))
+    assert "the vhost is down" not in sluice.log()
