@@ -7,6 +7,7 @@ mod completions;
 mod data;
 mod demo;
 mod hash_password;
+mod panic_hook;
 mod plugin;
 mod remote;
 mod serve;
@@ -65,6 +66,7 @@ fn run(command: Command) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    panic_hook::install();
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

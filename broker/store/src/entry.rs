@@ -28,14 +28,14 @@ const KINDS: [Kind; 7] =
     [Kind::Content, Kind::Records, Kind::Checkpoint, Kind::End, Kind::Numbers, Kind::Side, Kind::NoSide];
 
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
+pub struct StoreEntry<'a> {
     pub kind: Kind,
     pub number: u64,
     pub head: &'a [u8],
     pub body: &'a [u8],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> StoreEntry<'a> {
     pub fn content(id: ContentId, message: &'a Message) -> Self {
         Self { kind: Kind::Content, number: id.0, head: message.head(), body: message.body() }
     }
@@ -95,10 +95,15 @@ impl<'a> Unchecked<'a> {
         &self.0[..4]
     }
 
-    pub fn check(self) -> Option<Entry<'a>> {
+    pub fn check(self) -> Option<StoreEntry<'a>> {
         let kind = KINDS.into_iter().find(|&kind| kind as u8 == self.0[4])?;
         let (head, body) = self.0[HEADER_BYTES..].split_at(u32_at(self.0, 13) as usize);
-        (crc32fast::hash(&self.0[4..]) == u32_at(self.0, 0)).then(|| Entry { kind, number: self.number(), head, body })
+        (crc32fast::hash(&self.0[4..]) == u32_at(self.0, 0)).then(|| StoreEntry {
+            kind,
+            number: self.number(),
+            head,
+            body,
+        })
     }
 }
 
@@ -116,7 +121,7 @@ pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = Unchecked<'_>> {
 }
 
 /// The sound entries in `bytes`. Past a damaged one it looks for the next, byte by byte if its length is no guide.
-pub fn rescue(mut bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+pub fn rescue(mut bytes: &[u8]) -> impl Iterator<Item = StoreEntry<'_>> {
     std::iter::from_fn(move || {
         let after_damaged = split(bytes).next().map(|entry| entry.0.len());
         let mut starts = [0].into_iter().chain(after_damaged).chain(1..bytes.len());
@@ -127,14 +132,14 @@ pub fn rescue(mut bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> {
 }
 
 /// The entry that `bytes` start with, if it is sound.
-pub fn first(bytes: &[u8]) -> Option<Entry<'_>> {
+pub fn first(bytes: &[u8]) -> Option<StoreEntry<'_>> {
     split(bytes).next()?.check()
 }
 
 pub fn encode_numbers(number: u64, values: &[u64]) -> Vec<u8> {
     let body: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
     let mut out = Vec::with_capacity(HEADER_BYTES + body.len());
-    Entry { kind: Kind::Numbers, number, head: &[], body: &body }.write(&mut out);
+    StoreEntry { kind: Kind::Numbers, number, head: &[], body: &body }.write(&mut out);
     out
 }
 

@@ -1,10 +1,9 @@
-//! Why the store failed, and the fence that turns redb's panics on a damaged file into errors.
+//! Why the store failed, and how redb's panics on a damaged file become errors.
 
 use crate::FORMAT;
 use std::cell::Cell;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +14,10 @@ pub enum Error {
     Locked,
     #[error("the file has format {found}, and this Sluice reads up to format {FORMAT}: use a newer Sluice")]
     NewerFormat { found: u64 },
+    #[error(
+        "the file's pages have redb's format {found}, and this Sluice reads format {known}: use the Sluice that wrote it"
+    )]
+    PageFormat { found: u8, known: u8 },
     #[error("{0}; `sluice data salvage` copies what is still good to a new folder")]
     Damaged(String),
 }
@@ -65,26 +68,19 @@ impl From<redb::BackendError> for Error {
 }
 
 thread_local! {
-    static FENCED: Cell<bool> = const { Cell::new(false) };
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs code that reads redb's pages. redb trusts them, so a panic in here means damage: it is returned as that,
-/// and is not printed.
-pub(crate) fn fenced<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    static HOOK: Once = Once::new();
-    if !std::thread::panicking() {
-        HOOK.call_once(|| {
-            let print = panic::take_hook();
-            panic::set_hook(Box::new(move |panic| {
-                if !FENCED.get() {
-                    print(panic);
-                }
-            }));
-        });
-    }
-    let outer = FENCED.replace(true);
+/// Whether a panic on this thread would now be returned as [`Error::Damaged`], so that a panic hook need not print it.
+pub fn is_catching_corruption() -> bool {
+    CATCHING.get()
+}
+
+/// Runs code that reads redb's pages. redb trusts them, so a panic in here means damage, and is returned as that.
+pub(crate) fn catch_corruption<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    FENCED.set(outer);
+    CATCHING.set(outer);
     outcome.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::Damaged(format!("a page of the file is damaged ({})", text.unwrap_or("unreadable"))))

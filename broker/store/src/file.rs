@@ -1,6 +1,5 @@
 //! A locked file on a real disk, as a storage backend.
 
-use crate::volume::BLOCK_BYTES;
 use crate::{Error, Result};
 use redb::{BackendError, StorageBackend};
 use std::fs::{File, TryLockError};
@@ -9,6 +8,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+/// The unit in which the label and the journal are laid out. No write touches a block that holds confirmed data.
+pub const BLOCK_BYTES: usize = 4096;
 /// A page of this size that is all zeros after its first block takes only that block of the disk.
 pub const HOLE_BYTES: usize = 256 << 10;
 
@@ -116,12 +117,12 @@ pub fn takes_holes(file: &File) -> bool {
 }
 
 /// A file being built beside its place. Dropped before `publish`, it is removed.
-pub struct Draft {
+pub struct TempFile {
     path: PathBuf,
     target: PathBuf,
 }
 
-impl Draft {
+impl TempFile {
     pub fn create(target: &Path) -> Result<(Self, LockedFile)> {
         let path = target.with_added_extension("draft");
         let file = LockedFile::new(File::options().read(true).write(true).create(true).truncate(false).open(&path)?)?;
@@ -137,7 +138,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for TempFile {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.path);
     }

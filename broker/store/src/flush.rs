@@ -1,8 +1,8 @@
-//! One redb commit: it takes in all that is recent, and does a bounded share of the upkeep.
+//! One redb commit: it takes in all of the memtable, and does a bounded share of the upkeep.
 
-use crate::entry::{self, Entry};
-use crate::liveness::{Liveness, Segment};
-use crate::recent::{Piece, Recent};
+use crate::entry::{self, StoreEntry};
+use crate::liveness::{FIRST_SCRATCH, Liveness, Segment};
+use crate::memtable::{Memtable, Piece};
 use crate::tables::{self, CONTENTS, LOG, LOG_KEYS, META, Meta, PART_BYTES, Parts, SEGMENTS, SIDE};
 use crate::{Result, Side};
 use redb::{Database, ReadableTable, Table, WriteTransaction};
@@ -16,15 +16,15 @@ const SPARSE_SEGMENTS: usize = 256;
 /// What the writer knows about redb's tables.
 #[derive(Default)]
 pub struct Tables {
-    /// Counts the pieces that are still only recent, too.
+    /// Counts the pieces that are still only in the memtable, too.
     pub meta: Meta,
     pub liveness: Liveness,
     /// There may be pieces before the log's start.
     pub stale_log: bool,
-    /// Above every durable id that is in the file, wanted or not.
-    pub content_end: u64,
+    /// No durable id in the file is above this one, wanted or not.
+    pub last_content: Option<ContentId>,
     /// The ids from here up are being used again, so the next flush must clear them away.
-    pub reused_from: Option<u64>,
+    pub reused_from: Option<ContentId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,13 +34,13 @@ pub enum Pace {
 }
 
 impl Tables {
-    /// `side` is applied after the recent side values. After an error, `self` no longer matches the file.
-    pub fn flush(&mut self, database: &Database, recent: &Recent, side: &[Side<'_>], pace: Pace) -> Result<()> {
+    /// `side` is applied after the memtable's side values. After an error, `self` no longer matches the file.
+    pub fn flush(&mut self, database: &Database, memtable: &Memtable, side: &[Side<'_>], pace: Pace) -> Result<()> {
         let mut transaction = database.begin_write()?;
         // Without this, the first start after a crash would read the whole file.
         transaction.set_quick_repair(true);
-        let parts = UPKEEP_PARTS * if pace == Pace::Idle { 4 } else { 1 } + 2 * recent.bytes() / PART_BYTES;
-        self.write_log(&transaction, &recent.log, parts)?;
+        let parts = UPKEEP_PARTS * if pace == Pace::Idle { 4 } else { 1 } + 2 * memtable.bytes() / PART_BYTES;
+        self.write_log(&transaction, &memtable.log, parts)?;
         let mut contents = Contents {
             parts: transaction.open_table(CONTENTS)?,
             segments: transaction.open_table(SEGMENTS)?,
@@ -48,20 +48,20 @@ impl Tables {
             buffer: Vec::new(),
         };
         if let Some(first) = self.reused_from.take() {
-            contents.make_way(first, ContentId::SCRATCH - 1)?;
+            contents.make_way(first, ContentId(ContentId::SCRATCH - 1))?;
         }
-        contents.add(recent)?;
+        contents.add(memtable)?;
         contents.delete_dead(parts)?;
         contents.thin_sparse(parts / 2, pace)?;
         drop(contents);
-        write_side(&transaction, recent, side)?;
+        write_side(&transaction, memtable, side)?;
         self.meta.epoch = self.meta.epoch.wrapping_add(1);
         transaction.open_table(META)?.insert((), &self.meta.encode()[..])?;
         Ok(transaction.commit()?)
     }
 
-    pub fn drop_durable_from(&mut self, first: u64) {
-        let ids: Vec<_> = self.liveness.ids.range(first..ContentId::SCRATCH).collect();
+    pub fn drop_durable_from(&mut self, first: ContentId) {
+        let ids: Vec<_> = self.liveness.ids.range(first..FIRST_SCRATCH).collect();
         ids.into_iter().for_each(|id| self.liveness.free(id));
         self.reused_from = Some(self.reused_from.map_or(first, |earlier| earlier.min(first)));
     }
@@ -94,7 +94,7 @@ impl Tables {
     }
 }
 
-fn runs<'a, 'e>(mut entries: &'a [Entry<'e>]) -> impl Iterator<Item = &'a [Entry<'e>]> {
+fn runs<'a, 'e>(mut entries: &'a [StoreEntry<'e>]) -> impl Iterator<Item = &'a [StoreEntry<'e>]> {
     std::iter::from_fn(move || entries.split_off(..tables::run_length(entries)).filter(|run| !run.is_empty()))
 }
 
@@ -106,21 +106,21 @@ struct Contents<'t> {
 }
 
 impl Contents<'_> {
-    fn add(&mut self, recent: &Recent) -> Result<()> {
-        let entries: Vec<_> = recent.contents().map(|(id, message)| Entry::content(id, message)).collect();
+    fn add(&mut self, memtable: &Memtable) -> Result<()> {
+        let entries: Vec<_> = memtable.contents().map(|(id, message)| StoreEntry::content(id, message)).collect();
         for run in runs(&entries) {
-            let (first, last) = (run[0].number, run[run.len() - 1].number);
+            let (first, last) = (ContentId(run[0].number), ContentId(run[run.len() - 1].number));
             self.make_way(first, last)?;
-            self.liveness.ids.fill(|add| run.iter().for_each(|entry| add(entry.number)));
+            self.liveness.ids.fill(|add| run.iter().for_each(|entry| add(ContentId(entry.number))));
             self.write(first, run, Segment { last, bytes: 0, stored: 0, live: run.len() as u32 })?;
         }
         Ok(())
     }
 
     /// Ids can come round again, and the segments in the file must never overlap.
-    fn make_way(&mut self, first: u64, last: u64) -> Result<()> {
+    fn make_way(&mut self, first: ContentId, last: ContentId) -> Result<()> {
         let before = self.liveness.dead.range(..first).next_back();
-        let dead: Vec<u64> = before.into_iter().chain(self.liveness.dead.range(first..=last)).copied().collect();
+        let dead: Vec<ContentId> = before.into_iter().chain(self.liveness.dead.range(first..=last)).copied().collect();
         for first in dead {
             self.delete(first)?;
         }
@@ -131,24 +131,24 @@ impl Contents<'_> {
             self.thin(before)?;
         }
         if self.liveness.overlaps(first, last) {
-            let text = format!("content {first} is not newer than those that are stored");
+            let text = format!("content {} is not newer than those that are stored", first.0);
             return Err(std::io::Error::new(std::io::ErrorKind::InvalidInput, text).into());
         }
         Ok(())
     }
 
-    fn write(&mut self, first: u64, run: &[Entry<'_>], mut segment: Segment) -> Result<()> {
-        segment.bytes = tables::write_run(&mut self.parts, first, run, &mut self.buffer)?;
+    fn write(&mut self, first: ContentId, run: &[StoreEntry<'_>], mut segment: Segment) -> Result<()> {
+        segment.bytes = tables::write_run(&mut self.parts, first.0, run, &mut self.buffer)?;
         segment.stored = run.len() as u32;
-        self.segments.insert(first, &tables::encode_segment(first, &segment)[..])?;
+        self.segments.insert(first.0, &tables::encode_segment(first, &segment)[..])?;
         self.liveness.insert(first, segment);
         Ok(())
     }
 
-    fn delete(&mut self, first: u64) -> Result<usize> {
+    fn delete(&mut self, first: ContentId) -> Result<usize> {
         self.liveness.dead.remove(&first);
-        self.segments.remove(first)?;
-        tables::delete_run(&mut self.parts, first)
+        self.segments.remove(first.0)?;
+        tables::delete_run(&mut self.parts, first.0)
     }
 
     fn delete_dead(&mut self, mut parts: usize) -> Result<()> {
@@ -170,31 +170,32 @@ impl Contents<'_> {
 
     /// Stores a segment again without its dead contents. redb packs what is small into shared pages, so one stuck
     /// message keeps little more than its own size.
-    fn thin(&mut self, first: u64) -> Result<usize> {
+    fn thin(&mut self, first: ContentId) -> Result<usize> {
         let Some(mut segment) = self.liveness.take(first) else { return Ok(1) };
         let mut bytes = Vec::new();
-        tables::read_run(&self.parts, first, &mut bytes)?;
-        let live = entry::split(&bytes).filter(|entry| self.liveness.ids.contains(entry.number()));
+        tables::read_run(&self.parts, first.0, &mut bytes)?;
+        let live = entry::split(&bytes).filter(|entry| self.liveness.ids.contains(ContentId(entry.number())));
         let run: Vec<_> = live.filter_map(entry::Unchecked::check).collect();
-        let parts = tables::delete_run(&mut self.parts, first)?;
-        segment.last = (first..=segment.last).rev().find(|&id| self.liveness.ids.contains(id)).unwrap_or(first);
+        let parts = tables::delete_run(&mut self.parts, first.0)?;
+        segment.last =
+            (first.0..=segment.last.0).rev().map(ContentId).find(|&id| self.liveness.ids.contains(id)).unwrap_or(first);
         self.write(first, &run, segment)?;
         Ok(parts)
     }
 }
 
-fn write_side(transaction: &WriteTransaction, recent: &Recent, later: &[Side<'_>]) -> Result<()> {
+fn write_side(transaction: &WriteTransaction, memtable: &Memtable, later: &[Side<'_>]) -> Result<()> {
     let mut table = transaction.open_table(SIDE)?;
-    let recent = recent.side.iter().map(|(key, value)| match value {
+    let memtable = memtable.side.iter().map(|(key, value)| match value {
         Some(value) => Side::Put(key, value),
         None => Side::Delete(key),
     });
     let mut row = Vec::new();
-    for change in recent.chain(later.iter().copied()) {
+    for change in memtable.chain(later.iter().copied()) {
         match change {
             Side::Put(key, value) => {
                 row.clear();
-                Entry::side(key, Some(value)).write(&mut row);
+                StoreEntry::side(key, Some(value)).write(&mut row);
                 table.insert(key, &row[..])?;
             }
             Side::Delete(key) => drop(table.remove(key)?),

@@ -5,9 +5,9 @@
 //! to look like a frame.
 
 use crate::Result;
-use crate::entry::{self, Entry, u32_at, u64_at};
-use crate::file::punch;
-use crate::volume::{BLOCK_BYTES, Volume};
+use crate::entry::{self, StoreEntry, u32_at, u64_at};
+use crate::file::{BLOCK_BYTES, punch};
+use crate::volume::Volume;
 use std::fs::File;
 use std::ops::Range;
 
@@ -42,7 +42,7 @@ impl Journal {
 
     /// Visits the entries of every whole frame. Returns false if one is missing before the last: only the last can
     /// be torn by a crash, so that is damage.
-    pub fn recover(&mut self, mut visit: impl FnMut(Entry<'_>) -> Result<()>) -> Result<bool> {
+    pub fn recover(&mut self, mut visit: impl FnMut(StoreEntry<'_>) -> Result<()>) -> Result<bool> {
         let mut area = Vec::with_capacity(self.volume.journal_bytes as usize);
         let (mut at, mut last, mut whole) = (0, 0..0, true);
         while at < self.volume.journal_bytes as usize && at <= last.end + MAX_FRAME_BYTES {
@@ -105,7 +105,7 @@ impl Journal {
     }
 
     /// Writes a frame and syncs it. There must be room for the entries, whose size is `entry_bytes`.
-    pub fn append<'a>(&mut self, entries: impl Iterator<Item = Entry<'a>>, entry_bytes: usize) -> Result<()> {
+    pub fn append<'a>(&mut self, entries: impl Iterator<Item = StoreEntry<'a>>, entry_bytes: usize) -> Result<()> {
         let end = self.used_bytes + (HEADER_BYTES + entry_bytes).next_multiple_of(BLOCK_BYTES);
         let mut write_end = end;
         if end > self.allocated_bytes {

@@ -8,29 +8,32 @@ mod entry;
 mod error;
 mod file;
 mod flush;
-mod image;
 mod inspect;
 mod journal;
 mod liveness;
+mod memtable;
+mod read_view;
 mod reader;
-mod recent;
+mod redb_format;
 mod reserve;
+mod restore;
 mod shared;
 mod shrink;
-mod skeleton;
 mod snapshot;
 mod space;
+mod storage;
 mod store;
 mod tables;
 mod volume;
 mod writer;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, is_catching_corruption};
 pub use inspect::{Finding, Findings, Inspection};
 pub use reader::Reader;
 pub use redb::{BackendError, StorageBackend};
 pub use reserve::{Reserve, ReserveFile};
-pub use snapshot::{Snapshot, restore};
+pub use restore::restore;
+pub use snapshot::Snapshot;
 pub use store::Store;
 
 /// The version of the stored format that this build writes.

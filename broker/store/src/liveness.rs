@@ -1,7 +1,11 @@
 //! Which stored contents are still wanted, and so which segments can be deleted or thinned.
 
+use sluice_engine::ContentId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+
+/// Durable ids are below this one.
+pub const FIRST_SCRATCH: ContentId = ContentId(ContentId::SCRATCH);
 
 /// A set of ids, at a bit each where they are dense.
 #[derive(Clone, Default)]
@@ -9,14 +13,14 @@ pub struct IdSet(BTreeMap<u64, u64>);
 
 impl IdSet {
     /// Quickest when neighbouring ids come together.
-    pub fn fill(&mut self, ids: impl FnOnce(&mut dyn FnMut(u64))) {
+    pub fn fill(&mut self, ids: impl FnOnce(&mut dyn FnMut(ContentId))) {
         let (mut word, mut bits) = (0, 0u64);
         let mut store = |word, bits| {
             if bits != 0 {
                 *self.0.entry(word).or_default() |= bits;
             }
         };
-        ids(&mut |id| {
+        ids(&mut |ContentId(id)| {
             if id / 64 != word {
                 store(std::mem::replace(&mut word, id / 64), std::mem::take(&mut bits));
             }
@@ -25,19 +29,19 @@ impl IdSet {
         store(word, bits);
     }
 
-    pub fn contains(&self, id: u64) -> bool {
+    pub fn contains(&self, ContentId(id): ContentId) -> bool {
         self.0.get(&(id / 64)).is_some_and(|bits| bits >> (id % 64) & 1 == 1)
     }
 
     /// In ascending order.
-    pub fn range(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+    pub fn range(&self, range: Range<ContentId>) -> impl Iterator<Item = ContentId> {
         let ids = |(&word, &bits): (&u64, &u64)| {
-            (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| word * 64 + bit)
+            (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| ContentId(word * 64 + bit))
         };
-        self.0.range(range.start / 64..=range.end / 64).flat_map(ids).filter(move |id| range.contains(id))
+        self.0.range(range.start.0 / 64..=range.end.0 / 64).flat_map(ids).filter(move |id| range.contains(id))
     }
 
-    fn remove(&mut self, id: u64) -> bool {
+    fn remove(&mut self, ContentId(id): ContentId) -> bool {
         let Some(bits) = self.0.get_mut(&(id / 64)) else { return false };
         let found = *bits >> (id % 64) & 1 == 1;
         *bits &= !(1 << (id % 64));
@@ -48,7 +52,7 @@ impl IdSet {
     }
 
     /// Adds the ids from `first` to `last` that `source` has, or all of them, and counts them.
-    fn add_range(&mut self, first: u64, last: u64, source: Option<&Self>) -> u32 {
+    fn add_range(&mut self, ContentId(first): ContentId, ContentId(last): ContentId, source: Option<&Self>) -> u32 {
         let mut count = 0;
         for word in first / 64..=last / 64 {
             let from_first = if word == first / 64 { u64::MAX << (first % 64) } else { u64::MAX };
@@ -67,7 +71,7 @@ impl IdSet {
 /// A run of contents that is stored, and deleted, as one. It is known by its first id.
 #[derive(Clone, Copy, Debug)]
 pub struct Segment {
-    pub last: u64,
+    pub last: ContentId,
     pub bytes: u64,
     pub stored: u32,
     pub live: u32,
@@ -83,11 +87,11 @@ impl Segment {
 pub struct Liveness {
     pub ids: IdSet,
     /// Those with a live content. Their ranges do not overlap.
-    pub segments: BTreeMap<u64, Segment>,
+    pub segments: BTreeMap<ContentId, Segment>,
     /// Segments that are at least half dead.
-    pub sparse: BTreeSet<u64>,
+    pub sparse: BTreeSet<ContentId>,
     /// Segments that wait to be deleted.
-    pub dead: BTreeSet<u64>,
+    pub dead: BTreeSet<ContentId>,
     /// The size of `segments`.
     pub bytes: u64,
     pub contents: u64,
@@ -95,13 +99,13 @@ pub struct Liveness {
 
 impl Liveness {
     /// Adds a segment found in the file. Until `retain` says otherwise, every id in its range may be wanted.
-    pub fn found(&mut self, first: u64, mut segment: Segment) {
+    pub fn found(&mut self, first: ContentId, mut segment: Segment) {
         segment.live = self.ids.add_range(first, segment.last, None);
         self.insert(first, segment);
     }
 
     /// Adds a segment whose live ids are in `ids` already.
-    pub fn insert(&mut self, first: u64, segment: Segment) {
+    pub fn insert(&mut self, first: ContentId, segment: Segment) {
         if segment.live == 0 {
             self.dead.insert(first);
             return;
@@ -114,7 +118,7 @@ impl Liveness {
         self.segments.insert(first, segment);
     }
 
-    pub fn take(&mut self, first: u64) -> Option<Segment> {
+    pub fn take(&mut self, first: ContentId) -> Option<Segment> {
         self.sparse.remove(&first);
         let segment = self.segments.remove(&first)?;
         self.bytes -= segment.bytes;
@@ -123,11 +127,11 @@ impl Liveness {
     }
 
     /// Whether a segment that is in use holds any id from `first` to `last`.
-    pub fn overlaps(&self, first: u64, last: u64) -> bool {
+    pub fn overlaps(&self, first: ContentId, last: ContentId) -> bool {
         self.segments.range(..=last).next_back().is_some_and(|(_, segment)| segment.last >= first)
     }
 
-    pub fn free(&mut self, id: u64) {
+    pub fn free(&mut self, id: ContentId) {
         if !self.ids.remove(id) {
             return;
         }

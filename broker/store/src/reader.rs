@@ -1,10 +1,10 @@
 //! Reading contents and side values while the store writes.
 
-use crate::entry::{self, Kind};
-use crate::error::{fenced, unless_damaged};
+use crate::entry;
+use crate::error::{catch_corruption, unless_damaged};
 use crate::shared::Shared;
-use crate::tables::{self, CONTENTS, SEGMENTS, SIDE};
-use crate::{Error, Result, Sizes, Snapshot};
+use crate::tables::{self, CONTENTS, SEGMENTS, SIDE, read_side, side_value};
+use crate::{Result, Sizes, Snapshot};
 use redb::{ReadTransaction, ReadableDatabase, ReadableTable};
 use sluice_engine::ContentId;
 use sluice_message::Message;
@@ -20,24 +20,23 @@ impl Reader {
     /// One answer for each id, in the same order: `None` if it is damaged or gone. An error is an I/O error, and says
     /// nothing about the contents: reopen the store rather than report them missing.
     pub fn read(&self, ids: &[ContentId]) -> Result<Vec<Option<Message>>> {
-        self.shared.with_database(|database| {
-            let recent = self.shared.recent.read();
-            let mut found: Vec<_> = ids.iter().map(|&id| recent.get(id).cloned()).collect();
-            drop(recent);
-            let mut wanted: Vec<_> =
-                (0..ids.len()).filter(|&at| found[at].is_none()).map(|at| (ids[at].0, at)).collect();
+        self.shared.storage.with_database(|database| {
+            let memtable = self.shared.storage.memtable.read();
+            let mut found: Vec<_> = ids.iter().map(|&id| memtable.get(id).cloned()).collect();
+            drop(memtable);
+            let mut wanted: Vec<_> = (0..ids.len()).filter(|&at| found[at].is_none()).map(|at| (ids[at], at)).collect();
             if wanted.is_empty() {
                 return Ok(found);
             }
             wanted.sort_unstable();
-            let transaction = fenced(|| Ok(database.begin_read()?))?;
+            let transaction = catch_corruption(|| Ok(database.begin_read()?))?;
             let (mut wanted, mut bytes) = (&wanted[..], Vec::new());
             while let Some(&(id, _)) = wanted.first() {
-                let last = unless_damaged(fenced(|| read_segment(&transaction, id, &mut bytes)))?.flatten();
+                let last = unless_damaged(catch_corruption(|| read_segment(&transaction, id, &mut bytes)))?.flatten();
                 let (here, rest) = wanted.split_at(wanted.partition_point(|want| want.0 <= last.unwrap_or(id).max(id)));
                 for entry in entry::split(&bytes).filter(|_| last.is_some()) {
-                    let start = here.partition_point(|want| want.0 < entry.number());
-                    for &(_, at) in here[start..].iter().take_while(|want| want.0 == entry.number()) {
+                    let start = here.partition_point(|want| want.0 < ContentId(entry.number()));
+                    for &(_, at) in here[start..].iter().take_while(|want| want.0 == ContentId(entry.number())) {
                         found[at] = found[at].take().or_else(|| entry.check()?.message());
                     }
                 }
@@ -49,11 +48,11 @@ impl Reader {
 
     /// A side value.
     pub fn side(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.shared.with_database(|database| {
-            if let Some(value) = self.shared.recent.read().side.get(key) {
+        self.shared.storage.with_database(|database| {
+            if let Some(value) = self.shared.storage.memtable.read().side.get(key) {
                 return Ok(value.as_deref().map(<[u8]>::to_vec));
             }
-            read_side(&fenced(|| Ok(database.begin_read()?))?, key)
+            read_side(&catch_corruption(|| Ok(database.begin_read()?))?, key)
         })
     }
 
@@ -68,24 +67,24 @@ impl Reader {
         if from >= to {
             return Ok(());
         }
-        let (mut recent, mut stored) = self.shared.with_database(|database| {
-            let recent = self.shared.recent.read();
-            let changes = recent.side.range(from.to_vec()..to.to_vec());
+        let (mut memtable, mut stored) = self.shared.storage.with_database(|database| {
+            let memtable = self.shared.storage.memtable.read();
+            let changes = memtable.side.range(from.to_vec()..to.to_vec());
             let changes: Vec<_> = changes.map(|(key, value)| (key.clone(), value.clone())).collect();
-            Ok((changes, fenced(|| Ok(database.begin_read()?.open_table(SIDE)?.range_owned(from..to)?))?))
+            Ok((changes, catch_corruption(|| Ok(database.begin_read()?.open_table(SIDE)?.range_owned(from..to)?))?))
         })?;
         if !descending {
-            recent.reverse();
+            memtable.reverse();
         }
         loop {
-            let row = fenced(|| {
+            let row = catch_corruption(|| {
                 let row = if descending { stored.next_back() } else { stored.next() }.transpose()?;
                 row.map(|(key, value)| Ok((key.value().to_vec(), side_value(key.value(), value.value())?))).transpose()
             })?;
             let comes_first =
                 |key: &Vec<u8>| row.as_ref().is_none_or(|row| *key == row.0 || (*key > row.0) == descending);
             let mut hidden = false;
-            while let Some((key, value)) = recent.pop_if(|(key, _)| comes_first(key)) {
+            while let Some((key, value)) = memtable.pop_if(|(key, _)| comes_first(key)) {
                 hidden = row.as_ref().is_some_and(|row| row.0 == key);
                 if value.is_some_and(|value| !visit(&key, &value)) {
                     return Ok(());
@@ -103,25 +102,20 @@ impl Reader {
     }
 
     pub fn sizes(&self) -> Sizes {
-        *self.shared.sizes.lock()
+        *self.shared.storage.sizes.lock()
     }
 }
 
 /// Reads the segment whose range has `id`, and returns the end of that range.
-fn read_segment(transaction: &ReadTransaction, id: u64, out: &mut Vec<u8>) -> Result<Option<u64>> {
+fn read_segment(
+    transaction: &ReadTransaction,
+    ContentId(id): ContentId,
+    out: &mut Vec<u8>,
+) -> Result<Option<ContentId>> {
     let segments = transaction.open_table(SEGMENTS)?;
     let row = segments.range(..=id)?.next_back().transpose()?;
     let numbers = row.and_then(|(_, value)| entry::decode_numbers(value.value()));
     let Some((first, [last, _, _])) = numbers.filter(|&(_, [last, _, _])| last >= id) else { return Ok(None) };
     tables::read_run(&transaction.open_table(CONTENTS)?, first, out)?;
-    Ok(Some(last))
-}
-
-pub(crate) fn read_side(transaction: &ReadTransaction, key: &[u8]) -> Result<Option<Vec<u8>>> {
-    fenced(|| transaction.open_table(SIDE)?.get(key)?.map(|row| side_value(key, row.value())).transpose())
-}
-
-fn side_value(key: &[u8], row: &[u8]) -> Result<Vec<u8>> {
-    let entry = entry::first(row).filter(|entry| entry.kind == Kind::Side && entry.head == key);
-    Ok(entry.ok_or_else(|| Error::damaged("a side value"))?.body.to_vec())
+    Ok(Some(ContentId(last)))
 }

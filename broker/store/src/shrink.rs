@@ -4,11 +4,9 @@
 //! in it instead. redb does not tell which pages are free, but it hands them out: a transaction that is never
 //! committed fills them with zeros, which the file turns into holes.
 
-use crate::error::fenced;
+use crate::error::catch_corruption;
 use crate::file::{self, HOLE_BYTES};
-use crate::flush::Pace;
-use crate::shared::Shared;
-use crate::writer::Writer;
+use crate::storage::Storage;
 use crate::{Error, Result};
 use redb::{CompactionError, CompactionMode, TableDefinition, WriteTransaction};
 
@@ -25,6 +23,13 @@ pub struct Shrink {
     filling: Option<(WriteTransaction, u64)>,
 }
 
+pub enum Progress {
+    NothingToDo,
+    Unfinished,
+    /// A commit must follow: compaction leaves no map of free pages behind, and the zeros leave the file too long.
+    Finished,
+}
+
 impl Shrink {
     pub fn note(&mut self, used_bytes: u64) {
         self.peak_bytes = self.peak_bytes.max(used_bytes);
@@ -33,58 +38,53 @@ impl Shrink {
     /// Makes way for a transaction that matters.
     pub fn interrupt(&mut self) -> Result<()> {
         let Some((transaction, _)) = self.filling.take() else { return Ok(()) };
-        fenced(|| Ok(transaction.abort()?))
+        catch_corruption(|| Ok(transaction.abort()?))
     }
-}
 
-impl Writer {
-    /// Nothing may be recent. True if there is more to do.
-    pub fn shrink(&mut self, shared: &Shared) -> Result<bool> {
-        let live_bytes = self.tables.live_bytes();
-        let spare_bytes = match shared.volume.space.is_short() {
-            true => live_bytes / 32 + self.tuning.slack_bytes / 8,
-            false => live_bytes / 2 + self.tuning.slack_bytes,
+    /// Does a slice of the work. The memtable must be empty.
+    pub fn step(&mut self, storage: &Storage, live_bytes: u64, slack_bytes: u64) -> Result<Progress> {
+        let spare_bytes = match storage.volume.space.is_short() {
+            true => live_bytes / 32 + slack_bytes / 8,
+            false => live_bytes / 2 + slack_bytes,
         };
-        if self.shrink.peak_bytes <= live_bytes + spare_bytes {
-            return Ok(false);
+        if self.peak_bytes <= live_bytes + spare_bytes {
+            return Ok(Progress::NothingToDo);
         }
         if live_bytes <= COMPACT_LIVE_BYTES {
-            self.shrink.interrupt()?;
-            if !compact(shared)? {
-                return Ok(false);
+            self.interrupt()?;
+            if !compact(storage)? {
+                return Ok(Progress::NothingToDo);
             }
-        } else if shared.file.lock().as_ref().is_some_and(file::takes_holes) && self.punch_holes(shared)? {
-            return Ok(true);
+        } else if storage.file.lock().as_ref().is_some_and(file::takes_holes) && self.punch_holes(storage)? {
+            return Ok(Progress::Unfinished);
         }
-        // Compaction leaves no map of free pages behind, and the zeros leave the file too long.
-        self.flush(shared, &[], Pace::Idle)?;
-        self.shrink.peak_bytes = live_bytes;
-        Ok(false)
+        self.peak_bytes = live_bytes;
+        Ok(Progress::Finished)
     }
 
     /// False once the file has had to grow, which shows that no free page is left.
-    fn punch_holes(&mut self, shared: &Shared) -> Result<bool> {
-        let filling = self.shrink.filling.take();
+    fn punch_holes(&mut self, storage: &Storage) -> Result<bool> {
+        let filling = self.filling.take();
         let zeros = vec![0; HOLE_BYTES - 64];
-        let begin = || shared.with_database(|database| Ok((database.begin_write()?, 0)));
-        self.shrink.filling = Some(fenced(|| {
+        let begin = || storage.with_database(|database| Ok((database.begin_write()?, 0)));
+        self.filling = Some(catch_corruption(|| {
             let (transaction, first) = filling.map_or_else(begin, Ok)?;
             let mut table = transaction.open_table(ZEROS)?;
             (first..first + HOLES_PER_SLICE).try_for_each(|key| table.insert(key, &zeros[..]).map(drop))?;
             drop(table);
             Ok((transaction, first + HOLES_PER_SLICE))
         })?);
-        let before = shared.file_bytes();
-        shared.measure_file()?;
-        Ok(shared.file_bytes() <= before)
+        let before = storage.file_bytes();
+        storage.measure_file()?;
+        Ok(storage.file_bytes() <= before)
     }
 }
 
 /// False if a snapshot is in the way.
-fn compact(shared: &Shared) -> Result<bool> {
-    let mut database = shared.database.write();
+fn compact(storage: &Storage) -> Result<bool> {
+    let mut database = storage.database.write();
     let database = database.as_mut().ok_or_else(Error::closed)?;
-    fenced(|| match database.compact(CompactionMode::Balanced) {
+    catch_corruption(|| match database.compact(CompactionMode::Balanced) {
         Ok(_) => Ok(true),
         Err(CompactionError::TransactionInProgress) => Ok(false),
         Err(error) => Err(error.into()),

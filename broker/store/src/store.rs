@@ -1,17 +1,19 @@
 //! Opening, recovering, committing and closing.
 
-use crate::error::fenced;
-use crate::file::{Draft, LockedFile};
+use crate::error::catch_corruption;
+use crate::file::{LockedFile, TempFile};
 use crate::flush::{Pace, Tables};
-use crate::image::Image;
 use crate::journal::{self, Journal};
-use crate::recent::Recent;
+use crate::liveness::FIRST_SCRATCH;
+use crate::memtable::Memtable;
+use crate::read_view::ReadView;
 use crate::shared::Shared;
 use crate::space::{Space, WithReserve};
+use crate::storage::Storage;
 use crate::tables::{self, Meta};
 use crate::volume::Volume;
 use crate::writer::Writer;
-use crate::{Error, Reader, Reserve, ReserveFile, Result, Side, Sizes, Tuning, skeleton};
+use crate::{Error, Reader, Reserve, ReserveFile, Result, Side, Sizes, Tuning, redb_format::page_check};
 use redb::{Database, ReadableDatabase, StorageBackend};
 use sluice_engine::{BadRecord, Batch, ContentId, Recovery};
 use std::fs::File;
@@ -33,9 +35,9 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         if !path.try_exists()? {
             // A file that exists is always whole, so an empty one is known to be damaged.
-            let (draft, file) = Draft::create(path)?;
+            let (temp_file, file) = TempFile::create(path)?;
             Self::open_backend(file)?.close()?;
-            draft.publish()?;
+            temp_file.publish()?;
         }
         let file = LockedFile::open(path)?;
         let handle = file.handle()?;
@@ -73,32 +75,37 @@ impl Store {
         volume.space = space;
         let meta = Meta { epoch: RandomState::new().hash_one(()), ..Meta::default() };
         let store = Self::assemble(&volume, open_database(&volume)?, Tables { meta, ..Tables::default() }, tuning);
-        store.shared.write(|writer| writer.flush(&store.shared, &[], Pace::Busy).and_then(|()| volume.label()))?;
+        store
+            .shared
+            .write(|writer| writer.flush(&store.shared.storage, &[], Pace::Busy).and_then(|()| volume.label()))?;
         Ok(store)
     }
 
     fn load(volume: Volume, file: Option<File>, tuning: Tuning) -> Result<Self> {
         volume.check_length()?;
-        let (database, tables) = fenced(|| {
+        let (database, tables) = catch_corruption(|| {
             let database = open_database(&volume)?;
             let transaction = database.begin_read()?;
             let (meta, liveness) = (Meta::read(&transaction)?, tables::read_segments(&transaction)?);
-            let newest = liveness.segments.range(..ContentId::SCRATCH).next_back();
-            let content_end = newest.map_or(0, |(_, segment)| segment.last + 1);
-            Ok((database, Tables { meta, liveness, stale_log: true, content_end, reused_from: None }))
+            let newest = liveness.segments.range(..FIRST_SCRATCH).next_back();
+            let last_content = newest.map(|(_, segment)| segment.last);
+            Ok((database, Tables { meta, liveness, stale_log: true, last_content, reused_from: None }))
         })?;
         let store = Self::assemble(&volume, database, tables, tuning);
         store.shared.write(|writer| {
-            let mut recent = store.shared.recent.write();
-            if !writer.journal.recover(|entry| recent.add_entry(entry))? {
+            let mut memtable = store.shared.storage.memtable.write();
+            if !writer.journal.recover(|entry| memtable.add_entry(entry))? {
                 return Err(Error::damaged("the journal"));
             }
-            recent.log.iter().for_each(|piece| writer.tables.meta.extend(piece.records.len(), piece.begins_checkpoint));
-            if let Some(newest) = recent.durable_from(ContentId(0)).last() {
-                writer.tables.content_end = writer.tables.content_end.max(newest.number + 1);
+            memtable
+                .log
+                .iter()
+                .for_each(|piece| writer.tables.meta.extend(piece.records.len(), piece.begins_checkpoint));
+            if let Some(newest) = memtable.durable_from(ContentId(0)).last() {
+                writer.tables.last_content = writer.tables.last_content.max(Some(ContentId(newest.number)));
             }
-            *store.shared.file.lock() = file;
-            store.shared.measure_file()?;
+            *store.shared.storage.file.lock() = file;
+            store.shared.storage.measure_file()?;
             writer.shrink.note(store.sizes().disk_bytes.saturating_sub(volume.journal_bytes.min(journal::KEPT_BYTES)));
             Ok(())
         })?;
@@ -107,15 +114,14 @@ impl Store {
 
     fn assemble(volume: &Volume, database: Database, tables: Tables, tuning: Tuning) -> Self {
         let journal = Journal::new(volume.clone(), tables.meta.epoch);
-        let shared = Shared {
-            writer: Some(Writer::new(tables, journal, tuning)).into(),
+        let storage = Storage {
             database: Some(database).into(),
-            recent: Recent::default().into(),
+            memtable: Memtable::default().into(),
             file: None.into(),
             sizes: Sizes::default().into(),
             volume: volume.clone(),
         };
-        Self { shared: Arc::new(shared) }
+        Self { shared: Arc::new(Shared { writer: Some(Writer::new(tables, journal, tuning)).into(), storage }) }
     }
 
     /// Replays the log into `recovery`, then drops the contents that it does not call live. Call it before the first
@@ -127,8 +133,8 @@ impl Store {
 
     /// The first half of `recover`: each batch's records, from the last whole checkpoint on.
     pub fn replay(&mut self, mut apply: impl FnMut(&[u8]) -> Result<(), BadRecord>) -> Result<()> {
-        let mut image = Image::of(&self.shared)?;
-        while let Some(piece) = image.next_piece()? {
+        let mut view = ReadView::of(&self.shared)?;
+        while let Some(piece) = view.next_piece()? {
             apply(&piece.records).map_err(|error| Error::Damaged(error.to_string()))?;
         }
         Ok(())
@@ -137,7 +143,7 @@ impl Store {
     /// The second half: drops all scratch contents, and the durable ones that `live` does not name to its argument.
     pub fn retain(&mut self, live: impl FnOnce(&mut dyn FnMut(ContentId))) -> Result<()> {
         self.shared.write(|writer| {
-            writer.retain(&self.shared, live);
+            writer.retain(&self.shared.storage, live);
             Ok(())
         })
     }
@@ -149,7 +155,7 @@ impl Store {
             let Tuning { small_commit_bytes, slack_bytes, .. } = writer.tuning;
             let bytes: usize = batch.contents.iter().chain(&batch.spilled).map(|(_, message)| message.size()).sum();
             let kept_bytes = if bytes as u64 > small_commit_bytes { 2 * slack_bytes } else { 0 };
-            self.shared.volume.space.keeping(kept_bytes, || writer.commit(&self.shared, [batch], &[]))
+            self.shared.storage.volume.space.keeping(kept_bytes, || writer.commit(&self.shared.storage, [batch], &[]))
         })
     }
 
@@ -158,13 +164,13 @@ impl Store {
     /// A batch whose first durable content is not newer than all that are stored first drops those from its id up:
     /// a new leader uses the ids of a cut-off tail again. Freeing an id that is not there does nothing.
     pub fn commit_all<'a>(&mut self, batches: impl IntoIterator<Item = &'a Batch>, side: &[Side<'_>]) -> Result<()> {
-        self.shared.write(|writer| writer.commit(&self.shared, batches, side))
+        self.shared.write(|writer| writer.commit(&self.shared.storage, batches, side))
     }
 
     /// Does a short slice of upkeep: reclaims space and returns it to the disk. Call it once no batch has come for a
     /// second or so, and again while it returns true and still none has come. With nothing to do it costs nothing.
     pub fn maintain(&mut self) -> Result<bool> {
-        self.shared.write(|writer| writer.maintain(&self.shared))
+        self.shared.write(|writer| writer.maintain(&self.shared.storage))
     }
 
     pub fn reader(&self) -> Reader {
@@ -172,7 +178,7 @@ impl Store {
     }
 
     pub fn sizes(&self) -> Sizes {
-        *self.shared.sizes.lock()
+        *self.shared.storage.sizes.lock()
     }
 
     /// Closes the file as dropping does, but reports a failure. What was committed is safe either way.
@@ -184,13 +190,13 @@ impl Store {
         // With the journal empty, damage to its last frame cannot be mistaken for a crash.
         let flushed = self.shared.write(|writer| match writer.journal.is_empty() {
             true => writer.shrink.interrupt(),
-            false => writer.flush(&self.shared, &[], Pace::Busy),
+            false => writer.flush(&self.shared.storage, &[], Pace::Busy),
         });
         *self.shared.writer.lock() = None;
-        let database = self.shared.database.write().take();
-        *self.shared.recent.write() = Recent::default();
-        *self.shared.file.lock() = None;
-        flushed.and(fenced(|| Ok(database.map_or(Ok(()), Database::close)?)))
+        let database = self.shared.storage.database.write().take();
+        *self.shared.storage.memtable.write() = Memtable::default();
+        *self.shared.storage.file.lock() = None;
+        flushed.and(catch_corruption(|| Ok(database.map_or(Ok(()), Database::close)?)))
     }
 }
 
@@ -206,6 +212,6 @@ pub(crate) fn labelled(backend: Arc<dyn StorageBackend>) -> Result<Volume> {
 }
 
 pub(crate) fn open_database(volume: &Volume) -> Result<Database> {
-    skeleton::check(volume)?;
-    fenced(|| Ok(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(volume.clone())?))
+    page_check::check(volume, volume.database_offset())?;
+    catch_corruption(|| Ok(Database::builder().set_cache_size(CACHE_BYTES).create_with_backend(volume.clone())?))
 }

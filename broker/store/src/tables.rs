@@ -1,9 +1,11 @@
 //! The redb tables, and runs of entries stored in them as parts that fill a page each.
 
-use crate::entry::{self, Entry};
+use crate::entry::{self, Kind, StoreEntry};
+use crate::error::catch_corruption;
 use crate::liveness::{Liveness, Segment};
 use crate::{Error, Result};
 use redb::{ReadTransaction, ReadableTable, Table, TableDefinition};
+use sluice_engine::ContentId;
 
 /// A run's first number, and the place of a part within the run.
 pub type PartKey = (u64, u32);
@@ -71,8 +73,8 @@ impl Meta {
     }
 }
 
-pub fn encode_segment(first: u64, segment: &Segment) -> Vec<u8> {
-    entry::encode_numbers(first, &[segment.last, segment.bytes, segment.stored.into()])
+pub fn encode_segment(first: ContentId, segment: &Segment) -> Vec<u8> {
+    entry::encode_numbers(first.0, &[segment.last.0, segment.bytes, segment.stored.into()])
 }
 
 pub fn read_segments(transaction: &ReadTransaction) -> Result<Liveness> {
@@ -84,14 +86,14 @@ pub fn read_segments(transaction: &ReadTransaction) -> Result<Liveness> {
             .filter(|&(first, [last, _, _])| first == key.value() && previous < Some(first) && first <= last)
             .filter(|&(first, [last, _, _])| last - first < RUN_SPAN)
             .ok_or_else(|| Error::damaged("the list of segments"))?;
-        liveness.found(first, Segment { last, bytes, stored: stored as u32, live: 0 });
+        liveness.found(ContentId(first), Segment { last: ContentId(last), bytes, stored: stored as u32, live: 0 });
         previous = Some(last);
     }
     Ok(liveness)
 }
 
 /// How many of `entries` belong in one run: as many as leave its last part nearly full.
-pub fn run_length(entries: &[Entry<'_>]) -> usize {
+pub fn run_length(entries: &[StoreEntry<'_>]) -> usize {
     let mut bytes = 0;
     for (count, entry) in entries.iter().enumerate() {
         let room = usize::next_multiple_of(bytes, PART_BYTES) - bytes;
@@ -107,7 +109,7 @@ pub fn run_length(entries: &[Entry<'_>]) -> usize {
 }
 
 /// Stores a run, and returns its size. `part` is a buffer to work in.
-pub fn write_run(table: &mut Parts<'_>, first: u64, entries: &[Entry<'_>], part: &mut Vec<u8>) -> Result<u64> {
+pub fn write_run(table: &mut Parts<'_>, first: u64, entries: &[StoreEntry<'_>], part: &mut Vec<u8>) -> Result<u64> {
     let mut place = 0;
     part.clear();
     for entry in entries {
@@ -151,4 +153,13 @@ pub fn delete_run(table: &mut Parts<'_>, first: u64) -> Result<usize> {
         place += 1;
     }
     Ok(place as usize + 1)
+}
+
+pub fn read_side(transaction: &ReadTransaction, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    catch_corruption(|| transaction.open_table(SIDE)?.get(key)?.map(|row| side_value(key, row.value())).transpose())
+}
+
+pub fn side_value(key: &[u8], row: &[u8]) -> Result<Vec<u8>> {
+    let entry = entry::first(row).filter(|entry| entry.kind == Kind::Side && entry.head == key);
+    Ok(entry.ok_or_else(|| Error::damaged("a side value"))?.body.to_vec())
 }

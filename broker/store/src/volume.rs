@@ -1,12 +1,10 @@
 //! The three areas of a store's file: the label, the journal, and the redb database.
 
-use crate::{Error, FORMAT, Result, entry, skeleton, space::Space};
+use crate::{Error, FORMAT, Result, entry, file::BLOCK_BYTES, redb_format, space::Space};
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 use std::sync::Arc;
 
-/// The unit in which the label and the journal are laid out. No write touches a block that holds confirmed data.
-pub const BLOCK_BYTES: usize = 4096;
 const MAGIC: &[u8; 8] = b"SLUICEDB";
 /// The label is written twice, so that damage to one copy does not cost the whole file.
 const LABEL_OFFSETS: [usize; 2] = [0, BLOCK_BYTES / 2];
@@ -103,7 +101,7 @@ impl StorageBackend for Volume {
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
         if offset == 0 {
             let mut held = self.held_header.lock();
-            *held = (!skeleton::is_two_phase(data)).then(|| data.into());
+            *held = (!redb_format::is_two_phase(data)).then(|| data.into());
             if held.is_some() {
                 return Ok(());
             }

@@ -1,15 +1,14 @@
 //! Looks through a store's file for damage, and copies what is good. The file itself is never changed.
 
-mod loose;
 mod overlay;
 mod source;
 
-use crate::entry::{self, Entry};
+use crate::entry::{self, StoreEntry};
 use crate::file::LockedFile;
 use crate::journal::Journal;
 use crate::liveness::IdSet;
-use crate::recent::Recent;
-use crate::snapshot::Loader;
+use crate::memtable::Memtable;
+use crate::restore::Loader;
 use crate::tables::LOG_KEYS;
 use crate::{Error, Result, Store};
 use overlay::Overlay;
@@ -90,7 +89,7 @@ impl Findings {
 pub struct Inspection {
     backend: Arc<dyn StorageBackend>,
     source: Source,
-    recent: Recent,
+    memtable: Memtable,
     live: IdSet,
     copy: Option<Loader>,
     findings: Findings,
@@ -105,7 +104,7 @@ impl Inspection {
         let backend: Arc<dyn StorageBackend> = Arc::new(backend);
         let (source, mut findings) = (Source::open(&backend)?, Findings::default());
         findings.note(Store::open_backend(Overlay::new(backend.clone())?).map(drop))?;
-        Ok(Self { backend, source, recent: Recent::default(), live: IdSet::default(), copy: None, findings })
+        Ok(Self { backend, source, memtable: Memtable::default(), live: IdSet::default(), copy: None, findings })
     }
 
     /// All that is found good from now on goes into a new store, which appears at `path` on `finish`.
@@ -121,10 +120,10 @@ impl Inspection {
             return Ok(());
         };
         let mut journal = Journal::new(source::untouched(&self.backend)?, meta.epoch);
-        if !journal.recover(|entry| self.recent.add_entry(entry))? {
+        if !journal.recover(|entry| self.memtable.add_entry(entry))? {
             self.findings.note(Err(Error::damaged("the journal")))?;
         }
-        let mut journalled = std::mem::take(&mut self.recent.log).into_iter().peekable();
+        let mut journalled = std::mem::take(&mut self.memtable.log).into_iter().peekable();
         for number in meta.log_start.. {
             let (stored, piece);
             let entry = if number < meta.log_end {
@@ -144,7 +143,7 @@ impl Inspection {
             if let Err(error) = apply(&mut records) {
                 self.findings.add(Finding::BadRecord(number, error));
             }
-            copy(&mut self.copy, Entry { body: &records, ..entry })?;
+            copy(&mut self.copy, StoreEntry { body: &records, ..entry })?;
         }
         Ok(())
     }
@@ -155,13 +154,13 @@ impl Inspection {
         live: impl FnOnce(&mut dyn FnMut(ContentId)),
         mut progress: impl FnMut(u64),
     ) -> Result<()> {
-        self.live.fill(|add| live(&mut |id| add(id.0)));
-        for id in self.live.range(0..LOG_KEYS) {
+        self.live.fill(live);
+        for id in self.live.range(ContentId(0)..ContentId(LOG_KEYS)) {
             let stored;
-            let entry = match self.recent.get(ContentId(id)) {
-                Some(message) => Some(Entry::content(ContentId(id), message)),
+            let entry = match self.memtable.get(id) {
+                Some(message) => Some(StoreEntry::content(id, message)),
                 None => {
-                    stored = self.source.take(id)?;
+                    stored = self.source.take(id.0)?;
                     stored.as_deref().and_then(entry::first)
                 }
             };
@@ -171,7 +170,7 @@ impl Inspection {
                 copy(&mut self.copy, entry)?;
             } else {
                 self.findings.lost_contents += 1;
-                self.findings.add(Finding::LostContents(id..=id));
+                self.findings.add(Finding::LostContents(id.0..=id.0));
             }
         }
         Ok(())
@@ -184,13 +183,15 @@ impl Inspection {
             return Ok(());
         }
         let mut seen = self.live.clone();
-        let mut offer = |entry: Entry<'_>| {
-            let Some(message) = entry.message().filter(|_| !seen.contains(entry.number)) else { return Ok(()) };
-            seen.fill(|add| add(entry.number));
+        let mut offer = |entry: StoreEntry<'_>| {
+            let Some(message) = entry.message().filter(|_| !seen.contains(ContentId(entry.number))) else {
+                return Ok(());
+            };
+            seen.fill(|add| add(ContentId(entry.number)));
             Ok(visit(message)?)
         };
         self.source.each_run(|run| entry::rescue(run).try_for_each(&mut offer))?;
-        self.recent.durable_from(ContentId(0)).try_for_each(offer)
+        self.memtable.durable_from(ContentId(0)).try_for_each(offer)
     }
 
     pub fn finish(mut self) -> Result<Findings> {
@@ -203,6 +204,6 @@ impl Inspection {
     }
 }
 
-fn copy(loader: &mut Option<Loader>, entry: Entry<'_>) -> Result<()> {
+fn copy(loader: &mut Option<Loader>, entry: StoreEntry<'_>) -> Result<()> {
     loader.as_mut().map_or(Ok(()), |loader| loader.add(entry))
 }

@@ -1,6 +1,6 @@
 //! A backend that keeps its writes in memory, so that a file can be opened, and even repaired, without a change.
 
-use crate::volume::BLOCK_BYTES;
+use crate::file::BLOCK_BYTES;
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 use std::collections::BTreeMap;

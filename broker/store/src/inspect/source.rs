@@ -1,25 +1,26 @@
-//! Gets entries out of a file that may be damaged: through redb's tree where that works, else from loose pages.
+//! Gets entries out of a file that may be damaged: through redb's tree where that works, else from a scan of its pages.
 
-use super::loose::Loose;
 use super::overlay::Overlay;
 use crate::entry::{self, Kind};
-use crate::error::{fenced, unless_damaged};
+use crate::error::{catch_corruption, unless_damaged};
+use crate::redb_format::PageScan;
 use crate::store::{labelled, open_database};
 use crate::tables::{self, CONTENTS, LOG, LOG_KEYS, Meta};
 use crate::volume::Volume;
 use crate::{Error, Result};
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend};
+use sluice_engine::ContentId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// How many loose runs before a key are tried: the nearest may be an old one, or no run at all.
-const LOOSE_RUNS: usize = 4;
+/// How many scanned runs before a key are tried: the nearest may be an old one, or no run at all.
+const SCANNED_RUNS: usize = 4;
 
 pub struct Source {
     /// The file as it is, whatever opening the database did to its own view.
     pub volume: Volume,
     database: Option<Database>,
-    loose: Option<Loose>,
+    page_scan: Option<PageScan>,
     /// The entries of the runs that were read last, by key: a content's id, or `LOG_KEYS` plus a piece's number.
     entries: BTreeMap<u64, Vec<u8>>,
     last_run: Option<u64>,
@@ -32,26 +33,26 @@ pub fn untouched(backend: &Arc<dyn StorageBackend>) -> Result<Volume> {
 impl Source {
     pub fn open(backend: &Arc<dyn StorageBackend>) -> Result<Self> {
         let database = unless_damaged(open_database(&untouched(backend)?))?;
-        Ok(Self { volume: untouched(backend)?, database, loose: None, entries: BTreeMap::new(), last_run: None })
+        Ok(Self { volume: untouched(backend)?, database, page_scan: None, entries: BTreeMap::new(), last_run: None })
     }
 
     fn ask_tree<T>(&self, ask: impl FnOnce(redb::ReadTransaction) -> Result<T>) -> Result<Option<T>> {
         let Some(database) = &self.database else { return Ok(None) };
-        unless_damaged(fenced(|| ask(database.begin_read()?)))
+        unless_damaged(catch_corruption(|| ask(database.begin_read()?)))
     }
 
-    fn loose(&mut self) -> Result<(&Loose, &Volume)> {
-        let loose = match self.loose.take() {
-            Some(loose) => loose,
-            None => Loose::scan(&self.volume)?,
+    fn page_scan(&mut self) -> Result<(&PageScan, &Volume)> {
+        let page_scan = match self.page_scan.take() {
+            Some(page_scan) => page_scan,
+            None => PageScan::scan(&self.volume)?,
         };
-        Ok((self.loose.insert(loose), &self.volume))
+        Ok((self.page_scan.insert(page_scan), &self.volume))
     }
 
     pub fn meta(&mut self) -> Result<Option<Meta>> {
         match self.ask_tree(|transaction| Meta::read(&transaction))? {
             Some(meta) => Ok(Some(meta)),
-            None => Ok(self.loose()?.0.meta),
+            None => Ok(self.page_scan()?.0.meta),
         }
     }
 
@@ -62,9 +63,12 @@ impl Source {
             self.read_from_tree(key)?;
         }
         if !self.entries.contains_key(&key) {
-            let (loose, volume) = self.loose()?;
-            let runs =
-                loose.runs(key & LOG_KEYS..key + 1).rev().take(LOOSE_RUNS).map(|first| loose.read_run(volume, first));
+            let (page_scan, volume) = self.page_scan()?;
+            let runs = page_scan
+                .runs(key & LOG_KEYS..key + 1)
+                .rev()
+                .take(SCANNED_RUNS)
+                .map(|first| page_scan.read_run(volume, first));
             let runs = runs.collect::<Result<Vec<_>>>()?;
             runs.iter().flatten().for_each(|run| self.keep(run));
         }
@@ -100,13 +104,13 @@ impl Source {
     /// Visits the bytes of each run of durable contents.
     pub fn each_run(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let Some(liveness) = self.ask_tree(|transaction| tables::read_segments(&transaction))? else {
-            let (loose, volume) = self.loose()?;
-            let mut visit_copies = |first| loose.read_run(volume, first)?.iter().try_for_each(|run| visit(run));
-            return loose.runs(0..LOG_KEYS).try_for_each(&mut visit_copies);
+            let (page_scan, volume) = self.page_scan()?;
+            let mut visit_copies = |first| page_scan.read_run(volume, first)?.iter().try_for_each(|run| visit(run));
+            return page_scan.runs(0..LOG_KEYS).try_for_each(&mut visit_copies);
         };
-        for (&first, _) in liveness.segments.range(..LOG_KEYS) {
+        for (&first, _) in liveness.segments.range(..ContentId(LOG_KEYS)) {
             let mut run = Vec::new();
-            self.ask_tree(|transaction| tables::read_run(&transaction.open_table(CONTENTS)?, first, &mut run))?;
+            self.ask_tree(|transaction| tables::read_run(&transaction.open_table(CONTENTS)?, first.0, &mut run))?;
             visit(&run)?;
         }
         Ok(())
@@ -115,7 +119,7 @@ impl Source {
     /// Has redb check the checksum of every page. The tree is not used afterwards.
     pub fn check_pages(&mut self) -> Result<()> {
         let mut database = self.database.take().ok_or_else(|| Error::damaged("the database's header"))?;
-        let sound = fenced(move || Ok(database.check_integrity()?))?;
+        let sound = catch_corruption(move || Ok(database.check_integrity()?))?;
         if sound { Ok(()) } else { Err(Error::damaged("a page of the database")) }
     }
 }
@@ -124,6 +128,6 @@ impl Drop for Source {
     fn drop(&mut self) {
         // Closing commits, and so reads pages.
         let database = self.database.take();
-        let _ = fenced(|| Ok(database.map(Database::close)));
+        let _ = catch_corruption(|| Ok(database.map(Database::close)));
     }
 }

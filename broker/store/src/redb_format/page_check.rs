@@ -2,36 +2,24 @@
 //!
 //! redb writes a checksum for each page, but reads them only in a pass over the whole file. Damage to these few
 //! pages could make it overwrite live data, loop, or abort the process. Our own leaves are not read: their entries
-//! have checksums. The layout is that of redb's format 3, as its design document gives it.
+//! have checksums.
 
-use crate::volume::{BLOCK_BYTES, Volume};
+use super::{HEADER_BYTES, LEAF, PAGE_BYTES, is_two_phase, primary_slot};
 use crate::{Error, Result};
 use redb::StorageBackend;
 use xxhash_rust::xxh3::xxh3_128;
 
-pub const LEAF: u8 = 1;
-const HEADER_BYTES: usize = 320;
-const FLAGS: usize = 9;
-const PRIMARY_SLOT: u8 = 1;
-const TWO_PHASE: u8 = 4;
-
-/// Whether a header's commit was made only once its pages were synced. If not, redb checks every page itself.
-pub fn is_two_phase(header: &[u8]) -> bool {
-    header.get(FLAGS).is_some_and(|flags| flags & TWO_PHASE != 0)
-}
-
-pub fn check(volume: &Volume) -> Result<()> {
+/// `start` is where the database lies in its file, for the messages.
+pub fn check(database: &dyn StorageBackend, start: u64) -> Result<()> {
     let mut header = [0; HEADER_BYTES];
-    volume.read(0, &mut header)?;
+    database.read(0, &mut header)?;
+    let slot = primary_slot(&header)?;
     if !is_two_phase(&header) {
         return Ok(());
     }
-    let slot = &header[64 + 128 * usize::from(header[FLAGS] & PRIMARY_SLOT)..][..128];
-    if xxh3_128(&slot[..112]).to_le_bytes() != slot[112..] {
-        return Err(Error::damaged("the database's header"));
-    }
+    let slot = slot.ok_or_else(|| Error::damaged("the database's header"))?;
     let [lead_pages, data_pages] = [16, 20].map(|at| number::<4>(&header, at).unwrap_or_default() as u64);
-    let walk = Walk { volume, lead_pages, region_pages: lead_pages + data_pages, length: volume.len()? };
+    let walk = Walk { database, start, lead_pages, region_pages: lead_pages + data_pages, length: database.len()? };
     for (present, root, leaves) in [(1, 8, Leaves::Ours), (2, 40, Leaves::Plain)] {
         if let Some(root) = Link::at(slot, root, root + 8).filter(|_| slot[present] != 0) {
             walk.tree(root, Shape { key_bytes: None, value_bytes: None, leaves: Leaves::Tables(&leaves) })?;
@@ -73,7 +61,8 @@ impl Link {
 }
 
 struct Walk<'a> {
-    volume: &'a Volume,
+    database: &'a dyn StorageBackend,
+    start: u64,
     lead_pages: u64,
     region_pages: u64,
     length: u64,
@@ -84,17 +73,17 @@ impl Walk<'_> {
     fn tree(&self, link: Link, shape: Shape<'_>) -> Result<bool> {
         let (order, region) = (link.page >> 59, link.page >> 20 & 0xF_FFFF);
         let block = 1 + region * self.region_pages + self.lead_pages + ((link.page & 0xF_FFFF >> order) << order);
-        let (offset, size) = (block.saturating_mul(BLOCK_BYTES as u64), (BLOCK_BYTES as u64) << order);
+        let (offset, size) = (block.saturating_mul(PAGE_BYTES as u64), (PAGE_BYTES as u64) << order);
         if offset.saturating_add(size) > self.length {
             return Err(Error::Damaged("the file is cut short, or the database's header is damaged".into()));
         }
         let mut page = vec![0; size as usize];
-        self.volume.read(offset, &mut page)?;
+        self.database.read(offset, &mut page)?;
         if page[0] == LEAF && matches!(shape.leaves, Leaves::Ours) {
             return Ok(false);
         }
         let below = if page[0] == LEAF { leaf(&page, link, shape) } else { branch(&page, link, shape) };
-        let at = offset + self.volume.database_offset();
+        let at = offset + self.start;
         for (link, shape) in below.ok_or_else(|| Error::damaged(format_args!("the page at byte {at}")))? {
             if !self.tree(link, shape)? && page[0] != LEAF {
                 break;

@@ -2,11 +2,10 @@
 //!
 //! Old copies turn up too. That is harmless, since an entry is only ever asked for by its number, and is checked.
 
+use super::{LEAF, PAGE_BYTES};
 use crate::Result;
 use crate::entry::{u32_at, u64_at};
-use crate::skeleton::LEAF;
 use crate::tables::{Meta, PART_BYTES, PartKey};
-use crate::volume::{BLOCK_BYTES, Volume};
 use redb::StorageBackend;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,26 +14,26 @@ const KEY_BYTES: usize = 12;
 const MAX_LEAF_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-pub struct Loose {
+pub struct PageScan {
     /// The newest that was found.
     pub meta: Option<Meta>,
     /// Where each copy of a part lies.
     parts: BTreeMap<PartKey, Vec<Range<u64>>>,
 }
 
-impl Loose {
-    pub fn scan(volume: &Volume) -> Result<Self> {
-        let (mut loose, mut page, mut offset) = (Self::default(), [0; BLOCK_BYTES], 0);
-        while offset < volume.len()? {
-            volume.read(offset, &mut page)?;
+impl PageScan {
+    pub fn scan(database: &dyn StorageBackend) -> Result<Self> {
+        let (mut scan, mut page, mut offset) = (Self::default(), [0; PAGE_BYTES], 0);
+        while offset < database.len()? {
+            database.read(offset, &mut page)?;
             let meta = Meta::decode(&page[8..8 + Meta::default().encode().len()]);
-            loose.meta = loose.meta.into_iter().chain(meta).max_by_key(|meta| meta.epoch);
+            scan.meta = scan.meta.into_iter().chain(meta).max_by_key(|meta| meta.epoch);
             for (key, bytes) in parts_of(&page).unwrap_or_default() {
-                loose.parts.entry(key).or_default().push(offset + bytes.start as u64..offset + bytes.end as u64);
+                scan.parts.entry(key).or_default().push(offset + bytes.start as u64..offset + bytes.end as u64);
             }
-            offset += BLOCK_BYTES as u64;
+            offset += PAGE_BYTES as u64;
         }
-        Ok(loose)
+        Ok(scan)
     }
 
     /// The first keys of the runs in this range.
@@ -43,13 +42,13 @@ impl Loose {
     }
 
     /// Each copy of a run.
-    pub fn read_run(&self, volume: &Volume, first: u64) -> Result<Vec<Vec<u8>>> {
+    pub fn read_run(&self, database: &dyn StorageBackend, first: u64) -> Result<Vec<Vec<u8>>> {
         let mut runs = vec![Vec::new(); self.parts.get(&(first, 0)).map_or(0, Vec::len)];
         for (copy, run) in runs.iter_mut().enumerate() {
             for (_, copies) in self.parts.range((first, 0)..=(first, u32::MAX)) {
                 let (part, start) = (&copies[copy.min(copies.len() - 1)], run.len());
                 run.resize(start + (part.end - part.start) as usize, 0);
-                volume.read(part.start, &mut run[start..])?;
+                database.read(part.start, &mut run[start..])?;
             }
         }
         Ok(runs)
@@ -57,10 +56,10 @@ impl Loose {
 }
 
 /// Such a leaf has its type, a spare byte, a `u16` count, the `u32` end of each value, the keys and the values.
-fn parts_of(page: &[u8; BLOCK_BYTES]) -> Option<Vec<(PartKey, Range<usize>)>> {
+fn parts_of(page: &[u8; PAGE_BYTES]) -> Option<Vec<(PartKey, Range<usize>)>> {
     let count = usize::from(u16::from_le_bytes([page[2], page[3]]));
     let (keys, mut start) = (4 + 4 * count, 4 + (4 + KEY_BYTES) * count);
-    if page[0] != LEAF || start > BLOCK_BYTES {
+    if page[0] != LEAF || start > PAGE_BYTES {
         return None;
     }
     let part = |index| {

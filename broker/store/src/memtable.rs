@@ -1,6 +1,6 @@
-//! What has been committed since redb's last commit. A content that is freed while it is here never reaches redb.
+//! The memtable: what has been committed since redb's last commit. A content that is freed while it is here never reaches redb.
 
-use crate::entry::{Entry, Kind};
+use crate::entry::{Kind, StoreEntry};
 use crate::{Error, Result};
 use sluice_engine::ContentId;
 use sluice_message::Message;
@@ -19,15 +19,15 @@ pub struct Piece {
 }
 
 impl Piece {
-    pub fn from_entry(entry: Entry<'_>) -> Option<Self> {
+    pub fn from_entry(entry: StoreEntry<'_>) -> Option<Self> {
         let begins_checkpoint = entry.kind == Kind::Checkpoint;
         let piece = || Self { number: entry.number, begins_checkpoint, records: entry.body.into() };
         (begins_checkpoint || entry.kind == Kind::Records).then(piece)
     }
 
-    pub fn entry(&self) -> Entry<'_> {
+    pub fn entry(&self) -> StoreEntry<'_> {
         let kind = if self.begins_checkpoint { Kind::Checkpoint } else { Kind::Records };
-        Entry { kind, number: self.number, head: &[], body: &self.records }
+        StoreEntry { kind, number: self.number, head: &[], body: &self.records }
     }
 }
 
@@ -83,7 +83,7 @@ impl Row {
 }
 
 #[derive(Clone, Default)]
-pub struct Recent {
+pub struct Memtable {
     pub log: Vec<Piece>,
     /// Durable contents, then scratch contents.
     contents: [Row; 2],
@@ -93,7 +93,7 @@ pub struct Recent {
     other_bytes: usize,
 }
 
-impl Recent {
+impl Memtable {
     pub fn add_piece(&mut self, piece: Piece) {
         self.other_bytes += ITEM_BYTES + piece.records.len();
         self.log.push(piece);
@@ -116,7 +116,7 @@ impl Recent {
     }
 
     /// Takes back an entry of the journal.
-    pub fn add_entry(&mut self, entry: Entry<'_>) -> Result<()> {
+    pub fn add_entry(&mut self, entry: StoreEntry<'_>) -> Result<()> {
         let damaged = || Error::damaged("the journal");
         match entry.kind {
             Kind::Content => self.add_content(ContentId(entry.number), entry.message().ok_or_else(damaged)?),
@@ -143,8 +143,8 @@ impl Recent {
     }
 
     /// By ascending id.
-    pub fn durable_from(&self, first: ContentId) -> impl Iterator<Item = Entry<'_>> + Clone {
-        self.contents[0].starting_at(first).map(|(id, message)| Entry::content(id, message))
+    pub fn durable_from(&self, first: ContentId) -> impl Iterator<Item = StoreEntry<'_>> + Clone {
+        self.contents[0].starting_at(first).map(|(id, message)| StoreEntry::content(id, message))
     }
 
     pub fn content_count(&self) -> u64 {

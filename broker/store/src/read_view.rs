@@ -1,8 +1,8 @@
-//! The store as of one commit: redb's tables with what is recent laid over them.
+//! The store as of one commit: redb's tables with the memtable laid over them.
 
 use crate::entry;
-use crate::error::fenced;
-use crate::recent::{Piece, Recent};
+use crate::error::catch_corruption;
+use crate::memtable::{Memtable, Piece};
 use crate::shared::Shared;
 use crate::tables::{self, LOG, LOG_KEYS, Meta};
 use crate::writer::Writer;
@@ -10,9 +10,9 @@ use crate::{Error, Result};
 use redb::{ReadTransaction, ReadableDatabase};
 use std::collections::VecDeque;
 
-pub struct Image {
+pub struct ReadView {
     pub transaction: ReadTransaction,
-    pub recent: Recent,
+    pub memtable: Memtable,
     /// The number of the next piece to read.
     next: u64,
     /// Where the pieces in redb end.
@@ -20,10 +20,10 @@ pub struct Image {
     run: VecDeque<Piece>,
 }
 
-impl Image {
-    fn new(transaction: ReadTransaction, recent: Recent) -> Result<Self> {
-        let meta = fenced(|| Meta::read(&transaction))?;
-        Ok(Self { transaction, recent, next: meta.log_start, stored_end: meta.log_end, run: VecDeque::new() })
+impl ReadView {
+    fn new(transaction: ReadTransaction, memtable: Memtable) -> Result<Self> {
+        let meta = catch_corruption(|| Meta::read(&transaction))?;
+        Ok(Self { transaction, memtable, next: meta.log_start, stored_end: meta.log_end, run: VecDeque::new() })
     }
 
     pub fn of(shared: &Shared) -> Result<Self> {
@@ -34,8 +34,8 @@ impl Image {
     pub fn with<T>(shared: &Shared, ask: impl FnOnce(&Writer) -> T) -> Result<(Self, T)> {
         let writer = shared.writer.lock();
         let answer = ask(writer.as_ref().ok_or_else(Error::closed)?);
-        let transaction = shared.with_database(|database| fenced(|| Ok(database.begin_read()?)))?;
-        Ok((Self::new(transaction, shared.recent.read().clone())?, answer))
+        let transaction = shared.storage.with_database(|database| catch_corruption(|| Ok(database.begin_read()?)))?;
+        Ok((Self::new(transaction, shared.storage.memtable.read().clone())?, answer))
     }
 
     /// The log, from the last whole checkpoint on. A piece that is damaged or missing is an error.
@@ -46,7 +46,7 @@ impl Image {
             }
             self.run.pop_front()
         } else {
-            let Some(piece) = self.recent.log.get((self.next - self.stored_end) as usize) else { return Ok(None) };
+            let Some(piece) = self.memtable.log.get((self.next - self.stored_end) as usize) else { return Ok(None) };
             Some(piece.clone())
         };
         let piece = piece.filter(|piece| piece.number == self.next);
@@ -58,7 +58,7 @@ impl Image {
     /// The sound pieces of a run.
     fn read_run(&self, first: u64) -> Result<Vec<Piece>> {
         let mut bytes = Vec::new();
-        fenced(|| tables::read_run(&self.transaction.open_table(LOG)?, LOG_KEYS + first, &mut bytes))?;
+        catch_corruption(|| tables::read_run(&self.transaction.open_table(LOG)?, LOG_KEYS + first, &mut bytes))?;
         Ok(entry::split(&bytes).filter_map(|entry| Piece::from_entry(entry.check()?)).collect())
     }
 }
