@@ -1,12 +1,13 @@
 """A disk with no byte free. It is a small tmpfs, so these tests need the right to mount one."""
 
+import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from amqp.client import Channel, Connection
-from harness import Sluice, wait_for
+from harness import BINARY, Sluice, wait_for
 from pika.spec import Basic
 
 MIB = 1 << 20
@@ -38,10 +39,9 @@ def channels(sluice: Sluice) -> list[Channel]:
     return [Connection(sluice.port("amqp")).open(vhost=vhost).channel() for vhost in VHOSTS]
 
 
-@pytest.mark.parametrize("restart", ["none", "restart", "crash"])
-def test_consumers_drain_every_vhost_and_publishers_then_go_on(disk: Path, sluice: Sluice, restart: str) -> None:
+def fill_drain_and_publish(disk: Path, sluice: Sluice, restart: str) -> None:
     bodies = [f"{number:04}".ljust(MIB // 4, "x") for number in range(60)]
-    for channel in channels(sluice.start(CONFIG)):
+    for channel in channels(sluice):
         channel.fill(channel.queue(name="big"), *bodies)
     fill(disk)
     if restart != "none":
@@ -56,3 +56,33 @@ def test_consumers_drain_every_vhost_and_publishers_then_go_on(disk: Path, sluic
         channel.connection.close()
     assert all(channel.publish("big", "after") for channel in channels(sluice))
     assert "the vhost is down" not in sluice.log()
+
+
+@pytest.mark.parametrize("restart", ["none", "restart", "crash"])
+def test_consumers_drain_every_vhost_and_publishers_then_go_on(disk: Path, sluice: Sluice, restart: str) -> None:
+    fill_drain_and_publish(disk, sluice.start(CONFIG), restart)
+
+
+def start_member(node: Sluice, name: str, *command: str) -> str:
+    """Its address for other members."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    cluster = f'[cluster]\nname = "{name}"\nlisten = "{address}"\nsecret = "sixteen bytes or more"\n'
+    node.config.write_text(CONFIG + cluster + 'election_timeout = "5s"\n')
+    subprocess.run([BINARY, "cluster", *command, "--config", node.config], check=True)
+    node.launch()
+    return address
+
+
+def test_a_member_of_a_cluster_drains_too(disk: Path, sluice: Sluice, tmp_path: Path) -> None:
+    """With two members, nothing is committed without the one whose disk is full."""
+    (tmp_path / "first").mkdir()
+    first = Sluice(tmp_path / "first")
+    try:
+        start_member(sluice, "full", "join", start_member(first, "first", "init"))
+        wait_for("its votes", lambda: first.log().count("the voters of vhost") == len(VHOSTS))
+        wait_for("its share of the vhosts", lambda: "this node leads vhost" in sluice.log())
+        fill_drain_and_publish(disk, sluice, "none")
+    finally:
+        if first.process:
+            first.kill()

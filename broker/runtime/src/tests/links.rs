@@ -99,3 +99,11 @@ async fn a_caller_tells_each_publish_its_fate_and_survives_a_refusal() {
     let outcomes = caller.publish_all(vec![job("a"), stray.clone(), job("b"), stray]).await.unwrap();
     assert_eq!(outcomes, [Published::Routed, Published::Unroutable, Published::Routed, Published::Unroutable]);
 }
+
+#[tokio::test]
+async fn a_link_is_closed_when_its_engine_stops_to_hand_the_vhost_over() {
+    let running = Running::start().await;
+    let link = running.connect().await;
+    running.broker.site("/").unwrap().desk().unwrap().post(crate::vhost::Letter::Stop);
+    assert_eq!(in_time(link.closed()).await, CloseReason::Shutdown);
+}

@@ -97,6 +97,10 @@ impl Clients {
         let last = matches!(events.last(), Some((_, Event::Disconnected)));
         client.line.push_events(events);
         if last {
+            // It may not have asked to leave, and the engine's end tells only those that are still here.
+            if self.stopping {
+                client.line.cut(CloseReason::Shutdown);
+            }
             self.all.remove(&id);
         }
     }
