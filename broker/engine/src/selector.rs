@@ -48,7 +48,10 @@ fn operand(value: Option<RawValue<'_>>) -> Operand<'_> {
     if let Some(text) = value.as_bytes() {
         return Operand::Text(String::from_utf8_lossy(text));
     }
-    let value = value.decode();
-    let number = || value.as_i64().map(Operand::Int).or(value.as_f64().map(Operand::Float));
-    value.as_bool().map(Operand::Bool).or_else(number).unwrap_or(Operand::Null)
+    match value.decode() {
+        Value::Void => Operand::Null,
+        Value::Bool(flag) => Operand::Bool(flag),
+        Value::F32(number) => Operand::Float32(number),
+        other => other.as_i64().map(Operand::Int).or(other.as_f64().map(Operand::Float)).unwrap_or(Operand::Opaque),
+    }
 }

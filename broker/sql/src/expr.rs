@@ -97,14 +97,13 @@ impl<'s, 'a: 's> Scope<'s, 'a> {
 
     /// As JMS has it, every comparison of unlike types is false, `<>` included.
     fn compare(&self, left: &Operand<'_>, how: Comparison, right: &Operand<'_>) -> Option<bool> {
-        let order = match (left, right) {
+        Some(match (left, right) {
             (Operand::Null, _) | (_, Operand::Null) => return None,
-            (Operand::Text(left), Operand::Text(right)) => Some(left.cmp(right)),
-            (Operand::Text(text), right) => self.converts.then(|| order(&spelled(text), how, right)).flatten(),
-            (left, Operand::Text(text)) => self.converts.then(|| order(left, how, &spelled(text))).flatten(),
-            (left, right) => order(left, how, right),
-        };
-        Some(order.is_some_and(|order| how.accepts(order)))
+            (Operand::Text(left), Operand::Text(right)) => how.accepts(Some(left.cmp(right))),
+            (Operand::Text(text), right) => self.converts && how.holds(&spelled_like(text, right), right),
+            (left, Operand::Text(text)) => self.converts && how.holds(left, &spelled_like(text, left)),
+            (left, right) => how.holds(left, right),
+        })
     }
 
     fn typed(&self, operand: Operand<'s>) -> Operand<'s> {
@@ -130,24 +129,38 @@ fn decide(decisive: bool, terms: impl Iterator<Item = Option<bool>>) -> Option<b
 
 fn spelled(text: &str) -> Operand<'static> {
     let int = text.parse().map(Operand::Int).ok();
-    int.or_else(|| text.parse().map(Operand::Float).ok())
+    int.or_else(|| text.parse().ok().filter(|value: &f64| value.is_finite()).map(Operand::Float))
         .or_else(|| text.parse().map(Operand::Bool).ok())
         .unwrap_or(Operand::Null)
 }
 
-fn order(left: &Operand<'_>, how: Comparison, right: &Operand<'_>) -> Option<Ordering> {
-    match (left, right) {
-        (Operand::Int(left), Operand::Int(right)) => Some(left.cmp(right)),
-        (Operand::Bool(left), Operand::Bool(right)) => how.is_equality().then(|| left.cmp(right)),
-        _ => float(left)?.partial_cmp(&float(right)?),
+/// Text has no width of its own, so it takes that of the float that it meets.
+fn spelled_like(text: &str, other: &Operand<'_>) -> Operand<'static> {
+    match (spelled(text), other) {
+        (Operand::Float(_), Operand::Float32(_)) => text.parse().map_or(Operand::Null, Operand::Float32),
+        (spelled, _) => spelled,
     }
 }
 
-fn float(operand: &Operand<'_>) -> Option<f64> {
-    match operand {
-        Operand::Int(value) => Some(*value as f64),
-        Operand::Float(value) => Some(*value),
-        _ => None,
+/// Two numbers, of which one is a float, after Java's numeric promotion.
+struct Floats {
+    left: f64,
+    right: f64,
+    /// Neither has 64 bits.
+    narrow: bool,
+}
+
+impl Floats {
+    fn of(left: &Operand<'_>, right: &Operand<'_>) -> Option<Self> {
+        let narrow = !matches!(left, Operand::Float(_)) && !matches!(right, Operand::Float(_));
+        let promote = |operand: &Operand<'_>| match *operand {
+            Operand::Int(value) if narrow => Some(f64::from(value as f32)),
+            Operand::Int(value) => Some(value as f64),
+            Operand::Float32(value) => Some(value.into()),
+            Operand::Float(value) => Some(value),
+            _ => None,
+        };
+        Some(Self { left: promote(left)?, right: promote(right)?, narrow })
     }
 }
 
@@ -156,7 +169,17 @@ impl Comparison {
         matches!(self, Self::Equal | Self::Unequal)
     }
 
-    fn accepts(self, order: Ordering) -> bool {
+    fn holds(self, left: &Operand<'_>, right: &Operand<'_>) -> bool {
+        match (left, right) {
+            (Operand::Int(left), Operand::Int(right)) => self.accepts(Some(left.cmp(right))),
+            (Operand::Bool(left), Operand::Bool(right)) => self.is_equality() && self.accepts(Some(left.cmp(right))),
+            _ => Floats::of(left, right).is_some_and(|floats| self.accepts(floats.left.partial_cmp(&floats.right))),
+        }
+    }
+
+    /// NaN has no order, and is unequal to everything.
+    fn accepts(self, order: Option<Ordering>) -> bool {
+        let Some(order) = order else { return self == Self::Unequal };
         match self {
             Self::Equal => order.is_eq(),
             Self::Unequal => order.is_ne(),
@@ -181,7 +204,7 @@ impl Operator {
             };
             return exact.map_or(Operand::Null, Operand::Int);
         }
-        let (Some(left), Some(right)) = (float(left), float(right)) else { return Operand::Null };
+        let Some(Floats { left, right, narrow }) = Floats::of(left, right) else { return Operand::Null };
         let approximate = match self {
             Self::Add => left + right,
             Self::Subtract => left - right,
@@ -189,6 +212,11 @@ impl Operator {
             Self::Divide => left / right,
             Self::Remainder => left % right,
         };
-        if approximate.is_finite() { Operand::Float(approximate) } else { Operand::Null }
+        // With over twice the digits, rounding a second time gives what 32-bit arithmetic would.
+        match approximate as f32 {
+            rounded if narrow && rounded.is_finite() => Operand::Float32(rounded),
+            _ if !narrow && approximate.is_finite() => Operand::Float(approximate),
+            _ => Operand::Null,
+        }
     }
 }

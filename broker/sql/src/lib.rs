@@ -13,6 +13,7 @@
 
 mod expr;
 mod like;
+mod number;
 mod parse;
 mod token;
 
@@ -35,8 +36,12 @@ pub enum Operand<'a> {
     Null,
     Bool(bool),
     Int(i64),
+    /// Java's `float`. With an integer it stays at 32 bits; with a `Float` it is widened.
+    Float32(f32),
     Float(f64),
     Text(Cow<'a, str>),
+    /// Something that is there, and compares with nothing, such as an array.
+    Opaque,
 }
 
 /// A condition that does not parse. It displays the position and the cause.

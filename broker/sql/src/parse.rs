@@ -29,7 +29,9 @@ enum Type {
 fn type_of(expr: &Expr) -> Option<Type> {
     match expr {
         Expr::Identifier(_) | Expr::Literal(Operand::Null) => None,
-        Expr::Literal(Operand::Int(_) | Operand::Float(_)) | Expr::Arithmetic(..) => Some(Type::Number),
+        Expr::Literal(Operand::Int(_) | Operand::Float32(_) | Operand::Float(_)) | Expr::Arithmetic(..) => {
+            Some(Type::Number)
+        }
         Expr::Literal(Operand::Text(_)) => Some(Type::Text),
         _ => Some(Type::Condition),
     }
@@ -191,7 +193,8 @@ impl Parser {
     fn signed(&mut self) -> Parsed {
         let Some(sign) = self.take_one_of(&[("+", 1), ("-", -1)]) else { return self.primary() };
         let literal = match *self.peek() {
-            Token::Int(value) => self.int(i128::from(value) * i128::from(sign))?,
+            Token::Int(value) => self.int(value * i128::from(sign))?,
+            Token::Float32(value) => Operand::Float32(value * sign as f32),
             Token::Float(value) => Operand::Float(value * sign as f64),
             _ => {
                 let operand = self.nested(|parser| parser.typed(Self::signed, Type::Number))?;
@@ -213,7 +216,8 @@ impl Parser {
         let expr = match self.peek() {
             Token::Identifier(name) => Expr::Identifier(name.clone()),
             Token::Text(text) => Expr::Literal(Operand::Text(text.clone().into())),
-            Token::Int(value) => Expr::Literal(self.int(i128::from(*value))?),
+            Token::Int(value) => Expr::Literal(self.int(*value)?),
+            Token::Float32(value) => Expr::Literal(Operand::Float32(*value)),
             Token::Float(value) => Expr::Literal(Operand::Float(*value)),
             Token::Word(word @ ("TRUE" | "FALSE")) => Expr::Literal(Operand::Bool(*word == "TRUE")),
             Token::Word("NULL") => Expr::Literal(Operand::Null),
@@ -272,7 +276,7 @@ impl Parser {
         let found = match self.peek() {
             Token::Identifier(name) => format!("the identifier {name:?}"),
             Token::Text(_) => "a string".into(),
-            Token::Int(_) | Token::Float(_) => "a number".into(),
+            Token::Int(_) | Token::Float32(_) | Token::Float(_) => "a number".into(),
             Token::Word(word) => format!("`{word}`"),
             Token::End => "the end".into(),
         };

@@ -1,6 +1,7 @@
 //! Splits a condition into tokens.
 
-use crate::SyntaxError;
+use crate::{SyntaxError, number};
+use unicode_ident::is_xid_continue;
 
 const KEYWORDS: [&str; 11] = ["AND", "BETWEEN", "ESCAPE", "FALSE", "IN", "IS", "LIKE", "NOT", "NULL", "OR", "TRUE"];
 /// A symbol stands before any other that it starts with.
@@ -10,8 +11,9 @@ const SYMBOLS: [&str; 15] = ["<>", "!=", "<=", ">=", "<", ">", "=", "+", "-", "*
 pub(crate) enum Token {
     Identifier(String),
     Text(String),
-    /// Unsigned, so that the parser can negate 2^63.
-    Int(u64),
+    /// Wide, so that the parser can negate 2^63.
+    Int(i128),
+    Float32(f32),
     Float(f64),
     /// A symbol, or a keyword in upper case.
     Word(&'static str),
@@ -41,8 +43,8 @@ fn read(rest: &str, first: char) -> Result<(Token, usize), String> {
     match first {
         '\'' => quoted(rest, '\'').map(|(text, length)| (Token::Text(text), length)),
         '"' => quoted(rest, '"').map(|(name, length)| (Token::Identifier(name), length)),
-        '0'..='9' | '.' => number(rest),
-        _ if first.is_alphabetic() || matches!(first, '_' | '$') => Ok(word(rest)),
+        '0'..='9' | '.' => number::read(rest),
+        _ if first.is_alphabetic() || first == '_' || is_currency(first) => Ok(word(rest)),
         _ => match SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
             Some(symbol) => Ok((Token::Word(symbol), symbol.len())),
             None => Err(format!("unexpected character {first:?}")),
@@ -50,8 +52,15 @@ fn read(rest: &str, first: char) -> Result<(Token, usize), String> {
     }
 }
 
+/// Java lets these stand anywhere in an identifier.
+fn is_currency(c: char) -> bool {
+    matches!(c, '$' | '¢'..='¥' | '\u{20a0}'..='\u{20cf}')
+        || "\u{58f}\u{60b}\u{9f2}\u{9f3}\u{e3f}\u{17db}\u{fdfc}\u{ff04}\u{ffe0}\u{ffe1}\u{ffe5}\u{ffe6}".contains(c)
+}
+
 fn word(rest: &str) -> (Token, usize) {
-    let length = rest.find(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '$' | '.')).unwrap_or(rest.len());
+    let belongs = |c: char| c.is_alphanumeric() || c == '.' || is_xid_continue(c) || is_currency(c);
+    let length = rest.find(|c| !belongs(c)).unwrap_or(rest.len());
     let word = &rest[..length];
     match KEYWORDS.iter().find(|keyword| keyword.eq_ignore_ascii_case(word)) {
         Some(keyword) => (Token::Word(keyword), length),
@@ -72,26 +81,4 @@ fn quoted(rest: &str, quote: char) -> Result<(String, usize), String> {
         text.push(quote);
         at += 1;
     }
-}
-
-/// JMS takes Java's literals: `57`, `57L`, `0x39`, `071`, `5.7e1`, `57.`, `57f`.
-fn number(rest: &str) -> Result<(Token, usize), String> {
-    let bytes = rest.as_bytes();
-    let hex = matches!(bytes, [b'0', b'x' | b'X', ..]);
-    let belongs = |at: usize| match bytes[at] {
-        b'+' | b'-' => !hex && bytes[at - 1].eq_ignore_ascii_case(&b'e'),
-        byte => byte.is_ascii_alphanumeric() || byte == b'.',
-    };
-    let length = (1..bytes.len()).find(|at| !belongs(*at)).unwrap_or(bytes.len());
-    let literal = &rest[..length];
-    let digits = literal.strip_suffix(['l', 'L']).unwrap_or(literal);
-    let token = if hex {
-        u64::from_str_radix(&digits[2..], 16).ok().map(Token::Int)
-    } else if digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        u64::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }).ok().map(Token::Int)
-    } else {
-        let digits = literal.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(literal);
-        digits.parse().ok().filter(|value: &f64| value.is_finite()).map(Token::Float)
-    };
-    token.map(|token| (token, length)).ok_or_else(|| format!("`{literal}` is not a number that fits 64 bits"))
 }

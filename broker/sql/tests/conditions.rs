@@ -6,6 +6,12 @@ fn lookup(name: &str) -> Operand<'static> {
     match name {
         "size" | "order.items.0.count" | "invoice-id" => Operand::Int(50),
         "price" => Operand::Float(2.5),
+        "ratio" => Operand::Float32(0.1),
+        "nan" => Operand::Float(f64::NAN),
+        "tags" => Operand::Opaque,
+        "tenth" => Operand::Text("0.1".into()),
+        "word" => Operand::Text("infinity".into()),
+        "€uro" | "cafe\u{301}" => Operand::Int(1),
         "region" => Operand::Text("eu-west".into()),
         "quote" => Operand::Text("it's 100%".into()),
         "digits" => Operand::Text("42".into()),
@@ -42,6 +48,38 @@ fn operators_follow_jms() {
         quote = 'it''s 100%'; quote LIKE '%100\%' ESCAPE '\'; order.items.0.count = 50; "invoice-id" = 50; "#,
     );
     assert_all(Some(false), "size > 50; region = 'EU-WEST'; region LIKE 'eu!_west' ESCAPE '!'; region NOT LIKE 'e%'");
+}
+
+#[test]
+fn numbers_are_promoted_as_in_java() {
+    assert_all(
+        Some(true),
+        "ratio = 0.1f; ratio = 1e-1F; -ratio = -.1f; ratio IN (0.1f); ratio BETWEEN 0.05f AND 0.1f; ratio > 0.1;
+        ratio * 10 = 1; ratio + 0.2f = 0.3f; ratio * 10.0 > 1; 16777217 = 16777216f; 16777217 > 16777216d; nan <> 1",
+    );
+    assert_all(Some(false), "ratio = 0.1; ratio = 0.1d; ratio > 0.1f; 0.1 + 0.2 = 0.3; nan = nan; nan < 1; nan >= 1");
+    assert_all(None, "3e38f * 10 > 0");
+    assert_eq!(truth("convert_string_expressions:tenth = 0.1f AND tenth = 0.1 AND NOT word > 1"), Some(true));
+}
+
+#[test]
+fn literals_and_identifiers_are_those_of_java() {
+    assert_all(
+        Some(true),
+        "1_000__000 = 1000000; 0b11_0010 = size; 0_62 = size; 0x3_2L = size; 0xFFFFFFFFFFFFFFFFL = -1; 0x1e+2 = 32;
+        0xFFFFFFFF > 0; 2_5.0e-0_1 = price; 0x1.4p1 = price; 0x.8p-1f = 0.25; 09.5 = 9.5; €uro = cafe\u{301}",
+    );
+    for literal in
+        ["1_", "1_.0", "1._0", "0x_1", "1_L", "1e_1", "0b2", "08", "0x", "0x1.8", "1e39f", "1e309", "1.0L", "."]
+    {
+        assert!(Condition::parse(&format!("a = {literal}")).is_err(), "{literal}");
+    }
+}
+
+#[test]
+fn an_array_is_there_but_equals_nothing() {
+    assert_all(Some(true), "tags IS NOT NULL");
+    assert_all(Some(false), "tags = tags; tags <> 1; tags = 'a'; tags LIKE '%'");
 }
 
 #[test]
@@ -83,7 +121,7 @@ fn a_bad_condition_is_refused_with_its_position() {
         ("a LIKE 'x' ESCAPE 'ab'", "at position 19: the escape must be one character"),
         ("a LIKE 'x!' ESCAPE '!'", "at position 8: the pattern ends in its escape character"),
         ("a = 9223372036854775808", "at position 5: the number does not fit 64 bits"),
-        ("a = 1x", "at position 5: `1x` is not a number that fits 64 bits"),
+        ("a = 1x", "at position 5: `1x` is not a number, or is too large"),
     ] {
         assert_eq!(Condition::parse(source).expect_err(source).to_string(), error);
     }
