@@ -1,23 +1,31 @@
-//! Turns a JSON Schema of draft 2020-12, or of draft 7, into rules. What it could not check, it refuses.
+//! Turns a JSON Schema into rules. What it could not check, it refuses.
 
-use crate::rule::{Measure, Node, Rule, Rules, type_of};
-use regex_lite::Regex;
+use crate::draft::Draft;
+use crate::index::{Index, Located};
+use crate::pattern::Pattern;
+use crate::rule::{Measure, Node, ResourceId, Rule, Rules, Subschema, type_of};
 use sluice_sdk::{Error, Result, Value};
 use std::cmp::Ordering::{self, Equal, Greater, Less};
+use std::collections::BTreeMap;
 
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
-const UNSUPPORTED: [&str; 4] = ["unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"];
 
 struct Compiler<'a> {
-    root: &'a Value,
+    index: Index<'a>,
     /// The subschema of each node. Those past the end of the rules are still to be compiled.
-    sources: Vec<&'a Value>,
+    sources: Vec<Located<'a>>,
+    nodes: BTreeMap<*const Value, Node>,
+    /// That of the subschema in hand.
+    resource: ResourceId,
 }
 
 pub fn rules(root: &Value) -> Result<Rules> {
-    let (mut compiler, mut rules) = (Compiler { root, sources: vec![root] }, Rules::new());
-    while let Some(schema) = compiler.sources.get(rules.len()) {
-        rules.push(compiler.schema(schema)?);
+    let mut compiler = Compiler { index: Index::of(root)?, sources: Vec::new(), nodes: BTreeMap::new(), resource: 0 };
+    compiler.node(root);
+    let mut rules = Rules::new();
+    while let Some(&Located { schema, resource }) = compiler.sources.get(rules.len()) {
+        compiler.resource = resource;
+        rules.push(Subschema { resource, rules: compiler.schema(schema)? });
     }
     Ok(rules)
 }
@@ -55,21 +63,18 @@ fn types(value: &Value) -> Result<Rule> {
     }
 }
 
-/// One step of a pointer in a URI's fragment.
-fn unescape(step: &str) -> Option<String> {
-    let mut pieces = step.split('%');
-    let mut bytes = Vec::from(pieces.next()?);
-    for piece in pieces {
-        bytes.push(u8::from_str_radix(piece.get(..2)?, 16).ok()?);
-        bytes.extend_from_slice(piece.get(2..)?.as_bytes());
-    }
-    Some(String::from_utf8(bytes).ok()?.replace("~1", "/").replace("~0", "~"))
-}
-
 impl<'a> Compiler<'a> {
+    fn draft(&self) -> Draft {
+        self.index.draft(self.resource)
+    }
+
     fn node(&mut self, schema: &'a Value) -> Node {
-        self.sources.iter().position(|known| std::ptr::eq(*known, schema)).unwrap_or_else(|| {
-            self.sources.push(schema);
+        self.node_at(self.index.locate(self.resource, schema))
+    }
+
+    fn node_at(&mut self, located: Located<'a>) -> Node {
+        *self.nodes.entry(located.schema).or_insert_with(|| {
+            self.sources.push(located);
             self.sources.len() - 1
         })
     }
@@ -79,19 +84,20 @@ impl<'a> Compiler<'a> {
     }
 
     fn child(&mut self, schema: &'a Value, keyword: &str) -> Option<Node> {
-        schema.get(keyword).map(|child| self.node(child))
+        self.draft().get(schema, keyword).map(|child| self.node(child))
     }
 
-    fn resolve(&self, reference: &str) -> Option<&'a Value> {
-        let pointer = reference.strip_prefix('#').filter(|pointer| pointer.is_empty() || pointer.starts_with('/'))?;
-        pointer.split('/').skip(1).try_fold(self.root, |here, step| {
-            // Below an `$id`, a reference means something else.
-            let next = match here {
-                Value::List(items) => items.get(step.parse::<usize>().ok()?),
-                _ => here.get(&unescape(step)?),
-            };
-            next.filter(|next| next.get("$id").and_then(Value::as_str).is_none())
-        })
+    fn reference(&mut self, reference: &str, is_dynamic: bool) -> Result<Rule> {
+        let target = self.index.resolve(self.resource, reference).ok_or_else(|| {
+            let advice = "nothing is fetched, so put what it names under `$defs`, with its `$id`";
+            Error::new(format!("{reference} is not in this schema; {advice}"))
+        })?;
+        if !is_dynamic {
+            return Ok(Rule::All(vec![self.node_at(target)]));
+        }
+        let overrides = self.index.overrides(reference, target).into_iter();
+        let overrides = overrides.map(|anchor| (anchor.resource, self.node_at(anchor))).collect();
+        Ok(Rule::DynamicRef { target: self.node_at(target), overrides })
     }
 
     fn schema(&mut self, schema: &'a Value) -> Result<Vec<Rule>> {
@@ -100,22 +106,37 @@ impl<'a> Compiler<'a> {
             Value::Table(keywords) => keywords,
             other => return Err(Error::new(format!("{} is no schema; expected an object", other.to_json()))),
         };
-        let mut rules = Vec::new();
-        for (keyword, value) in keywords {
+        let (mut rules, draft) = (Vec::new(), self.draft());
+        let only_ref = draft.ignores_all_but_ref(schema);
+        let counts = |keyword: &str| if only_ref { keyword == "$ref" } else { draft.has(keyword) };
+        for (keyword, value) in keywords.iter().filter(|(keyword, _)| counts(keyword)) {
             let made = self.keyword(schema, keyword, value, &mut rules);
             made.map_err(|error| Error::new(format!("`{keyword}`: {error}")))?;
         }
+        if only_ref {
+            return Ok(rules);
+        }
         rules.extend(self.items(schema).map_err(|error| Error::new(format!("`prefixItems`: {error}")))?);
         rules.extend(self.properties(schema).map_err(|error| Error::new(format!("in its properties: {error}")))?);
+        for (keyword, measure) in [("unevaluatedItems", Measure::Items), ("unevaluatedProperties", Measure::Members)] {
+            rules.extend(self.child(schema, keyword).map(|node| Rule::Unevaluated(measure, node)));
+        }
         Ok(rules)
     }
 
     fn keyword(&mut self, schema: &'a Value, keyword: &str, value: &'a Value, rules: &mut Vec<Rule>) -> Result<()> {
         let bound = |ways: &'static [Ordering], words| number(value).map(|limit| Rule::Bound(limit, ways, words));
+        let draft = self.draft();
+        // In draft 4, these are flags on `minimum` and `maximum`.
+        let is_flag = |keyword| draft == Draft::V4 && matches!(schema.get(keyword), Some(Value::Bool(_)));
+        let is_set = |keyword| is_flag(keyword) && schema.get(keyword) == Some(&Value::Bool(true));
         let rule = match keyword {
             "type" => types(value)?,
             "enum" => Rule::Values(list(value)?.to_vec()),
             "const" => Rule::Values(vec![value.clone()]),
+            "exclusiveMinimum" | "exclusiveMaximum" if is_flag(keyword) => return Ok(()),
+            "minimum" if is_set("exclusiveMinimum") => bound(&[Greater], "more than")?,
+            "maximum" if is_set("exclusiveMaximum") => bound(&[Less], "less than")?,
             "minimum" => bound(&[Greater, Equal], "at least")?,
             "maximum" => bound(&[Less, Equal], "at most")?,
             "exclusiveMinimum" => bound(&[Greater], "more than")?,
@@ -128,12 +149,13 @@ impl<'a> Compiler<'a> {
             "maxItems" => Rule::AtMost(Measure::Items, count(value)?),
             "minProperties" => Rule::AtLeast(Measure::Members, count(value)?),
             "maxProperties" => Rule::AtMost(Measure::Members, count(value)?),
-            "pattern" => Rule::Pattern(Regex::new(text(value)?)?),
+            "pattern" => Rule::Pattern(Pattern::new(text(value)?)?),
             "uniqueItems" if value.as_bool() == Some(true) => Rule::Unique,
             "contains" => Rule::Contains {
                 node: self.node(value),
-                min: schema.get("minContains").map_or(Ok(1), count)?,
-                max: schema.get("maxContains").map_or(Ok(usize::MAX), count)?,
+                min: draft.get(schema, "minContains").map_or(Ok(1), count)?,
+                max: draft.get(schema, "maxContains").map_or(Ok(usize::MAX), count)?,
+                evaluates: draft >= Draft::V2020,
             },
             "propertyNames" => Rule::Names(self.node(value)),
             "required" => Rule::Required(None, texts(list(value)?)?),
@@ -147,12 +169,7 @@ impl<'a> Compiler<'a> {
                 then: self.child(schema, "then"),
                 otherwise: self.child(schema, "else"),
             },
-            "$ref" => {
-                let unknown = || Error::new(format!("{value} is not a pointer into this schema, such as #/$defs/NAME"));
-                Rule::All(vec![self.node(self.resolve(text(value)?).ok_or_else(unknown)?)])
-            }
-            "$id" if !std::ptr::eq(schema, self.root) => return Err(Error::new("supported only at the root")),
-            _ if UNSUPPORTED.contains(&keyword) => return Err(Error::new("not supported")),
+            "$ref" | "$dynamicRef" | "$recursiveRef" => self.reference(text(value)?, keyword != "$ref")?,
             _ => return Ok(()),
         };
         rules.push(rule);
@@ -174,7 +191,7 @@ impl<'a> Compiler<'a> {
             Some(Value::List(_)) => ("items", "additionalItems"),
             _ => ("prefixItems", "items"),
         };
-        let first = schema.get(first).map_or(Ok(Vec::new()), |schemas| self.nodes(schemas))?;
+        let first = self.draft().get(schema, first).map_or(Ok(Vec::new()), |schemas| self.nodes(schemas))?;
         let rest = self.child(schema, rest);
         Ok((!first.is_empty() || rest.is_some()).then_some(Rule::Items { first, rest }))
     }
@@ -185,7 +202,7 @@ impl<'a> Compiler<'a> {
             named.push((name.clone(), self.node(child)));
         }
         for (pattern, child) in schema.get("patternProperties").map_or(Ok(&[][..]), table)? {
-            patterns.push((Regex::new(pattern)?, self.node(child)));
+            patterns.push((Pattern::new(pattern)?, self.node(child)));
         }
         let rest = self.child(schema, "additionalProperties");
         Ok((named.len() + patterns.len() > 0 || rest.is_some()).then_some(Rule::Properties { named, patterns, rest }))

@@ -1,11 +1,15 @@
 //! Checks bodies against a JSON Schema.
 //!
-//! The validator is the plugin's own: the established crates bring a URL resolver and Unicode tables, which make a
-//! module of megabytes that the broker would compile at each start.
+//! The validator is the plugin's own: the established crates bring a URL library, IDNA tables and every meta-schema,
+//! which make a module of megabytes for the broker to compile.
 
 mod check;
 mod compile;
+mod draft;
+mod index;
+mod pattern;
 mod rule;
+mod uri;
 
 use rule::Rules;
 use sluice_sdk::prelude::*;
@@ -35,7 +39,8 @@ impl Interceptor for Schema {
             return Err(Error::setting("invalid", r#"only a queue can dead-letter; expected `invalid` = "refuse""#));
         }
         let rules = match &self.schema {
-            Value::Text(json) => Value::from_json(json.as_bytes()).and_then(|schema| compile::rules(&schema)),
+            Value::Text(json) => Value::from_json(json.trim_start_matches('\u{feff}').as_bytes())
+                .and_then(|schema| compile::rules(&schema)),
             table => compile::rules(table),
         };
         self.rules = rules.map_err(|error| Error::setting("schema", format!("`schema`: {error}")))?;

@@ -1,14 +1,23 @@
 //! A schema in the form in which it is checked.
 
-use regex_lite::Regex;
+use crate::pattern::Pattern;
 use sluice_sdk::Value;
 use std::cmp::Ordering;
 
 /// Every subschema's rules. The first is the root.
-pub type Rules = Vec<Vec<Rule>>;
+pub type Rules = Vec<Subschema>;
 
 /// An index into [`Rules`].
 pub type Node = usize;
+
+/// Numbers the root and the subschemas that have a URI of their own. The root is 0.
+pub type ResourceId = usize;
+
+pub struct Subschema {
+    pub resource: ResourceId,
+    /// Those that are [`Rule::Unevaluated`] come last.
+    pub rules: Vec<Rule>,
+}
 
 /// One keyword, or a few that work together. A rule passes a value of a type that it is not about.
 pub enum Rule {
@@ -20,7 +29,7 @@ pub enum Rule {
     MultipleOf(Value),
     AtLeast(Measure, usize),
     AtMost(Measure, usize),
-    Pattern(Regex),
+    Pattern(Pattern),
     Items {
         first: Vec<Node>,
         rest: Option<Node>,
@@ -29,11 +38,13 @@ pub enum Rule {
         node: Node,
         min: usize,
         max: usize,
+        /// Whether the items that match count as evaluated.
+        evaluates: bool,
     },
     Unique,
     Properties {
         named: Vec<(String, Node)>,
-        patterns: Vec<(Regex, Node)>,
+        patterns: Vec<(Pattern, Node)>,
         rest: Option<Node>,
     },
     Names(Node),
@@ -41,6 +52,13 @@ pub enum Rule {
     Required(Option<String>, Vec<String>),
     /// Applies to an object that has this member.
     Dependent(String, Node),
+    /// Applies to the items, or the members, that no other rule for the same value has evaluated.
+    Unevaluated(Measure, Node),
+    /// Applies the override of the outermost resource that the check has come through, or else the target.
+    DynamicRef {
+        target: Node,
+        overrides: Vec<(ResourceId, Node)>,
+    },
     All(Vec<Node>),
     Any(Vec<Node>),
     One(Vec<Node>),

@@ -5,8 +5,16 @@
 mod check;
 #[path = "../../../plugins/schema/src/compile.rs"]
 mod compile;
+#[path = "../../../plugins/schema/src/draft.rs"]
+mod draft;
+#[path = "../../../plugins/schema/src/index.rs"]
+mod index;
+#[path = "../../../plugins/schema/src/pattern.rs"]
+mod pattern;
 #[path = "../../../plugins/schema/src/rule.rs"]
 mod rule;
+#[path = "../../../plugins/schema/src/uri.rs"]
+mod uri;
 
 use sluice_sdk::Value;
 
