@@ -1,18 +1,20 @@
 //! What a simulated client does, in the model's terms, and the commands that say it to the engine.
 
-use crate::layout::{FANOUT, KEY_HEADER, Queue};
+use crate::Bug;
+use crate::layout::{FANOUT, KEY_HEADER, Queue, SINK};
 use bytes::Bytes;
 use sluice_engine::{
-    Command, ConsumerKey, DeliveryTag, Note, Outcome, Publish, Request, SessionId, Settle, Step, Subscribe, TagRun,
+    Command, ConsumerKey, DeliveryTag, MessageId, Note, Operation, Outcome, Publish, Request, SessionId, Settle, Step,
+    Subscribe, Surgery, TagRun,
 };
-use sluice_message::{Message, Table};
+use sluice_message::{Message, Property, Table};
 
 pub const SESSION: SessionId = SessionId(1);
 pub const NOTE_PREFIX: &str = "sim/";
 
 /// A message. Its body follows from its number and size, so any delivery can be checked byte for byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Letter {
+pub struct ModelMessage {
     pub serial: u64,
     /// `Left` stands for the fanout.
     pub to: Queue,
@@ -22,7 +24,7 @@ pub struct Letter {
     pub words: usize,
 }
 
-impl Letter {
+impl ModelMessage {
     pub fn queues(&self) -> Vec<Queue> {
         if self.to == Queue::Left { vec![Queue::Left, Queue::Right] } else { vec![self.to] }
     }
@@ -39,6 +41,9 @@ impl Letter {
         let exchange = if self.to == Queue::Left { FANOUT } else { "" };
         let mut message = Message::new(exchange, &self.to.name(), self.body()).expect("the names are short");
         message.set_header(KEY_HEADER, Some(&self.key.into())).expect("the name is short");
+        message
+            .set_property(Property::MessageId, Some(&self.serial.to_string().as_str().into()))
+            .expect("the id is short");
         message.set_persistent(self.persistent);
         message.set_priority(self.priority);
         Publish { message, mandatory: false, confirm }
@@ -48,10 +53,18 @@ impl Letter {
 /// What can be done alone or within a transaction.
 #[derive(Clone, Copy, Debug)]
 pub enum Part {
-    Publish(Letter),
+    Publish(ModelMessage),
     Settle(Settle),
     /// Only within a transaction. A note's value is a serial number; `None` removes it.
     Note(u8, Option<u64>),
+}
+
+/// What an operator does to messages that wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BulkAction {
+    Move(Queue),
+    Replay,
+    Delete,
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +86,12 @@ pub enum Action {
     Purge(Queue),
     Delete(Queue),
     Declare(Queue),
+    Bulk {
+        from: Queue,
+        /// `None` for all. Some may be of messages that are long gone.
+        ids: Option<Vec<MessageId>>,
+        action: BulkAction,
+    },
     Disconnect,
 }
 
@@ -81,10 +100,10 @@ impl Action {
         Part::Settle(Settle { tag, multiple, outcome })
     }
 
-    pub fn command(&self) -> Command {
+    pub fn command(&self, bug: Option<Bug>) -> Command {
         let request = match *self {
             Self::Disconnect => return Command::Disconnect,
-            Self::Alone(Part::Publish(letter)) => Request::Publish(letter.publish(true)),
+            Self::Alone(Part::Publish(message)) => Request::Publish(message.publish(true)),
             Self::Alone(Part::Settle(Settle { tag, multiple: false, outcome: Outcome::Ack })) if tag.0 % 2 == 0 => {
                 Request::AckEach(TagRun { first: tag, count: 1 })
             }
@@ -98,7 +117,16 @@ impl Action {
             Self::Get(queue) => Request::Get { queue: queue.name(), auto_ack: queue == Queue::Casual },
             Self::Purge(queue) => Request::Purge(queue.name()),
             Self::Delete(queue) => Request::DeleteQueue { name: queue.name(), if_unused: false, if_empty: false },
-            Self::Declare(queue) => queue.declaration().remove(0),
+            Self::Declare(queue) => queue.declaration(bug).remove(0),
+            Self::Bulk { from, ref ids, action } => {
+                let action = match action {
+                    BulkAction::Move(_) if bug == Some(Bug::MoveLosesMessage) => Surgery::Move(SINK.into()),
+                    BulkAction::Move(target) => Surgery::Move(target.name()),
+                    BulkAction::Delete => Surgery::Delete,
+                    BulkAction::Replay => Surgery::Replay,
+                };
+                Request::Operate(Operation::Surgery { queue: from.name(), messages: ids.clone(), action }.into())
+            }
         };
         Command::Session(SESSION, request)
     }
@@ -106,7 +134,7 @@ impl Action {
 
 fn step(part: Part) -> Step {
     match part {
-        Part::Publish(letter) => Step::Publish(letter.publish(false)),
+        Part::Publish(message) => Step::Publish(message.publish(false)),
         Part::Settle(settle) => Step::Settle(settle),
         Part::Note(key, value) => {
             let value = value.map(|serial| Bytes::copy_from_slice(&serial.to_le_bytes()));

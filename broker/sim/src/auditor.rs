@@ -5,7 +5,7 @@ use crate::layout::{KEYS, Keys, Queue};
 use crate::model::{Audit, QueueAudit, promise};
 use crate::workload::NOTES;
 use crate::world::{AUDITOR, Halt, World};
-use sluice_engine::{Command, Destination, Event, NoteQuery, Operation, Outcome, Reply, Request};
+use sluice_engine::{ClientId, Command, Destination, Event, NoteQuery, Operation, Outcome, Reply, Request};
 
 /// Longer than any time to live, window, pause or delay.
 const LONG_MS: u64 = 100_000;
@@ -26,7 +26,7 @@ impl World<'_> {
     pub fn declare(&mut self, first_time: bool) -> Result<(), Halt> {
         for queue in self.workload.queues.clone() {
             if first_time || matches!(queue, Queue::Passing | Queue::Brief) {
-                for request in queue.declaration() {
+                for request in queue.declaration(self.broker.setup.bug) {
                     self.ask(request)?;
                 }
                 self.model.declared(queue);
@@ -43,8 +43,8 @@ impl World<'_> {
             // What a client left behind may be waiting for a plugin's next share of time.
             self.pass_time(SHARE_MS);
             self.rest()?;
-            let (began, audit) = (self.model.now, self.list_all()?);
-            if self.model.now == began {
+            let (began, audit) = (self.model.clock.now, self.list_all()?);
+            if self.model.clock.now == began {
                 return Ok(self.model.audit(&audit)?);
             }
         }
@@ -82,7 +82,7 @@ impl World<'_> {
                 found.keys.insert(key, info);
             }
         }
-        let info = self.node.engine.queue(&queue.name()).ok_or_else(|| format!("{queue:?} is gone"))?;
+        let info = self.broker.engine.queue(&queue.name()).ok_or_else(|| format!("{queue:?} is gone"))?;
         found.group_offset = info.groups.first().map_or(0, |group| group.1);
         let depth = info.stats.depth;
         let counted = depth.ready + depth.held + if queue == Queue::Stream { 0 } else { depth.unacked };
@@ -102,6 +102,30 @@ impl World<'_> {
         self.rest()
     }
 
+    /// Gives a queue's first message back until it is past its delivery limit, which chance alone would seldom do.
+    pub fn wear_out(&mut self, queue: Queue) -> Result<(), Halt> {
+        let id = ClientId(self.connections);
+        self.connect();
+        for _ in 0..=queue.most_returns().unwrap_or(0) {
+            self.clients.entry(id).or_default().send(Action::Get(queue));
+            self.rest()?;
+            let client = self.clients.entry(id).or_default();
+            let Some(tag) = client.held.pop() else { break };
+            client.send(Action::Alone(Action::settle(tag, false, Outcome::Requeue)));
+        }
+        self.clients.entry(id).or_default().send(Action::Disconnect);
+        Ok(())
+    }
+
+    /// With no publishes, no commit may fail for want of space.
+    pub fn drain_full_disk(&mut self) -> Result<(), Halt> {
+        self.tally.full_drains += 1;
+        self.drain().map_err(|halt| match halt {
+            Halt::Store(error) => Halt::Broken(format!("a full disk cannot be drained: {error}")),
+            broken => broken,
+        })
+    }
+
     /// Every message must come out, and must leave no key, state, timer or stored byte behind.
     pub fn drain(&mut self) -> Result<(), Halt> {
         self.disconnect_all()?;
@@ -118,12 +142,12 @@ impl World<'_> {
             let depth = self.list(queue)?.messages.len() as u64;
             promise!(depth == 0 || matches!(queue, Queue::Stream | Queue::Brief), "{depth} are stuck in {queue:?}");
             left += depth;
-            for stage in self.node.engine.stages(Some(&queue.name()), None) {
+            for stage in self.broker.engine.stages(Some(&queue.name()), None) {
                 let fits = stage.keys <= depth && stage.timers == 0 && stage.state_entries <= queue.most_state(depth);
                 promise!(fits, "a queue of {depth} is left with {stage:?}");
             }
         }
-        let stored = self.node.stored_contents();
+        let stored = self.broker.stored_contents();
         promise!(stored <= left, "the store keeps {stored} contents for {left} messages");
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use sluice_store::{BackendError, StorageBackend};
+use sluice_store::{BackendError, Reserve, StorageBackend};
 use std::collections::BTreeSet;
 use std::io::{Error, ErrorKind};
 use std::sync::Arc;
@@ -11,6 +11,8 @@ use std::sync::Arc;
 const SECTOR_BYTES: usize = 512;
 /// Space is taken a block at a time, when the block is first written.
 const BLOCK_BYTES: usize = 4096;
+/// The reserve is given up in steps of this size.
+const RELEASED_BLOCKS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -21,7 +23,7 @@ pub enum Fault {
     /// One write, resize or sync fails. As on Linux, what a failed sync did not write can still be read, and no
     /// later sync writes it.
     IoError,
-    /// From now on there is no room for new blocks, until the disk is mended.
+    /// From now on there is no room for new blocks but what the reserve and truncations free, until the disk is mended.
     Full,
 }
 
@@ -44,6 +46,9 @@ struct State {
     platter: Vec<u8>,
     unsynced: Vec<Unsynced>,
     blocks: BTreeSet<usize>,
+    /// While the disk is full.
+    free_blocks: usize,
+    reserve_blocks: usize,
     /// Strikes after this many more writes, resizes and syncs.
     planned: Option<(u32, Fault)>,
     struck: Option<Fault>,
@@ -63,6 +68,8 @@ impl Disk {
             platter: Vec::new(),
             unsynced: Vec::new(),
             blocks: BTreeSet::new(),
+            free_blocks: 0,
+            reserve_blocks: 0,
             planned: None,
             struck: None,
             process: 0,
@@ -90,11 +97,26 @@ impl Disk {
     /// Makes room, and cancels what is planned.
     pub fn mend(&self) {
         let mut state = self.0.lock();
-        (state.planned, state.struck) = (None, None);
+        (state.planned, state.struck, state.free_blocks, state.reserve_blocks) = (None, None, 0, 0);
+    }
+
+    /// Sets space aside, until the disk is mended.
+    pub fn reserve(&self, bytes: usize) {
+        self.0.lock().reserve_blocks = bytes / BLOCK_BYTES;
     }
 
     pub fn bytes(&self) -> Vec<u8> {
         self.0.lock().cache.clone()
+    }
+}
+
+impl Reserve for Disk {
+    fn release(&self, kept_bytes: u64) -> bool {
+        let mut state = self.0.lock();
+        let blocks = state.reserve_blocks.saturating_sub(kept_bytes as usize / BLOCK_BYTES).min(RELEASED_BLOCKS);
+        state.reserve_blocks -= blocks;
+        state.free_blocks += blocks;
+        blocks > 0
     }
 }
 
@@ -150,7 +172,10 @@ impl State {
     fn allocate(&mut self, offset: usize, length: usize) -> usize {
         for block in offset / BLOCK_BYTES..(offset + length).div_ceil(BLOCK_BYTES) {
             if self.struck == Some(Fault::Full) && !self.blocks.contains(&block) {
-                return (block * BLOCK_BYTES).saturating_sub(offset);
+                if self.free_blocks == 0 {
+                    return (block * BLOCK_BYTES).saturating_sub(offset);
+                }
+                self.free_blocks -= 1;
             }
             self.blocks.insert(block);
         }
@@ -206,7 +231,8 @@ impl StorageBackend for Handle {
             return state.fail(fault);
         }
         resize(&mut state.cache, length);
-        state.blocks.split_off(&length.div_ceil(BLOCK_BYTES));
+        let freed = state.blocks.split_off(&length.div_ceil(BLOCK_BYTES)).len();
+        state.free_blocks += if state.struck == Some(Fault::Full) { freed } else { 0 };
         state.unsynced.push(Unsynced::Resize(length));
         Ok(())
     }

@@ -1,9 +1,13 @@
 //! The queues of the simulated vhost, and the rule that each is expected to follow.
 
 use crate::Bug;
+use crate::action::ModelMessage;
 use crate::plugins::bundled;
-use sluice_engine::{Attach, Binding, Destination, ExchangeSpec, InterceptorSpec, Millis, QueueSpec, Request};
+use sluice_engine::{
+    Attach, Binding, Destination, ExchangeSpec, FAILED_QUEUE, InterceptorSpec, Millis, QueueSpec, Request,
+};
 use sluice_message::Table;
+use std::sync::LazyLock;
 
 pub const TTL_MS: Millis = 20_000;
 pub const WINDOW_MS: Millis = 30_000;
@@ -13,6 +17,11 @@ pub const KEY_HEADER: &str = "key";
 pub const KEYS: [&str; 4] = ["red", "green", "blue", "black"];
 /// Routes to [`Queue::Left`] and [`Queue::Right`].
 pub const FANOUT: &str = "both";
+/// A queue that no audit looks into, for a planted bug to lose messages in.
+pub const SINK: &str = "sink";
+/// An exchange that nothing is bound to.
+const UNBOUND: &str = "amq.direct";
+const DEFAULT_DELIVERY_LIMIT: u32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Queue {
@@ -46,6 +55,24 @@ pub enum Queue {
     Grouped,
     Fair,
     Limited,
+    /// Drops its oldest beyond [`MAX_LENGTH`].
+    Capped,
+    /// Has the default delivery limit, and no dead-letter exchange.
+    Quorum,
+    /// A quorum queue with a delivery limit of its own, and no dead-letter exchange.
+    Counted,
+    /// The same, but it dead-letters at least once, to an exchange that is missing.
+    Careful,
+    /// retry with two attempts, and no dead-letter exchange.
+    Poisoned,
+    /// The same, with an exchange that routes nowhere.
+    Astray,
+    /// filter dead-letters the first of the [`KEYS`], with no exchange.
+    Sifted,
+    /// The same, with dead letters routed back to itself.
+    Looping,
+    /// `sluice.failed`, which every seed has.
+    Failed,
 }
 
 /// What a queue does about messages with the same key.
@@ -60,13 +87,58 @@ pub enum Keys {
 use Queue::*;
 
 impl Queue {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 30] = [
         Plain, Left, Right, Ranked, Bounded, Source, Dead, Casual, Passing, Stream, Once, Stale, Fleeting, Brief,
-        Window, Latest, Retried, Delayed, Grouped, Fair, Limited,
+        Window, Latest, Retried, Delayed, Grouped, Fair, Limited, Capped, Quorum, Counted, Careful, Poisoned, Astray,
+        Sifted, Looping, Failed,
     ];
 
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        if self == Failed { FAILED_QUEUE.into() } else { format!("{self:?}").to_lowercase() }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        static NAMES: LazyLock<[String; Queue::ALL.len()]> = LazyLock::new(|| Queue::ALL.map(Queue::name));
+        NAMES.iter().position(|known| known == name).map(|at| Self::ALL[at])
+    }
+
+    /// Whether the message must outlast a restart here.
+    pub fn stores(self, message: &ModelMessage) -> bool {
+        self != Passing && (message.persistent || matches!(self, Stream | Quorum | Counted | Careful | Failed))
+    }
+
+    /// Whether a plugin dead-letters the message as it arrives. No queue takes those, so they are parked.
+    pub fn condemns(self, message: &ModelMessage) -> bool {
+        matches!(self, Sifted | Looping) && message.key == KEYS[0]
+    }
+
+    /// How often a message may come back from a consumer, and still stay.
+    pub fn most_returns(self) -> Option<u32> {
+        match self {
+            Quorum => Some(DEFAULT_DELIVERY_LIMIT),
+            Counted | Careful | Poisoned | Astray => Some(1),
+            _ => None,
+        }
+    }
+
+    /// Whether someone asked to be rid of a message that comes back more often. Otherwise it is parked.
+    pub fn discards_after_returns(self) -> bool {
+        self == Counted
+    }
+
+    /// Where a rejected message goes, if it is kept.
+    pub fn rejects_to(self) -> Option<Self> {
+        match self {
+            Source => Some(Dead),
+            Looping => Some(Looping),
+            Careful => Some(Failed),
+            _ => None,
+        }
+    }
+
+    /// Whether operators move messages to it. They move them from any such queue but a stream, and from `Failed`.
+    pub fn takes_moves(self) -> bool {
+        self.is_read() && !matches!(self, Left | Right | Failed)
     }
 
     pub fn keys(self) -> Keys {
@@ -88,12 +160,12 @@ impl Queue {
 
     /// Whether a plugin may hold its messages back.
     pub fn holds(self) -> bool {
-        matches!(self, Retried | Delayed | Limited)
+        matches!(self, Retried | Delayed | Limited | Poisoned | Astray)
     }
 
     /// Whether it delivers by priority and then by arrival.
     pub fn is_ordered(self) -> bool {
-        !self.holds() && !matches!(self, Latest | Grouped | Fair)
+        !self.holds() && !matches!(self, Latest | Grouped | Fair | Failed)
     }
 
     /// The most entries of plugin state that a queue of this depth accounts for, once all has timed out.
@@ -107,11 +179,31 @@ impl Queue {
     }
 
     /// The queue and its binding.
-    pub fn declaration(self) -> Vec<Request> {
+    pub fn declaration(self, bug: Option<Bug>) -> Vec<Request> {
+        let quorum = || Table::new().with("x-queue-type", "quorum");
+        let dead_letters_to = |queue: Self| {
+            Table::new().with("x-dead-letter-exchange", "").with("x-dead-letter-routing-key", &*queue.name())
+        };
         let arguments = match self {
+            Failed if bug == Some(Bug::MoveLosesMessage) => {
+                return vec![Request::DeclareQueue(
+                    QueueSpec { name: SINK.into(), durable: true, ..QueueSpec::default() }.into(),
+                )];
+            }
+            Failed => return Vec::new(),
             Ranked => Table::new().with("x-max-priority", 3),
             Bounded => Table::new().with("x-max-length", MAX_LENGTH as i64).with("x-overflow", "reject-publish"),
-            Source => Table::new().with("x-dead-letter-exchange", "").with("x-dead-letter-routing-key", &*Dead.name()),
+            Capped => Table::new().with("x-max-length", MAX_LENGTH as i64),
+            Source => dead_letters_to(Dead),
+            Looping => dead_letters_to(Looping),
+            Astray => Table::new().with("x-dead-letter-exchange", UNBOUND),
+            Quorum if bug != Some(Bug::QuorumLosesTransient) => quorum(),
+            Counted => quorum().with("x-delivery-limit", 1),
+            Careful => quorum()
+                .with("x-delivery-limit", 1)
+                .with("x-overflow", "reject-publish")
+                .with("x-dead-letter-strategy", "at-least-once")
+                .with("x-dead-letter-exchange", "missing"),
             Stream => Table::new().with("x-queue-type", "stream"),
             Stale | Fleeting => Table::new().with("x-message-ttl", TTL_MS as i64),
             _ => Table::new(),
@@ -133,12 +225,17 @@ impl Queue {
     pub fn interceptor(self, bug: Option<Bug>, reworded: bool) -> Option<InterceptorSpec> {
         let keyed = Table::new().with("key", &*format!("header:{KEY_HEADER}"));
         let window = |ms: Millis| keyed.clone().with("until", "window").with("window", &*format!("{ms}ms"));
+        let filter =
+            |action| Table::new().with("when", &*format!("{KEY_HEADER} = '{}'", KEYS[0])).with("action", action);
         let (plugin, config) = match self {
             Fleeting if bug == Some(Bug::KeyKeptOnExpiry) => ("dedup", window(1 << 40)),
             Once | Stale | Fleeting | Brief => ("dedup", keyed),
             Window => ("dedup", window(WINDOW_MS)),
             Latest => ("replace", keyed),
             Retried => ("retry", Table::new().with("attempts", 1_000_000).with("max_pause", "5s")),
+            Poisoned | Astray => ("retry", Table::new().with("attempts", 2).with("pause", "10ms")),
+            Sifted if bug == Some(Bug::DeadLetterDropped) => ("filter", filter("drop")),
+            Sifted | Looping => ("filter", filter("dead-letter")),
             Delayed => ("delay", Table::new().with("default", "3s")),
             Grouped => ("groups", keyed.with("idle", "10s")),
             Fair => ("fair", keyed),

@@ -1,21 +1,25 @@
 //! Sluice's deterministic crash simulator.
 //!
-//! The real engine, store and bundled plugins run on a fake clock and a [failing disk](disk), while clients publish,
-//! transact, settle, purge and disconnect. A model checks all that they are told, and all that is there after each
-//! restart. A seed decides everything, so it replays its failure.
+//! The real engine, store and bundled plugins run on clocks that jump and a [failing disk](disk), while clients
+//! publish, transact, settle, purge, move, replay and disconnect. A model checks all that they are told, and all that
+//! is there after each restart. A seed decides everything, so it replays its failure.
 
 mod action;
 mod auditor;
+mod broker;
+mod clock;
 pub mod disk;
 mod layout;
 mod model;
-mod node;
 pub mod plugins;
 pub mod records;
 mod run;
 mod workload;
 mod world;
 
+pub use model::{Fate, Transfer};
+
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// A bug that the simulator plants in its own driver, to show that the model would catch it.
@@ -27,6 +31,14 @@ pub enum Bug {
     KeyApartFromMessage,
     /// Where expiry is the only way out of a queue, its keys are never freed
     KeyKeptOnExpiry,
+    /// A quorum queue stores only persistent messages
+    QuorumLosesTransient,
+    /// What a plugin should dead-letter with no exchange is dropped
+    DeadLetterDropped,
+    /// A move reports success, and its target never gets the message
+    MoveLosesMessage,
+    /// Spans are measured by the wall clock
+    SpansByWallClock,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,10 +50,27 @@ pub struct Plan {
 }
 
 /// What a run went through.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub steps: u64,
     pub faults: u64,
+    pub clock_jumps: u64,
+    /// How often the queues were drained while the disk was full.
+    pub full_drains: u64,
+    /// Of the confirmed messages that are gone.
+    pub fates: BTreeMap<Fate, u64>,
+    pub transfers: BTreeMap<Transfer, u64>,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.steps += other.steps;
+        self.faults += other.faults;
+        self.clock_jumps += other.clock_jumps;
+        self.full_drains += other.full_drains;
+        other.fates.into_iter().for_each(|(fate, count)| *self.fates.entry(fate).or_default() += count);
+        other.transfers.into_iter().for_each(|(how, count)| *self.transfers.entry(how).or_default() += count);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

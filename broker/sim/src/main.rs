@@ -1,7 +1,7 @@
 //! Runs a range of seeds.
 
 use clap::Parser;
-use sluice_sim::{Bug, Plan, simulate};
+use sluice_sim::{Bug, Plan, Tally, simulate};
 use std::process::ExitCode;
 
 /// Crash a simulated Sluice, and check that it keeps its promises
@@ -23,16 +23,19 @@ struct Args {
 
 fn main() -> ExitCode {
     let Args { first, seeds, bug, trace } = Args::parse();
-    let (mut steps, mut faults, mut failed) = (0, 0, 0);
+    let (mut total, mut failed) = (Tally::default(), 0);
     for seed in first..first.saturating_add(seeds) {
         match simulate(Plan { seed, bug, trace }) {
-            Ok(tally) => (steps, faults) = (steps + tally.steps, faults + tally.faults),
+            Ok(tally) => total += tally,
             Err(failure) => {
                 println!("{failure}");
                 failed += 1;
             }
         }
     }
+    let Tally { steps, faults, clock_jumps, full_drains, fates, transfers } = total;
     println!("{seeds} seeds, {failed} failed; the others took {steps} steps through {faults} faults");
+    println!("the running clock jumped {clock_jumps} times, and a full disk was drained {full_drains} times");
+    println!("messages went on as {transfers:?}\nconfirmed messages ended as {fates:?}");
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

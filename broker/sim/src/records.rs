@@ -1,12 +1,14 @@
 //! Cuts a piece of the log into records, by the documented format and with none of the engine's code.
 
+pub const CLOCK: u8 = 2;
 pub const ENTRY: u8 = 15;
 pub const WINDOW: u8 = 17;
+const ENTRY_DETAILS: u8 = 22;
 
 /// The fields of each kind, from 1: a number, bytes behind a length, or 16 bytes of digest.
-const SHAPES: [&str; 20] = [
+const SHAPES: [&str; 22] = [
     "nd", "nn", "nbnnb", "nbbbnnb", "nb", "n", "nnnn", "nnbb", "nnbb", "bbbnb", "b", "nnbnn", "nnn", "nn", "nnnnn",
-    "nn", "nndnn", "nnd", "nnbbn", "nnb",
+    "nn", "nndnn", "nnd", "nnbbn", "nnb", "n", "nn",
 ];
 /// The fields that an entry's flags announce.
 const OPTIONAL: [(usize, &str); 5] = [(8, "n"), (16, "nn"), (32, "n"), (64, "n"), (128, "nn")];
@@ -23,8 +25,16 @@ pub fn split(mut piece: &[u8]) -> impl Iterator<Item = &[u8]> {
                 skip("nd", &mut rest);
             }
         }
+        while kind == ENTRY_DETAILS && number(&mut rest) != 0 {
+            skip("n", &mut rest);
+        }
         piece.split_off(..piece.len() - rest.len())
     })
+}
+
+/// The vhost's time at the end of a piece.
+pub fn time(piece: &[u8]) -> Option<u64> {
+    split(piece).filter(|record| record[0] == CLOCK).last().map(|record| number(&mut &record[1..]) as u64)
 }
 
 fn number(bytes: &mut &[u8]) -> usize {

@@ -1,8 +1,9 @@
 //! One seed: a series of lives of the broker on one disk, each ended by a fault or a clean stop.
 
+use crate::broker::{Setup, SimBroker};
 use crate::disk::{Disk, Fault};
+use crate::layout::Queue;
 use crate::model::{Model, Violation};
-use crate::node::{Node, Setup};
 use crate::workload::Workload;
 use crate::world::{Halt, World};
 use crate::{Plan, Tally};
@@ -12,7 +13,6 @@ use sluice_store::Error;
 
 const LIVES: usize = 6;
 const MOST_STEPS: usize = 400;
-const START_MS: u64 = 1_800_000_000_000;
 
 struct Run {
     plan: Plan,
@@ -30,61 +30,100 @@ pub fn run(plan: Plan) -> Result<Tally, Violation> {
     let (workload, disk) = (Workload::new(random.fork()), Disk::new(random.u64(..)));
     let setup = Setup::new(&mut random, &workload.queues, plan.bug);
     setup.format(&disk).map_err(|error| error.to_string())?;
-    let mut model = Model::default();
-    model.now = START_MS;
+    let model = Model::default();
     let mut run = Run { plan, random, disk, setup, model, workload, declared: false, tally: Tally::default() };
     for life in 1..=LIVES {
-        match run.live(life == LIVES) {
+        let outcome = run.live(life == LIVES);
+        let struck = run.disk.struck();
+        run.tally.faults += u64::from(struck.is_some());
+        match outcome {
             Ok(()) => {}
-            Err(Halt::Store(Error::Io(_))) if run.disk.struck().is_some() => {}
-            Err(Halt::Store(error)) => return Err(format!("the store fails: {error}")),
-            Err(Halt::Broken(violation)) => return Err(violation),
+            Err(Halt::Store(Error::Io(_))) if struck == Some(Fault::Full) && run.random.bool() => {
+                run.reboot();
+                run.drain_after_restart().map_err(violation)?;
+            }
+            Err(Halt::Store(Error::Io(_))) if struck.is_some() => {}
+            Err(halt) => return Err(violation(halt)),
         }
-        run.tally.faults += u64::from(run.disk.struck().is_some());
         run.disk.mend();
-        run.model.restart();
-        run.model.now += run.random.u64(..30).pow(3);
+        run.reboot();
     }
-    Ok(run.tally)
+    Ok(Tally { fates: run.model.ledger.closed, transfers: run.model.transfers, ..run.tally })
+}
+
+fn violation(halt: Halt) -> Violation {
+    match halt {
+        Halt::Store(error) => format!("the store fails: {error}"),
+        Halt::Broken(violation) => violation,
+    }
 }
 
 impl Run {
-    /// The last life has no faults, and drains the queues.
-    fn live(&mut self, is_last: bool) -> Result<(), Halt> {
-        let (fault, roll) = (Fault::ALL[self.random.usize(..4)], self.random.u8(..8));
-        let faults_early = roll == 0 && !is_last;
-        if faults_early {
-            self.disk.plan(fault, self.random.u32(..25));
-        }
-        let node = Node::start(&self.disk, &self.setup, self.random.u128(..), self.model.now)?;
-        let Self { model, workload, random, .. } = self;
+    fn reboot(&mut self) {
+        self.model.restart();
+        self.model.clock.reboot(&mut self.random);
+    }
+
+    fn start(&mut self) -> Result<World<'_>, Halt> {
+        let (broker, now) = SimBroker::start(&self.disk, &self.setup, self.random.u128(..), self.model.clock.time())?;
+        self.model.clock.resume(now)?;
+        let Self { model, workload, random, tally, .. } = self;
         let (clients, answers, trace) = (Default::default(), Vec::new(), self.plan.trace);
-        let mut world = World { node, model, workload, random, clients, connections: 0, answers, trace };
-        world.note(|| format!("start, with {:?}; {fault:?} is next", world.workload.queues));
+        let mut world = World { broker, model, workload, random, tally, clients, connections: 0, answers, trace };
+        world.note(|| format!("start at {now}, with {:?}", world.workload.queues));
         world.connect();
         world.declare(!self.declared)?;
         self.declared = true;
         world.audit()?;
+        Ok(world)
+    }
+
+    /// The disk is still full, and the broker has only its reserve.
+    fn drain_after_restart(&mut self) -> Result<(), Halt> {
+        self.disk.reserve(self.setup.reserve_bytes());
+        self.start()?.drain_full_disk()
+    }
+
+    /// The last life has no faults, and drains the queues.
+    fn live(&mut self, is_last: bool) -> Result<(), Halt> {
+        let (fault, roll, disk) = (Fault::ALL[self.random.usize(..4)], self.random.u8(..8), self.disk.clone());
+        let faults_early = roll == 0 && !is_last;
+        if faults_early {
+            disk.plan(fault, self.random.u32(..25));
+        }
+        let has_reserve = self.random.u8(..3) == 0;
+        disk.reserve(if has_reserve { self.setup.reserve_bytes() } else { 0 });
+        let mut world = self.start()?;
+        world.note(|| format!("{fault:?} is next"));
         if !faults_early && !is_last {
-            self.disk.plan(fault, world.random.u32(..17).pow(2));
+            disk.plan(fault, world.random.u32(..17).pow(2));
         }
         for _ in 0..world.random.usize(..MOST_STEPS) {
-            self.tally.steps += 1;
-            if world.random.u8(..150) == 0 { world.audit()? } else { world.step()? }
+            world.tally.steps += 1;
+            match world.random.u16(..600) {
+                // The broker blocks publishers once it draws on its reserve.
+                _ if has_reserve && disk.struck() == Some(Fault::Full) => {
+                    world.drain_full_disk()?;
+                    break;
+                }
+                0..4 => world.audit()?,
+                4 if world.workload.queues.contains(&Queue::Quorum) => world.wear_out(Queue::Quorum)?,
+                _ => world.step()?,
+            }
         }
         match roll {
             _ if is_last => world.drain()?,
             1 => {
                 world.disconnect_all()?;
-                let _ = world.node.engine.execute(crate::world::AUDITOR, Command::Disconnect);
-                world.node.stop()?;
+                let _ = world.broker.engine.execute(crate::world::AUDITOR, Command::Disconnect);
+                world.broker.stop()?;
             }
             2 => {
                 // An ack must be on disk by now, though nothing came after it.
                 world.rest()?;
-                self.disk.strike(Fault::PowerCut);
+                disk.strike(Fault::PowerCut);
             }
-            _ => self.disk.strike(if fault == Fault::Kill { fault } else { Fault::PowerCut }),
+            _ => disk.strike(if fault == Fault::Kill { fault } else { Fault::PowerCut }),
         }
         Ok(())
     }

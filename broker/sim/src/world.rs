@@ -1,9 +1,10 @@
 //! One broker process, its clients and the model, moved on by steps that a seed chooses.
 
+use crate::Tally;
 use crate::action::{Action, Part};
+use crate::broker::SimBroker;
 use crate::layout::Queue;
 use crate::model::{Model, Violation, promise};
-use crate::node::Node;
 use crate::workload::Workload;
 use fastrand::Rng;
 use sluice_engine::{Access, ClientId, Command, ConsumerKey, DeliveryTag, Event, Peer, Reply, SessionId};
@@ -33,8 +34,8 @@ impl From<Violation> for Halt {
     }
 }
 
-/// A command that waits, and what it means to the model.
-type Sent = (Command, Option<Action>);
+/// A command that waits, and what it means to the model. That of an action is made when it is first offered.
+type Sent = (Option<Command>, Option<Action>);
 
 #[derive(Default)]
 pub struct Client {
@@ -53,20 +54,21 @@ impl Client {
         }
         if !self.leaving {
             self.leaving = matches!(action, Action::Disconnect);
-            self.outbox.push_back((action.command(), Some(action)));
+            self.outbox.push_back((None, Some(action)));
         }
     }
 
     pub fn send_unmodelled(&mut self, command: Command) {
-        self.outbox.push_back((command, None));
+        self.outbox.push_back((Some(command), None));
     }
 }
 
 pub struct World<'a> {
-    pub node: Node,
+    pub broker: SimBroker,
     pub model: &'a mut Model,
     pub workload: &'a mut Workload,
     pub random: &'a mut Rng,
+    pub tally: &'a mut Tally,
     pub clients: BTreeMap<ClientId, Client>,
     pub connections: u64,
     /// What the auditor was told.
@@ -89,9 +91,29 @@ impl World<'_> {
     }
 
     pub fn pass_time(&mut self, span_ms: u64) {
-        self.model.now += span_ms;
-        self.note(|| format!("the time is {}", self.model.now));
-        self.node.engine.set_time(self.model.now);
+        self.model.clock.pass(span_ms);
+        self.show_time();
+    }
+
+    fn show_time(&mut self) {
+        self.note(|| format!("the time is {}, at {:?}", self.model.clock.now, self.model.clock.time()));
+        self.broker.set_time(self.model.clock.time());
+    }
+
+    fn work(&mut self) -> Result<bool, Halt> {
+        let more = self.broker.engine.work();
+        self.pass_traces(None)?;
+        Ok(more)
+    }
+
+    fn pass_traces(&mut self, running: Option<(ClientId, &Action)>) -> Result<(), Halt> {
+        for trace in self.broker.take_traces() {
+            self.note(|| {
+                format!("{:?}: {:?}, as {:?}: {}", trace.destination, trace.message_id, trace.message, trace.text)
+            });
+            self.model.traced(&trace, running)?;
+        }
+        Ok(())
     }
 
     pub fn step(&mut self) -> Result<(), Halt> {
@@ -102,7 +124,7 @@ impl World<'_> {
             (0..560, Some(id)) => {
                 if let Some(client) = self.clients.get_mut(&id).filter(|client| client.outbox.len() < 3) {
                     self.workload
-                        .choose(&mut client.held, &mut client.consumers)
+                        .choose(&mut client.held, &mut client.consumers, self.model)
                         .into_iter()
                         .for_each(|action| client.send(action));
                 }
@@ -110,20 +132,25 @@ impl World<'_> {
                     self.execute(id)?;
                 }
             }
-            (..720, _) => drop(self.node.engine.work()),
-            (..820, _) => drop(self.node.close_batch()),
+            (..720, _) => drop(self.work()?),
+            (..820, _) => drop(self.broker.close_batch()),
             (..900, _) => {
                 self.note(|| format!("commit up to {count} batches"));
-                self.node.commit(count)?;
+                self.broker.commit(count)?;
             }
-            (..960, _) => drop(self.node.load(count * count)?),
+            (..960, _) => drop(self.broker.load(count * count)?),
             (..985, _) => self.pass_time(u64::from(roll - 959).pow(count as u32)),
-            (..990, _) => drop(self.node.maintain()?),
-            (..994, _) => {
-                self.note(|| "reload".into());
-                self.node.reload(count == 1);
+            (..987, _) => {
+                self.tally.clock_jumps += 1;
+                self.model.clock.jump(self.random);
+                self.show_time();
             }
-            _ => self.node.engine.request_checkpoint(),
+            (..991, _) => drop(self.broker.maintain()?),
+            (..995, _) => {
+                self.note(|| "reload".into());
+                self.broker.reload(count == 1);
+            }
+            _ => self.broker.engine.request_checkpoint(),
         }
         self.pass_events()?;
         Ok(())
@@ -131,20 +158,25 @@ impl World<'_> {
 
     /// Offers the engine a client's next command. False if nothing came of it.
     fn execute(&mut self, id: ClientId) -> Result<bool, Halt> {
-        let wakeups = self.node.engine.wakeups();
+        let wakeups = self.broker.engine.wakeups();
         let client = self.clients.get_mut(&id).filter(|client| client.stalled_at != Some(wakeups));
         let Some((command, action)) = client.and_then(|client| client.outbox.pop_front()) else { return Ok(false) };
+        let Some(command) = command.or_else(|| Some(action.as_ref()?.command(self.broker.setup.bug))) else {
+            return Ok(false);
+        };
         let before = action.as_ref().is_some_and(offers_to_bounded).then(|| self.taken_by_bounded());
-        let back = self.node.engine.execute(id, command);
+        let back = self.broker.engine.execute(id, command);
         let (ran, refused) = (back.is_none(), before.is_some_and(|before| before == self.taken_by_bounded()));
         if let Some(action) = &action {
             self.note(|| format!("{id:?} {} {action:?}", if ran { "runs" } else { "stalls on" }));
             if ran { self.model.ran(id, action, refused)? } else { self.model.stalled(id, action) }
         }
+        self.pass_traces(action.as_ref().map(|action| (id, action)))?;
+        action.iter().filter(|_| ran).for_each(|action| self.model.finished(id, action));
         let client = self.clients.entry(id).or_default();
         client.stalled_at = (!ran).then_some(wakeups);
         if let Some(command) = back {
-            client.outbox.push_front((command, action));
+            client.outbox.push_front((Some(command), action));
         } else if refused && matches!(action, Some(Action::Commit(_))) {
             // The session has failed, and would ignore the rest.
             *client = Client::default();
@@ -154,18 +186,18 @@ impl World<'_> {
     }
 
     fn taken_by_bounded(&self) -> Option<u64> {
-        self.node.engine.queue(&Queue::Bounded.name()).map(|queue| queue.stats.flow.enqueued)
+        self.broker.engine.queue(&Queue::Bounded.name()).map(|queue| queue.stats.flow.enqueued)
     }
 
     fn pass_events(&mut self) -> Result<bool, Halt> {
-        let batches = self.node.engine.take_events();
+        let batches = self.broker.engine.take_events();
         let any = !batches.is_empty();
         for (id, events) in batches {
             for (session, event) in events {
                 self.pass_event(id, session, event)?;
             }
         }
-        let failure = self.node.engine.take_notices().into_iter().find(|notice| notice.interceptor.is_some());
+        let failure = self.broker.engine.take_notices().into_iter().find(|notice| notice.interceptor.is_some());
         promise!(failure.is_none(), "a bundled plugin failed: {failure:?}");
         Ok(any)
     }
@@ -186,15 +218,17 @@ impl World<'_> {
             };
             self.note(|| match delivery {
                 Some(got) => {
-                    format!("{id:?} gets {:?}: {:?}", crate::action::Letter::serial_of(&got.to_message()), got.tag)
+                    format!(
+                        "{id:?} gets {:?}: {:?}",
+                        crate::action::ModelMessage::serial_of(&got.to_message()),
+                        got.tag
+                    )
                 }
                 None => format!("{id:?} is told {event:?}"),
             });
             self.model.told(id, &event)?;
             if let Some((client, delivery)) = self.clients.get_mut(&id).filter(|client| !client.leaving).zip(delivery) {
-                client
-                    .held
-                    .extend((delivery.to_message().routing_key() != Queue::Casual.name()).then_some(delivery.tag));
+                client.held.extend(self.model.must_settle(id, delivery.tag).then_some(delivery.tag));
                 client.send_unmodelled(Command::Written(delivery.weight()));
             }
         }
@@ -210,10 +244,10 @@ impl World<'_> {
                     busy = true;
                 }
             }
-            let wakeups = self.node.engine.wakeups();
-            busy |= self.node.engine.work() | self.node.close_batch();
-            busy |= self.node.commit(usize::MAX)? | self.node.load(usize::MAX)? | self.pass_events()?;
-            if busy || wakeups != self.node.engine.wakeups() {
+            let wakeups = self.broker.engine.wakeups();
+            busy |= self.work()? | self.broker.close_batch();
+            busy |= self.broker.commit(usize::MAX)? | self.broker.load(usize::MAX)? | self.pass_events()?;
+            if busy || wakeups != self.broker.engine.wakeups() {
                 continue;
             }
             let Some((id, client)) =
@@ -221,9 +255,10 @@ impl World<'_> {
             else {
                 return Ok(self.model.rest()?);
             };
-            let deadline = self.node.engine.next_deadline().filter(|deadline| *deadline <= self.model.now + 1000);
+            let now = self.model.clock.time().monotonic;
+            let deadline = self.broker.engine.next_deadline().filter(|deadline| *deadline <= now + 1000);
             let deadline = deadline.ok_or_else(|| format!("{id:?} stalls for ever on {:?}", client.outbox.front()))?;
-            self.pass_time(deadline.saturating_sub(self.model.now).max(1));
+            self.pass_time(deadline.saturating_sub(now).max(1));
         }
         Err(Halt::Broken("the broker never comes to rest".into()))
     }
@@ -235,5 +270,5 @@ fn offers_to_bounded(action: &Action) -> bool {
         Action::Commit(parts) => parts,
         _ => &[],
     };
-    parts.iter().any(|part| matches!(part, Part::Publish(letter) if letter.to == Queue::Bounded))
+    parts.iter().any(|part| matches!(part, Part::Publish(message) if message.to == Queue::Bounded))
 }

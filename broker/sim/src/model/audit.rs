@@ -1,7 +1,6 @@
 //! Compares the model with all that a resting broker holds, and then takes that as the new certainty.
 
-use super::{Copy, Known, Model, Tick, Violation, Window, promise};
-use crate::action::Letter;
+use super::{Copy, Exit, Fate, Known, Model, Tick, Violation, Window, promise};
 use crate::layout::{KEYS, Keys, Queue, WINDOW_MS};
 use sluice_engine::{Browsed, KeyInfo, MessageState};
 use std::collections::BTreeMap;
@@ -66,6 +65,7 @@ impl Model {
             self.audit_note(key, value, &mut cut)?;
         }
         cut.check()?;
+        self.ledger.balance(&self.copies.keys().map(|place| place.1).collect())?;
         (self.restarted, self.synced_through) = (false, self.tick);
         self.vouched.clear();
         Ok(())
@@ -79,24 +79,42 @@ impl Model {
     fn audit_messages(&mut self, found: &QueueAudit, cut: &mut Cut) -> Result<(), Violation> {
         let (queue, mut seen) = (found.queue, BTreeMap::new());
         for browsed in &found.messages {
-            let copy = self.identify(queue, browsed.id, &browsed.message)?;
-            promise!(seen.insert(copy.letter.serial, browsed).is_none(), "{copy:?} is in {queue:?} twice");
+            let place = self.place_of(queue, browsed.id, &browsed.message);
+            let serial = self.identify(queue, browsed.id, &browsed.message)?.message.serial;
+            promise!(seen.insert(place, browsed).is_none(), "message {serial} is in {queue:?} twice");
+            self.browsed.insert((queue, browsed.id), serial);
         }
         for (place, copy) in Vec::from_iter(self.copies.extract_if((queue, 0)..=(queue, u64::MAX), |_, _| true)) {
-            let Some(browsed) = seen.get(&place.1) else {
+            let Some(browsed) = seen.get(&place) else {
                 self.audit_absent(queue, &copy, cut)?;
+                self.fate_of(queue, &copy).into_iter().for_each(|fate| self.ledger.explain(copy.message.serial, fate));
                 continue;
             };
             self.audit_present(queue, &copy, browsed, cut)?;
-            let (lasting, left_at) = if self.restarted { (Known::Yes, None) } else { (copy.lasting, copy.left_at) };
-            let lingers = left_at.is_some();
-            self.copies.insert(place, Copy { entered: Known::Yes, in_doubt: false, lasting, left_at, lingers, ..copy });
+            let copy =
+                if self.restarted { Copy { lasting: Known::Yes, left_at: None, exit: None, ..copy } } else { copy };
+            let copy = Copy { entered: Known::Yes, doubt: None, lingers: copy.left_at.is_some(), ..copy };
+            let twin = self.copies.insert((queue, copy.message.serial), copy);
+            promise!(twin.is_none(), "{twin:?} is in {queue:?} twice");
         }
         Ok(())
     }
 
+    /// Why a copy that is missing may be gone for good.
+    fn fate_of(&self, queue: Queue, copy: &Copy) -> Option<Fate> {
+        let was_stored = copy.lasting == Known::Yes && (queue.stores(&copy.message) || self.stands(copy.entered_at));
+        match copy.exit {
+            Some(Exit::Gone(fate)) => Some(fate),
+            Some(Exit::Onward) if copy.left_at.is_some_and(|tick| self.stands(tick)) => None,
+            _ if copy.doubt.is_some() => copy.doubt,
+            _ if copy.has_expired(queue, self.clock.now) != Known::No => Some(Fate::Expired),
+            _ if copy.entered != Known::Yes => Some(Fate::Dropped),
+            _ => (self.restarted && !was_stored).then_some(Fate::Transient),
+        }
+    }
+
     fn audit_absent(&self, queue: Queue, copy: &Copy, cut: &mut Cut) -> Result<(), Violation> {
-        let excused = copy.in_doubt || copy.has_expired(queue, self.now) != Known::No;
+        let excused = copy.doubt.is_some() || copy.has_expired(queue, self.clock.now) != Known::No;
         if excused || copy.entered != Known::Yes || (self.restarted && copy.lasting != Known::Yes) {
             return Ok(());
         }
@@ -112,7 +130,11 @@ impl Model {
     fn audit_present(&self, queue: Queue, copy: &Copy, browsed: &Browsed, cut: &mut Cut) -> Result<(), Violation> {
         let unacked = browsed.state == MessageState::Unacked;
         promise!(queue == Queue::Stream || unacked == copy.holder.is_some(), "{copy:?} is {:?}", browsed.state);
-        promise!(unacked || copy.has_expired(queue, self.now) != Known::Yes, "{copy:?} outlives its time to live");
+        promise!(copy.arrival <= self.clock.now, "the time has descended to {}, since {copy:?}", self.clock.now);
+        promise!(
+            unacked || copy.has_expired(queue, self.clock.now) != Known::Yes,
+            "{copy:?} outlives its time to live"
+        );
         promise!(!self.restarted || copy.lasting != Known::No, "transient {copy:?} outlives a restart of {queue:?}");
         let flagged = browsed.redelivered || unacked || queue == Queue::Stream;
         promise!(flagged || !copy.delivered, "{copy:?} was delivered, and is not flagged in {queue:?}");
@@ -127,7 +149,7 @@ impl Model {
     }
 
     fn copy_of(&self, queue: Queue, browsed: &Browsed) -> &Copy {
-        &self.copies[&(queue, Letter::serial_of(&browsed.message).unwrap_or_default())]
+        &self.copies[&self.place_of(queue, browsed.id, &browsed.message)]
     }
 
     fn audit_order(&self, found: &QueueAudit) -> Result<(), Violation> {
@@ -136,7 +158,7 @@ impl Model {
         let unread = passed.map(|browsed| self.copy_of(found.queue, browsed)).find(|copy| !copy.delivered);
         promise!(unread.is_none(), "the stream's group has moved past {unread:?}, which nobody got");
         let copies = ready.map(|browsed| self.copy_of(found.queue, browsed));
-        let order: Vec<_> = copies.map(|copy| (-i16::from(copy.letter.priority), copy.order)).collect();
+        let order: Vec<_> = copies.map(|copy| (-i16::from(copy.priority(found.queue)), copy.order)).collect();
         promise!(!found.queue.is_ordered() || order.is_sorted(), "{:?} is out of order: {order:?}", found.queue);
         Ok(())
     }
@@ -146,7 +168,7 @@ impl Model {
         for key in KEYS {
             let copies = found.messages.iter().map(|browsed| self.copy_of(found.queue, browsed));
             let owners: Vec<_> =
-                copies.filter(|copy| copy.letter.key == key && !copy.lingers).map(|copy| copy.id).collect();
+                copies.filter(|copy| copy.message.key == key && !copy.lingers).map(|copy| copy.id).collect();
             let holder = Vec::from_iter(found.keys.get(key).map(|info| Some(info.holder)));
             promise!(owners == holder, "the key {key:?} of {:?} is held by {holder:?}, not by {owners:?}", found.queue);
         }
@@ -156,18 +178,23 @@ impl Model {
     fn audit_windows(&mut self, found: &QueueAudit, cut: &mut Cut) -> Result<(), Violation> {
         for key in KEYS {
             let windows = self.windows.remove(key).unwrap_or_default();
-            let expires = found.keys.get(key).map(|info| info.expires);
+            let expires = found.keys.get(key).map(|info| info.expires.map(|wall| self.clock.at_wall(wall)));
             let held = windows.iter().find(|window| expires == Some(Some(window.opened + WINDOW_MS)));
             promise!(held.is_some() == expires.is_some(), "no message accounts for the key {key:?}: {expires:?}");
+            // A vhost whose wall clock went back resumes at its last commit, when these may have been open.
+            let ended = windows.iter().filter(|window| window.opened + WINDOW_MS <= self.clock.now);
+            let mut kept = Vec::from_iter(ended.map(|window| Window { tick: 0, sure: false, ..*window }));
+            let must_be_open = |window: &&Window| {
+                window.sure && window.opened + WINDOW_MS > self.clock.now && (window.lasting || !self.restarted)
+            };
             if let Some(&window) = held {
                 cut.kept(window.tick, || format!("key {key:?}"));
-                self.windows.insert(key, vec![Window { sure: true, ..window }]);
-            } else if let Some(window) =
-                windows.iter().find(|window| window.sure && window.opened + WINDOW_MS > self.now)
-            {
+                kept.push(Window { sure: true, lasting: window.lasting || self.restarted, ..window });
+            } else if let Some(window) = windows.iter().find(must_be_open) {
                 promise!(!self.stands(window.tick), "the key {key:?} is free within its {window:?}");
                 cut.lost(window.tick, || format!("key {key:?}"));
             }
+            self.windows.insert(key, kept);
         }
         Ok(())
     }

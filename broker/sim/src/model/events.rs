@@ -1,7 +1,7 @@
 //! Checks what clients are told, and notes what that vouches for.
 
-use super::{Awaited, Copy, Known, Model, Violation, promise};
-use crate::action::Letter;
+use super::{Awaited, Copy, DISPLACED, Exit, Fate, Known, Model, Place, Violation, promise};
+use crate::action::ModelMessage;
 use crate::layout::{KEY_HEADER, Queue};
 use sluice_engine::{ClientId, ConsumerKey, Delivery, Event, MessageId, Reply};
 use sluice_message::Message;
@@ -25,7 +25,19 @@ impl Model {
             _ => None,
         };
         match (awaited, event) {
-            (Some(Awaited::Success(ticks)), Event::Confirmed(_) | Event::Reply(_)) => self.vouched.extend(ticks),
+            (Some(Awaited::Success(ticks, serials)), Event::Confirmed(_) | Event::Reply(_)) => {
+                self.vouched.extend(ticks);
+                serials.into_iter().for_each(|serial| self.ledger.confirm(serial));
+            }
+            (Some(Awaited::Moved { chosen, moved }), Event::Reply(Reply::Bulk(told))) => {
+                let stayed = |(id, why): &(MessageId, String)| !why.is_empty() && moved.iter().all(|it| it.0 != *id);
+                let is_true = told.done == moved.len() as u64
+                    && told.left == told.reasons.len() as u64
+                    && told.reasons.iter().all(stayed)
+                    && chosen.is_none_or(|chosen| told.done + told.left == chosen as u64);
+                promise!(is_true, "{client:?} is told {told:?}, though {moved:?} of {chosen:?} were moved");
+                self.vouched.extend(moved.iter().map(|(_, tick)| tick));
+            }
             (Some(Awaited::Refusal), Event::Nacked(_) | Event::Failed(_)) => {}
             (Some(Awaited::Got(_)), Event::Reply(Reply::Got(None, _))) => {}
             (Some(Awaited::Got(queue)), Event::Reply(Reply::Got(Some(got), _))) => {
@@ -41,13 +53,20 @@ impl Model {
         self.sessions.remove(&client);
     }
 
+    pub(super) fn place_of(&self, queue: Queue, id: MessageId, message: &Message) -> Place {
+        let earlier = self.copies.range((queue, DISPLACED)..=(queue, u64::MAX)).find(|(_, copy)| copy.id == Some(id));
+        earlier.map_or((queue, ModelMessage::serial_of(message).unwrap_or_default()), |(place, _)| *place)
+    }
+
     /// The copy that a message from the broker is, which it must match to the byte.
     pub(super) fn identify(&mut self, queue: Queue, id: MessageId, message: &Message) -> Result<&mut Copy, Violation> {
-        let serial = Letter::serial_of(message);
-        let copy = serial.and_then(|serial| self.copies.get_mut(&(queue, serial)));
-        let copy = copy.ok_or_else(|| format!("letter {serial:?} appears from nowhere in {queue:?}"))?;
+        let place = self.place_of(queue, id, message);
+        let copy = self.copies.get_mut(&place);
+        let copy = copy.ok_or_else(|| format!("message {} appears from nowhere in {queue:?}", place.1))?;
+        let first = self.browsed.get(&(queue, id)).filter(|serial| **serial != copy.message.serial);
+        promise!(first.is_none(), "{id:?} of {queue:?} was {first:?}, and is used again for {copy:?}");
         let key = message.header(KEY_HEADER).and_then(|key| key.as_str());
-        promise!(*message.body() == copy.letter.body() && key == Some(copy.letter.key), "{copy:?} is corrupted");
+        promise!(*message.body() == copy.message.body() && key == Some(copy.message.key), "{copy:?} is corrupted");
         promise!(*copy.id.get_or_insert(id) == id, "{copy:?} in {queue:?} now has the id {id:?}");
         Ok(copy)
     }
@@ -61,15 +80,15 @@ impl Model {
         copy.entered = Known::Yes;
         if queue == Queue::Casual {
             promise!(copy.left_at.is_none() || ended, "{copy:?} is delivered without acks, twice");
-            copy.leave(tick);
+            copy.leave(tick, Exit::Gone(Fate::Acked));
         } else if queue != Queue::Stream && !ended {
             promise!(copy.left_at.is_none() || copy.lingers, "{copy:?} is delivered after it left {queue:?}");
             promise!(copy.holder.is_none(), "{copy:?} is delivered to a second consumer of {queue:?}");
             promise!(delivery.redelivered || !again, "{copy:?} is delivered again without the flag");
             copy.holder = Some(client);
         }
-        let (serial, on_disk) = (copy.letter.serial, copy.letter.persistent.then_some(copy.entered_at));
-        self.vouched.extend(on_disk.filter(|_| queue != Queue::Passing));
+        let (serial, on_disk) = (copy.message.serial, queue.stores(&copy.message).then_some(copy.entered_at));
+        self.vouched.extend(on_disk);
         self.sessions.entry(client).or_default().held.insert(delivery.tag, (queue, serial));
         Ok(())
     }
@@ -88,7 +107,7 @@ impl Model {
         let consumer = self.sessions.get_mut(&client).and_then(|session| session.consumers.get_mut(&key));
         let Some(last) = consumer
             .filter(|consumer| !consumer.in_group)
-            .and_then(|consumer| consumer.last.insert(copy.letter.priority, copy.order))
+            .and_then(|consumer| consumer.last.insert(copy.priority(queue), copy.order))
         else {
             return Ok(());
         };

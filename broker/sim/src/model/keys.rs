@@ -1,6 +1,6 @@
-//! What dedup and replace must make of a letter, given the others with its key.
+//! What dedup and replace must make of a message, given the others with its key.
 
-use super::{Copy, Known, Model, Tick, Window};
+use super::{Copy, Exit, Fate, Known, Model, Tick, Window};
 use crate::layout::{Keys, Queue, WINDOW_MS};
 
 impl Model {
@@ -18,16 +18,16 @@ impl Model {
     }
 
     fn dedup_until_ack(&mut self, queue: Queue, newcomer: &mut Copy) -> Vec<Tick> {
-        let (now, tick, letter) = (self.now, self.tick, newcomer.letter);
+        let (now, tick, message) = (self.clock.now, self.tick, newcomer.message);
         let mut vouches = Vec::new();
-        for rival in self.in_queue(queue).filter(|rival| rival.letter.key == letter.key) {
+        for rival in self.in_queue(queue).filter(|rival| rival.message.key == message.key) {
             let present = rival.is_present(queue, now);
             newcomer.entered = newcomer.entered.min(opposite(present));
             // A transient message is stored once it causes a persistent one to be dropped.
-            if letter.persistent && rival.lasting == Known::No && present != Known::No {
+            if message.persistent && rival.lasting == Known::No && present != Known::No {
                 (rival.lasting, rival.entered_at) = (present, tick);
             }
-            if letter.persistent && present == Known::Yes && rival.lasting == Known::Yes {
+            if message.persistent && present == Known::Yes && rival.lasting == Known::Yes {
                 vouches.push(rival.entered_at);
             }
         }
@@ -35,25 +35,32 @@ impl Model {
     }
 
     fn dedup_in_window(&mut self, newcomer: &mut Copy) -> Vec<Tick> {
-        let windows = self.windows.entry(newcomer.letter.key).or_default();
-        let open = || windows.iter().filter(|window| window.opened + WINDOW_MS >= self.now);
-        if let Some(window) = open().find(|window| window.sure && window.opened + WINDOW_MS > self.now) {
+        // A transient message is stored once its window causes a persistent one to be dropped.
+        let message = newcomer.message;
+        for rival in self.in_queue(Queue::Window).filter(|rival| message.persistent && rival.message.key == message.key)
+        {
+            rival.lasting = rival.lasting.max(Known::Maybe);
+        }
+        let windows = self.windows.entry(newcomer.message.key).or_default();
+        let open = || windows.iter().filter(|window| window.opened + WINDOW_MS >= self.clock.now);
+        if let Some(window) = open().find(|window| window.sure && window.opened + WINDOW_MS > self.clock.now) {
             newcomer.entered = Known::No;
-            return vec![window.tick];
+            return Vec::from_iter((window.lasting || newcomer.lasting == Known::Yes).then_some(window.tick));
         }
         let sure = open().next().is_none();
         newcomer.entered = if sure { Known::Yes } else { Known::Maybe };
-        windows.push(Window { opened: self.now, tick: self.tick, sure });
+        windows.push(Window { opened: self.clock.now, tick: self.tick, sure, lasting: newcomer.lasting == Known::Yes });
         Vec::new()
     }
 
     fn replace(&mut self, queue: Queue, newcomer: &mut Copy) {
-        let (now, tick, key, being_read) = (self.now, self.tick, newcomer.letter.key, self.is_being_read(queue));
-        for older in self.in_queue(queue).filter(|older| older.letter.key == key && older.left_at.is_none()) {
+        let (now, tick, key, being_read) = (self.clock.now, self.tick, newcomer.message.key, self.is_being_read(queue));
+        for older in self.in_queue(queue).filter(|older| older.message.key == key && older.left_at.is_none()) {
             // A transient message is stored once it replaces a persistent one.
-            let inherited = if older.letter.persistent { Known::Yes } else { older.lasting.min(Known::Maybe) };
+            let inherited = if older.message.persistent { Known::Yes } else { older.lasting.min(Known::Maybe) };
             newcomer.lasting = newcomer.lasting.max(inherited.min(older.is_present(queue, now)));
-            (older.left_at, older.lingers) = (Some(tick), being_read || older.holder.is_some());
+            older.leave(tick, Exit::Gone(Fate::Replaced));
+            older.lingers = being_read || older.holder.is_some();
         }
     }
 }

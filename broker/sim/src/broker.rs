@@ -4,7 +4,7 @@ use crate::disk::Disk;
 use crate::layout::Queue;
 use crate::{Bug, records};
 use fastrand::Rng;
-use sluice_engine::{Batch, ContentId, Engine, InterceptorSpec, Millis, Options, Recovery};
+use sluice_engine::{Batch, ContentId, Engine, InterceptorSpec, Millis, Options, Recovery, Time, Trace, TraceQuery};
 use sluice_store::{Error, Store, Tuning};
 
 /// What a seed's broker is configured with. All is small, so that a short run spills, checkpoints and compacts.
@@ -13,7 +13,7 @@ pub struct Setup {
     options: Options,
     tuning: Tuning,
     queues: Vec<Queue>,
-    bug: Option<Bug>,
+    pub bug: Option<Bug>,
 }
 
 impl Setup {
@@ -34,6 +34,16 @@ impl Setup {
         Self { options, tuning, queues: queues.into(), bug }
     }
 
+    /// The clocks as the engine is given them.
+    fn time(&self, time: Time) -> Time {
+        if self.bug == Some(Bug::SpansByWallClock) { time.wall.into() } else { time }
+    }
+
+    /// The disk space that must be enough to drain the queues.
+    pub fn reserve_bytes(&self) -> usize {
+        (1 << 20) + self.tuning.journal_bytes as usize + 4 * self.tuning.recent_bytes
+    }
+
     fn chain(&self, reworded: bool) -> Vec<InterceptorSpec> {
         self.queues.iter().filter_map(|queue| queue.interceptor(self.bug, reworded)).collect()
     }
@@ -44,23 +54,41 @@ impl Setup {
     }
 }
 
-pub struct Node {
+pub struct SimBroker {
     pub engine: Engine,
     store: Store,
     /// Batches on their way to the store.
     batches: Vec<Batch>,
     loads: Vec<ContentId>,
-    setup: Setup,
+    last_trace: u64,
+    pub setup: Setup,
 }
 
-impl Node {
-    pub fn start(disk: &Disk, setup: &Setup, seed: u128, now: Millis) -> Result<Self, Error> {
-        let mut store = Store::open_tuned(disk.open(), setup.tuning)?;
+impl SimBroker {
+    /// Returns the time that the vhost resumes at, too.
+    pub fn start(disk: &Disk, setup: &Setup, seed: u128, time: Time) -> Result<(Self, Millis), Error> {
+        let mut store = Store::open_with_reserve(disk.open(), disk.clone(), setup.tuning)?;
         let mut recovery = Recovery::new(Options { seed: seed.to_le_bytes(), ..setup.options.clone() });
         store.recover(&mut recovery)?;
-        let engine =
-            recovery.finish(setup.chain(seed.is_multiple_of(4)), now).expect("the interceptors take their settings");
-        Ok(Self { engine, store, batches: Vec::new(), loads: Vec::new(), setup: setup.clone() })
+        let engine = recovery.finish(setup.chain(seed.is_multiple_of(4)), setup.time(time));
+        let engine = engine.expect("the interceptors take their settings");
+        let mut broker =
+            Self { engine, store, batches: Vec::new(), loads: Vec::new(), last_trace: 0, setup: setup.clone() };
+        broker.close_batch();
+        let now = broker.batches.first().and_then(|batch| records::time(&batch.records));
+        Ok((broker, now.expect("a start records the time")))
+    }
+
+    pub fn set_time(&mut self, time: Time) {
+        self.engine.set_time(self.setup.time(time));
+    }
+
+    /// Those since the last call.
+    pub fn take_traces(&mut self) -> Vec<Trace> {
+        let traces =
+            self.engine.traces(&TraceQuery { after: self.last_trace, limit: usize::MAX, ..TraceQuery::default() });
+        self.last_trace = traces.last().map_or(self.last_trace, |trace| trace.number);
+        traces
     }
 
     /// Each of these steps returns whether it found anything to do.
@@ -80,7 +108,10 @@ impl Node {
             let keys = records::split(&batches[0].records).filter(|record| record[0] == records::WINDOW);
             self.store.commit(&Batch { records: keys.flatten().copied().collect(), ..Batch::default() })?;
         }
-        self.store.commit_all(&batches, &[])?;
+        match &batches[..] {
+            [batch] => self.store.commit(batch)?,
+            batches => self.store.commit_all(batches, &[])?,
+        }
         if self.setup.bug != Some(Bug::ConfirmBeforeSync) {
             self.engine.synced(last);
         }
