@@ -1,46 +1,52 @@
 //! `[[user]]`, `[[vhost]]` and `[[permission]]`.
 
 use crate::Error;
-use crate::document::{Data, Node, Section};
+use crate::document::{Node, Section};
+use crate::secret::Secrets;
 use crate::unique::read_unique;
 use sluice_runtime::{PasswordHash, Permission, Settings, User, Vhost};
 
 const TAGS: &[&str] = &["administrator", "monitoring", "policymaker", "management", "impersonator"];
 
-pub(crate) fn read(root: &Section, settings: &mut Settings) -> Result<(), Error> {
-    let users = root.entries("user", &["name", "password", "password_hash", "tags"])?;
-    settings.users = read_unique(&users, user, |user| user.name.clone())?;
-    let vhosts = root.entries("vhost", &["name", "description", "tags"])?;
+pub(crate) fn read(root: &Section, secrets: &Secrets, settings: &mut Settings) -> Result<(), Error> {
+    let users = root.entries("user", &["name", "password", "password_file", "password_hash", "tags"])?;
+    settings.users = read_unique(&users, |entry| user(entry, secrets), |user| user.name.clone())?;
+    let vhosts =
+        root.entries("vhost", &["name", "description", "tags", "default_queue_type", "protected_from_deletion"])?;
     settings.vhosts = read_unique(&vhosts, vhost, |vhost| vhost.name.clone())?;
     let permissions = root.entries("permission", &["user", "vhost", "configure", "write", "read"])?;
     settings.permissions = read_unique(&permissions, permission, |it| (it.user.clone(), it.vhost.clone()))?;
     Ok(())
 }
 
-fn user(entry: &Section) -> Result<User, Error> {
+fn user(entry: &Section, secrets: &Secrets) -> Result<User, Error> {
+    let given = entry.at_most_one(&["password", "password_file", "password_hash"])?;
     Ok(User {
         name: entry.required("name")?.name()?,
-        password: entry.at_most_one(&["password", "password_hash"])?.map(password).transpose()?,
+        password: given.map(|node| password(node, secrets)).transpose()?,
         tags: entry.or("tags", |tags| tags.items().iter().map(|tag| tag.word(TAGS)).collect(), Vec::new())?,
     })
 }
 
 /// Its errors never show the value.
-fn password(node: &Node) -> Result<PasswordHash, Error> {
-    match &node.data {
-        Data::Text(text) if !text.is_empty() && node.key == "password" => Ok(PasswordHash::quick(text)),
-        Data::Text(text) if !text.is_empty() => text.parse().map_err(|cause| {
-            node.error(format!("`password_hash` is not valid: {cause}")).hint("make one with `sluice hash-password`")
-        }),
-        _ => Err(node.error(format!("`{}` takes text in quotes that is not empty", node.key))),
+fn password(node: &Node, secrets: &Secrets) -> Result<PasswordHash, Error> {
+    let text = secrets.read(node)?;
+    if node.key != "password_hash" {
+        return Ok(PasswordHash::quick(&text));
     }
+    text.parse().map_err(|cause| {
+        node.error(format!("`password_hash` is not valid: {cause}")).hint("make one with `sluice hash-password`")
+    })
 }
 
 fn vhost(entry: &Section) -> Result<Vhost, Error> {
+    let types = Vhost::QUEUE_TYPES.map(|kind| (kind.name(), kind));
     Ok(Vhost {
         name: entry.required("name")?.name()?,
         description: entry.or("description", Node::text, String::new())?,
         tags: entry.or("tags", Node::texts, Vec::new())?,
+        default_queue_type: entry.optional("default_queue_type", |node| node.choice(&types))?.unwrap_or_default(),
+        protected_from_deletion: entry.or("protected_from_deletion", Node::flag, false)?,
     })
 }
 

@@ -35,8 +35,12 @@ impl Config {
         if let Item::Permission(index) = item {
             let users: Vec<_> = self.settings.users.iter().map(|user| user.name.as_str()).chain(["guest"]).collect();
             let user = &self.settings.permissions.get(index)?.user;
-            error.hint =
-                nearest(user, &users).filter(|near| near != user).map(|near| format!("did you mean {near:?}?"));
+            let is_unlisted = self.settings.users.iter().all(|listed| listed.name != *user);
+            error.hint = match nearest(user, &users).filter(|near| near != user) {
+                Some(near) => Some(format!("did you mean {near:?}?")),
+                None if user == "guest" && is_unlisted => Some("give guest a [[user]] table too".into()),
+                None => None,
+            };
         }
         Some(error)
     }

@@ -1,7 +1,7 @@
 //! `[cluster]`.
 
 use crate::document::{Node, Section};
-use crate::{Error, network};
+use crate::{Error, network, secret::Secrets};
 use sluice_cluster::{ClusterSettings, ClusterTls};
 use sluice_net::{Tls, TlsFiles};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -11,7 +11,7 @@ pub(crate) const KEYS: &[&str] =
     &["name", "listen", "advertise", "secret", "secret_file", "certificate", "key", "ca", "election_timeout"];
 
 /// `None` on a single node.
-pub(crate) fn read(root: &Section, folder: &Path) -> Result<Option<ClusterSettings>, Error> {
+pub(crate) fn read(root: &Section, folder: &Path, secrets: &Secrets) -> Result<Option<ClusterSettings>, Error> {
     if root.get("cluster").is_none() {
         return Ok(None);
     }
@@ -21,7 +21,7 @@ pub(crate) fn read(root: &Section, folder: &Path) -> Result<Option<ClusterSettin
         name: name(section.required("name")?)?,
         listen,
         advertise: advertise(&section, listen)?,
-        secret: secret(section.exactly_one(&["secret", "secret_file"])?, folder)?,
+        secret: secret(section.exactly_one(&["secret", "secret_file"])?, secrets)?,
         tls: tls(&section, folder)?,
         election_timeout: section.or(
             "election_timeout",
@@ -51,15 +51,9 @@ fn advertise(section: &Section, listen: SocketAddr) -> Result<String, Error> {
     node.name().ok().filter(is_address).ok_or_else(|| node.mismatch("a host and a port, such as \"mq1.example:25672\""))
 }
 
-fn secret(node: &Node, folder: &Path) -> Result<String, Error> {
-    let secret = match node.key.as_str() {
-        "secret" => node.text()?,
-        _ => {
-            let file = crate::path(node, folder)?;
-            let read = std::fs::read_to_string(&file);
-            read.map_err(|error| node.error(format!("cannot read {}: {error}", file.display())))?.trim().to_owned()
-        }
-    };
+fn secret(node: &Node, secrets: &Secrets) -> Result<String, Error> {
+    let secret = secrets.read(node)?;
+    let secret = if node.key == "secret_file" { secret.trim().to_owned() } else { secret };
     if secret.len() < ClusterSettings::MIN_SECRET_BYTES {
         let error = node.error(format!("the secret is shorter than {} bytes", ClusterSettings::MIN_SECRET_BYTES));
         return Err(error.hint("make one with `openssl rand -hex 24`"));

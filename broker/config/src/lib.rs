@@ -11,6 +11,7 @@ mod interceptors;
 mod limits;
 mod log;
 mod network;
+mod secret;
 mod topology;
 mod unique;
 
@@ -135,8 +136,9 @@ impl Loader {
         let tls = network::tls(&root, folder)?;
         let listeners = network::listeners(&root, tls.is_some())?;
         let (websocket_origins, log) = (network::websocket_origins(&root)?, log::read(&root)?);
-        let cluster = cluster::read(&root, folder)?;
-        access::read(&root, &mut settings)?;
+        let secrets = secret::Secrets { variables: &self.variables, folder };
+        let cluster = cluster::read(&root, folder, &secrets)?;
+        access::read(&root, &secrets, &mut settings)?;
 
         let cache = self.caches_modules.then(|| settings.data_dir.join("plugin-cache"));
         let sandbox = self.sandbox.get_or_insert_with(|| Sandbox::new(cache));

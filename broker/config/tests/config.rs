@@ -162,6 +162,73 @@ fn no_error_shows_a_password() {
     }
 }
 
+fn logs_in(config: &Config, password: &str) -> bool {
+    config.settings.users[0].password.as_ref().unwrap().verify(password.as_bytes())
+}
+
+#[test]
+fn a_secret_takes_variables_once() {
+    let variables = [("A", "${B}"), ("B", "two"), ("HASH", "kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR")];
+    for (line, password) in [
+        ("password = '${A}-${B}'", "${B}-two"),
+        ("password = '$${A} $B $$ }'", "${A} $B $$ }"),
+        ("password_hash = '${HASH}'", "test12"),
+    ] {
+        assert!(
+            logs_in(&load_with(format!("[[user]]\nname = 'ann'\n{line}"), &variables).unwrap(), password),
+            "{line}"
+        );
+    }
+    let cluster = load_with("[cluster]\nname = 'a'\nsecret = '${HASH}'", &variables).unwrap().cluster.unwrap();
+    assert_eq!(cluster.secret, variables[2].1);
+}
+
+#[test]
+fn a_secret_whose_variable_is_of_no_use_is_refused() {
+    for start in
+        ["[[user]]\nname = 'a'\npassword", "[[user]]\nname = 'a'\npassword_file", "[cluster]\nname = 'a'\nsecret"]
+    {
+        for (text, cause) in [
+            ("${UNSET}", "the variable UNSET, which is not set"),
+            ("${EMPTY}", "the variable EMPTY, which is empty"),
+            ("${918273", "starts no variable's name"),
+            ("${EMPTY:-918273}", "starts no variable's name"),
+        ] {
+            let error = load_with(format!("{start} = '{text}'"), &[("EMPTY", "")]).err().unwrap();
+            assert!(
+                error.starts_with("sluice.toml:3: ") && error.contains(cause) && !error.contains("918273"),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_password_file_is_read_as_editors_save_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |content: &[u8]| {
+        std::fs::write(folder.path().join("password"), content).unwrap();
+        let text = "[[user]]\nname = 'ann'\npassword_file = '${SECRETS}/password'";
+        load_with(text, &[("SECRETS", folder.path().to_str().unwrap())])
+    };
+    for content in [" ${A} b ", " ${A} b \n", "\u{feff} ${A} b \r\n"] {
+        assert!(logs_in(&load(content.as_bytes()).unwrap(), " ${A} b "), "{content:?}");
+    }
+    for (content, cause) in
+        [(&b"\n"[..], "is empty"), (b"\xff\xfea\0", "not UTF-8"), (&[b'a'; 4097], "larger than 4 KiB")]
+    {
+        assert!(load(content).err().unwrap().contains(cause), "{cause}");
+    }
+    assert!(error("[[user]]\nname = 'ann'\npassword_file = 'missing'").contains("cannot read missing: "));
+}
+
+#[test]
+fn a_vhost_has_a_default_queue_type_and_protection() {
+    let config = load("[[vhost]]\nname = 'shop'\ndefault_queue_type = 'quorum'\nprotected_from_deletion = true");
+    let shop = &config.settings.vhosts[0];
+    assert_eq!((shop.default_queue_type.name(), shop.protected_from_deletion), ("quorum", true));
+}
+
 #[test]
 fn values_that_nest_too_deeply_are_refused() {
     for depth in [40, 100_000] {

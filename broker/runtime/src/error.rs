@@ -23,6 +23,10 @@ impl Error {
         ErrorKind::PreconditionFailed.with(text).into()
     }
 
+    pub(crate) fn listed(what: &str) -> Self {
+        Self::invalid(format!("{what} is set in the config file: change it there, and reload"))
+    }
+
     pub(crate) fn stopping() -> Self {
         Self::Unavailable("the broker is stopping".into())
     }

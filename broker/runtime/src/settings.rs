@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 /// All that the config file says, but for the listeners.
 ///
-/// A new data folder starts with the vhost `/` and the administrator `guest`. What is listed here is declared at each
-/// start and reload. A user, permission or policy that was once listed goes when it no longer is; vhosts, queues,
-/// exchanges and bindings stay, because messages depend on them.
+/// A new data folder starts with the vhost `/`, and with the administrator `guest` if no user is listed. What is listed
+/// here is declared at each start and reload. A user, permission or policy that was once listed goes when it no longer
+/// is; vhosts, queues, exchanges and bindings stay, because messages depend on them.
 #[derive(Clone)]
 pub struct Settings {
     /// Created if need be. A reload cannot change it.

@@ -13,11 +13,23 @@ from .checks import connect, dead_letters_to, refused, reject_next
 from .client import Closed, Connection
 
 LOGIN = {"user": "app", "password": "secret"}
+GUEST = """
+[[user]]
+name = "guest"
+password = "guest"
+tags = "administrator"
+[[permission]]
+user = "guest"
+configure = ".*"
+write = ".*"
+read = ".*"
+"""
 
 
 def user(vhost: str = "/", secret: str = 'password = "secret"', extra: str = "", **rights: str) -> str:
     patterns = "".join(f"{right} = '{rights.get(right, '.*')}'\n" for right in ("configure", "write", "read"))
-    return f'[[user]]\nname = "app"\n{secret}\n{extra}\n[[permission]]\nuser = "app"\nvhost = "{vhost}"\n{patterns}'
+    app = f'[[user]]\nname = "app"\n{secret}\n{extra}\n[[permission]]\nuser = "app"\nvhost = "{vhost}"\n{patterns}'
+    return GUEST + app
 
 
 def test_a_hashed_password_logs_in(sluice: Sluice) -> None:

@@ -158,7 +158,7 @@ def test_a_client_certificate_stands_for_a_login(sluice: Sluice) -> None:
     sluice.start("""
         tls = { certificate = "certificate.pem", key = "key.pem", client_ca = "meter.pem" }
         listen = { stomp_tls = "127.0.0.1:0", mqtt_tls = "127.0.0.1:0" }
-        user = [{ name = "meter", password = "unused" }]
+        user = [{ name = "meter", password = "unused" }, { name = "guest", password = "guest", tags = "monitoring" }]
         permission = [{ user = "meter", vhost = "/", configure = ".*", write = ".*", read = ".*" }]
     """)
     context = ssl.create_default_context(cafile=sluice.folder / "certificate.pem")

@@ -2,6 +2,7 @@
 
 mod backup;
 mod connect;
+mod queue_types;
 mod reload;
 mod vhosts;
 mod watermarks;
@@ -9,7 +10,7 @@ mod watermarks;
 pub use reload::ReloadRequest;
 pub(crate) use reload::install;
 
-use crate::directory::Passwords;
+use crate::directory::Verifier;
 use crate::link::{CLOSING_GRACE, Register};
 use crate::member::{Cluster, ClusterStatus};
 use crate::vhost::Site;
@@ -33,7 +34,8 @@ pub(crate) struct Shared {
     directory: RwLock<Arc<Directory>>,
     sites: RwLock<BTreeMap<String, Arc<Site>>>,
     register: Arc<Register>,
-    passwords: Passwords,
+    verifier: Verifier,
+    queue_types: queue_types::QueueTypes,
     gauges: Mutex<Gauges>,
     next_client: AtomicU64,
     started_at: Millis,
@@ -91,7 +93,8 @@ impl Broker {
             settings: RwLock::new(Arc::new(settings)),
             sites: RwLock::default(),
             register: Arc::default(),
-            passwords: Passwords::new(),
+            verifier: Verifier::new(),
+            queue_types: Default::default(),
             gauges: Mutex::default(),
             started_at: clock::now(),
             stopping: CancellationToken::new(),
@@ -132,10 +135,10 @@ impl Broker {
         self.0.settings.read().options.max_message_bytes
     }
 
-    /// Checks a password. A right one is remembered, so only the first login is slow.
+    /// Checks a password. The verdict is remembered, so only the first try with each is slow.
     pub async fn authenticate(&self, user: &str, password: &[u8], peer: IpAddr) -> Result<Login, LoginError> {
         let login = self.directory().log_in(user, peer)?;
-        self.0.passwords.verify(&login, password).await.then_some(login).ok_or(LoginError::Credentials)
+        self.0.verifier.verify(&login, password, peer).await.then_some(login).ok_or(LoginError::Credentials)
     }
 
     /// Logs in the user that a client certificate names. TLS must have verified it.
@@ -143,7 +146,7 @@ impl Broker {
         self.directory().log_in(name, peer)
     }
 
-    /// Renews a login that a session cookie stands for: `None` if the user is gone or has another password now.
+    /// Renews a login that a token stands for: `None` if its user has since been deleted, changed password or lost a tag.
     pub fn refresh(&self, login: &Login) -> Option<Login> {
         self.directory().refresh(login)
     }
@@ -159,12 +162,8 @@ impl Broker {
         let broker = self.clone();
         let changing = async move {
             let _editing = broker.0.editing.lock().await;
-            let edit = |directory: &Directory| {
-                let mut next = directory.clone();
-                changes.iter().try_for_each(|change| next.apply(change.clone()))?;
-                Ok(next)
-            };
-            broker.edit_directory(edit).await
+            let settings = broker.settings();
+            broker.edit_directory(|directory| Ok(directory.with_changes(&changes, &settings)?)).await
         };
         Ok(to_the_end(changing).await?)
     }

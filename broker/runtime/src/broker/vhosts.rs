@@ -72,17 +72,26 @@ impl Broker {
         let is_new = |&(_, id): &(&str, u64)| before.iter().all(|site| site.id != id);
         let new = next.vhost_ids().filter(is_new).map(|(name, id)| Site::new(name, id, self.0.data_dir.store_file(id)));
         let new: Vec<_> = new.collect();
+        self.0.queue_types.follow(&next, &new);
         if let Err(error) = self.prepare(&new, &next).await {
             stop(&new).await.ok();
             return Err(error);
         }
         let (kept, gone): (Vec<_>, Vec<_>) = before.into_iter().partition(|site| !next.was_deleted(site.id));
         *self.0.sites.write() = kept.iter().chain(&new).map(|site| (site.name.clone(), site.clone())).collect();
-        *self.0.directory.write() = next.clone();
+        self.0.queue_types.follow(&next, &kept);
+        let previous = std::mem::replace(&mut *self.0.directory.write(), next.clone());
+        if next.has_retired_guest(&previous) {
+            tracing::warn!(
+                "the config lists an administrator, so guest's default password no longer works; \
+                 to keep guest, list it in the config or give it a password"
+            );
+        }
         new.iter().for_each(|site| self.supervise(site));
-        self.0.passwords.forget_deleted(&next);
+        self.0.verifier.forget_deleted(&next);
         self.0.register.entries().iter().for_each(|entry| entry.follow(|| self.directory()));
         for site in &gone {
+            self.0.queue_types.forget(site);
             site.retired.cancel();
             site.desk().inspect(|desk| desk.end(Err("it was deleted".into())));
         }
@@ -130,13 +139,15 @@ impl Broker {
     ) -> Result<Arc<Desk>, SetupError> {
         let (own, used) = (site.clone(), settings.clone());
         let desk = blocking(move || own.recover(journal, &used)).await?;
+        self.0.queue_types.brief(site, &desk, || {});
         // What is listed but not durable went with the last engine. A start reports these errors in a later step.
         if let Err(error) = self.declare(site, &desk, &settings).await {
             tracing::warn!(vhost = site.name, "cannot declare what the config lists: {}", Escaped(&error.to_string()));
         }
         let gauges = self.0.gauges.lock();
         desk.post(Letter::Alarm(gauges.blocking()));
-        site.service.send_replace(Ok(desk.clone())).ok();
+        // Again, as a change since then has passed over this engine.
+        self.0.queue_types.brief(site, &desk, || drop(site.service.send_replace(Ok(desk.clone()))));
         if site.retired.is_cancelled() {
             desk.post(Letter::Stop);
         }

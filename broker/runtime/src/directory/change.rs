@@ -21,6 +21,7 @@ impl Directory {
             Change::DeleteUser(name) => {
                 self.users.remove(&name).ok_or_else(|| missing("user", &name))?;
                 self.permissions.remove(&name);
+                self.stamps.remove(&name);
             }
             Change::DeleteVhost(name) => {
                 self.vhosts.remove(&name).ok_or_else(|| missing("vhost", &name))?;
@@ -39,6 +40,10 @@ impl Directory {
         check_tags(&user.tags)?;
         if self.users.len() >= MAX_USERS && !self.users.contains_key(&user.name) {
             return Err(Error::invalid(format!("there can be at most {MAX_USERS} users")));
+        }
+        let lasts = |old: &User| old.password == user.password && old.tags.iter().all(|tag| user.tags.contains(tag));
+        if !self.user(&user.name).is_some_and(lasts) {
+            self.stamps.insert(user.name.clone(), self.version + 1);
         }
         self.users.insert(user.name.clone(), user);
         Ok(())

@@ -1,9 +1,15 @@
 //! The directory as versioned JSON.
+//!
+//! A cluster's members send each other these bytes, and refuse a newer format. So the directory has the oldest format
+//! that holds what is set in it. A field that an older member can ignore and drop needs no new format.
 
 use super::{Directory, Listed, Permission, User, Vhost};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
-const FORMAT: u64 = 1;
+const FIRST_FORMAT: u64 = 1;
+/// Adds a vhost's default queue type and its protection from deletion.
+const FORMAT: u64 = 2;
 
 #[derive(Deserialize)]
 struct Versioned {
@@ -19,6 +25,8 @@ struct Stored {
     users: Vec<User>,
     permissions: Vec<Permission>,
     listed: Listed,
+    #[serde(default, skip_serializing_if = "is_default")]
+    stamps: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,15 +37,22 @@ struct StoredVhost {
 }
 
 impl Directory {
+    /// The format that a build must know to read it.
+    pub fn format(&self) -> u64 {
+        let is_plain = |vhost: &Vhost| is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion;
+        if self.vhosts().all(is_plain) { FIRST_FORMAT } else { FORMAT }
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         let stored = Stored {
-            format: FORMAT,
+            format: self.format(),
             version: self.version,
             last_vhost_id: self.last_vhost_id,
             vhosts: self.vhosts.values().cloned().map(|(id, vhost)| StoredVhost { id, vhost }).collect(),
             users: self.users().cloned().collect(),
             permissions: self.permissions().cloned().collect(),
             listed: self.listed.clone(),
+            stamps: self.stamps.clone(),
         };
         serde_json::to_vec_pretty(&stored).expect("its maps have no keys but strings")
     }
@@ -52,8 +67,13 @@ impl Directory {
         }
         let stored: Stored = serde_json::from_slice(json).map_err(damaged)?;
         let highest = stored.vhosts.iter().map(|stored| stored.id).fold(stored.last_vhost_id, u64::max);
-        let mut directory =
-            Self { last_vhost_id: highest, listed: stored.listed, version: stored.version, ..Self::default() };
+        let mut directory = Self {
+            last_vhost_id: highest,
+            listed: stored.listed,
+            stamps: stored.stamps,
+            version: stored.version,
+            ..Self::default()
+        };
         directory.users.extend(stored.users.into_iter().map(|user| (user.name.clone(), user)));
         for StoredVhost { id, vhost } in stored.vhosts {
             directory.vhosts.insert(vhost.name.clone(), (id, vhost));
@@ -63,5 +83,26 @@ impl Directory {
             own.insert(permission.vhost.clone(), permission);
         }
         Ok(directory)
+    }
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A queue's type by its name.
+pub(super) mod queue_type {
+    use crate::Vhost;
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use sluice_engine::QueueKind;
+
+    pub fn serialize<S: Serializer>(kind: &QueueKind, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(kind.name())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<QueueKind, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        let kind = Vhost::QUEUE_TYPES.into_iter().find(|kind| kind.name() == name);
+        kind.ok_or_else(|| D::Error::custom(format!("unknown queue type {name:?}")))
     }
 }

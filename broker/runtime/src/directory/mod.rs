@@ -5,12 +5,14 @@ mod file;
 mod listed;
 mod login;
 mod password;
+mod safeguards;
+mod verifier;
 
-pub(crate) use {listed::Listed, login::Passwords};
+pub(crate) use {listed::Listed, verifier::Verifier};
 pub use {login::Login, password::PasswordHash};
 
 use serde::{Deserialize, Serialize};
-use sluice_engine::Access;
+use sluice_engine::{Access, QueueKind};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,11 +24,28 @@ pub struct User {
     pub tags: Vec<String>,
 }
 
+impl User {
+    /// The HTTP API takes no certificates, so that needs a password.
+    fn can_administer(&self) -> bool {
+        self.password.is_some() && self.tags.iter().any(|tag| tag == "administrator")
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vhost {
     pub name: String,
     pub description: String,
     pub tags: Vec<String>,
+    /// For a durable, shared queue that is declared with no `x-queue-type`.
+    #[serde(default, skip_serializing_if = "file::is_default", with = "file::queue_type")]
+    pub default_queue_type: QueueKind,
+    #[serde(default, skip_serializing_if = "file::is_default")]
+    pub protected_from_deletion: bool,
+}
+
+impl Vhost {
+    /// What `default_queue_type` can be.
+    pub const QUEUE_TYPES: [QueueKind; 3] = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
 }
 
 /// A user's rights in a vhost, as regular expressions over names.
@@ -41,6 +60,7 @@ pub struct Permission {
 
 /// A change to the directory. Each `Put` creates or replaces. What names a missing user, vhost or permission fails
 /// with [`ErrorKind::NotFound`](sluice_engine::ErrorKind::NotFound), a bad name or pattern with `PreconditionFailed`.
+/// So does a change to what the config lists, and one that leaves no administrator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     PutUser(User),
@@ -61,6 +81,8 @@ pub enum Change {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Directory {
     users: BTreeMap<String, User>,
+    /// By user: the version in which it was made, got its password or lost a tag. A login does not outlast its stamp.
+    stamps: BTreeMap<String, u64>,
     /// Each with the number that names its file.
     vhosts: BTreeMap<String, (u64, Vhost)>,
     /// By user, then by vhost.

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use ring::{digest, hmac, pbkdf2};
 use serde::{Deserialize, Serialize};
-use std::{fmt, num::NonZeroU32, str::FromStr, sync::LazyLock};
+use std::{fmt, num::NonZeroU32, str::FromStr, sync::Arc};
 
 const ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
 /// So that an imported hash cannot make a login take minutes.
@@ -14,13 +14,23 @@ const PREFIX: &str = "pbkdf2-sha256:";
 
 /// A salted hash. `Display`, `FromStr` and serde use the text that `sluice hash-password` prints; `FromStr` also
 /// takes what `rabbitmqctl hash_password` prints.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct PasswordHash {
     scheme: Scheme,
     /// The salt, then the digest.
     bytes: Vec<u8>,
+    /// The password of a [quick](Self::quick) hash. It is neither stored nor shown.
+    plain: Option<Arc<str>>,
 }
+
+impl PartialEq for PasswordHash {
+    fn eq(&self, other: &Self) -> bool {
+        (self.scheme, &self.bytes) == (other.scheme, &other.bytes)
+    }
+}
+
+impl Eq for PasswordHash {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Scheme {
@@ -64,7 +74,7 @@ impl Scheme {
             Self::Sha512 => digest::digest(&digest::SHA512, &salted).as_ref().to_vec(),
             Self::Md5 => md5::compute(&salted).to_vec(),
         };
-        PasswordHash { scheme: self, bytes: [salt, &digest].concat() }
+        PasswordHash { scheme: self, bytes: [salt, &digest].concat(), plain: None }
     }
 }
 
@@ -74,11 +84,10 @@ impl PasswordHash {
         Scheme::Pbkdf2(ROUNDS).hash(&crate::random::<SALT_BYTES>(), password.as_bytes())
     }
 
-    /// One round of salted SHA-256, for a password that stands in plain text in the config anyway.
+    /// One round of salted SHA-256, for a password that the config has in plain text anyway.
     pub fn quick(password: &str) -> Self {
-        // The same all through a process, so that a reload does not look like a change of password.
-        static SALT: LazyLock<[u8; RABBIT_SALT_BYTES]> = LazyLock::new(crate::random);
-        Scheme::Sha256.hash(&*SALT, password.as_bytes())
+        let hash = Scheme::Sha256.hash(&crate::random::<RABBIT_SALT_BYTES>(), password.as_bytes());
+        Self { plain: Some(password.into()), ..hash }
     }
 
     /// From the `hashing_algorithm` and `password_hash` of a definitions file, RabbitMQ's or Sluice's.
@@ -95,12 +104,22 @@ impl PasswordHash {
         (self.scheme.name(), self.to_string())
     }
 
+    /// Whether RabbitMQ knows its scheme.
+    pub fn is_portable(&self) -> bool {
+        !matches!(self.scheme, Scheme::Pbkdf2(_))
+    }
+
     /// As slow as making the hash was.
     pub fn verify(&self, password: &[u8]) -> bool {
         let offered = self.scheme.hash(&self.bytes[..self.scheme.salt_bytes()], password);
         // Compares in constant time.
         let key = hmac::Key::new(hmac::HMAC_SHA256, &[]);
         hmac::verify(&key, &offered.bytes, hmac::sign(&key, &self.bytes).as_ref()).is_ok()
+    }
+
+    /// Whether both are known to be hashes of one password. It never takes long.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self == other || self.plain.as_ref().is_some_and(|plain| !other.is_slow() && other.verify(plain.as_bytes()))
     }
 
     pub(super) fn is_slow(&self) -> bool {
@@ -139,7 +158,7 @@ impl FromStr for PasswordHash {
         };
         let bytes = BASE64.decode(encoded).map_err(|_| bad())?;
         let scheme = schemes.into_iter().find(|scheme| scheme.salt_bytes() + scheme.digest_bytes() == bytes.len());
-        Ok(Self { scheme: scheme.ok_or_else(bad)?, bytes })
+        Ok(Self { scheme: scheme.ok_or_else(bad)?, bytes, plain: None })
     }
 }
 

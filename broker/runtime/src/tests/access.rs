@@ -7,6 +7,10 @@ pub(super) fn user(name: &str, password: PasswordHash) -> User {
     User { name: name.into(), password: Some(password), tags: Vec::new() }
 }
 
+pub(super) fn administrator(name: &str) -> User {
+    User { tags: vec!["administrator".into()], ..user(name, PasswordHash::quick("secret")) }
+}
+
 pub(super) fn rights(user: &str, pattern: &str) -> Permission {
     Permission {
         user: user.into(),
@@ -84,7 +88,7 @@ async fn live_connections_follow_their_users_rights() {
 #[tokio::test]
 async fn changes_are_all_or_nothing_and_last() {
     let mut running = Running::start().await;
-    let ann = Change::PutUser(user("ann", PasswordHash::quick("secret")));
+    let ann = Change::PutUser(administrator("ann"));
     for bad in [rights("ann", "("), rights("bob", ".*"), Permission { vhost: "missing".into(), ..rights("ann", ".*") }]
     {
         assert!(running.broker.change(vec![ann.clone(), Change::PutPermission(bad)]).await.is_err());
@@ -107,4 +111,51 @@ async fn a_vhost_that_is_made_again_starts_empty() {
 
     running.broker.change(vec![Change::PutVhost(Vhost { name: "/".into(), ..Vhost::default() })]).await.unwrap();
     assert!(running.drain().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_login_that_has_ended_never_comes_back() {
+    let running = Running::start().await;
+    let (broker, ann) = (&running.broker, administrator("ann"));
+    broker.change(vec![Change::PutUser(ann.clone())]).await.unwrap();
+    for ending in [
+        Change::PutUser(User { password: Some(PasswordHash::quick("other")), ..ann.clone() }),
+        Change::PutUser(User { tags: Vec::new(), ..ann.clone() }),
+        Change::DeleteUser("ann".into()),
+    ] {
+        let login = broker.authenticate("ann", b"secret", LOOPBACK).await.unwrap();
+        broker.change(vec![Change::PutUser(ann.clone()), Change::PutPermission(rights("ann", ".*"))]).await.unwrap();
+        assert!(broker.refresh(&login).is_some());
+        broker.change(vec![ending.clone()]).await.unwrap();
+        broker.change(vec![Change::PutUser(ann.clone())]).await.unwrap();
+        assert!(broker.refresh(&login).is_none(), "{ending:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_last_administrator_cannot_be_deleted_demoted_or_locked_out() {
+    let running = Running::start().await;
+    let (broker, ann) = (&running.broker, administrator("ann"));
+    broker.change(vec![Change::DeleteUser("guest".into()), Change::PutUser(ann.clone())]).await.unwrap();
+    for change in [
+        Change::DeleteUser("ann".into()),
+        Change::PutUser(User { tags: vec!["monitoring".into()], ..ann.clone() }),
+        Change::PutUser(User { password: None, ..ann.clone() }),
+    ] {
+        let refusal = broker.change(vec![change]).await.unwrap_err().to_string();
+        assert!(refusal.contains("\"ann\" is the last administrator"), "{refusal}");
+    }
+    assert_eq!(broker.directory().user("ann"), Some(&ann));
+}
+
+#[tokio::test]
+async fn a_protected_vhost_stays_even_after_a_restart() {
+    let mut running = Running::start().await;
+    let protected = Vhost { name: "/".into(), protected_from_deletion: true, ..Vhost::default() };
+    assert_eq!(running.broker.directory().format(), 1);
+    running.broker.change(vec![Change::PutVhost(protected)]).await.unwrap();
+    assert_eq!(running.broker.directory().format(), 2, "a build that would delete it must not read it");
+    running.restart().await;
+    let refusal = running.broker.change(vec![Change::DeleteVhost("/".into())]).await.unwrap_err();
+    assert!(refusal.to_string().contains("protected from deletion"), "{refusal}");
 }

@@ -1,8 +1,8 @@
 //! Starting and reloading.
 
-use super::access::{rights, user};
+use super::access::{administrator, rights, user};
 use super::*;
-use sluice_engine::Policy;
+use sluice_engine::{Policy, QueueKind};
 use std::fs;
 
 #[tokio::test]
@@ -21,7 +21,7 @@ async fn what_is_no_longer_listed_goes_unless_messages_depend_on_it() {
 
     running.settings = Settings::new(&running.settings.data_dir);
     running.restart().await;
-    assert_eq!(running.broker.directory().users().map(|user| &user.name).collect::<Vec<_>>(), ["added", "guest"]);
+    assert_eq!(running.broker.directory().users().map(|user| &user.name).collect::<Vec<_>>(), ["added"]);
     assert!(running.broker.view("/").policies().await.unwrap().is_empty());
     assert_eq!(running.drain().await, ["kept"]);
 }
@@ -63,7 +63,7 @@ async fn a_folder_that_lost_a_file_or_is_too_new_is_refused_untouched() {
     for (name, content, complaint) in [
         ("directory.json", None, "missing"),
         ("directory.json", Some("{\"format\": 1"), "damaged"),
-        ("directory.json", Some("{\"format\": 2}"), "newer Sluice"),
+        ("directory.json", Some("{\"format\": 3}"), "newer Sluice"),
         ("vhosts/1.redb", None, "missing"),
     ] {
         let (file, aside) = (running.settings.data_dir.join(name), running.folder.path().join("aside"));
@@ -76,4 +76,100 @@ async fn a_folder_that_lost_a_file_or_is_too_new_is_refused_untouched() {
     }
     running.restart().await;
     assert_eq!(running.drain().await, ["safe"]);
+}
+
+#[tokio::test]
+async fn a_new_broker_has_guest_only_if_no_user_is_listed() {
+    let mut running = Running::with(|settings| settings.users.push(user("app", PasswordHash::quick("secret")))).await;
+    assert!(running.broker.directory().user("guest").is_none());
+    running.reload(|settings| settings.users.clear()).await.unwrap();
+    assert!(running.broker.directory().user("guest").is_none());
+}
+
+/// As the first release left it: with `guest` beside the config's administrator.
+const GUEST_BESIDE_ADMIN: &str = r#"{
+  "format": 1, "version": 1, "last_vhost_id": 1,
+  "vhosts": [{ "id": 1, "name": "/", "description": "Default virtual host", "tags": [] }],
+  "users": [
+    { "name": "admin", "password": "kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR", "tags": ["administrator"] },
+    { "name": "guest", "password": "2R7+PB20RF7OOQXB59zX+kyyl6A/IfKKM4ObVc97edcO8B1i", "tags": ["administrator"] }
+  ],
+  "permissions": [{ "user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*" }],
+  "listed": { "users": ["admin"], "permissions": [], "policies": [] }
+}"#;
+
+#[tokio::test]
+async fn an_earlier_guest_loses_only_its_default_password_to_the_configs_administrator() {
+    let mut running = Running::start().await;
+    running.broker.stop().await.unwrap();
+    fs::write(running.settings.data_dir.join("directory.json"), GUEST_BESIDE_ADMIN).unwrap();
+    running.settings.users.push(administrator("admin"));
+    running.restart().await;
+    assert!(running.broker.authenticate("guest", b"guest", LOOPBACK).await.is_err());
+    assert_eq!(running.broker.directory().permission("guest", "/"), Some(&rights("guest", ".*")));
+
+    running.broker.change(vec![Change::PutUser(user("guest", PasswordHash::quick("guest")))]).await.unwrap();
+    running.restart().await;
+    assert!(running.broker.authenticate("guest", b"guest", LOOPBACK).await.is_ok(), "an operator asked for it");
+}
+
+#[tokio::test]
+async fn guest_stays_beside_an_application_and_with_a_password_of_its_own() {
+    let mut running = Running::start().await;
+    running.reload(|settings| settings.users.push(user("app", PasswordHash::quick("secret")))).await.unwrap();
+    assert!(running.broker.authenticate("guest", b"guest", LOOPBACK).await.is_ok());
+    running.broker.change(vec![Change::PutUser(administrator("guest"))]).await.unwrap();
+    running.reload(|settings| settings.users.push(administrator("admin"))).await.unwrap();
+    assert!(running.broker.authenticate("guest", b"secret", LOOPBACK).await.is_ok());
+}
+
+#[tokio::test]
+async fn what_is_listed_changes_only_through_the_settings() {
+    let mut running = Running::start().await;
+    let shop = Vhost { name: "shop".into(), ..Vhost::default() };
+    let listing = running.reload(|settings| {
+        settings.users.push(user("app", PasswordHash::quick("secret")));
+        settings.vhosts.push(shop.clone());
+        settings.permissions.push(rights("guest", ".*"));
+    });
+    listing.await.unwrap();
+    let before = running.broker.directory();
+    for (change, name) in [
+        (Change::PutUser(user("app", PasswordHash::quick("other"))), "user \"app\""),
+        (Change::PutUser(administrator("app")), "user \"app\""),
+        (Change::DeleteUser("app".into()), "user \"app\""),
+        (Change::PutVhost(Vhost { protected_from_deletion: true, ..shop.clone() }), "vhost \"shop\""),
+        (Change::DeleteVhost("shop".into()), "vhost \"shop\""),
+        (Change::PutPermission(rights("guest", "^a")), "the permission of"),
+        (Change::DeletePermission { user: "guest".into(), vhost: "/".into() }, "the permission of"),
+        (Change::DeleteUser("guest".into()), "the permission of"),
+        (Change::DeleteVhost("/".into()), "the permission of"),
+    ] {
+        let refusal = running.broker.change(vec![change]).await.unwrap_err().to_string();
+        assert!(refusal.starts_with(name) && refusal.contains("config file"), "{refusal}");
+    }
+    // The same again is no change, even with another salt.
+    let app = user("app", PasswordHash::quick("secret"));
+    let same = vec![Change::PutUser(app.clone()), Change::PutVhost(shop), Change::PutPermission(rights("guest", ".*"))];
+    running.broker.change(same).await.unwrap();
+    running.reload(|settings| settings.users = vec![app]).await.unwrap();
+    assert_eq!(running.broker.directory(), before);
+}
+
+#[tokio::test]
+async fn queues_take_their_vhosts_default_type_from_the_start_and_as_it_changes() {
+    let root = |default_queue_type| Vhost { name: "/".into(), default_queue_type, ..Vhost::default() };
+    let kind = async |running: &Running, name: &str| {
+        running.caller().await.call(Request::DeclareQueue(Box::new(queue(name)))).await.unwrap();
+        running.broker.view("/").queue(name.into()).await.unwrap().unwrap().kind
+    };
+    let mut running = Running::with(|settings| settings.vhosts.push(root(QueueKind::Quorum))).await;
+    assert_eq!(kind(&running, "jobs").await, "quorum");
+
+    running.reload(|settings| settings.vhosts.clear()).await.unwrap();
+    running.broker.change(vec![Change::PutVhost(root(QueueKind::Stream))]).await.unwrap();
+    assert_eq!(kind(&running, "changed").await, "stream");
+    running.restart().await;
+    assert_eq!(kind(&running, "restarted").await, "stream");
+    assert_eq!(kind(&running, "jobs").await, "quorum");
 }

@@ -6,6 +6,17 @@ use sluice_tests::{Client, interceptor, persistent, text};
 
 const ALICE: &str = r#"
 [[user]]
+name = "guest"
+password = "guest"
+tags = "administrator"
+
+[[permission]]
+user = "guest"
+configure = ".*"
+write = ".*"
+read = ".*"
+
+[[user]]
 name = "alice"
 password = "secret"
 
