@@ -1,7 +1,7 @@
 //! Logs a client in and connects it to its vhost.
 
 use crate::Socket;
-use sluice_runtime::{Broker, ConnectionSpec, Error, Link, TlsInfo};
+use sluice_runtime::{Broker, ConnectionSpec, Error, Link, LoginError, TlsInfo};
 use tokio::time::timeout_at;
 
 /// What a client's first frame says.
@@ -42,6 +42,10 @@ pub async fn log_in(
             (None, Some(name)) => broker.authenticate_certificate(name, ip),
             (None, None) => broker.authenticate("guest", b"guest", ip).await,
         };
+        let login = login.and_then(|login| match peer.forwarded && login.is_local_only() {
+            true => Err(LoginError::LoopbackOnly),
+            false => Ok(login),
+        });
         let login = login.map_err(|error| {
             tracing::info!(%peer, user = ?credentials.user.or(certificate), "login refused: {error}");
             Refusal::Credentials

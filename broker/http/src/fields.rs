@@ -11,6 +11,7 @@ pub struct Fields(pub Map<String, Value>);
 impl Fields {
     /// No bytes stand for an empty object.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         if bytes.trim_ascii().is_empty() {
             return Ok(Self::default());
         }

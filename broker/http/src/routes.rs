@@ -124,6 +124,8 @@ static RABBITMQ: &[Route] = routes! { "/api/";
     GET "vhosts/{vhost}" Administrator vhosts::get, "A vhost";
     PUT "vhosts/{vhost}" Administrator vhosts::put, "Create or describe a vhost";
     DELETE "vhosts/{vhost}" Administrator vhosts::delete, "Delete a vhost, with its messages";
+    POST "vhosts/{vhost}/deletion/protection" Administrator vhosts::protect, "Protect a vhost from deletion";
+    DELETE "vhosts/{vhost}/deletion/protection" Administrator vhosts::unprotect, "Let a vhost be deleted";
     GET "vhosts/{vhost}/permissions" Administrator permissions::list, "List a vhost's permissions";
     GET "vhosts/{vhost}/connections" Viewer connections::list, "List a vhost's connections";
     GET "vhosts/{vhost}/channels" Viewer connections::channels, "List a vhost's channels";

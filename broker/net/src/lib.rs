@@ -15,6 +15,7 @@
 //! ```
 
 mod acceptor;
+mod forwarded;
 mod listener;
 mod peer;
 mod stream;
@@ -22,6 +23,7 @@ mod tls;
 mod websocket;
 
 pub use acceptor::{Acceptor, Connection, Limits};
+pub use forwarded::is_forwarded;
 pub use listener::{BindError, Listener};
 pub use peer::{Certificate, Peer, TlsInfo};
 pub use stream::Stream;

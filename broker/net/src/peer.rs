@@ -10,6 +10,8 @@ pub struct Peer {
     pub tls: Option<TlsInfo>,
     /// The subprotocol that was agreed, which is empty if the client offered none.
     pub websocket: Option<String>,
+    /// Whether a WebSocket came through a proxy, so that `address` is not the client's.
+    pub forwarded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ impl Peer {
     pub fn new(address: SocketAddr, local: SocketAddr) -> Self {
         // A dual-stack port shows IPv4 clients as `::ffff:a.b.c.d`.
         let plain = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
-        Self { address: plain(address), local: plain(local), tls: None, websocket: None }
+        Self { address: plain(address), local: plain(local), tls: None, websocket: None, forwarded: false }
     }
 
     pub fn is_loopback(&self) -> bool {

@@ -28,17 +28,20 @@ enum Action {
     /// Replace a user's tags
     Tags { name: String, tags: Vec<String> },
     /// Give a user rights in the vhost, as regular expressions over names
+    ///
+    /// A right that is not named stays as it is, which at first is none. With no right named, the user gets all three,
+    /// over every name.
     Grant {
         name: String,
         /// What the user may declare and delete
-        #[arg(long, default_value = ".*", value_name = "REGEX")]
-        configure: String,
+        #[arg(long, value_name = "REGEX")]
+        configure: Option<String>,
         /// What the user may publish to
-        #[arg(long, default_value = ".*", value_name = "REGEX")]
-        write: String,
+        #[arg(long, value_name = "REGEX")]
+        write: Option<String>,
         /// What the user may consume from
-        #[arg(long, default_value = ".*", value_name = "REGEX")]
-        read: String,
+        #[arg(long, value_name = "REGEX")]
+        read: Option<String>,
     },
     /// Take away a user's rights in the vhost
     Revoke { name: String },
@@ -68,10 +71,7 @@ pub fn run(Args { action, server }: Args) -> Result<()> {
             format!("set the tags of {name}")
         }
         Action::Grant { name, configure, write, read } => {
-            client.put(
-                &["permissions", vhost, &name],
-                &json!({ "configure": configure, "write": write, "read": read }),
-            )?;
+            grant(&client, vhost, &name, [("configure", configure), ("write", write), ("read", read)])?;
             format!("granted {name} rights in {vhost}")
         }
         Action::Revoke { name } => {
@@ -84,6 +84,17 @@ pub fn run(Args { action, server }: Args) -> Result<()> {
         }
     };
     output::outcome(server.json, &json!({ "done": told }), &told)
+}
+
+/// What `named` leaves out stays as it is, unless it names nothing.
+fn grant(client: &Client, vhost: &str, user: &str, named: [(&str, Option<String>); 3]) -> Result<()> {
+    let names_none = named.iter().all(|(_, pattern)| pattern.is_none());
+    let held = client.get(&["users", user, "permissions"], &[])?;
+    let old = items(&held).iter().find(|permission| permission["vhost"] == vhost);
+    let unnamed = |right: &str| if names_none { ".*" } else { old.and_then(|old| old[right].as_str()).unwrap_or("") };
+    let rights = named.into_iter().map(|(right, pattern)| (right, pattern.unwrap_or_else(|| unnamed(right).into())));
+    client.put(&["permissions", vhost, user], &rights.collect())?;
+    Ok(())
 }
 
 fn list(client: &Client, as_json: bool) -> Result<()> {

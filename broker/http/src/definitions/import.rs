@@ -1,6 +1,9 @@
-//! Reads a definitions file. Each entry stands or falls alone, and nothing is deleted.
+//! Reads a definitions file. Nothing is deleted, and each entry stands or falls alone, but for a permission: that falls
+//! with whatever should have restricted it.
 
 use super::report::{Entry, Report};
+use super::restrictions::Restrictions;
+use super::{OWN_HASH, arguments};
 use crate::call::{Call, destination, done, ok};
 use crate::fields::{Fields, wrong};
 use crate::management::{bindings, exchanges, merge, permissions, policies, queues, users, vhosts};
@@ -10,8 +13,8 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use sluice_engine::{Operation, POLICY_KEYS, Policy, Request};
-use sluice_runtime::Change;
+use sluice_engine::{Binding, ExchangeSpec, Operation, POLICY_KEYS, Policy, QueueSpec, Request};
+use sluice_runtime::{Change, User};
 use std::collections::BTreeMap;
 
 /// In the order in which they depend on each other.
@@ -42,24 +45,25 @@ pub async fn import_with_report(call: Call) -> Result {
 async fn run(call: &Call) -> Result<Report> {
     let mut sections = sections(call.fields().await?, call.parameters.get("vhost"))?;
     let mut take = |section| sections.remove(section).unwrap_or_default();
-    let mut report = Report::default();
+    let (mut report, mut restrictions) = (Report::default(), Restrictions::default());
+    for section in UNSUPPORTED {
+        take(section).iter().for_each(|(entry, fields)| restrictions.review(section, entry, fields, &mut report));
+    }
     for section in DIRECTORY {
         match call.parameters.contains_key("vhost") {
             true => take(section).iter().for_each(|(entry, _)| report.skip(entry, "not part of a single vhost")),
-            false => change_directory(call, section, take(section), &mut report).await,
+            false => change_directory(call, section, take(section), &mut restrictions, &mut report).await,
         }
     }
     for section in TOPOLOGY {
         for entries in take(section).chunks(AT_ONCE) {
             let outcomes = join_all(entries.iter().map(|(_, fields)| declare(call, section, fields))).await;
             for ((entry, fields), outcome) in entries.iter().zip(outcomes) {
-                record(&mut report, section, entry, fields, outcome);
+                if section == "policies" && outcome.is_ok() {
+                    idle_keys(fields).for_each(|key| report.skip(entry, format!("the key {key} has no effect")));
+                }
+                report.record(entry, outcome);
             }
-        }
-    }
-    for section in UNSUPPORTED {
-        for (entry, fields) in take(section) {
-            unhonoured(section, &fields).into_iter().for_each(|reason| report.skip(&entry, reason));
         }
     }
     Ok(report)
@@ -92,59 +96,85 @@ fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
     Ok(sections)
 }
 
-fn record(report: &mut Report, section: &str, entry: &Entry, fields: &Fields, outcome: Result<()>) {
-    if outcome.is_ok() {
-        unhonoured(section, fields).into_iter().for_each(|reason| report.skip(entry, reason));
-    }
-    report.record(entry, outcome);
-}
-
 /// A section is one write if all its entries are good, and otherwise one for each.
-async fn change_directory(call: &Call, section: &str, entries: Vec<(Entry, Fields)>, report: &mut Report) {
+async fn change_directory(
+    call: &Call,
+    section: &str,
+    entries: Vec<(Entry, Fields)>,
+    restrictions: &mut Restrictions,
+    report: &mut Report,
+) {
     let mut changes = Vec::new();
     for (_, fields) in &entries {
-        changes.push(change(call, section, fields).await);
+        changes.push(change(call, section, fields, restrictions).await);
     }
-    let good: Vec<_> = changes.iter().flatten().flatten().cloned().collect();
+    let good: Vec<_> = changes.iter().flatten().cloned().collect();
     let all_made = good.is_empty() || call.broker().change(good).await.is_ok();
-    for ((entry, fields), changes) in entries.iter().zip(changes) {
-        let outcome = match changes {
-            Ok(changes) if !all_made => call.broker().change(changes).await.map_err(Problem::from),
-            changes => changes.map(drop),
+    for ((entry, fields), change) in entries.iter().zip(changes) {
+        let mut outcome = match change {
+            Ok(change) if !all_made => call.broker().change(vec![change]).await.map_err(Problem::from),
+            change => change.map(drop),
         };
-        record(report, section, entry, fields, outcome);
+        match (section, fields.text("name")) {
+            ("users", Ok(name)) if outcome.is_err() => restrictions.exclude_user(name),
+            ("vhosts", Ok(name)) => outcome = outcome.and(restrictions.limit_vhost(Some(name), fields, "limits")),
+            _ => {}
+        }
+        report.record(entry, outcome);
     }
 }
 
-async fn change(call: &Call, section: &str, fields: &Fields) -> Result<Vec<Change>> {
+async fn change(call: &Call, section: &str, fields: &Fields, restrictions: &Restrictions) -> Result<Change> {
     let directory = &call.rights.directory;
     if section == "permissions" {
-        return Ok(vec![Change::PutPermission(permissions::spec(
-            fields.text("user")?,
-            fields.text("vhost")?,
-            fields,
-        )?)]);
+        let (user, vhost) = (fields.text("user")?, fields.text("vhost")?);
+        restrictions.check_permission(user, vhost)?;
+        return Ok(Change::PutPermission(permissions::spec(user, vhost, fields)?));
     }
     let name = fields.name("name", None)?;
     if section == "users" {
-        return Ok(vec![Change::PutUser(users::spec(name.clone(), fields, directory.user(&name)).await?)]);
+        return Ok(Change::PutUser(with_own_hash(
+            users::spec(name.clone(), fields, directory.user(&name)).await?,
+            fields,
+        )?));
     }
-    Ok(vec![Change::PutVhost(vhosts::spec(name.clone(), fields, directory.vhost(&name))?)])
+    Ok(Change::PutVhost(vhosts::spec(name.clone(), fields, directory.vhost(&name))?))
+}
+
+fn with_own_hash(mut user: User, fields: &Fields) -> Result<User> {
+    if let Some(hash) = fields.optional_text(OWN_HASH)?.filter(|_| user.password.is_none()) {
+        user.password = Some(hash.parse().map_err(Problem::bad)?);
+    }
+    Ok(user)
 }
 
 async fn declare(call: &Call, section: &str, fields: &Fields) -> Result<()> {
-    let name = || fields.name("name", None);
+    let (name, arguments) = (|| fields.name("name", None), || arguments::read(fields, "arguments"));
+    // RabbitMQ's default in a file, unlike that of its routes.
+    let durable = fields.flag("durable", true)?;
     let request = match section {
-        "policies" => Request::Operate(Box::new(Operation::SetPolicy(honoured(policies::spec(name()?, fields)?)))),
-        "queues" => Request::DeclareQueue(Box::new(queues::spec(name()?, fields)?)),
+        "policies" => {
+            let definition = arguments::read(fields, "definition")?;
+            let policy = honoured(Policy { definition, ..policies::spec(name()?, fields)? });
+            policies::check_not_listed(call, fields.text("vhost")?, &policy).await?;
+            Request::Operate(Box::new(Operation::SetPolicy(policy)))
+        }
+        "queues" => {
+            let spec = QueueSpec { durable, arguments: arguments()?, ..queues::spec(name()?, fields)? };
+            Request::DeclareQueue(Box::new(queues::with_kind(spec, fields)?))
+        }
         // Older files list the built-in exchanges too.
         "exchanges" if name()?.is_empty() || name()?.starts_with("amq.") => Request::Sync,
-        "exchanges" => Request::DeclareExchange(Box::new(exchanges::spec(name()?, fields)?)),
+        "exchanges" => {
+            let spec = ExchangeSpec { durable, arguments: arguments()?, ..exchanges::spec(name()?, fields)? };
+            Request::DeclareExchange(Box::new(spec))
+        }
         _ => {
             let target = destination(fields.text("destination_type")?, &fields.name("destination", None)?);
             let target = target.filter(|target| target.kind() != "user");
             let target = target.ok_or_else(|| wrong("destination_type", "queue or exchange"))?;
-            Request::Bind(Box::new(bindings::spec(fields.name("source", None)?, target, fields)?))
+            let binding = bindings::spec(fields.name("source", None)?, target, fields)?;
+            Request::Bind(Box::new(Binding { arguments: arguments()?, ..binding }))
         }
     };
     call.broker().caller(None, fields.text("vhost")?).await?.call(request).await?;
@@ -157,30 +187,8 @@ fn honoured(policy: Policy) -> Policy {
     Policy { definition: kept.map(|(key, value)| (key.to_owned(), value.clone())).collect(), ..policy }
 }
 
-/// What an entry asks for that will have no effect.
-fn unhonoured(section: &str, fields: &Fields) -> Vec<String> {
-    let text = |fields: &Fields, name| fields.optional_text(name).ok().flatten().unwrap_or_default().to_owned();
-    let keys = |name| fields.object(name).ok().flatten().into_iter().flat_map(|object| object.keys());
-    match section {
-        "users" | "vhosts" => {
-            let kind = text(&vhosts::settings(fields).unwrap_or_default(), "default_queue_type");
-            let kind = Some(kind).filter(|kind| !matches!(&**kind, "" | "classic" | "undefined"));
-            let limits = keys("limits").map(|limit| format!("the limit {limit} is not enforced"));
-            limits.chain(kind.map(|kind| format!("new queues are classic by default, not {kind}"))).collect()
-        }
-        "policies" => {
-            let unknown = keys("definition").filter(|key| !POLICY_KEYS.contains(&key.as_str()));
-            unknown.map(|key| format!("the key {key} has no effect")).collect()
-        }
-        "topic_permissions" => {
-            let exchange = text(fields, "exchange");
-            vec![format!("topic permissions are not enforced: the user may use any routing key on '{exchange}'")]
-        }
-        "parameters" => vec![format!("Sluice has no counterpart of {}", text(fields, "component"))],
-        // These only identify the cluster that wrote the file.
-        "global_parameters" if !text(fields, "name").contains("cluster_") => {
-            vec!["Sluice has no global parameters".into()]
-        }
-        _ => Vec::new(),
-    }
+/// The keys of a policy that [`honoured`] leaves out.
+fn idle_keys(policy: &Fields) -> impl Iterator<Item = &String> {
+    let keys = policy.object("definition").ok().flatten().into_iter().flat_map(|object| object.keys());
+    keys.filter(|key| !POLICY_KEYS.contains(&key.as_str()))
 }

@@ -12,10 +12,10 @@ const LISTED: usize = 1_000;
 pub struct Report {
     /// By section.
     imported: BTreeMap<&'static str, u64>,
-    /// What Sluice has no counterpart for.
+    /// What has no effect in Sluice, at no cost to a message or a right.
     skipped: Vec<Entry>,
     skipped_count: u64,
-    /// What is malformed, or conflicts with what exists.
+    /// What is malformed, conflicts with what exists, or cannot be enforced.
     failed: Vec<Entry>,
     failed_count: u64,
 }

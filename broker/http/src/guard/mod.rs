@@ -21,7 +21,11 @@ pub async fn identify(api: &Api, need: Need, headers: &HeaderMap, peer: &Peer) -
         (Need::Nobody, _) => None,
         (_, Some(token)) => {
             let login = api.sessions.find(token).and_then(|login| api.broker.refresh(&login));
-            Some(login.ok_or_else(|| Problem::anonymous("the session has ended: log in again"))?)
+            let login = login.ok_or_else(|| Problem::anonymous("the session has ended: log in again"))?;
+            if login.is_local_only() {
+                check_local(headers, peer)?;
+            }
+            Some(login)
         }
         (_, None) => {
             let (user, password) = basic(headers).ok_or_else(|| Problem::anonymous("this route needs a login"))?;
@@ -32,16 +36,30 @@ pub async fn identify(api: &Api, need: Need, headers: &HeaderMap, peer: &Peer) -
 }
 
 pub async fn log_in(api: &Api, user: &str, password: &[u8], headers: &HeaderMap, peer: &Peer) -> Result<Login> {
-    // Any page can point its own name at 127.0.0.1, and knows guest's password. It cannot forge `Host`.
-    if user == "guest" && !site::is_addressed_directly(headers) {
-        return Err(Problem::anonymous("guest can log in only at localhost or a loopback address"));
+    // First, so that the answer says nothing about the password.
+    if user == "guest" {
+        check_local(headers, peer)?;
     }
     api.broker.authenticate(user, password, peer.address.ip()).await.map_err(|error| {
         let user: String = user.chars().take(sluice_message::MAX_NAME_BYTES).collect();
         tracing::warn!(?user, peer = %peer.address, %error, "refused an HTTP login");
-        let hint = if user == "guest" && !peer.is_loopback() { "; guest can log in only from loopback" } else { "" };
-        Problem::anonymous(format!("wrong user name or password{hint}"))
+        Problem::anonymous("wrong user name or password")
     })
+}
+
+fn check_local(headers: &HeaderMap, peer: &Peer) -> Result<()> {
+    let rule = if !peer.is_loopback() {
+        "guest can log in only from loopback"
+    } else if sluice_net::is_forwarded(headers) {
+        "guest cannot log in through a proxy"
+    } else if !site::is_addressed_directly(headers) {
+        // Any page can point its own name at 127.0.0.1, and knows guest's password. It cannot forge `Host`.
+        "guest can log in only at localhost or a loopback address"
+    } else {
+        return Ok(());
+    };
+    tracing::warn!(peer = %peer.address, "refused an HTTP login: {rule}");
+    Err(Problem::anonymous(rule))
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {

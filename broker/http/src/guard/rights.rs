@@ -1,8 +1,7 @@
 //! What tags and permissions allow. The tags mean what they mean in RabbitMQ.
 
 use crate::problem::{Problem, Result};
-use regex_lite::Regex;
-use sluice_engine::{Destination, FAILED_QUEUE};
+use sluice_engine::{Destination, FAILED_QUEUE, Pattern};
 use sluice_runtime::{ConnectionInfo, Directory, Login};
 use std::sync::Arc;
 
@@ -104,7 +103,7 @@ impl Rights {
         let permission = self.directory.permission(self.user(), vhost);
         let pattern = permission.map(|permission| permission.read.as_str()).filter(|pattern| !pattern.is_empty());
         Readable {
-            pattern: pattern.and_then(|pattern| Regex::new(pattern).ok()),
+            pattern: pattern.and_then(|pattern| Pattern::new(pattern).ok()),
             user: self.user().into(),
             administrator: self.is_administrator(),
         }
@@ -113,7 +112,7 @@ impl Rights {
 
 /// Whose traces, keys, state and log lines a user may see. They quote messages, so they take the right to read.
 pub struct Readable {
-    pattern: Option<Regex>,
+    pattern: Option<Pattern>,
     user: String,
     administrator: bool,
 }
@@ -126,7 +125,7 @@ impl Readable {
             Destination::Exchange(name) if name.is_empty() => "amq.default",
             other => other.name(),
         };
-        self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
+        self.pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
     }
 
     pub fn require(&self, destination: &Destination) -> Result<()> {

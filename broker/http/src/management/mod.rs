@@ -4,6 +4,7 @@ pub mod bindings;
 pub mod connections;
 pub mod exchanges;
 pub mod health;
+pub mod limits;
 pub mod messages;
 pub mod overview;
 pub mod permissions;

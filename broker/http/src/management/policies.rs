@@ -40,14 +40,23 @@ pub fn spec(name: String, fields: &Fields) -> Result<Policy> {
     })
 }
 
+/// Refuses a change to a policy that the config lists.
+pub async fn check_not_listed(call: &Call, vhost: &str, policy: &Policy) -> Result<()> {
+    let Err(refusal) = call.rights.directory.check_policy_not_listed(vhost, &policy.name) else { return Ok(()) };
+    let is_same = |old: &Policy| to_json(vhost, old) == to_json(vhost, policy);
+    if call.broker().view(vhost).policies().await?.iter().any(is_same) { Ok(()) } else { Err(refusal.into()) }
+}
+
 pub async fn put(call: Call) -> Result {
     let policy = spec(call.path("policy").into(), &call.fields().await?)?;
+    check_not_listed(&call, call.vhost(), &policy).await?;
     let is_new = find(&call).await?.is_none();
     call.operate_as_broker(Operation::SetPolicy(policy)).await?;
     created(is_new)
 }
 
 pub async fn delete(call: Call) -> Result {
+    call.rights.directory.check_policy_not_listed(call.vhost(), call.path("policy"))?;
     match count(&call.operate_as_broker(Operation::DeletePolicy(call.path("policy").into())).await?) {
         0 => Err(Problem::missing("policy", call.path("policy"))),
         _ => done(),

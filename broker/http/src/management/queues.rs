@@ -2,7 +2,7 @@
 
 use super::{connections, merge, stats::Stats};
 use crate::call::{Call, blocking, count, created, done, ok};
-use crate::fields::Fields;
+use crate::fields::{Fields, wrong};
 use crate::history::{Point, Rates};
 use crate::listing::Listing;
 use crate::problem::{Problem, Result};
@@ -10,7 +10,7 @@ use axum::http::HeaderValue;
 use serde_json::{Value, json};
 use sluice_abi::Removal;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Operation, QueueInfo, QueueSpec, Request};
+use sluice_engine::{Operation, QueueInfo, QueueKind, QueueSpec, Request};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -139,6 +139,27 @@ pub async fn get(call: Call) -> Result {
     ok(Listing::of(&call.query)?.project(merge(to_json(&call.api.node, vhost, &info, rates), more)))
 }
 
+/// The type of queue that a field names, as any release of RabbitMQ writes it.
+pub fn kind(fields: &Fields, field: &str) -> Result<Option<QueueKind>> {
+    match fields.optional_text(field)? {
+        None | Some("" | "undefined") => Ok(None),
+        Some("classic" | "rabbit_classic_queue") => Ok(Some(QueueKind::Classic)),
+        Some("quorum" | "rabbit_quorum_queue") => Ok(Some(QueueKind::Quorum)),
+        Some("stream" | "rabbit_stream_queue") => Ok(Some(QueueKind::Stream)),
+        Some(_) => Err(wrong(field, "classic, quorum or stream")),
+    }
+}
+
+/// Adds the type that `type` gives, unless the arguments have one.
+pub fn with_kind(mut spec: QueueSpec, fields: &Fields) -> Result<QueueSpec> {
+    if spec.arguments.get("x-queue-type").is_none()
+        && let Some(kind) = kind(fields, "type")?
+    {
+        spec.arguments.insert("x-queue-type", kind.name());
+    }
+    Ok(spec)
+}
+
 pub fn spec(name: String, fields: &Fields) -> Result<QueueSpec> {
     Ok(QueueSpec {
         name,
@@ -150,7 +171,8 @@ pub fn spec(name: String, fields: &Fields) -> Result<QueueSpec> {
 }
 
 pub async fn put(call: Call) -> Result {
-    let spec = spec(call.path("queue").into(), &call.fields().await?)?;
+    let fields = call.fields().await?;
+    let spec = with_kind(spec(call.path("queue").into(), &fields)?, &fields)?;
     let is_new = call.view().queue(spec.name.clone()).await?.is_none();
     call.request(Request::DeclareQueue(Box::new(spec))).await?;
     created(is_new)

@@ -1,5 +1,6 @@
 //! Users.
 
+use super::limits;
 use crate::call::{Call, blocking, created, done, ok};
 use crate::fields::{Fields, missing};
 use crate::listing;
@@ -36,6 +37,7 @@ pub async fn get(call: Call) -> Result {
 
 /// What `fields` leave out stays as it is in `old`. An empty password or hash means that no password logs in.
 pub async fn spec(name: String, fields: &Fields, old: Option<&User>) -> Result<User> {
+    limits::refuse(fields, "limits")?;
     let password = match (fields.optional_text("password")?, fields.optional_text("password_hash")?) {
         (Some(_), Some(_)) => return Err(Problem::bad("give `password` or `password_hash`, not both")),
         (Some(""), None) | (None, Some("")) => None,

@@ -1,23 +1,35 @@
 //! Vhosts.
 
-use super::{merge, overview::vhost_stats, permissions};
+use super::{limits, merge, overview::vhost_stats, permissions, queues};
 use crate::call::{Call, created, done, ok};
 use crate::fields::Fields;
 use crate::listing;
 use crate::problem::{Problem, Result};
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 use sluice_runtime::{Change, Vhost};
 
 /// What a definitions file says of a vhost.
 pub fn definition(vhost: &Vhost) -> Value {
-    let metadata = json!({ "description": vhost.description, "tags": vhost.tags, "default_queue_type": "classic" });
+    let mut metadata = json!({
+        "description": vhost.description, "tags": vhost.tags, "default_queue_type": vhost.default_queue_type.name(),
+    });
+    if vhost.protected_from_deletion {
+        metadata["protected_from_deletion"] = true.into();
+    }
     merge(json!({ "name": vhost.name, "metadata": metadata }), metadata)
 }
 
 async fn to_json(call: &Call, vhost: &Vhost) -> Value {
     let totals = call.broker().view(&vhost.name).totals().await;
     let state = if totals.is_ok() { "running" } else { "stopped" };
-    let body = merge(definition(vhost), json!({ "tracing": false, "cluster_state": { &call.api.node: state } }));
+    let body = merge(
+        definition(vhost),
+        json!({
+            "protected_from_deletion": vhost.protected_from_deletion,
+            "tracing": false, "cluster_state": { &call.api.node: state },
+        }),
+    );
     let Ok(totals) = totals else { return body };
     let stats = vhost_stats(call, &vhost.name, &totals);
     let counts = json!({
@@ -46,9 +58,9 @@ pub async fn get(call: Call) -> Result {
 }
 
 /// RabbitMQ has kept a vhost's settings at the top, and under `metadata`.
-pub fn settings(fields: &Fields) -> Result<Fields> {
+fn settings(fields: &Fields) -> Result<Fields> {
     let mut settings = fields.object("metadata")?.cloned().unwrap_or_default();
-    settings.extend(fields.0.clone());
+    settings.extend(fields.0.clone().into_iter().filter(|(_, value)| !value.is_null()));
     Ok(Fields(settings))
 }
 
@@ -56,13 +68,25 @@ pub fn settings(fields: &Fields) -> Result<Fields> {
 pub fn spec(name: String, fields: &Fields, old: Option<&Vhost>) -> Result<Vhost> {
     let (settings, old) = (settings(fields)?, old.cloned().unwrap_or_default());
     let description = settings.optional_text("description")?.map_or(old.description, String::from);
-    Ok(Vhost { name, description, tags: settings.words("tags")?.unwrap_or(old.tags) })
+    let metadata = Fields(fields.object("metadata")?.cloned().unwrap_or_default());
+    let mut kind = queues::kind(fields, "default_queue_type")?;
+    // RabbitMQ 3.11 had the second name.
+    kind = kind.or(queues::kind(fields, "defaultqueuetype")?).or(queues::kind(&metadata, "default_queue_type")?);
+    Ok(Vhost {
+        name,
+        description,
+        tags: settings.words("tags")?.unwrap_or(old.tags),
+        default_queue_type: kind.unwrap_or(old.default_queue_type),
+        protected_from_deletion: settings.flag("protected_from_deletion", old.protected_from_deletion)?,
+    })
 }
 
 /// As in RabbitMQ, whoever creates a vhost gets every right in it.
 pub async fn put(call: Call) -> Result {
     let (name, old) = (call.vhost(), find(&call).ok());
-    let mut changes = vec![Change::PutVhost(spec(name.into(), &call.fields().await?, old)?)];
+    let fields = call.fields().await?;
+    limits::refuse(&fields, "limits")?;
+    let mut changes = vec![Change::PutVhost(spec(name.into(), &fields, old)?)];
     if old.is_none() {
         changes.push(Change::PutPermission(permissions::full(call.rights.user(), name)));
     }
@@ -71,6 +95,24 @@ pub async fn put(call: Call) -> Result {
 }
 
 pub async fn delete(call: Call) -> Result {
-    call.broker().change(vec![Change::DeleteVhost(find(&call)?.name.clone())]).await?;
+    let Vhost { name, protected_from_deletion, .. } = find(&call)?;
+    if *protected_from_deletion {
+        let reason = format!("vhost '{name}' is protected from deletion");
+        return Err(Problem::new(StatusCode::PRECONDITION_FAILED, "precondition_failed", reason));
+    }
+    call.broker().change(vec![Change::DeleteVhost(name.clone())]).await?;
+    done()
+}
+
+pub async fn protect(call: Call) -> Result {
+    set_protection(&call, true).await
+}
+
+pub async fn unprotect(call: Call) -> Result {
+    set_protection(&call, false).await
+}
+
+async fn set_protection(call: &Call, protected_from_deletion: bool) -> Result {
+    call.broker().change(vec![Change::PutVhost(Vhost { protected_from_deletion, ..find(call)?.clone() })]).await?;
     done()
 }

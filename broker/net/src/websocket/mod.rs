@@ -92,6 +92,7 @@ impl Callback for Upgrade<'_> {
                     response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, value);
                 }
                 self.peer.websocket = Some(subprotocol.into());
+                self.peer.forwarded = crate::is_forwarded(request.headers());
                 Ok(response)
             }
             Err((status, text)) => {

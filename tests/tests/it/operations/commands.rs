@@ -108,6 +108,9 @@ fn a_user_is_added_granted_rights_and_deleted() {
     cli(&sluice, "users password ada", "second\n").success();
     cli(&sluice, "users grant ada --configure ^ada", "").success();
     assert_eq!(json_of(&sluice, "users")[0]["permissions"][0]["configure"], "^ada");
+    cli(&sluice, "users grant ada --read ^news", "").success();
+    let rights = json!({ "user": "ada", "vhost": "/", "configure": "^ada", "write": "", "read": "^news" });
+    assert_eq!(json_of(&sluice, "users")[0]["permissions"][0], rights);
     cli(&sluice, "queues create ada --user ada --password second", "").success();
     cli(&sluice, "users delete ada", "").success();
     assert_eq!(Api::new(&sluice, "ada", "second").look("whoami").status, 401);
@@ -116,8 +119,9 @@ fn a_user_is_added_granted_rights_and_deleted() {
 #[test]
 fn definitions_go_in_and_out_through_pipes() {
     let (sluice, _) = start("");
-    let report = cli(&sluice, "definitions import -", FROM_RABBITMQ).success();
-    assert!(report.contains("users 5") && report.contains("topic permissions are not enforced"), "{report}");
+    assert!(cli(&sluice, "definitions import -", FROM_RABBITMQ).failure().contains("7 of the entries failed"));
+    let report = cli(&sluice, "definitions import -", &super::definitions::unrestricted()).success();
+    assert!(report.contains("users 5") && report.contains("queue-version has no effect"), "{report}");
     assert!(cli(&sluice, "definitions export --vhost billing", "").success().contains("\"invoices\""));
     let conflict = json!({ "queues": [{ "name": "jobs", "vhost": "/", "durable": false }] }).to_string();
     assert!(cli(&sluice, "definitions import -", &conflict).failure().contains("1 of the entries failed"));

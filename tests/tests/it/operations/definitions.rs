@@ -2,16 +2,23 @@
 
 use super::api::column;
 use super::{Api, start};
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_tests::Client;
 
 /// What RabbitMQ 4.2.5 answered to `GET /api/definitions`.
 pub const FROM_RABBITMQ: &str = include_str!("rabbitmq-4.2.5-definitions.json");
 
+/// The same without its topic permission, vhost limit and operator policy.
+pub fn unrestricted() -> String {
+    let mut file: Value = serde_json::from_str(FROM_RABBITMQ).unwrap();
+    (file["topic_permissions"], file["parameters"]) = (json!([]), json!([]));
+    file.to_string()
+}
+
 #[tokio::test]
 async fn users_from_rabbitmq_log_in_with_their_old_passwords() {
     let (mut sluice, api) = start("");
-    api.send("POST", "definitions", FROM_RABBITMQ).ok();
+    api.send("POST", "definitions", &unrestricted()).ok();
     sluice.restart();
 
     for (user, password) in [("alice", "alice-old-password"), ("bob", "bøb päss"), ("dave", "dave-old-password")] {
@@ -29,10 +36,11 @@ async fn users_from_rabbitmq_log_in_with_their_old_passwords() {
 async fn topology_from_rabbitmq_works_and_what_cannot_is_reported() {
     let (sluice, api) = start("");
     let report = api.send("POST", "~/definitions", FROM_RABBITMQ).ok();
-    let counts =
-        json!({ "users": 5, "vhosts": 2, "permissions": 4, "policies": 2, "exchanges": 3, "queues": 4, "bindings": 2 });
-    assert_eq!((&report["imported"], &report["failed"]), (&counts, &json!([])));
-    assert_eq!(column(&report["skipped"], "name"), json!(["billing", "fed", "alice", "limits", "op"]));
+    let counts = json!({ "users": 5, "vhosts": 2, "policies": 2, "exchanges": 3, "queues": 4, "bindings": 2 });
+    assert_eq!(report["imported"], counts);
+    assert_eq!(column(&report["failed"], "name"), json!(["alice", "limits", "op", "bob", "guest", "alice", "guest"]));
+    assert_eq!(column(&report["skipped"], "name"), json!(["fed"]));
+    assert_eq!(api.get("vhosts/billing")["default_queue_type"], "quorum");
 
     // A client declares the queue as it always did, without the type that RabbitMQ's export adds.
     sluice.client().await.declare("jobs", &[("x-max-priority", sluice_tests::number(5))]).await;
@@ -42,12 +50,15 @@ async fn topology_from_rabbitmq_works_and_what_cannot_is_reported() {
 
 #[test]
 fn an_export_rebuilds_the_same_broker() {
-    let ((_first, old), (_second, new)) = (start(""), start(""));
-    old.send("POST", "definitions", FROM_RABBITMQ).ok();
+    let ((_first, old), (second, new)) = (start(""), start(""));
+    old.send("POST", "definitions", &unrestricted()).ok();
     old.put("users/erin", json!({ "password": "made here", "tags": "management" })).ok();
     let exported = old.get("definitions");
     new.post("definitions", exported.clone()).ok();
     assert_eq!(new.get("definitions"), exported);
+    Api::new(&second, "erin", "made here").get("whoami");
+    // RabbitMQ refuses a file with a hash that is not base64.
+    assert!(!column(&exported["users"], "password_hash").to_string().contains("pbkdf2"));
 
     new.put("vhosts/copy", json!({})).ok();
     assert_eq!(new.post("definitions/copy", old.get("definitions/billing")).status, 204);
@@ -79,4 +90,72 @@ fn a_bad_entry_fails_alone() {
     assert_eq!(answer.json()["imported"], json!({ "users": 1, "permissions": 1, "queues": 1 }));
     answer.refused(400, "4 of the entries failed");
     api.get("permissions/%2F/ada");
+}
+
+/// Imports two users with rights in two vhosts, changed by `adjust`. Gives the permissions that came of it, and the
+/// answer's status.
+fn granted(adjust: impl FnOnce(&mut Value)) -> (Vec<String>, u16) {
+    let (_sluice, api) = start("");
+    let grant = |(user, vhost)| json!({ "user": user, "vhost": vhost, "configure": "", "write": ".*", "read": "" });
+    let mut file = json!({
+        "users": [{ "name": "ada", "password_hash": "" }, { "name": "bob", "password_hash": "" }],
+        "vhosts": [{ "name": "eu" }, { "name": "us" }],
+        "permissions": ([("ada", "eu"), ("ada", "us"), ("bob", "eu")].map(grant)),
+    });
+    api.put("users/ada", json!({ "password_hash": "" })).ok();
+    adjust(&mut file);
+    let (status, all) = (api.post("definitions", file).status, api.get("permissions"));
+    let new = all.as_array().unwrap().iter().filter(|it| it["user"] != "guest");
+    (new.map(|it| format!("{} {}", it["user"].as_str().unwrap(), it["vhost"].as_str().unwrap())).collect(), status)
+}
+
+#[test]
+fn a_right_is_not_granted_without_what_restricts_it() {
+    let failed = |kept: &[&str]| (kept.iter().map(|it| it.to_string()).collect(), 400);
+    let topic =
+        |write| json!([{ "user": "ada", "vhost": "eu", "exchange": "amq.topic", "write": write, "read": ".*" }]);
+    let parameter = |component, value| json!([{ "component": component, "vhost": "eu", "name": "p", "value": value }]);
+    let queues = |most: i32| json!({ "max-queues": most });
+
+    assert_eq!(granted(|file| file["topic_permissions"] = topic("^eu")), failed(&["ada us", "bob eu"]));
+    assert_eq!(granted(|file| file["users"][0]["limits"] = json!({ "max-connections": 0 })), failed(&["bob eu"]));
+    assert_eq!(granted(|file| file["vhosts"][0]["limits"] = queues(2)), failed(&["ada us"]));
+    assert_eq!(granted(|file| file["parameters"] = parameter("vhost-limits", queues(2))), failed(&["ada us"]));
+    assert_eq!(granted(|file| file["parameters"] = parameter("operator_policy", json!({}))), failed(&["ada us"]));
+
+    let all = ["ada eu", "ada us", "bob eu"];
+    assert_eq!(granted(|file| file["parameters"] = parameter("shovel", json!({}))), failed(&all));
+    let harmless = granted(|file| {
+        (file["topic_permissions"], file["parameters"]) = (topic(".*"), parameter("vhost-limits", queues(-1)));
+    });
+    assert_eq!(harmless, (all.map(String::from).into(), 204));
+}
+
+#[test]
+fn a_files_queues_are_durable_and_of_their_type_unless_it_says_otherwise() {
+    let (_sluice, api) = start("");
+    let file = json!({
+        "queues": [{ "name": "jobs", "vhost": "/", "type": "quorum" }],
+        "exchanges": [{ "name": "orders", "vhost": "/", "type": "topic" }],
+    });
+    api.send("POST", "definitions", &format!("\u{feff}{file}\r\n")).ok();
+    assert_eq!(api.get("queues/%2F/jobs?columns=durable,type"), json!({ "durable": true, "type": "quorum" }));
+    assert_eq!(api.get("exchanges/%2F/orders")["durable"], true);
+}
+
+#[test]
+fn an_export_keeps_binary_arguments_and_a_classic_queue_in_a_quorum_vhost() {
+    let ((_first, old), (_second, new)) = (start("[[queue]]\nname = 'jobs'"), start(""));
+    let binding = json!({
+        "source": "amq.headers", "vhost": "/", "destination": "jobs", "destination_type": "queue",
+        "arguments": { "tenant": "Not UTF-8, base64 is: //4B", "present": null },
+    });
+    old.post("definitions", json!({ "bindings": [binding] })).ok();
+    old.put("vhosts/%2F", json!({ "default_queue_type": "quorum" })).ok();
+    let exported = old.get("definitions");
+    assert_eq!(exported["bindings"][0]["arguments"], json!({ "tenant": "Not UTF-8, base64 is: //4B", "present": "" }));
+    new.post("definitions", exported).ok();
+    // A binding's `properties_key` has a hash of its arguments' bytes.
+    assert_eq!(new.get("bindings"), old.get("bindings"));
+    assert_eq!(new.get("queues/%2F/jobs")["type"], "classic");
 }

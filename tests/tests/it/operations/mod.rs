@@ -1,5 +1,6 @@
 //! What operators use: the HTTP API, the metrics, and the commands over them.
 
+mod access;
 mod api;
 mod commands;
 mod definitions;
@@ -28,7 +29,9 @@ config = { key = "property:message_id" }
 
 /// A broker, and its API as `guest`.
 fn start(config: &str) -> (Sluice, Api) {
-    let sluice = Sluice::start(config);
+    // A broker whose config lists users has no `guest` by itself.
+    let listed = config.contains("[[user]]").then(|| user("guest", r#""administrator""#, "/", ".*"));
+    let sluice = Sluice::start(&format!("{config}\n{}", listed.unwrap_or_default().replace("secret", "guest")));
     let api = Api::new(&sluice, "guest", "guest");
     (sluice, api)
 }
