@@ -18,7 +18,7 @@ impl Secrets<'_> {
         let (text, folder) = match &node.data {
             Data::Text(text) => (self.expand(node, text)?, self.folder),
             Data::Untyped(text) => (text.clone(), Path::new("")),
-            _ => Default::default(),
+            _ => (String::new(), self.folder),
         };
         if text.is_empty() {
             return Err(node.error(format!("`{}` takes text in quotes that is not empty", node.key)));

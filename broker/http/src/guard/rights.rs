@@ -1,9 +1,10 @@
 //! What tags and permissions allow. The tags mean what they mean in RabbitMQ.
 
 use crate::problem::{Problem, Result};
-use sluice_engine::{Destination, FAILED_QUEUE, Pattern};
+use parking_lot::Mutex;
+use sluice_engine::{Access, Destination, FAILED_QUEUE};
 use sluice_runtime::{ConnectionInfo, Directory, Login};
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 /// What a route asks of its caller. The vhost is the one in the route's path, if it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,9 +102,10 @@ impl Rights {
 
     pub fn readable(&self, vhost: &str) -> Readable {
         let permission = self.directory.permission(self.user(), vhost);
-        let pattern = permission.map(|permission| permission.read.as_str()).filter(|pattern| !pattern.is_empty());
+        let read = permission.map(|permission| permission.read.clone()).unwrap_or_default();
         Readable {
-            pattern: pattern.and_then(|pattern| Pattern::new(pattern).ok()),
+            access: Access { read, ..Access::full() },
+            verdicts: Mutex::default(),
             user: self.user().into(),
             administrator: self.is_administrator(),
         }
@@ -112,7 +114,10 @@ impl Rights {
 
 /// Whose traces, keys, state and log lines a user may see. They quote messages, so they take the right to read.
 pub struct Readable {
-    pattern: Option<Pattern>,
+    /// Only its right to read is narrowed.
+    access: Access,
+    /// By name, since each question to `access` compiles its patterns.
+    verdicts: Mutex<HashMap<String, bool>>,
     user: String,
     administrator: bool,
 }
@@ -125,7 +130,7 @@ impl Readable {
             Destination::Exchange(name) if name.is_empty() => "amq.default",
             other => other.name(),
         };
-        self.pattern.as_ref().is_some_and(|pattern| pattern.matches(name))
+        *self.verdicts.lock().entry(name.into()).or_insert_with(|| self.access.allows_all(name))
     }
 
     pub fn require(&self, destination: &Destination) -> Result<()> {
