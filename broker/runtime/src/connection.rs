@@ -20,6 +20,8 @@ pub struct ConnectionSpec {
     pub client_id: String,
     /// First close any connection with this vhost, `client_id` and protocol (of any version), with
     /// [`CloseReason::TakenOver`](crate::CloseReason::TakenOver), and wait until the engine has let go of it.
+    /// Another user's is closed only once plugins have admitted this one, and only if its user has every right to the
+    /// session's queue, `PROTOCOL-subscription-CLIENTID`.
     pub take_over: bool,
     pub client_properties: Table,
     /// What was negotiated; 0 where the protocol has no such thing.

@@ -122,12 +122,18 @@ impl Broker {
     }
 
     async fn introduce(&self, link: Link, peer: Peer) -> Result<Link, Error> {
-        self.0.register.take_over(&link.entry).await;
+        let owns_session = link.entry.identity.is_some()
+            && peer.access.allows_all(&format!("{}-subscription-{}", peer.protocol, peer.client_id));
+        self.0.register.take_over(&link.entry, &peer.user).await;
         {
             // Under the lock, so that a change of rights is either in this command or after it.
             let access = link.entry.access.lock();
             link.send_one(Command::Connect(Box::new(Peer { access: access.clone(), ..peer })));
         }
-        link.admitted().await
+        let link = link.admitted().await?;
+        if owns_session {
+            self.0.register.take_over_others(&link.entry).await;
+        }
+        Ok(link)
     }
 }

@@ -41,8 +41,9 @@ pub(crate) struct Register {
 #[derive(Default)]
 struct State {
     entries: BTreeMap<ClientId, Arc<Entry>>,
-    /// A line stays here until its engine has let go of it, which may be after its link is dropped.
-    identities: HashMap<Identity, Arc<Line>>,
+    /// At most one line for each user, earliest first. A line stays here until its engine has let go of it, which may
+    /// be after its link is dropped.
+    identities: HashMap<Identity, Vec<(String, Arc<Line>)>>,
     /// The size of `identities` at which the released lines are swept out.
     sweep_at: usize,
     opened: u64,
@@ -89,26 +90,39 @@ impl Entry {
 }
 
 impl Register {
-    /// Closes whichever line has this one's identity, and waits until the engine has let go of it.
-    pub(crate) async fn take_over(&self, entry: &Entry) {
+    /// Closes the user's line that has this one's identity, and waits until the engine has let go of it.
+    pub(crate) async fn take_over(&self, entry: &Entry, user: &str) {
         let Some(identity) = &entry.identity else { return };
-        while let Some(earlier) = self.claim(identity, &entry.line) {
+        while let Some(earlier) = self.claim(identity, user, &entry.line) {
             earlier.close(CloseReason::TakenOver);
             earlier.released().await;
         }
     }
 
-    /// The line that still holds the identity, if the claim failed.
-    fn claim(&self, identity: &Identity, line: &Arc<Line>) -> Option<Arc<Line>> {
-        let mut state = self.state.lock();
-        if let Some(holder) = state.identities.get(identity).filter(|holder| !holder.is_released()) {
-            return Some(holder.clone());
+    /// Likewise for other users' lines that claimed the identity before this one did.
+    pub(crate) async fn take_over_others(&self, entry: &Entry) {
+        let holders = entry.identity.as_ref().and_then(|identity| self.state.lock().identities.get(identity).cloned());
+        let mut holders = holders.unwrap_or_default();
+        holders.truncate(holders.iter().position(|(_, line)| line.id == entry.line.id).unwrap_or(0));
+        for (_, earlier) in holders {
+            earlier.close(CloseReason::TakenOver);
+            earlier.released().await;
         }
+    }
+
+    /// The user's line that still holds the identity, if the claim failed.
+    fn claim(&self, identity: &Identity, user: &str, line: &Arc<Line>) -> Option<Arc<Line>> {
+        let mut state = self.state.lock();
         if state.identities.len() >= state.sweep_at {
-            state.identities.retain(|_, holder| !holder.is_released());
+            state.identities.retain(|_, holders| holders.iter().any(|(_, holder)| !holder.is_released()));
             state.sweep_at = 2 * state.identities.len() + 64;
         }
-        state.identities.insert(identity.clone(), line.clone());
+        let holders = state.identities.entry(identity.clone()).or_insert_with(|| Vec::with_capacity(1));
+        holders.retain(|(_, holder)| !holder.is_released());
+        if let Some((_, holder)) = holders.iter().find(|(name, _)| name == user) {
+            return Some(holder.clone());
+        }
+        holders.push((user.into(), line.clone()));
         None
     }
 
