@@ -23,6 +23,19 @@ pub fn transaction(steps: impl IntoIterator<Item = Step>) -> impl Iterator<Item 
     steps.into_iter().map(|step| Request::Stage(0, step.into())).chain([Request::Commit(0)])
 }
 
+fn is_found<T>(outcome: Result<T, CallError>) -> Result<bool, CallError> {
+    match outcome {
+        Err(CallError::Refused(error)) if error.kind == ErrorKind::NotFound => Ok(false),
+        outcome => outcome.map(|_| true),
+    }
+}
+
+/// Asks for a page of the notes with a prefix.
+pub fn read_notes(queue: Option<&str>, prefix: &[u8], after: Option<Bytes>) -> Request {
+    let (queue, prefix) = (queue.map(String::from), Bytes::copy_from_slice(prefix));
+    Request::ReadNotes(NoteQuery { queue, prefix, after, limit: MAX_PAGE_ITEMS }.into())
+}
+
 impl Wire {
     /// Runs requests up to the first that fails, and returns the last reply. They have a session to themselves, so a
     /// failure costs nothing else. Other events wait for [`Wire::next`].
@@ -46,23 +59,32 @@ impl Wire {
     /// Opens a session that lasts, with this request.
     pub async fn open(&mut self, request: Request) -> Result<SessionId, CallError> {
         let session = self.new_session();
-        self.request(session, request);
-        let mut failed = None;
-        self.wait(session, |event| {
-            failed = if let Event::Failed(failure) = event { Some(failure.error) } else { None };
-            true
-        })
-        .await?;
-        let Some(error) = failed else { return Ok(session) };
-        self.request(session, Request::Close);
-        Err(CallError::Refused(error))
+        self.ask(session, request).await.map(|()| session)
     }
 
     pub async fn has_queue(&mut self, name: &str) -> Result<bool, CallError> {
-        match self.call([Request::CheckQueue(name.into())]).await {
-            Err(CallError::Refused(error)) if error.kind == ErrorKind::NotFound => Ok(false),
-            outcome => outcome.map(|_| true),
-        }
+        is_found(self.call([Request::CheckQueue(name.into())]).await)
+    }
+
+    /// [`Wire::has_queue`] on a session that is kept for such questions, and so with no wait for other clients' commits.
+    pub async fn probe_queue(&mut self, session: SessionId, name: &str) -> Result<bool, CallError> {
+        is_found(self.ask(session, Request::CheckQueue(name.into())).await)
+    }
+
+    /// Waits for the answer to one request. The session stays open unless that fails.
+    async fn ask(&mut self, session: SessionId, request: Request) -> Result<(), CallError> {
+        self.request(session, request);
+        let mut failed = None;
+        self.wait(session, |event| match event {
+            // Of an earlier failure.
+            Event::Closed => false,
+            Event::Failed(failure) => failed.replace(failure.error).is_none(),
+            _ => true,
+        })
+        .await?;
+        let Some(error) = failed else { return Ok(()) };
+        self.request(session, Request::Close);
+        Err(CallError::Refused(error))
     }
 
     /// The next page of the notes with a prefix. An empty one is the end.
@@ -72,9 +94,7 @@ impl Wire {
         prefix: &[u8],
         after: Option<Bytes>,
     ) -> Result<Vec<(Bytes, Bytes)>, CallError> {
-        let (queue, prefix) = (queue.map(String::from), Bytes::copy_from_slice(prefix));
-        let query = NoteQuery { queue, prefix, after, limit: MAX_PAGE_ITEMS };
-        let reply = self.call([Request::ReadNotes(query.into())]).await?;
+        let reply = self.call([read_notes(queue, prefix, after)]).await?;
         Ok(if let Reply::Notes(page) = reply { page } else { Vec::new() })
     }
 

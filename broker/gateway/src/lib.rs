@@ -10,7 +10,7 @@ pub mod mapping;
 mod socket;
 mod wire;
 
-pub use call::{CallError, note, transaction};
+pub use call::{CallError, note, read_notes, transaction};
 pub use login::{Credentials, Refusal, log_in};
 pub use socket::{Output, Socket};
 pub use wire::{Input, Pulse, Wire};

@@ -17,6 +17,15 @@ pub const EXPIRES_AT: &str = "x-expires-at";
 /// A message's address and properties must fit one AMQP frame, with room left for what plugins add.
 pub const MAX_HEAD_BYTES: usize = 96 << 10;
 
+/// Makes the arguments of a subscriber's queue name a type, since the vhost's default is for queues that users declare.
+pub fn classic_by_default(mut arguments: Table) -> Table {
+    if arguments.get("x-queue-type").is_none() {
+        arguments.insert("x-queue-type", "classic");
+    }
+    arguments
+}
+
+/// The wall clock: for times that clients name or are told, and never for spans.
 pub fn now_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
@@ -97,12 +106,6 @@ pub fn clean(bytes: &[u8]) -> Cow<'_, str> {
 pub fn expires_at_ms(message: &Message) -> Option<u64> {
     message.property(Property::Expiration)?;
     message.header(EXPIRES_AT)?.as_i64()?.try_into().ok()
-}
-
-/// What is left of a message's lifetime; all of it, where the sender gave no deadline.
-pub fn remaining_ms(message: &Message) -> Option<u64> {
-    let lifetime: u64 = message.property(Property::Expiration)?.as_str()?.parse().ok()?;
-    Some(expires_at_ms(message).map_or(lifetime, |at| at.saturating_sub(now_ms()).min(lifetime)))
 }
 
 /// A name as one part of an address such as `/topic/KEY`.

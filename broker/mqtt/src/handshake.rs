@@ -7,10 +7,18 @@ use rmqtt_codec::v5::{Connect, ConnectAck, ConnectAckReason as Reason, Disconnec
 use rmqtt_codec::version::ProtocolVersion;
 use sluice_gateway::mapping::MAX_HEAD_BYTES;
 use sluice_gateway::{Credentials, Pulse, Refusal, Socket, Wire, log_in, unique_name};
-use sluice_runtime::{Broker, ConnectionSpec, Error, Link};
+use sluice_runtime::{Broker, ConnectionSpec, Error, Link, View};
 use std::time::Duration;
 
 type Refused = (Reason, String);
+
+struct Admitted {
+    link: Link,
+    vhost: View,
+    connect: Connect,
+    will: Option<Will>,
+    ack: ConnectAck,
+}
 
 /// Answers the CONNECT. `None` if the connection is over.
 pub(crate) async fn run(broker: &Broker, mut socket: Socket) -> Option<Client> {
@@ -20,7 +28,7 @@ pub(crate) async fn run(broker: &Broker, mut socket: Socket) -> Option<Client> {
         Ok(connect) => admit(broker, &socket, codec.protocol(), *connect).await,
         Err(refused) => Err(refused),
     };
-    let (link, connect, will, mut ack) = match admitted {
+    let Admitted { link, vhost, connect, will, mut ack } = match admitted {
         Ok(admitted) => admitted,
         Err(refused) => return refuse(socket, codec, refused).await,
     };
@@ -30,7 +38,7 @@ pub(crate) async fn run(broker: &Broker, mut socket: Socket) -> Option<Client> {
     let keep_alive = (connect.keep_alive > 0).then(|| Duration::from_millis(1500 * u64::from(connect.keep_alive)));
     let wire = Wire::new(socket, link, Pulse { idle_after: None, silent_after: keep_alive });
     let mut client = Client::new(wire, codec, &connect, will, broker.max_message_bytes());
-    match client.start(connect.clean_start, ack).await {
+    match client.start(&vhost, connect.clean_start, ack).await {
         Ok(()) => Some(client),
         Err(end) => {
             let (socket, codec) = client.abandon();
@@ -70,12 +78,7 @@ fn malformed(error: &DecodeError) -> Refused {
     (reason, format!("bad CONNECT: {error}"))
 }
 
-async fn admit(
-    broker: &Broker,
-    socket: &Socket,
-    protocol: &str,
-    mut connect: Connect,
-) -> Result<(Link, Connect, Option<Will>, ConnectAck), Refused> {
+async fn admit(broker: &Broker, socket: &Socket, protocol: &str, mut connect: Connect) -> Result<Admitted, Refused> {
     if connect.auth_method.is_some() {
         return Err((Reason::BadAuthenticationMethod, "enhanced authentication is not supported".into()));
     }
@@ -109,7 +112,7 @@ async fn admit(
         Refusal::Vhost(Error::Unavailable(text)) => (Reason::ServerUnavailable, text),
         Refusal::Vhost(error) => (Reason::NotAuthorized, error.to_string()),
     })?;
-    Ok((link, connect, will, ack))
+    Ok(Admitted { link, vhost: broker.view(vhost), connect, will, ack })
 }
 
 async fn refuse(mut socket: Socket, mut codec: Codec, (reason_code, text): Refused) -> Option<Client> {

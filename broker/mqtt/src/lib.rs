@@ -1,10 +1,12 @@
 //! MQTT 3.1, 3.1.1 and 5 for Sluice, translated onto the engine's commands. Topics map onto `amq.topic`.
 
 pub mod codec;
+mod deadline;
 mod handshake;
 mod message;
 mod session;
 mod topic;
+mod user_properties;
 
 use sluice_gateway::Socket;
 use sluice_net::{Connection, Frames, WebSocket};

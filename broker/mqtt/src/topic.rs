@@ -78,15 +78,21 @@ impl<'a> Filter<'a> {
 }
 
 pub(crate) fn matches(pattern: &str, topic: &str) -> bool {
-    if topic.starts_with('$') && pattern.starts_with(['+', '#']) {
-        return false;
-    }
+    !(topic.starts_with('$') && pattern.starts_with(['+', '#'])) && levels_match(pattern, topic, |level| level == "+")
+}
+
+/// Whether a filter's binding brings a topic: see [`Filter::binding_key`].
+pub(crate) fn is_routed(pattern: &str, topic: &str) -> bool {
+    levels_match(pattern, topic, |level| level == "+" || level == "*")
+}
+
+fn levels_match(pattern: &str, topic: &str, is_wildcard: impl Fn(&str) -> bool) -> bool {
     let mut levels = topic.split('/');
     for wanted in pattern.split('/') {
         if wanted == "#" {
             return true;
         }
-        if !levels.next().is_some_and(|level| wanted == "+" || wanted == level) {
+        if !levels.next().is_some_and(|level| is_wildcard(wanted) || wanted == level) {
             return false;
         }
     }

@@ -1,253 +1,207 @@
-//! What a client receives, and how it acknowledges that.
+//! What a client receives.
 //!
 //! At QoS 1 a message stays in its queue until the PUBACK. At QoS 2 it moves, in one commit, from its queue into a
 //! note of the session before it is sent: from then on nothing can expire it, replace it or give it to another client.
 
-use super::subscribe::Subscription;
-use super::{Client, notes};
+use super::Client;
+use super::notes::{self, Sent};
+use super::outbound::{Expected, InFlight, derived_id};
+use super::subscription::Subscription;
 use crate::message::{self, RETAINED_FOR};
 use crate::topic;
 use rmqtt_codec::types::{Publish, QoS};
-use rmqtt_codec::v5::{Packet, PublishAck, PublishAck2, PublishAck2Reason};
-use sluice_engine::{Delivery, DeliveryTag, MessageId, Outcome, Request, SessionId, Settle, Step};
-use sluice_gateway::mapping::{self, TOPIC_EXCHANGE};
+use rmqtt_codec::v5::Packet;
+use sluice_engine::{Delivery, DeliveryTag, Outcome, Request, SessionId, Settle, Step};
+use sluice_gateway::mapping::TOPIC_EXCHANGE;
 use sluice_gateway::{note, transaction};
-use std::collections::{HashMap, VecDeque};
-use std::num::NonZeroU16;
+use sluice_message::Message;
+use std::num::{NonZeroU16, NonZeroU32};
 
-/// Unacknowledged messages of a client that names no Receive Maximum, and the most for one that does.
-const DEFAULT_WINDOW: u16 = 256;
-const MAX_WINDOW: u16 = 1_024;
-/// No QoS 2 message starts while the payloads of those without a PUBREC add up to more.
-const MAX_HELD_BYTES: usize = 4 << 20;
-
-/// A packet id in use.
-#[derive(Clone, Copy)]
-enum Flight {
-    Unacknowledged(SessionId, DeliveryTag),
-    Unreceived { order: u64, bytes: usize },
-    Released,
-}
-
+/// How the subscriptions that match a message want it sent.
 #[derive(Default)]
-pub(super) struct Outbound {
-    pub window: u16,
-    /// Deliveries that wait for room in the window. The engine's prefetch bounds them.
-    waiting: VecDeque<(SessionId, Delivery)>,
-    flights: HashMap<NonZeroU16, Flight>,
-    held_bytes: usize,
-    last_order: u64,
-    /// What to send when each commit is answered.
-    commits: VecDeque<(SessionId, Option<Packet>)>,
-}
-
-impl Outbound {
-    pub fn new(receive_max: Option<NonZeroU16>) -> Self {
-        Self { window: receive_max.map_or(DEFAULT_WINDOW, |most| most.get().min(MAX_WINDOW)), ..Self::default() }
-    }
-
-    pub fn wait(&mut self, session: SessionId, delivery: Delivery) {
-        self.waiting.push_back((session, delivery));
-    }
-
-    fn has_room(&self) -> bool {
-        self.flights.len() < self.window.into() && self.held_bytes <= MAX_HELD_BYTES
-    }
-
-    /// Derived from the message's id, so that a redelivery has the packet id of the first attempt with nothing stored.
-    fn free_id(&self, message: MessageId) -> NonZeroU16 {
-        let mut id = NonZeroU16::new((message.0 % u64::from(u16::MAX)) as u16).unwrap_or(NonZeroU16::MAX);
-        while self.flights.contains_key(&id) {
-            id = id.checked_add(1).unwrap_or(NonZeroU16::MIN);
-        }
-        id
-    }
-
-    fn hold(&mut self, id: NonZeroU16, order: u64, publish: &Publish) {
-        self.held_bytes += publish.payload.len();
-        self.flights.insert(id, Flight::Unreceived { order, bytes: publish.payload.len() });
-    }
-}
-
-fn release(packet_id: NonZeroU16, reason_code: PublishAck2Reason) -> Packet {
-    Packet::PublishRelease(PublishAck2 { packet_id, reason_code, ..Default::default() })
-}
-
-fn is_error(ack: &PublishAck) -> bool {
-    u8::from(ack.reason_code) >= 0x80
+struct Grant {
+    qos: Option<QoS>,
+    retain: bool,
+    subscription_ids: Vec<NonZeroU32>,
 }
 
 impl Client {
+    /// A delivery from a group that the client has left goes back.
+    pub(super) fn receive(&mut self, session: SessionId, delivery: Delivery) {
+        if self.is_consumer(session) {
+            return self.outbound.waiting.push_back((session, delivery));
+        }
+        self.wire.socket.output.add_weight(delivery.weight());
+        self.settle(session, delivery.tag, Outcome::Release);
+    }
+
     pub(super) fn send_deliveries(&mut self) {
+        if !self.resend() {
+            return;
+        }
         while self.outbound.has_room()
             && let Some((session, delivery)) = self.outbound.waiting.pop_front()
         {
-            self.wire.socket.output.add_weight(delivery.weight());
-            if self.is_consumer(session) {
-                self.deliver(session, &delivery);
+            if !self.deliver(session, &delivery) {
+                return self.outbound.waiting.push_front((session, delivery));
             }
         }
     }
 
-    /// A message that the client cannot take is rejected, so that it is counted and can be dead-lettered.
-    fn deliver(&mut self, session: SessionId, delivery: &Delivery) {
-        let Some(mut publish) = self.packet_for(session, delivery) else {
-            return self.settle(session, delivery.tag, Outcome::Reject);
-        };
-        let (qos, id) = (publish.qos, self.outbound.free_id(delivery.id));
-        publish.packet_id = (qos != QoS::AtMostOnce).then_some(id);
-        publish.dup = qos == QoS::AtLeastOnce && delivery.redelivered && self.own_consumer == Some(session);
-        if qos == QoS::ExactlyOnce {
-            self.start_exactly_once(session, delivery.tag, id, publish);
-        } else if !self.send(Packet::Publish(publish.into())) {
-            self.settle(session, delivery.tag, Outcome::Reject);
-        } else if qos == QoS::AtMostOnce {
-            self.settle(session, delivery.tag, Outcome::Ack);
-        } else {
-            self.outbound.flights.insert(id, Flight::Unacknowledged(session, delivery.tag));
+    /// False if the message must wait, because it would overtake one at QoS 2.
+    pub(super) fn deliver(&mut self, session: SessionId, delivery: &Delivery) -> bool {
+        let is_own = self.own_consumer == Some(session);
+        let is_expected = is_own && self.outbound.expected.contains_key(&delivery.id);
+        let publish = self.packet_for(session, delivery, is_expected);
+        if self.outbound.is_starting() && publish.as_ref().is_some_and(|publish| publish.qos != QoS::ExactlyOnce) {
+            return false;
         }
+        self.wire.socket.output.add_weight(delivery.weight());
+        match publish {
+            // Rejected, so that it is counted and can be dead-lettered.
+            None => self.settle(session, delivery.tag, Outcome::Reject),
+            Some(publish) => match publish.qos {
+                QoS::AtMostOnce => {
+                    let is_sent = self.send(Packet::Publish(publish.into()));
+                    self.settle(session, delivery.tag, if is_sent { Outcome::Ack } else { Outcome::Reject });
+                }
+                QoS::AtLeastOnce => self.start_at_least_once(session, delivery, publish, is_expected),
+                QoS::ExactlyOnce => self.start_exactly_once(session, delivery, publish),
+            },
+        }
+        true
     }
 
-    /// `None` if no subscription wants the message.
-    fn packet_for(&self, session: SessionId, delivery: &Delivery) -> Option<Publish> {
+    /// `None` if the client does not want the message.
+    fn packet_for(&self, session: SessionId, delivery: &Delivery, is_expected: bool) -> Option<Publish> {
         let message = &delivery.to_message();
         let topic = topic::swap_separators(message.routing_key());
-        let retained_for = message.header(RETAINED_FOR).and_then(|filter| filter.as_str());
-        if retained_for.is_some() && mapping::remaining_ms(message) == Some(0) {
-            return None;
-        }
-        let (mut granted, mut keeps_flag, mut ids) = (None, false, Vec::new());
-        let mut count = |(_, Subscription { options, id }): (&String, &Subscription)| {
-            granted = granted.max(Some(options.qos));
-            keeps_flag |= options.retain_as_published;
-            ids.extend(*id);
+        let Grant { qos, retain, subscription_ids } = if is_expected {
+            let Sent { retain, subscription_ids, .. } = self.outbound.expected.get(&delivery.id)?.sent.clone();
+            Grant { qos: Some(QoS::AtLeastOnce), retain, subscription_ids }
+        } else {
+            let grant = self.grant(session, message, &topic);
+            Grant { qos: grant.qos.min(Some(message::qos(message))), ..grant }
         };
-        match (self.shared_consumers.get(&session), retained_for) {
-            (Some(filter), _) => {
-                let pattern = filter.splitn(3, '/').last()?;
-                self.subscriptions.get_key_value(filter).filter(|_| topic::matches(pattern, &topic)).map(&mut count);
-            }
-            (None, Some(filter)) => self.subscriptions.get_key_value(filter).into_iter().for_each(count),
-            (None, None) => {
-                self.subscriptions.iter().filter(|(filter, _)| topic::matches(filter, &topic)).for_each(count)
-            }
-        }
-        // What comes from elsewhere was put into the queue on purpose, by an operator's binding or a plugin.
-        let granted = granted.or_else(|| (message.exchange() != TOPIC_EXCHANGE).then_some(QoS::AtLeastOnce))?;
+        let qos = qos?;
         let mut properties = self.codec.is_v5().then(|| message::properties(message));
         if let Some(properties) = &mut properties {
-            properties.subscription_ids = ids;
+            properties.subscription_ids = subscription_ids;
         }
-        Some(Publish {
-            dup: false,
-            retain: retained_for.is_some() || (keeps_flag && message::was_retained(message)),
-            qos: granted.min(message::qos(message)),
-            topic: topic::legal_name(topic).into(),
-            packet_id: None,
-            payload: message.shared_body(),
-            properties,
-        })
+        let (topic, payload) = (topic::legal_name(topic).into(), message.shared_body());
+        Some(Publish { dup: false, retain, qos, topic, packet_id: None, payload, properties })
     }
 
-    fn start_exactly_once(&mut self, session: SessionId, tag: DeliveryTag, id: NonZeroU16, publish: Publish) {
-        let order = self.outbound.last_order + 1;
-        let fits = self.codec.encode(Packet::Publish(publish.clone().into()), &mut Default::default());
-        if !fits {
-            return self.settle(session, tag, Outcome::Reject);
+    /// What no filter brought was put into the queue on purpose, by an operator or a plugin, and is sent too.
+    fn grant(&self, session: SessionId, message: &Message, topic: &str) -> Grant {
+        let mut grant = Grant::default();
+        let mut count = |(_, Subscription { options, id }): (&String, &Subscription)| {
+            grant.qos = grant.qos.max(Some(options.qos));
+            grant.retain |= options.retain_as_published && message::was_retained(message);
+            grant.subscription_ids.extend(*id);
+        };
+        let is_brought_by = |pattern: &str| message.exchange() == TOPIC_EXCHANGE && topic::is_routed(pattern, topic);
+        if let Some(filter) = self.shared_consumers.get(&session) {
+            let pattern = filter.splitn(3, '/').last().unwrap_or_default();
+            if topic::matches(pattern, topic) || !is_brought_by(pattern) {
+                self.subscriptions.get_key_value(filter).into_iter().for_each(count);
+            }
+        } else if let Some(filter) = message.header(RETAINED_FOR).and_then(|filter| filter.as_str()) {
+            if message::remaining_ms(message) != Some(0) {
+                self.subscriptions.get_key_value(filter).into_iter().for_each(count);
+            }
+            grant.retain = true;
+        } else {
+            self.subscriptions.iter().filter(|(filter, _)| topic::matches(filter, topic)).for_each(&mut count);
+            let mut filters = self.subscriptions.keys().chain(&self.unsubscribed);
+            if grant.qos.is_none() && !filters.any(|filter| is_brought_by(filter)) {
+                grant.qos = Some(QoS::AtLeastOnce);
+            }
         }
-        let mut steps = vec![Step::Settle(Settle { tag, multiple: false, outcome: Outcome::Ack })];
+        grant
+    }
+
+    fn start_at_least_once(&mut self, session: SessionId, delivery: &Delivery, publish: Publish, is_expected: bool) {
+        let is_own = self.own_consumer == Some(session);
+        let derived = derived_id(delivery.id, is_own);
+        let Expected { id, sent, is_noted } =
+            match if is_expected { self.outbound.expected.remove(&delivery.id) } else { None } {
+                Some(expected) => {
+                    self.outbound.reserved.remove(&expected.id);
+                    expected
+                }
+                None => {
+                    let sent = Sent::new(self.outbound.next_order(), delivery.id, &publish);
+                    Expected { id: self.outbound.free_id(derived), sent, is_noted: false }
+                }
+            };
+        let dup = is_expected || (is_own && delivery.redelivered);
+        self.outbound.begin(id, InFlight::Unacknowledged { session, tag: delivery.tag, sent, is_noted });
+        if !self.send(Packet::Publish(Publish { dup, packet_id: Some(id), ..publish }.into())) {
+            self.conclude(id, Outcome::Reject);
+        } else if is_own && id != derived {
+            self.note_flights();
+        }
+    }
+
+    fn start_exactly_once(&mut self, session: SessionId, delivery: &Delivery, mut publish: Publish) {
+        let id = self.outbound.free_id(derived_id(delivery.id, self.own_consumer == Some(session)));
+        publish.packet_id = Some(id);
+        if !self.codec.encode(Packet::Publish(publish.clone().into()), &mut Default::default()) {
+            return self.settle(session, delivery.tag, Outcome::Reject);
+        }
+        let order = self.outbound.next_order();
+        let mut steps = vec![Step::Settle(Settle { tag: delivery.tag, multiple: false, outcome: Outcome::Ack })];
         if self.stored {
-            steps.push(note(
-                &self.queue,
-                notes::key(notes::OUTBOUND, id),
-                notes::outbound(order, Some(publish.clone())),
-            ));
+            steps.push(note(&self.queue, notes::key(notes::OUTBOUND, id), notes::held(order, publish.clone())));
+            steps.extend(self.flight_notes());
         }
-        self.outbound.last_order = order;
-        self.outbound.hold(id, order, &publish);
+        self.outbound.begin(id, InFlight::Unreceived { order, bytes: publish.payload.len() });
         self.commit(session, steps, Some(Packet::Publish(publish.into())));
     }
 
-    /// Takes up the QoS 2 exchanges that an earlier connection left unfinished.
-    pub(super) fn resend(&mut self, mut unfinished: Vec<(u64, NonZeroU16, Option<Publish>)>) {
-        unfinished.sort_by_key(|(order, ..)| *order);
-        for (order, id, publish) in unfinished {
-            self.outbound.last_order = order;
-            match publish {
-                Some(publish) => {
-                    self.outbound.hold(id, order, &publish);
-                    if !self.send(Packet::Publish(Publish { dup: true, ..publish }.into())) {
-                        self.finish(id);
-                    }
-                }
-                None => {
-                    self.outbound.flights.insert(id, Flight::Released);
-                    self.send(release(id, PublishAck2Reason::Success));
-                }
-            }
+    /// The steps that note the QoS 1 flights that have no note yet.
+    ///
+    /// Most never need one: after a crash the same message under the same subscriptions makes the same packet. They are
+    /// noted when that stops being certain, when one at QoS 2 follows them, and when the connection ends.
+    pub(super) fn flight_notes(&mut self) -> Vec<Step> {
+        let mut steps = Vec::new();
+        if let Some(own) = self.own_consumer.filter(|_| self.stored) {
+            self.outbound.note_new(own, |id, sent| {
+                steps.push(note(&self.queue, notes::key(notes::UNACKNOWLEDGED, id), Some(notes::sent(sent))));
+            });
+        }
+        steps
+    }
+
+    pub(super) fn note_flights(&mut self) {
+        let steps = self.flight_notes();
+        if let Some(session) = self.own_consumer.filter(|_| !steps.is_empty()) {
+            self.commit(session, steps, None);
         }
     }
 
-    /// PUBACK. One for an unknown id is late, from before a reconnect.
-    pub(super) fn acknowledged(&mut self, ack: &PublishAck) {
-        if let Some(&Flight::Unacknowledged(session, tag)) = self.outbound.flights.get(&ack.packet_id) {
-            self.outbound.flights.remove(&ack.packet_id);
-            self.settle(session, tag, if is_error(ack) { Outcome::Reject } else { Outcome::Ack });
-        }
-    }
-
-    /// PUBREC. After the PUBREL the client forgets the id, so by then the PUBLISH must be gone from the disk.
-    pub(super) fn received(&mut self, ack: &PublishAck) {
-        let id = ack.packet_id;
-        match self.outbound.flights.get(&id).copied() {
-            Some(Flight::Unreceived { .. }) if is_error(ack) => self.finish(id),
-            Some(Flight::Unreceived { order, bytes }) => {
-                self.outbound.held_bytes -= bytes;
-                self.outbound.flights.insert(id, Flight::Released);
-                self.store_flight(id, notes::outbound(order, None), Some(release(id, PublishAck2Reason::Success)));
-            }
-            Some(Flight::Released) => {}
-            _ => _ = self.send(release(id, PublishAck2Reason::PacketIdNotFound)),
-        }
-    }
-
-    /// PUBCOMP.
-    pub(super) fn completed(&mut self, id: NonZeroU16) {
-        if let Some(Flight::Released) = self.outbound.flights.get(&id) {
-            self.finish(id);
-        }
-    }
-
-    fn finish(&mut self, id: NonZeroU16) {
-        if let Some(Flight::Unreceived { bytes, .. }) = self.outbound.flights.remove(&id) {
-            self.outbound.held_bytes -= bytes;
-        }
-        self.store_flight(id, None, None);
-    }
-
-    fn store_flight(&mut self, id: NonZeroU16, value: Option<bytes::Bytes>, then: Option<Packet>) {
+    /// Sets or removes a packet id's note, if the session is stored, and then sends a packet.
+    pub(super) fn store_flight(
+        &mut self,
+        (prefix, id): (&str, NonZeroU16),
+        value: Option<bytes::Bytes>,
+        then: Option<Packet>,
+    ) {
         match self.own_consumer.filter(|_| self.stored) {
-            Some(session) => {
-                self.commit(session, vec![note(&self.queue, notes::key(notes::OUTBOUND, id), value)], then)
-            }
+            Some(session) => self.commit(session, vec![note(&self.queue, notes::key(prefix, id), value)], then),
             None => then.into_iter().for_each(|packet| _ = self.send(packet)),
         }
     }
 
     fn commit(&mut self, session: SessionId, steps: Vec<Step>, then: Option<Packet>) {
         transaction(steps).for_each(|request| self.wire.request(session, request));
-        self.outbound.commits.push_back((session, then));
+        self.outbound.await_reply(session, then);
     }
 
-    pub(super) fn committed(&mut self, session: SessionId) {
-        let oldest = self.outbound.commits.iter().position(|(waiter, _)| *waiter == session);
-        if let Some((_, Some(packet))) = oldest.and_then(|index| self.outbound.commits.remove(index)) {
-            self.send(packet);
-        }
-    }
-
-    fn settle(&mut self, session: SessionId, tag: DeliveryTag, outcome: Outcome) {
-        if self.is_consumer(session) {
+    /// The deliveries of a session that was closed went back with it.
+    pub(super) fn settle(&mut self, session: SessionId, tag: DeliveryTag, outcome: Outcome) {
+        if self.is_consumer(session) || self.left_consumers.contains(&session) {
             self.wire.request(session, Request::Settle(Settle { tag, multiple: false, outcome }));
         }
     }

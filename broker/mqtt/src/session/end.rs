@@ -24,6 +24,11 @@ impl End {
         Self { code, text: String::new(), is_ours: false }
     }
 
+    /// Whether the client said goodbye or the broker is stopping: then no message can have been the cause.
+    pub fn is_orderly(&self) -> bool {
+        if self.is_ours { self.code == Code::ServerShuttingDown } else { u8::from(self.code) < 0x80 }
+    }
+
     /// The same reason among the codes of another packet, which share their numbers.
     pub fn reason<Reason: TryFrom<u8>>(&self, otherwise: Reason) -> Reason {
         u8::from(self.code).try_into().unwrap_or(otherwise)

@@ -3,13 +3,18 @@
 //! An MQTT session is one queue with a binding for each subscription. One that outlives its connection is a durable
 //! queue, whose [`notes`] hold the rest of its state.
 
+mod acknowledge;
 mod deliver;
 mod end;
 mod notes;
+mod outbound;
 mod publish;
+mod resend;
 mod resume;
+mod retained;
 mod shared;
 mod subscribe;
+mod subscription;
 mod will;
 
 pub(crate) use {end::End, publish::MAX_TOPIC_ALIASES, will::Will};
@@ -19,8 +24,9 @@ use rmqtt_codec::v5::{Connect, Disconnect, DisconnectReasonCode as Code, Packet,
 use sluice_engine::{Event, Request, SessionId};
 use sluice_gateway::{Input, Socket, Wire};
 use sluice_message::MAX_NAME_BYTES;
-use std::collections::{BTreeMap, HashMap};
-use subscribe::Subscription;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use subscription::Subscription;
+use tokio::time::timeout_at;
 
 const QUEUE_PREFIX: &str = "mqtt-subscription-";
 /// The session's queue is named after it.
@@ -37,12 +43,16 @@ pub(crate) struct Client {
     will: Option<Will>,
     /// By filter, shared ones included.
     subscriptions: BTreeMap<String, Subscription>,
+    /// The latest filters that this connection gave up. What they left in the queue is not sent.
+    unsubscribed: VecDeque<String>,
     /// The engine's session that consumes from `queue`, once that exists.
     own_consumer: Option<SessionId>,
     /// Those that consume for shared subscriptions, with their filters.
     shared_consumers: HashMap<SessionId, String>,
+    /// Those of groups that the client has left, until it has acknowledged what they delivered.
+    left_consumers: Vec<SessionId>,
     inbound: publish::Inbound,
-    outbound: deliver::Outbound,
+    outbound: outbound::Outbound,
 }
 
 impl Client {
@@ -56,10 +66,12 @@ impl Client {
             expiry_seconds: connect.session_expiry_interval_secs,
             will,
             subscriptions: BTreeMap::new(),
+            unsubscribed: VecDeque::new(),
             own_consumer: None,
             shared_consumers: HashMap::new(),
+            left_consumers: Vec::new(),
             inbound: publish::Inbound::new(max_body_bytes),
-            outbound: deliver::Outbound::new(connect.receive_max),
+            outbound: outbound::Outbound::new(connect.receive_max),
         }
     }
 
@@ -75,6 +87,7 @@ impl Client {
             let reason_string = self.codec.reason(&end.text);
             self.send(Packet::Disconnect(Disconnect { reason_string, ..Disconnect::new(end.code) }));
         }
+        self.hand_back(end.is_orderly());
         if self.stored && self.expiry_seconds == 0 {
             let delete = Request::DeleteQueue { name: self.queue.clone(), if_unused: false, if_empty: false };
             let session = self.wire.new_session();
@@ -94,7 +107,12 @@ impl Client {
             }
             self.send_answers()?;
             self.send_deliveries();
-            match self.wire.next(self.inbound.has_room()).await {
+            let next = self.wire.next(self.inbound.has_room());
+            let input = match self.outbound.patient_until {
+                None => next.await,
+                Some(deadline) => Box::pin(timeout_at(deadline, next)).await.unwrap_or(Input::Idle),
+            };
+            match input {
                 Input::Bytes | Input::Idle => {}
                 Input::Events(events) => {
                     events.into_iter().try_for_each(|(session, event)| self.event(session, event))?;
@@ -144,11 +162,11 @@ impl Client {
 
     fn event(&mut self, session: SessionId, event: Event) -> Result<(), End> {
         match event {
-            Event::Delivered(_, delivery) => self.outbound.wait(session, delivery),
+            Event::Delivered(_, delivery) => self.receive(session, delivery),
             Event::Confirmed(count) => (0..count).for_each(|_| self.inbound.confirm(None)),
             Event::Nacked(reason) => self.inbound.confirm(Some(End::new(Code::ImplementationSpecificError, reason))),
             Event::Reply(_) if self.inbound.awaits(session) => self.inbound.commit(session, None),
-            Event::Reply(_) => self.committed(session),
+            Event::Reply(_) => _ = self.outbound.replied(session).map(|packet| self.send(packet)),
             Event::Failed(failure) if self.inbound.awaits(session) => {
                 self.inbound.commit(session, Some(failure.error.into()));
             }

@@ -4,7 +4,7 @@
 //! is a transaction, on a session of its own, so that its refusal does not take later publishes with it.
 
 use super::{Client, End, notes};
-use crate::{message, topic};
+use crate::{codec, message, topic};
 use bytes::Bytes;
 use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::{DisconnectReasonCode as Code, Packet, PublishAck, PublishAck2};
@@ -119,12 +119,11 @@ pub(super) fn translate(publish: &Publish, max_body_bytes: usize) -> Result<Mess
 pub(super) fn steps(publish: &Publish, message: Message) -> Vec<Step> {
     let mut steps = vec![Step::Publish(sluice_engine::Publish { message, mandatory: false, confirm: false })];
     if publish.retain && !publish.topic.starts_with(topic::REPLY_PREFIX) {
-        let lifetime = publish.properties.as_ref().and_then(|properties| properties.message_expiry_interval);
         steps.push(Step::Note(Note {
             queue: None,
             key: notes::key(notes::RETAINED, &publish.topic),
             value: (!publish.payload.is_empty()).then(Bytes::new),
-            ttl_ms: lifetime.map(|seconds| 1000 * u64::from(seconds.get())),
+            ttl_ms: codec::publish_lifetime_ms(publish),
             with_message: true,
         }));
     }

@@ -1,23 +1,20 @@
 //! The start of a session: a new one, or the one that its queue has kept.
 
-use super::notes::{self, Entry};
+use super::notes::{self, SessionNote};
+use super::shared::set_expiry;
+use super::subscription::{self, MAX_SUBSCRIPTIONS, Subscription};
 use super::{Client, End};
 use crate::topic::Filter;
-use rmqtt_codec::v5::{ConnectAck, Packet};
-use sluice_engine::{ErrorKind, NamedBy, QueueSpec, Request, SessionId, Subscribe};
+use rmqtt_codec::v5::{ConnectAck, DisconnectReasonCode as Code, Packet};
+use sluice_engine::{Destination, ErrorKind, NamedBy, QueueSpec, Reply, Request, SessionId, Subscribe};
+use sluice_gateway::mapping::{TOPIC_EXCHANGE, classic_by_default};
 use sluice_gateway::{CallError, note, transaction};
-
-/// The shortest life of an abandoned queue: `x-expires` cannot be 0.
-const MIN_EXPIRY_MS: u64 = 1_000;
-
-pub(super) fn set_expiry(queue: &str, seconds: u32) -> Request {
-    let after_ms = (seconds != u32::MAX).then(|| MIN_EXPIRY_MS.max(1000 * u64::from(seconds)));
-    Request::SetExpiry { queue: queue.into(), after_ms }
-}
+use sluice_message::Table;
+use sluice_runtime::View;
 
 impl Client {
     /// Finds or makes the session, and sends the CONNACK.
-    pub async fn start(&mut self, clean: bool, mut ack: ConnectAck) -> Result<(), End> {
+    pub async fn start(&mut self, vhost: &View, clean: bool, mut ack: ConnectAck) -> Result<(), End> {
         let exists = match self.wire.has_queue(&self.queue).await {
             // Who may not see the queue cannot have a session in it, but may well publish.
             Err(CallError::Refused(error)) if error.kind == ErrorKind::AccessRefused => false,
@@ -36,11 +33,14 @@ impl Client {
         let mut unfinished = Vec::new();
         for entry in entries {
             match entry {
-                Entry::Subscription(filter, subscription) => _ = self.subscriptions.insert(filter, subscription),
-                Entry::Inbound(id) => self.inbound.restore(id),
-                Entry::Outbound { id, order, publish } => unfinished.push((order, id, publish)),
-                Entry::Will(_) => _ = self.wire.call(transaction([note(&self.queue, notes::WILL, None)])).await?,
+                SessionNote::Subscription(filter, subscription) => _ = self.subscriptions.insert(filter, subscription),
+                SessionNote::Inbound(id) => self.inbound.restore(id),
+                SessionNote::Outbound(id, progress) => unfinished.push((id, progress)),
+                SessionNote::Will(_) => _ = self.wire.call(transaction([note(&self.queue, notes::WILL, None)])).await?,
             }
+        }
+        if ack.session_present {
+            self.adopt_bindings(vhost).await?;
         }
         if self.stored {
             self.call_with_queue(Vec::new()).await?;
@@ -48,17 +48,35 @@ impl Client {
             self.store_expiry().await?;
         }
         self.send(Packet::ConnectAck(ack.into()));
-        self.resend(unfinished);
+        self.take_up(unfinished);
+        Ok(())
+    }
+
+    /// Takes on the subscriptions that have a binding and no note, as all have in a session restored from definitions.
+    async fn adopt_bindings(&mut self, vhost: &View) -> Result<(), End> {
+        let bindings = vhost.bindings(Some(TOPIC_EXCHANGE.into()), Some(Destination::Queue(self.queue.clone()))).await;
+        let bindings = bindings.map_err(|error| End::new(Code::ServerBusy, error.to_string()))?;
+        // A stored filter with a `*` may have only a plain binding, which reads as a `+`.
+        let ambiguous: Vec<_> = (self.subscriptions.iter().filter(|(text, _)| text.contains('*')))
+            .filter_map(|(text, it)| Some(it.plain_binding(&self.queue, &self.id, Filter::parse(text).ok()?)))
+            .collect();
+        for binding in bindings.iter().filter(|it| !ambiguous.iter().any(|other| subscription::is_same(it, other))) {
+            if let Some((filter, subscription)) = Subscription::from_binding(binding, &self.id)
+                && self.subscriptions.len() < MAX_SUBSCRIPTIONS
+            {
+                self.subscriptions.entry(filter).or_insert(subscription);
+            }
+        }
         Ok(())
     }
 
     /// Ends the client's earlier session, which makes its will due.
-    async fn discard(&mut self, entries: Vec<Entry>) -> Result<(), End> {
+    async fn discard(&mut self, entries: Vec<SessionNote>) -> Result<(), End> {
         self.wire.call([Request::DeleteQueue { name: self.queue.clone(), if_unused: false, if_empty: false }]).await?;
         for entry in entries {
             let outcome = match entry {
-                Entry::Subscription(filter, _) if is_shared(&filter) => self.store_membership(&filter, 0).await,
-                Entry::Will(will) => self.wire.call(super::will::requests(&will)).await.map(drop),
+                SessionNote::Subscription(filter, _) if is_shared(&filter) => self.store_membership(&filter, 0).await,
+                SessionNote::Will(will) => self.wire.call(super::will::requests(&will)).await.map(drop),
                 _ => Ok(()),
             };
             if let Err(CallError::Closed(reason)) = outcome {
@@ -70,19 +88,21 @@ impl Client {
 
     /// Runs requests that need the session's queue, in one round trip with its declaration: a session that ends with
     /// its connection gets a queue only when it first subscribes, and that binding should not lag.
-    pub(super) async fn call_with_queue(&mut self, requests: Vec<Request>) -> Result<(), CallError> {
+    pub(super) async fn call_with_queue(&mut self, requests: Vec<Request>) -> Result<Reply, CallError> {
         let declare = self.own_consumer.is_none().then(|| QueueSpec {
             name: self.queue.clone(),
             durable: self.stored,
             exclusive: !self.stored,
+            auto_delete: false,
+            arguments: if self.stored { classic_by_default(Table::new()) } else { Table::new() },
             named_by: if self.stored { NamedBy::Client } else { NamedBy::Protocol },
-            ..QueueSpec::default()
         });
-        self.wire.call(declare.map(|spec| Request::DeclareQueue(spec.into())).into_iter().chain(requests)).await?;
+        let declare = declare.map(|spec| Request::DeclareQueue(spec.into()));
+        let reply = self.wire.call(declare.into_iter().chain(requests)).await?;
         if self.own_consumer.is_none() {
             self.own_consumer = Some(self.consume(&self.queue.clone()).await?);
         }
-        Ok(())
+        Ok(reply)
     }
 
     pub(super) async fn consume(&mut self, queue: &str) -> Result<SessionId, CallError> {

@@ -1,12 +1,20 @@
 //! Shared subscriptions: one durable queue for a group and a filter, which lasts as long as its longest session.
 
-use super::resume::set_expiry;
-use super::{Client, notes, subscribe};
+use super::{Client, notes, subscription};
 use crate::topic::Filter;
 use bytes::{Buf, Bytes};
-use sluice_engine::{ErrorKind, QueueSpec, Request};
+use sluice_engine::{ConsumerKey, ErrorKind, QueueSpec, Request};
+use sluice_gateway::mapping::classic_by_default;
 use sluice_gateway::{CallError, note, transaction};
 use sluice_message::{MAX_NAME_BYTES, Table};
+
+/// The shortest life of an abandoned queue: `x-expires` cannot be 0.
+const MIN_EXPIRY_MS: u64 = 1_000;
+
+pub(super) fn set_expiry(queue: &str, seconds: u32) -> Request {
+    let after_ms = (seconds != u32::MAX).then(|| MIN_EXPIRY_MS.max(1000 * u64::from(seconds)));
+    Request::SetExpiry { queue: queue.into(), after_ms }
+}
 
 fn queue_name(filter: &str) -> String {
     filter.replacen("$share/", "mqtt-shared-", 1)
@@ -22,7 +30,8 @@ impl Client {
         if self.shared_consumers.values().any(|joined| joined == text) {
             return Ok(());
         }
-        let spec = QueueSpec { name: queue.clone(), durable: true, ..QueueSpec::default() };
+        let arguments = classic_by_default(Table::new());
+        let spec = QueueSpec { name: queue.clone(), durable: true, arguments, ..QueueSpec::default() };
         match self.wire.call([Request::DeclareQueue(spec.into())]).await {
             // It exists, and has had its expiry set since.
             Err(CallError::Refused(error)) if error.kind == ErrorKind::PreconditionFailed => {}
@@ -30,19 +39,31 @@ impl Client {
         }
         let session = self.consume(&queue).await?;
         self.shared_consumers.insert(session, text.into());
-        let bind = Request::Bind(subscribe::binding(&queue, filter, Table::new()));
-        if let Err(error) = self.wire.call([bind]).await {
+        let bind = Request::Bind(subscription::binding(&queue, filter).into());
+        let outcome = match self.wire.call([bind]).await {
+            Ok(_) => self.store_membership(text, self.expiry_seconds).await,
+            Err(error) => Err(error),
+        };
+        if outcome.is_err() {
             self.leave_group(text).await?;
-            return Err(error);
         }
-        self.store_membership(text, self.expiry_seconds).await
+        outcome
     }
 
-    /// What the client has not acknowledged goes to the other members.
+    /// What the client has been sent is still its to acknowledge. The rest goes to the other members, untried.
     pub(super) async fn leave_group(&mut self, filter: &str) -> Result<(), CallError> {
         let outcome = self.store_membership(filter, 0).await;
         for (session, _) in self.shared_consumers.extract_if(|_, joined| joined == filter) {
-            self.wire.request(session, Request::Close);
+            if self.outbound.needs(session) {
+                self.wire.request(session, Request::Unsubscribe(ConsumerKey::default()));
+                self.outbound.await_reply(session, None);
+                self.left_consumers.push(session);
+            } else {
+                self.wire.request(session, Request::Close);
+            }
+        }
+        for (session, delivery) in std::mem::take(&mut self.outbound.waiting) {
+            self.receive(session, delivery);
         }
         outcome
     }

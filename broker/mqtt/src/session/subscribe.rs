@@ -1,30 +1,13 @@
-//! SUBSCRIBE and UNSUBSCRIBE, and the retained messages that a subscription starts with.
+//! SUBSCRIBE and UNSUBSCRIBE.
 
+use super::subscription::{self, MAX_SUBSCRIPTIONS, Subscription};
 use super::{Client, End, notes};
-use crate::message::RETAINED_FOR;
-use crate::topic::{self, Filter};
+use crate::topic::Filter;
 use bytes::Bytes;
-use rmqtt_codec::v5::{self, DisconnectReasonCode as Code, Packet, RetainHandling, SubscriptionOptions};
+use rmqtt_codec::v5::{self, DisconnectReasonCode as Code, Packet, RetainHandling};
 use rmqtt_codec::v5::{SubscribeAckReason, UnsubscribeAckReason};
-use sluice_engine::{Binding, Destination, ErrorKind, Kept, Request};
-use sluice_gateway::mapping::TOPIC_EXCHANGE;
+use sluice_engine::{Binding, ErrorKind, Request};
 use sluice_gateway::{CallError, note, transaction};
-use sluice_message::Table;
-use std::num::NonZeroU32;
-
-/// Of one session. Each delivery is matched against them all.
-const MAX_SUBSCRIPTIONS: usize = 1_024;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Subscription {
-    pub options: SubscriptionOptions,
-    pub id: Option<NonZeroU32>,
-}
-
-pub(super) fn binding(queue: &str, filter: Filter<'_>, arguments: Table) -> Box<Binding> {
-    let destination = Destination::Queue(queue.into());
-    Binding { source: TOPIC_EXCHANGE.into(), destination, routing_key: filter.binding_key(), arguments }.into()
-}
 
 /// A refusal concerns one filter; only a closed link concerns the connection.
 fn refusal(outcome: Result<(), CallError>) -> Result<Option<End>, End> {
@@ -37,6 +20,7 @@ fn refusal(outcome: Result<(), CallError>) -> Result<Option<End>, End> {
 
 impl Client {
     pub(super) async fn subscribe(&mut self, packet: v5::Subscribe) -> Result<(), End> {
+        self.note_flights();
         let (mut status, mut reason_string) = (Vec::new(), None);
         for (text, options) in packet.topic_filters {
             let refused = match Filter::parse(&text) {
@@ -65,45 +49,50 @@ impl Client {
         let store = self.store_subscription(text, Some(notes::subscription(subscription)));
         if filter.group.is_some() {
             self.join_group(text).await?;
-            self.wire.call(store).await?;
-        } else {
-            let bind = Request::Bind(self.own_binding(filter, subscription));
-            let changed = previous.filter(|previous| previous.options.no_local != subscription.options.no_local);
-            let unbind = changed.and_then(|previous| self.unbind(text, filter, previous));
-            self.call_with_queue([bind].into_iter().chain(unbind).chain(store).collect()).await?;
+            if let Err(error) = self.wire.call(store).await {
+                if previous.is_none() {
+                    self.leave_group(text).await?;
+                }
+                return Err(error);
+            }
+            self.subscriptions.insert(text.into(), subscription);
+            return Ok(());
         }
-        self.subscriptions.insert(text.into(), subscription);
+        let binding = self.own_binding(filter, subscription);
+        let unbind = previous.map(|previous| self.unbind(filter, previous, Some(&binding))).unwrap_or_default();
+        let requests = [vec![Request::Bind(binding.into())], unbind, store].concat();
         let wants_retained = match subscription.options.retain_handling {
             RetainHandling::AtSubscribe => true,
             RetainHandling::AtSubscribeNew => previous.is_none(),
             RetainHandling::NoAtSubscribe => false,
         };
-        if wants_retained && filter.group.is_none() { self.enqueue_retained(filter).await } else { Ok(()) }
+        let outcome = if wants_retained {
+            self.bind_with_retained(filter, requests).await
+        } else {
+            self.call_with_queue(requests).await.map(drop)
+        };
+        match outcome {
+            Ok(()) => _ = self.subscriptions.insert(text.into(), subscription),
+            Err(CallError::Refused(_)) if previous.is_none() => self.undo(filter, subscription).await,
+            Err(_) => {}
+        }
+        outcome
     }
 
-    /// Retained messages go through the session's queue, so that its chain sees them like any other.
-    async fn enqueue_retained(&mut self, filter: Filter<'_>) -> Result<(), CallError> {
-        let (queue, headers) = (self.queue.clone(), Table::new().with(RETAINED_FOR, filter.pattern));
-        let enqueue =
-            |notes| [Request::EnqueueKept(Kept { queue: queue.clone(), notes, headers: headers.clone() }.into())];
-        let Some(prefix) = filter.fixed_prefix() else {
-            return self.wire.call(enqueue(vec![notes::key(notes::RETAINED, filter.pattern)])).await.map(drop);
-        };
-        let is_wanted = |key: &Bytes| {
-            str::from_utf8(&key[notes::RETAINED.len()..]).is_ok_and(|topic| topic::matches(filter.pattern, topic))
-        };
-        let mut after = None;
-        loop {
-            let page = self.wire.notes_after(None, &notes::key(notes::RETAINED, prefix), after).await?;
-            after = page.last().map(|(key, _)| key.clone());
-            if after.is_none() {
-                return Ok(());
+    /// A refused subscription leaves nothing behind, not even a queue whose name its rightful owner may need.
+    async fn undo(&mut self, filter: Filter<'_>, subscription: Subscription) {
+        let requests = match self.own_consumer {
+            None => vec![Request::DeleteQueue { name: self.queue.clone(), if_unused: true, if_empty: true }],
+            Some(_) => {
+                [self.unbind(filter, subscription, None), self.store_subscription(filter.pattern, None)].concat()
             }
-            self.wire.call(enqueue(page.into_iter().map(|(key, _)| key).filter(is_wanted).collect())).await?;
-        }
+        };
+        // What could not be made cannot be removed either.
+        let _ = self.wire.call(requests).await;
     }
 
     pub(super) async fn unsubscribe(&mut self, packet: v5::Unsubscribe) -> Result<(), End> {
+        self.note_flights();
         let (mut status, mut reason_string) = (Vec::new(), None);
         for text in packet.topic_filters {
             let (Ok(filter), Some(&subscription)) = (Filter::parse(&text), self.subscriptions.get(&*text)) else {
@@ -121,11 +110,18 @@ impl Client {
     }
 
     async fn remove(&mut self, text: &str, filter: Filter<'_>, subscription: Subscription) -> Result<(), CallError> {
-        let unbind = if filter.group.is_none() { self.unbind(text, filter, subscription) } else { None };
+        let unbind = if filter.group.is_none() { self.unbind(filter, subscription, None) } else { Vec::new() };
         let forget = self.store_subscription(text, None);
         self.wire.call(unbind.into_iter().chain(forget)).await?;
         self.subscriptions.remove(text);
-        if filter.group.is_some() { self.leave_group(text).await } else { Ok(()) }
+        if filter.group.is_some() {
+            return self.leave_group(text).await;
+        }
+        if self.unsubscribed.len() == MAX_SUBSCRIPTIONS {
+            self.unsubscribed.pop_front();
+        }
+        self.unsubscribed.push_back(text.into());
+        Ok(())
     }
 
     /// The requests that note a subscription, if the session is stored.
@@ -134,19 +130,24 @@ impl Client {
         if self.stored { transaction([step]).collect() } else { Vec::new() }
     }
 
-    fn own_binding(&self, filter: Filter<'_>, subscription: Subscription) -> Box<Binding> {
-        let no_local = subscription.options.no_local.then_some(("x-no-local", self.id.as_str()));
-        binding(&self.queue, filter, no_local.into_iter().collect())
+    fn own_binding(&self, filter: Filter<'_>, subscription: Subscription) -> Binding {
+        let binding = if self.stored { Subscription::full_binding } else { Subscription::plain_binding };
+        binding(subscription, &self.queue, &self.id, filter)
     }
 
-    /// `None` if another filter needs the same binding, as `a/+` and `a/*` do.
-    fn unbind(&self, text: &str, filter: Filter<'_>, subscription: Subscription) -> Option<Request> {
-        let spelling = text.replace('*', "+");
-        let is_twin = |(other, twin): (&String, &Subscription)| {
-            other != text
-                && twin.options.no_local == subscription.options.no_local
-                && other.replace('*', "+") == spelling
-        };
-        (!self.subscriptions.iter().any(is_twin)).then(|| Request::Unbind(self.own_binding(filter, subscription)))
+    /// The requests that remove a subscription's binding, which in a stored session may be the plain one too. They
+    /// spare its successor's, and those of the filters that have the same key, as `a/+` and `a/*` do.
+    fn unbind(&self, filter: Filter<'_>, subscription: Subscription, successor: Option<&Binding>) -> Vec<Request> {
+        let spelling = filter.pattern.replace('*', "+");
+        let is_twin = |text: &str| text != filter.pattern && text.replace('*', "+") == spelling;
+        let twins: Vec<_> = (self.subscriptions.iter().filter(|(text, _)| is_twin(text)))
+            .map(|(pattern, twin)| self.own_binding(Filter { group: None, pattern }, *twin))
+            .collect();
+        let mut forms =
+            vec![self.own_binding(filter, subscription), subscription.plain_binding(&self.queue, &self.id, filter)];
+        forms.dedup();
+        forms.retain(|form| !twins.iter().chain(successor).any(|kept| subscription::is_same(form, kept)));
+        let binds = twins.into_iter().map(|twin| Request::Bind(twin.into()));
+        binds.chain(forms.into_iter().map(|form| Request::Unbind(form.into()))).collect()
     }
 }

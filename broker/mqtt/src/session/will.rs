@@ -5,7 +5,7 @@ use crate::codec;
 use bytes::BytesMut;
 use rmqtt_codec::types::Publish;
 use rmqtt_codec::v5::{ConnectAckReason, DisconnectReasonCode as Code, LastWill, PublishProperties};
-use sluice_engine::{Command, Request};
+use sluice_engine::{Command, DeliveryTag, Outcome, Request, Settle};
 use sluice_gateway::{note, transaction};
 use sluice_runtime::{CloseReason, Link, Signal};
 use std::time::Duration;
@@ -69,7 +69,10 @@ impl Client {
             drop(link);
             return socket.close().await;
         }
-        for session in self.own_consumer.into_iter().chain(self.shared_consumers.into_keys()) {
+        for session in self.consumers() {
+            // Closing alone would hand them back as untried.
+            let all = Settle { tag: DeliveryTag(0), multiple: true, outcome: Outcome::Requeue };
+            self.wire.request(session, Request::Settle(all));
             self.wire.request(session, Request::Close);
         }
         let store = |value| transaction([note(&self.queue, notes::WILL, value)]).map(commands(keeping));

@@ -1,11 +1,14 @@
 //! Packets of every version, as those of MQTT 5: the rest of the crate speaks only that.
 
+mod frame;
+
 use bytes::{Bytes, BytesMut};
 use rmqtt_codec::error::DecodeError;
 use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v3;
 use rmqtt_codec::v5::{self, ConnectAckReason, Packet, SubscribeAckReason};
 use rmqtt_codec::version::{ProtocolVersion, VersionCodec};
+use std::num::NonZeroU32;
 use tokio_util::codec::{Decoder, Encoder};
 
 /// The most that a packet's length field can say.
@@ -17,6 +20,7 @@ pub const MAX_CONNECT_BYTES: u32 = 256 << 10;
 #[derive(Debug)]
 pub struct Codec {
     version: Version,
+    max_received_bytes: u32,
     /// The client's Maximum Packet Size.
     max_sent_bytes: usize,
 }
@@ -35,10 +39,10 @@ impl Codec {
 
     pub(crate) fn new(version: ProtocolVersion) -> Self {
         let version = match version {
-            ProtocolVersion::MQTT3 => Version::V3 { codec: v3::Codec::new(MAX_CONNECT_BYTES), level: 4 },
-            ProtocolVersion::MQTT5 => Version::V5(v5::Codec::new(MAX_CONNECT_BYTES, 0)),
+            ProtocolVersion::MQTT3 => Version::V3 { codec: v3::Codec::new(0), level: 4 },
+            ProtocolVersion::MQTT5 => Version::V5(v5::Codec::new(0, 0)),
         };
-        Self { version, max_sent_bytes: usize::MAX }
+        Self { version, max_received_bytes: MAX_CONNECT_BYTES, max_sent_bytes: usize::MAX }
     }
 
     pub(crate) fn is_v5(&self) -> bool {
@@ -55,14 +59,20 @@ impl Codec {
     }
 
     pub(crate) fn set_max_received_bytes(&mut self, bytes: u32) {
-        match &mut self.version {
-            Version::V3 { codec, .. } => codec.set_max_size(bytes),
-            Version::V5(codec) => codec.set_max_inbound_size(bytes),
-        }
+        self.max_received_bytes = bytes;
     }
 
     /// Takes the next whole packet from the input. An error ends the stream.
     pub fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Packet>, DecodeError> {
+        let Some(body) = frame::body(input)? else { return Ok(None) };
+        if body.len() > self.max_received_bytes as usize {
+            return Err(DecodeError::MaxSizeExceeded { size: body.len() as u32, max: self.max_received_bytes });
+        }
+        if body.end > input.len() {
+            return Ok(None);
+        }
+        let level = if let Version::V3 { level, .. } = self.version { level } else { 5 };
+        frame::prepare(level, input[0], &mut input[body])?;
         let packet = match &mut self.version {
             Version::V5(codec) => codec.decode(input)?.map(|(packet, _)| packet),
             Version::V3 { codec, level } => {
@@ -76,10 +86,24 @@ impl Codec {
     }
 
     /// False, with nothing written, if the client's version has no such packet or it is too large for the client.
+    /// A reason string is left out if the packet fits only so.
     pub(crate) fn encode(&mut self, packet: Packet, out: &mut BytesMut) -> bool {
+        let terse = if self.max_sent_bytes < usize::MAX { without_reason(&packet) } else { None };
+        self.encode_whole(packet, out) || terse.is_some_and(|packet| self.encode_whole(packet, out))
+    }
+
+    fn encode_whole(&mut self, packet: Packet, out: &mut BytesMut) -> bool {
         let start = out.len();
         let is_encoded = match &mut self.version {
-            Version::V5(codec) => codec.encode(packet, out).is_ok(),
+            Version::V5(codec) => {
+                let has_no_lifetime =
+                    matches!(&packet, Packet::Publish(publish) if publish_lifetime_ms(publish) == Some(0));
+                let is_encoded = codec.encode(packet, out).is_ok();
+                if is_encoded && has_no_lifetime {
+                    frame::clear_expiry(&mut out[start..]);
+                }
+                is_encoded
+            }
             Version::V3 { codec, level } => downgrade(packet, *level).is_some_and(|old| codec.encode(old, out).is_ok()),
         };
         let fits = is_encoded && out.len() - start <= self.max_sent_bytes;
@@ -98,14 +122,42 @@ impl Codec {
     }
 }
 
+fn without_reason(packet: &Packet) -> Option<Packet> {
+    let reason_string = None;
+    Some(match packet {
+        Packet::ConnectAck(ack) => Packet::ConnectAck(v5::ConnectAck { reason_string, ..*ack.clone() }.into()),
+        Packet::SubscribeAck(ack) => Packet::SubscribeAck(v5::SubscribeAck { reason_string, ..ack.clone() }),
+        Packet::UnsubscribeAck(ack) => Packet::UnsubscribeAck(v5::UnsubscribeAck { reason_string, ..ack.clone() }),
+        // The others are small enough for the room that `Codec::reason` leaves.
+        _ => return None,
+    })
+}
+
+/// The span that a decoded Message Expiry Interval stands for.
+pub(crate) fn lifetime_ms(interval: NonZeroU32) -> u64 {
+    if interval == frame::NO_LIFETIME { 0 } else { 1000 * u64::from(interval.get()) }
+}
+
+pub(crate) fn publish_lifetime_ms(publish: &Publish) -> Option<u64> {
+    publish.properties.as_ref()?.message_expiry_interval.map(lifetime_ms)
+}
+
+/// The Message Expiry Interval for a span, which it rounds up.
+pub(crate) fn expiry_interval(lifetime_ms: u64) -> NonZeroU32 {
+    let seconds = lifetime_ms.div_ceil(1000).min(u64::from(frame::NO_LIFETIME.get() - 1));
+    NonZeroU32::new(seconds as u32).unwrap_or(frame::NO_LIFETIME)
+}
+
 /// A PUBLISH as a note keeps it: in MQTT 5's own encoding.
 pub(crate) fn pack(publish: Publish, out: &mut BytesMut) -> bool {
     v5::Codec::default().encode(Packet::Publish(publish.into()), out).is_ok()
 }
 
-pub(crate) fn unpack(bytes: Bytes) -> Option<Publish> {
-    match v5::Codec::default().decode(&mut bytes.into()) {
-        Ok(Some((Packet::Publish(publish), _))) => Some(*publish),
+/// Returns the bytes that follow it too.
+pub(crate) fn unpack(bytes: Bytes) -> Option<(Publish, Bytes)> {
+    let mut bytes = BytesMut::from(bytes);
+    match v5::Codec::default().decode(&mut bytes) {
+        Ok(Some((Packet::Publish(publish), _))) => Some((*publish, bytes.freeze())),
         _ => None,
     }
 }
