@@ -12,7 +12,7 @@ const MAX_CONNECT_BODY_BYTES: usize = 1 << 10;
 const MIN_HEARTBEAT_MS: u32 = 100;
 
 /// What a connection has agreed on.
-pub(crate) struct Terms {
+pub(crate) struct Negotiated {
     pub version: Version,
     pub session: String,
     /// ActiveMQ's `client-id`.
@@ -20,7 +20,7 @@ pub(crate) struct Terms {
 }
 
 /// `None` if the client left first.
-pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(Link, Pulse, Terms)>, Error> {
+pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(Link, Pulse, Negotiated)>, Error> {
     // CONNECT and CONNECTED have no escapes, in any version.
     let mut decoder = Decoder::new(Version::V10, MAX_CONNECT_BODY_BYTES);
     let mut frame = loop {
@@ -40,11 +40,11 @@ pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(
     if client_id.as_ref().is_some_and(|id| id.len() > MAX_NAME_BYTES) {
         return Err(format!("`client-id` is longer than {MAX_NAME_BYTES} bytes").into());
     }
-    let terms = Terms { version, session: format!("session-{}", unique_name()), client_id };
-    let link = connect(broker, socket, &frame, &terms, receive_ms).await?;
+    let negotiated = Negotiated { version, session: format!("session-{}", unique_name()), client_id };
+    let link = connect(broker, socket, &frame, &negotiated, receive_ms).await?;
     Writer::new(&mut socket.output.bytes, Version::V10, "CONNECTED")
         .header("version", version.name())
-        .header("session", &terms.session)
+        .header("session", &negotiated.session)
         .header("server", concat!("Sluice/", env!("CARGO_PKG_VERSION")))
         .header("heart-beat", &format!("{send_ms},{receive_ms}"))
         .end();
@@ -52,7 +52,7 @@ pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(
     let span = |ms: u32| (ms > 0).then(|| Duration::from_millis(ms.into()));
     let pulse =
         Pulse { idle_after: span(send_ms).map(|span| span / 2), silent_after: span(receive_ms).map(|span| span * 2) };
-    Ok(Some((link, pulse, terms)))
+    Ok(Some((link, pulse, negotiated)))
 }
 
 /// STOMP 1.0 allows `name: value`.
@@ -62,10 +62,16 @@ pub(crate) fn trim(frame: &mut Frame, version: Version) {
     }
 }
 
-async fn connect(broker: &Broker, socket: &Socket, frame: &Frame, terms: &Terms, beat_ms: u32) -> Result<Link, Error> {
+async fn connect(
+    broker: &Broker,
+    socket: &Socket,
+    frame: &Frame,
+    negotiated: &Negotiated,
+    beat_ms: u32,
+) -> Result<Link, Error> {
     let spec = ConnectionSpec {
-        protocol: format!("STOMP {}", terms.version.name()),
-        client_id: terms.client_id.as_ref().unwrap_or(&terms.session).clone(),
+        protocol: format!("STOMP {}", negotiated.version.name()),
+        client_id: negotiated.client_id.as_ref().unwrap_or(&negotiated.session).clone(),
         heartbeat_seconds: beat_ms.div_ceil(1000),
         ..ConnectionSpec::default()
     };

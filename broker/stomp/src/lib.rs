@@ -15,8 +15,8 @@ use sluice_runtime::Broker;
 pub async fn serve(broker: Broker, connection: Connection) {
     let mut socket = Socket::new(connection);
     match handshake::run(&broker, &mut socket).await {
-        Ok(Some((link, pulse, terms))) => {
-            client::Client::new(Wire::new(socket, link, pulse), terms, broker.max_message_bytes()).run().await;
+        Ok(Some((link, pulse, negotiated))) => {
+            client::Client::new(Wire::new(socket, link, pulse), negotiated, broker.max_message_bytes()).run().await;
         }
         Ok(None) => {}
         Err(error) => {

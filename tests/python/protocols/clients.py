@@ -12,8 +12,9 @@ import pika
 import stomp
 from harness import DEADLINE_SECONDS, Sluice, wait_for
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from .raw import properties
 
 WEBSOCKETS = '[listen]\nstomp_ws = "127.0.0.1:0"\nmqtt_ws = "127.0.0.1:0"\n'
 
@@ -22,18 +23,14 @@ def take(inbox: queue.Queue) -> Any:
     return inbox.get(timeout=DEADLINE_SECONDS)
 
 
-def properties(packet: int = PacketTypes.PUBLISH, **values: Any) -> Properties:
-    made = Properties(packet)
-    for name, value in values.items():
-        setattr(made, name, value)
-    return made
-
-
-def api(sluice: Sluice, path: str) -> Any:
+def api(sluice: Sluice, path: str, body: Any = None) -> Any:
+    """A GET, or with a body a POST."""
     login = {"Authorization": "Basic " + base64.b64encode(b"guest:guest").decode()}
+    login["Content-Type"] = "application/json"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(urllib.request.Request(f"{sluice.http_url()}/api/{path}", headers=login)) as response:
-        return json.load(response)
+    request = urllib.request.Request(f"{sluice.http_url()}/api/{path}", body and json.dumps(body).encode(), login)
+    with direct.open(request) as response:
+        return json.loads(response.read() or "null")
 
 
 def queue_names(sluice: Sluice) -> list[str]:

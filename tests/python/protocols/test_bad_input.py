@@ -3,7 +3,21 @@
 from harness import Sluice
 
 from .clients import Amqp, Mqtt, Stomp
-from .raw import CONNACK, DISCONNECT, PUBLISH, STOMP_CONNECT, Raw, RawMqtt, connect, packet, text
+from .raw import (
+    CONNACK,
+    DISCONNECT,
+    DUP,
+    PINGREQ,
+    PUBLISH,
+    STOMP_CONNECT,
+    SUBACK,
+    SUBSCRIBE,
+    Raw,
+    RawMqtt,
+    connect,
+    packet,
+    text,
+)
 
 SMALL_MESSAGES = "[limits]\nmessage_size = 4096\n"
 SEND = b"SEND\ndestination:/queue/q\n"
@@ -48,6 +62,10 @@ MQTT_PACKETS = {
     packet(PUBLISH, text("t") + b"\3\x23\xff\xff"): 0x94,
     packet(PUBLISH, text("") + b"\3\x23\0\1"): 0x82,
     connect(level=5): 0x82,
+    packet(PUBLISH | DUP, text("t") + b"\0"): 0x81,
+    packet(PUBLISH, text("t") + b"\5\2\0"): 0x81,
+    packet(SUBSCRIBE, b"\0\1\0" + text("t") + b"\x41"): 0x81,
+    packet(PINGREQ, b"\0"): 0x81,
 }
 
 
@@ -83,9 +101,10 @@ def test_bad_mqtt_packets(sluice: Sluice) -> None:
         client.socket.sendall(bad)
         kind, body = client.read()
         assert (kind, body[0], client.rest()) == (DISCONNECT, reason, b""), bad[:20]
-    old = RawMqtt(sluice)
-    old.write(PUBLISH, text("a/#"))
-    assert old.rest() == b""
+    for bad in packet(PUBLISH, text("a/#")), packet(SUBSCRIBE, b"\0\1" + text("t") + b"\5"):
+        old = RawMqtt(sluice)
+        old.socket.sendall(bad)
+        assert old.rest() == b""
 
 
 def test_bad_mqtt_handshakes(sluice: Sluice) -> None:
@@ -95,12 +114,22 @@ def test_bad_mqtt_handshakes(sluice: Sluice) -> None:
         connect(name=""): packet(CONNACK, b"\0\2"),
         connect(name="x" * 238): packet(CONNACK, b"\0\2"),
         b"\x10\xff\xff\x7f" + connect()[2:]: b"",
+        packet(0x10, connect(flags=0x40)[2:] + text("a password of nobody")): b"",
         b"GET / HTTP/1.1\r\n\r\n": b"",
     }.items():
         assert Raw(sluice, "mqtt", first).rest() == answer
+    for stray_will_option in 0x08, 0x20:
+        answer = Raw(sluice, "mqtt", connect(level=5, flags=stray_will_option)).rest()
+        assert (answer[0], answer[3]) == (CONNACK, 0x81)
     assert Mqtt(sluice, will={"topic": "a/+"}).reason == "Topic name invalid"
 
 
 def test_a_bad_filter_is_refused_alone(sluice: Sluice) -> None:
     filters = text("a/#/b") + b"\1" + text("good") + b"\1"
     assert RawMqtt(sluice.start()).exchange(0x82, b"\0\1" + filters)[1] == b"\0\1\x80\1"
+
+
+def test_a_reason_string_gives_way_to_the_maximum_packet_size(sluice: Sluice) -> None:
+    client = RawMqtt(sluice.start(), level=5, MaximumPacketSize=128)
+    answer = client.exchange(SUBSCRIBE, b"\0\1\0" + (text("a#") + b"\0") * 100)
+    assert answer == (SUBACK, b"\0\1\0" + b"\x8f" * 100)

@@ -1,12 +1,15 @@
 """MQTT, with paho-mqtt."""
 
+import itertools
+import threading
+
 import paho.mqtt.client as paho
 import pytest
 from harness import Sluice, interceptor, wait_for
 from paho.mqtt.packettypes import PacketTypes
 
-from .clients import Amqp, Mqtt, properties, queue_names, take
-from .raw import DISCONNECT, RawMqtt
+from .clients import Amqp, Mqtt, queue_names, take
+from .raw import DISCONNECT, PUBLISH, SUBACK, SUBSCRIBE, RawMqtt, packet, properties, text
 
 VERSIONS = [paho.MQTTv31, paho.MQTTv311, paho.MQTTv5]
 
@@ -55,6 +58,65 @@ def test_a_topic_alias_stands_for_its_topic(sluice: Sluice) -> None:
         ("a/b", b"first"),
         ("a/b", b"second"),
     ]
+
+
+def test_user_properties_arrive_as_they_were_sent_and_still_set_properties(sluice: Sluice) -> None:
+    amqp = Amqp(sluice.start())
+    amqp.subscribe(amqp.declare("all", topic="t"))
+    pairs = [("site", "1"), ("type", "a"), ("priority", "007"), ("type", "b"), ("CC", "x"), ("x-mqtt-retain", "1")]
+    client = Mqtt(sluice).subscribe("t", retainAsPublished=True)
+    client.send("t", "x", UserProperty=pairs)
+    got, (_, seen, _) = client.take(), amqp.take()
+    assert (got.properties.UserProperty, got.retain) == (pairs, False)
+    assert (seen.type, seen.priority, seen.headers["site"]) == ("b", 7, "1")
+
+
+def test_a_message_with_an_expiry_of_0_reaches_only_those_who_wait(sluice: Sluice) -> None:
+    Mqtt(sluice.start(), "away", expiry=3600).subscribe("t").close()
+    present, amqp = Mqtt(sluice).subscribe("t"), Amqp(sluice)
+    present.send("t", "old", retain=True)
+    present.send("t", "fleeting", retain=True, ContentType="text/plain", MessageExpiryInterval=0)
+    assert (present.bodies(1), present.take().properties.MessageExpiryInterval) == (["old"], 0)
+    wait_for("the expiry", lambda: amqp.depth("mqtt-subscription-away") == 1)
+    late = Mqtt(sluice).subscribe("t")
+    late.send("t", "live")
+    assert late.bodies(1) == ["live"]
+    will = {"topic": "t", "properties": properties(PacketTypes.WILLMESSAGE, MessageExpiryInterval=0)}
+    assert Mqtt(sluice, will=will).reason == "Success"
+
+
+def test_mqtt_5_assigns_a_client_id_even_without_a_clean_start(sluice: Sluice) -> None:
+    RawMqtt(sluice.start(), "", level=5).ping()
+
+
+def test_a_retained_message_never_follows_a_newer_one(sluice: Sluice) -> None:
+    sender, done = RawMqtt(sluice.start()), threading.Event()
+    for number in range(1500):
+        sender.write(PUBLISH | 1, text(f"plant/{number}/heat") + b"0")
+    sender.write(PUBLISH | 1, text("plant/gate") + b"0")
+    assert RawMqtt(sluice, "first", level=5).subscribe("plant/gate", 0).take().body == "0"
+
+    def count() -> None:
+        for number in itertools.takewhile(lambda _: not done.wait(0.0005), itertools.count(1)):
+            sender.write(PUBLISH, text("plant/gate") + str(number).encode())
+
+    counter = threading.Thread(target=count)
+    counter.start()
+    try:
+        for _ in range(30):
+            reader = RawMqtt(sluice, "reader", level=5).subscribe("plant/+", 0)
+            assert reader.take().body == "0"
+            reader.vanish()
+    finally:
+        done.set()
+        counter.join()
+
+
+def test_a_message_does_not_overtake_one_at_qos_2(sluice: Sluice) -> None:
+    Mqtt(sluice.start()).send("lamp", "off", qos=2, retain=True)
+    client = RawMqtt(sluice)
+    client.socket.sendall(packet(SUBSCRIBE, b"\0\1" + text("lamp") + b"\2") + packet(PUBLISH, text("lamp") + b"on"))
+    assert (client.read()[0], client.take().body, client.take().body) == (SUBACK, "off", "on")
 
 
 def test_the_latest_retained_message_survives_a_crash_until_it_is_cleared(sluice: Sluice) -> None:

@@ -7,7 +7,7 @@ import stomp
 from harness import Sluice, interceptor, wait_for
 
 from .clients import Amqp, Stomp
-from .raw import Raw
+from .raw import STOMP_CONNECT, Raw
 
 
 @pytest.mark.parametrize("kind", [stomp.Connection10, stomp.Connection11, stomp.Connection12])
@@ -186,3 +186,41 @@ def test_permissions_apply_and_a_private_subscription_needs_only_the_topic(sluic
         _, receipt, error, _ = Raw(sluice, "stomp", login + allowed + refused + b"\n\n\0").rest().split(b"\0")
         assert receipt.startswith(b"RECEIPT")
         assert b"refused for user 'reader'" in error
+
+
+def test_a_send_makes_a_deleted_queue_again(sluice: Sluice) -> None:
+    client, amqp = Stomp(sluice.start()), Amqp(sluice)
+    client.send("/queue/jobs", "first")
+    amqp.channel.queue_delete("jobs")
+    client.send("/queue/jobs", "second")
+    assert amqp.drain("jobs") == ["second"]
+
+
+def test_a_commit_makes_a_deleted_queue_again_in_the_shape_that_was_asked_for(sluice: Sluice) -> None:
+    client, amqp = Stomp(sluice.start()), Amqp(sluice)
+    client.call("BEGIN", transaction="t")
+    for priority in "19":
+        client.send("/queue/jobs", priority, priority=priority, x_max_priority=9, transaction="t")
+    amqp.channel.queue_delete("jobs")
+    client.call("COMMIT", transaction="t")
+    assert amqp.drain("jobs") == ["9", "1"]
+
+
+def test_a_commit_to_a_queue_that_must_exist_and_is_gone_applies_nothing(sluice: Sluice) -> None:
+    client, amqp = Stomp(sluice.start()).subscribe("/queue/in", ack="client"), Amqp(sluice)
+    client.send("/queue/in", "order")
+    client.call("BEGIN", transaction="t")
+    client.settle(client.take(), transaction="t")
+    client.send("/queue/audit", "copy", transaction="t")
+    client.send(f"/amq/queue/{amqp.declare('out')}", "invoice", transaction="t")
+    amqp.channel.queue_delete("out")
+    assert "no queue 'out'" in client.refusal("COMMIT", transaction="t")
+    assert (wait_for("the order", lambda: amqp.drain("in")), amqp.drain("audit")) == (["order"], [])
+
+
+def test_an_error_costs_an_auto_ack_subscriber_no_message(sluice: Sluice) -> None:
+    frames = b"SUBSCRIBE\nid:1\ndestination:/queue/jobs\n\n\0SEND\ndestination:/amq/queue/missing\n\n\0"
+    frames += b"SEND\ndestination:/amq/queue/jobs\nreceipt:late\n\njob\0" * 20
+    answers = Raw(sluice.start(), "stomp", STOMP_CONNECT + frames).rest().split(b"\0")
+    commands = [frame.split()[0] for frame in answers[1:-1]]
+    assert commands == [b"MESSAGE"] * (20 - len(Amqp(sluice).drain("jobs"))) + [b"ERROR"]

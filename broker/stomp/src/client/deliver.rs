@@ -39,15 +39,15 @@ impl Client {
         output.add_weight(delivery.weight());
         self.last_tag = self.last_tag.max(delivery.tag);
         let Some(consumer) = self.consumers.get(&key) else { return };
-        let (message, id) = (&delivery.to_message(), format!("{}-{}", self.terms.session, delivery.tag.0));
-        let mut frame = Writer::new(&mut output.bytes, self.terms.version, "MESSAGE");
+        let (message, id) = (&delivery.to_message(), format!("{}-{}", self.negotiated.session, delivery.tag.0));
+        let mut frame = Writer::new(&mut output.bytes, self.negotiated.version, "MESSAGE");
         frame.header("subscription", &consumer.id).header("message-id", &id);
         match consumer.destination.starts_with("/temp-queue/") {
             true => frame.header("destination", &consumer.destination),
             false => frame.header("destination", &destination::format(message.exchange(), message.routing_key())),
         };
         frame.header("redelivered", if delivery.redelivered { "true" } else { "false" });
-        if self.terms.version == Version::V12 && consumer.mode != AckMode::Auto {
+        if self.negotiated.version == Version::V12 && consumer.mode != AckMode::Auto {
             frame.header("ack", &id);
         }
         message::write(&mut frame, message);
@@ -67,9 +67,9 @@ impl Client {
             return Err(format!("the queue of the subscription {:?} was deleted", consumer.id).into());
         }
         let output = &mut self.wire.socket.output;
-        Writer::new(&mut output.bytes, self.terms.version, "MESSAGE")
+        Writer::new(&mut output.bytes, self.negotiated.version, "MESSAGE")
             .header("subscription", &consumer.id)
-            .header("message-id", &format!("{}-0", self.terms.session))
+            .header("message-id", &format!("{}-0", self.negotiated.session))
             .header("destination", &consumer.destination)
             .header("browser", "end")
             .body(b"");
@@ -77,18 +77,18 @@ impl Client {
         Ok(())
     }
 
-    /// After a consumer's last delivery: what it has not settled goes back, unless an open transaction settles it.
+    /// After a consumer's last delivery: what it has not settled goes back untried, unless an open transaction settles it.
     pub(super) fn forget_consumer(&mut self, key: ConsumerKey) {
         self.consumers.remove(&key);
-        self.requeue_orphans();
+        self.return_orphans(Outcome::Release);
     }
 
-    pub(super) fn requeue_orphans(&mut self) {
+    pub(super) fn return_orphans(&mut self, outcome: Outcome) {
         let is_claimed = |tag: &DeliveryTag| self.transactions.values().any(|open| open.settles.contains_key(tag));
         let is_orphan =
             |tag: &DeliveryTag, key: &mut ConsumerKey| !self.consumers.contains_key(key) && !is_claimed(tag);
         for (tag, _) in self.unsettled.extract_if(.., is_orphan) {
-            self.wire.request(SESSION, Request::Settle(Settle { tag, multiple: false, outcome: Outcome::Requeue }));
+            self.wire.request(SESSION, Request::Settle(Settle { tag, multiple: false, outcome }));
         }
     }
 
@@ -115,9 +115,9 @@ impl Client {
     /// The deliveries that an ACK or NACK settles. It may name one that needs no settling any more.
     fn covered_by(&self, frame: &Frame) -> Result<Vec<DeliveryTag>, Error> {
         let (name, other) =
-            if self.terms.version == Version::V12 { ("id", "message-id") } else { ("message-id", "id") };
+            if self.negotiated.version == Version::V12 { ("id", "message-id") } else { ("message-id", "id") };
         let id = frame.required(name).or_else(|missing| frame.header(other).ok_or(missing))?;
-        let number = id.strip_prefix(&self.terms.session).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
+        let number = id.strip_prefix(&self.negotiated.session).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
         let tag = number.map(DeliveryTag).filter(|tag| *tag <= self.last_tag);
         let tag = tag.ok_or_else(|| format!("no message with the id {id:?} was delivered on this connection"))?;
         let Some(key) = self.unsettled.get(&tag) else { return Ok(Vec::new()) };

@@ -1,6 +1,7 @@
 //! A connected client: its frames become requests, and the engine's events become frames.
 
 mod deliver;
+mod known_queues;
 mod queue;
 mod send;
 mod subscribe;
@@ -9,11 +10,13 @@ mod transaction;
 
 use crate::error::Error;
 use crate::frame::{Decoder, Frame, Writer};
-use crate::handshake::{self, Terms};
+use crate::handshake::{self, Negotiated};
 use deliver::Consumer;
+use known_queues::KnownQueues;
 use sluice_engine::{ConsumerKey, DeliveryTag, During, Event, Request, SessionId};
 use sluice_gateway::{Input, Wire};
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use sluice_runtime::CloseReason;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use transaction::Transaction;
 
 /// Transactions span subscriptions, and any failure ends a STOMP connection, so one session serves for all.
@@ -29,7 +32,7 @@ struct Pending {
 }
 
 /// The last frame, which waits until all earlier ones are answered.
-struct Farewell {
+struct FinalFrame {
     error: Option<Error>,
     receipt: Option<String>,
 }
@@ -37,11 +40,15 @@ struct Farewell {
 pub(crate) struct Client {
     wire: Wire,
     decoder: Decoder,
-    terms: Terms,
+    negotiated: Negotiated,
     /// The receipts of publishes that await their confirms, oldest first.
     confirms: VecDeque<Option<String>>,
     replies: VecDeque<Pending>,
-    farewell: Option<Farewell>,
+    final_frame: Option<FinalFrame>,
+    /// The queue that a message did not find. The answer that comes next is for the frame at fault.
+    missing_queue: Option<String>,
+    /// The engine refused something, so no later frame gets a receipt.
+    has_failed: bool,
 
     subscriptions: HashMap<String, ConsumerKey>,
     /// Those of `subscriptions`, and those that are ending.
@@ -51,40 +58,41 @@ pub(crate) struct Client {
     unsettled: BTreeMap<DeliveryTag, ConsumerKey>,
     last_tag: DeliveryTag,
     transactions: HashMap<String, Transaction>,
-    /// Queues that are known to exist, so that a SEND need not ask.
-    known_queues: HashSet<String>,
+    known_queues: KnownQueues,
     /// From the client's names to the broker's.
     temporary_queues: HashMap<String, String>,
 }
 
 impl Client {
-    pub fn new(wire: Wire, terms: Terms, max_body_bytes: usize) -> Self {
+    pub fn new(wire: Wire, negotiated: Negotiated, max_body_bytes: usize) -> Self {
         Self {
             wire,
-            decoder: Decoder::new(terms.version, max_body_bytes),
-            terms,
+            decoder: Decoder::new(negotiated.version, max_body_bytes),
+            negotiated,
             confirms: VecDeque::new(),
             replies: VecDeque::new(),
-            farewell: None,
+            final_frame: None,
+            missing_queue: None,
+            has_failed: false,
             subscriptions: HashMap::new(),
             consumers: HashMap::new(),
             last_number: 0,
             unsettled: BTreeMap::new(),
             last_tag: DeliveryTag(0),
             transactions: HashMap::new(),
-            known_queues: HashSet::new(),
+            known_queues: KnownQueues::default(),
             temporary_queues: HashMap::new(),
         }
     }
 
     pub async fn run(mut self) {
         self.read_frames().await;
-        let Farewell { error, receipt } = loop {
-            match self.wire.next(self.farewell.is_none()).await {
+        let FinalFrame { error, receipt } = loop {
+            match self.wire.next(self.final_frame.is_none()).await {
                 Input::Bytes => self.read_frames().await,
                 Input::Events(events) => {
-                    if let Some(farewell) = events.into_iter().find_map(|(_, event)| self.event(event)) {
-                        break farewell;
+                    if let Some(final_frame) = events.into_iter().find_map(|(_, event)| self.event(event)) {
+                        break final_frame;
                     }
                 }
                 Input::Idle => {
@@ -93,22 +101,31 @@ impl Client {
                 }
                 // It may have closed only its sending half, and still wait for receipts.
                 Input::Gone => self.leave(None, None),
-                Input::Silent => break Farewell { error: Some("heart-beats were missed".into()), receipt: None },
-                Input::Closed(reason) => break Farewell { error: Some(reason.to_string().into()), receipt: None },
+                Input::Silent => break FinalFrame { error: Some("heart-beats were missed".into()), receipt: None },
+                Input::Closed(reason) => {
+                    // No message can be the cause of that.
+                    if reason == CloseReason::Shutdown {
+                        self.wire.request(SESSION, Request::Close);
+                    }
+                    break FinalFrame { error: Some(reason.to_string().into()), receipt: None };
+                }
             }
         };
         match error {
-            Some(error) => error.write(&mut self.wire.socket, self.terms.version, receipt.as_deref()),
+            Some(error) => error.write(&mut self.wire.socket, self.negotiated.version, receipt.as_deref()),
             None => self.write_receipt(receipt),
         }
         self.wire.close().await;
     }
 
     async fn read_frames(&mut self) {
-        while self.farewell.is_none() {
+        if self.confirms.is_empty() {
+            self.known_queues.doubt();
+        }
+        while self.final_frame.is_none() {
             match self.decoder.decode(&mut self.wire.socket.input) {
                 Ok(Some(mut frame)) => {
-                    handshake::trim(&mut frame, self.terms.version);
+                    handshake::trim(&mut frame, self.negotiated.version);
                     if let Err(error) = self.frame(&frame).await {
                         self.leave(Some(error), receipt(&frame));
                     }
@@ -126,9 +143,12 @@ impl Client {
             "UNSUBSCRIBE" => self.unsubscribe(frame),
             "ACK" | "NACK" => self.settle(frame),
             "BEGIN" => self.begin(frame),
-            "COMMIT" | "ABORT" => self.end_transaction(frame),
+            "COMMIT" | "ABORT" => self.end_transaction(frame).await,
             "DISCONNECT" => {
-                self.leave(None, receipt(frame));
+                // What the client has not acked goes back untried. After any other end it counts as lost.
+                self.ask(Request::Sync, Pending::default());
+                self.wire.request(SESSION, Request::Close);
+                self.await_end(FinalFrame { error: None, receipt: receipt(frame) });
                 Ok(())
             }
             "CONNECT" | "STOMP" => Err("already connected".into()),
@@ -138,15 +158,41 @@ impl Client {
 
     fn leave(&mut self, error: Option<Error>, receipt: Option<String>) {
         self.ask(Request::Sync, Pending::default());
-        self.wire.disconnect();
-        self.farewell = Some(Farewell { error, receipt });
+        self.await_end(FinalFrame { error, receipt });
     }
 
-    /// Returns the farewell once the connection is over.
-    fn event(&mut self, event: Event) -> Option<Farewell> {
-        let fail = |text: String, receipt| Some(Farewell { error: Some(Error(text)), receipt });
+    fn await_end(&mut self, last: FinalFrame) {
+        self.wire.disconnect();
+        self.final_frame = Some(last);
+    }
+
+    /// Returns the final frame once the connection is over. An ERROR too waits for that, and so follows the deliveries
+    /// that were on their way: with `ack:auto` they have left their queues.
+    fn event(&mut self, event: Event) -> Option<FinalFrame> {
         match event {
             Event::Delivered(key, delivery) => self.deliver(key, &delivery),
+            Event::Disconnected => return self.final_frame.take(),
+            _ if self.has_failed => {}
+            _ => {
+                let error = self.answer(event)?;
+                self.has_failed = true;
+                self.await_end(error);
+            }
+        }
+        None
+    }
+
+    /// Returns the ERROR, if the event is a failure.
+    fn answer(&mut self, event: Event) -> Option<FinalFrame> {
+        let fail = |text: String, receipt| Some(FinalFrame { error: Some(Error(text)), receipt });
+        if let Some(queue) = self.missing_queue.take_if(|_| matches!(event, Event::Confirmed(_) | Event::Reply(_))) {
+            let receipt = match event {
+                Event::Confirmed(_) => self.confirms.pop_front().flatten(),
+                _ => self.replies.pop_front().and_then(|pending| pending.receipt),
+            };
+            return fail(format!("no queue {queue:?}"), receipt);
+        }
+        match event {
             Event::Confirmed(count) => {
                 for _ in 0..count {
                     let receipt = self.confirms.pop_front().flatten();
@@ -160,9 +206,7 @@ impl Client {
             }
             Event::ConsumerEnded(key) => return self.consumer_ended(key).err().and_then(|error| fail(error.0, None)),
             Event::Nacked(reason) => return fail(format!("refused: {reason}"), self.confirms.pop_front().flatten()),
-            Event::Returned(message) => {
-                return fail(format!("no queue {:?}", message.routing_key()), self.confirms.pop_front().flatten());
-            }
+            Event::Returned(message) => self.missing_queue = Some(message.routing_key().into()),
             Event::Failed(failure) => {
                 let receipt = match failure.during {
                     During::Publish if !self.confirms.is_empty() => self.confirms.pop_front().flatten(),
@@ -172,8 +216,7 @@ impl Client {
                 };
                 return fail(failure.error.text, receipt);
             }
-            Event::Disconnected => return self.farewell.take(),
-            Event::Closed => {}
+            Event::Delivered(..) | Event::Disconnected | Event::Closed => {}
         }
         None
     }
@@ -203,7 +246,7 @@ impl Client {
     fn write_receipt(&mut self, receipt: Option<String>) {
         if let Some(id) = receipt {
             let output = &mut self.wire.socket.output;
-            Writer::new(&mut output.bytes, self.terms.version, "RECEIPT").header("receipt-id", &id).end();
+            Writer::new(&mut output.bytes, self.negotiated.version, "RECEIPT").header("receipt-id", &id).end();
             output.end_frame();
         }
     }

@@ -1,14 +1,16 @@
 //! The queues that frames make, and the headers that shape them.
 
 use super::Client;
+use super::known_queues::Knowledge;
 use super::subscribe::CONSUMER_ARGUMENTS;
 use crate::error::Error;
 use crate::frame::Frame;
-use sluice_engine::{NamedBy, QueueSpec, Request};
+use sluice_engine::{NamedBy, QueueSpec, Request, SessionId};
 use sluice_gateway::unique_name;
 use sluice_message::{Table, Value};
 
-const MAX_KNOWN_QUEUES: usize = 1_024;
+/// The engine's session for asking whether a queue exists.
+const PROBE_SESSION: SessionId = SessionId(2);
 const MAX_TEMPORARY_QUEUES: usize = 1_024;
 
 /// On a SEND, other `x-` headers belong to the message alone.
@@ -40,29 +42,54 @@ pub(super) fn arguments(frame: &Frame) -> Table {
     frame.headers.iter().filter(|(name, _)| is_argument(name)).map(|(name, text)| (name, typed(name, text))).collect()
 }
 
+/// The queue that a frame makes of `/queue/NAME` if it is missing.
+pub(super) fn spec(name: &str, frame: &Frame) -> Result<QueueSpec, Error> {
+    Ok(QueueSpec {
+        name: name.into(),
+        durable: frame.flag(&["durable"])?.unwrap_or(true),
+        exclusive: frame.flag(&["exclusive"])?.unwrap_or(false),
+        auto_delete: frame.flag(&["auto-delete"])?.unwrap_or(false),
+        arguments: arguments(frame),
+        named_by: NamedBy::Client,
+    })
+}
+
 impl Client {
     /// Makes the queue of `/queue/NAME`. One that exists is used as it is, unless the frame asks for another shape.
     pub(super) async fn ensure_queue(&mut self, name: &str, frame: &Frame) -> Result<(), Error> {
-        let (durable, exclusive) = (frame.flag(&["durable"])?, frame.flag(&["exclusive"])?);
-        let (auto_delete, arguments) = (frame.flag(&["auto-delete"])?, arguments(frame));
-        let is_shaped = durable.or(exclusive).or(auto_delete).is_some() || !arguments.is_empty();
-        let is_lasting = auto_delete != Some(true) && arguments.get("x-expires").is_none();
-        if is_shaped || !self.wire.has_queue(name).await.map_err(Error::from_call)? {
-            let spec = QueueSpec {
-                name: name.into(),
-                durable: durable.unwrap_or(true),
-                exclusive: exclusive.unwrap_or(false),
-                auto_delete: auto_delete.unwrap_or(false),
-                arguments,
-                named_by: NamedBy::Client,
-            };
+        let spec = spec(name, frame)?;
+        let is_shaped =
+            frame.any_header(&["durable", "exclusive", "auto-delete"]).is_some() || !spec.arguments.is_empty();
+        let is_lasting = !spec.auto_delete && spec.arguments.get("x-expires").is_none();
+        if is_shaped {
             self.prepare(Request::DeclareQueue(spec.into()), frame);
-        }
-        if self.known_queues.len() == MAX_KNOWN_QUEUES {
-            self.known_queues.clear();
+        } else {
+            self.declare_if_missing(spec, frame).await?;
         }
         if is_lasting {
-            self.known_queues.insert(name.into());
+            self.known_queues.learn(name);
+        }
+        Ok(())
+    }
+
+    /// [`Self::ensure_queue`] for a SEND, of which only the first to a queue is compared with its shape.
+    pub(super) async fn ensure_target(&mut self, name: &str, frame: &Frame) -> Result<(), Error> {
+        match self.known_queues.of(name) {
+            Knowledge::Exists => {}
+            // The COMMIT looks again.
+            Knowledge::Existed if frame.header("transaction").is_some() => {}
+            Knowledge::Existed => {
+                self.declare_if_missing(spec(name, frame)?, frame).await?;
+                self.known_queues.learn(name);
+            }
+            Knowledge::None => self.ensure_queue(name, frame).await?,
+        }
+        Ok(())
+    }
+
+    pub(super) async fn declare_if_missing(&mut self, spec: QueueSpec, frame: &Frame) -> Result<(), Error> {
+        if !self.wire.probe_queue(PROBE_SESSION, &spec.name).await.map_err(Error::from_call)? {
+            self.prepare(Request::DeclareQueue(spec.into()), frame);
         }
         Ok(())
     }

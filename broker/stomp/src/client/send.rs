@@ -1,6 +1,6 @@
 //! SEND.
 
-use super::{Client, SESSION, receipt};
+use super::{Client, SESSION, queue, receipt};
 use crate::destination::Destination;
 use crate::error::Error;
 use crate::frame::Frame;
@@ -20,12 +20,11 @@ impl Client {
             }
         }
         // A requester may have left, and a topic may have no subscriber; but a missing queue is the sender's mistake.
-        let mandatory = matches!(destination, Destination::Queue(_) | Destination::Existing(_));
+        let mandatory = !matches!(destination, Destination::Reply(_) | Destination::Exchange { .. });
+        let is_made = matches!(destination, Destination::Queue(_));
         let (exchange, key) = match destination {
             Destination::Queue(name) => {
-                if !self.known_queues.contains(&name) {
-                    self.ensure_queue(&name, frame).await?;
-                }
+                self.ensure_target(&name, frame).await?;
                 (String::new(), name)
             }
             Destination::Existing(name) | Destination::Reply(name) => (String::new(), name),
@@ -34,11 +33,14 @@ impl Client {
         };
         let message = draft.finish(&exchange, &key, &frame.body)?;
         if let Some(number) = transaction {
-            // A return would come too late to stop the commit, so the queue is looked for now.
-            if mandatory && !self.known_queues.contains(&key) {
-                self.prepare(Request::CheckQueue(key), frame);
+            if let Some(open) = self.transaction_of(frame)?.filter(|open| mandatory && !open.queues.contains_key(&key))
+            {
+                open.queues.insert(key.clone(), is_made.then(|| queue::spec(&key, frame)).transpose()?);
+                if !is_made {
+                    self.prepare(Request::CheckQueue(key), frame);
+                }
             }
-            let publish = Publish { message, mandatory: false, confirm: false };
+            let publish = Publish { message, mandatory, confirm: mandatory };
             self.wire.request(SESSION, Request::Stage(number, Step::Publish(publish).into()));
             self.sync(frame);
         } else {

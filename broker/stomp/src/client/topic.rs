@@ -6,7 +6,7 @@ use crate::destination::Destination as Address;
 use crate::error::Error;
 use crate::frame::Frame;
 use sluice_engine::{Binding, Destination, NamedBy, QueueSpec, Request};
-use sluice_gateway::mapping::TOPIC_EXCHANGE;
+use sluice_gateway::mapping::{TOPIC_EXCHANGE, classic_by_default};
 use sluice_gateway::{note, transaction, unique_name};
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
 
@@ -34,7 +34,7 @@ impl Client {
         let name = name.unwrap_or_else(|| format!("{QUEUE_PREFIX}{}", unique_name()));
         let mut arguments: Table = selector.into_iter().map(|selector| ("x-selector", selector)).collect();
         if frame.flag(&["no-local", "activemq.noLocal"])? == Some(true) {
-            let own = self.terms.client_id.as_ref().or(private.then_some(&self.terms.session));
+            let own = self.negotiated.client_id.as_ref().or(private.then_some(&self.negotiated.session));
             arguments.insert("x-no-local", own.ok_or("no-local on a named subscription needs a `client-id`")?.as_str());
         }
         let spec = QueueSpec {
@@ -42,7 +42,10 @@ impl Client {
             durable,
             exclusive: private || frame.flag(&["exclusive"])? == Some(true),
             auto_delete: frame.flag(&["auto-delete"])?.unwrap_or(!durable),
-            arguments: queue::arguments(frame),
+            arguments: match queue::arguments(frame) {
+                arguments if durable && shared_name.is_none() => classic_by_default(arguments),
+                arguments => arguments,
+            },
             named_by: if private { NamedBy::Protocol } else { NamedBy::Client },
         };
         let routing_key = if exchange == TOPIC_EXCHANGE { with_amqp_wildcards(pattern) } else { pattern.into() };
@@ -87,7 +90,9 @@ impl Client {
         // The first dot parts the client from the name, and `@` marks RabbitMQ's kind, so no two can collide.
         let escape = |text: &str| text.replace('%', "%25").replace('.', "%2E").replace('@', "%40");
         let name = match frame.any_header(&NAME_HEADERS) {
-            Some(name) => format!("{QUEUE_PREFIX}{}.{name}", escape(self.terms.client_id.as_deref().unwrap_or(""))),
+            Some(name) => {
+                format!("{QUEUE_PREFIX}{}.{name}", escape(self.negotiated.client_id.as_deref().unwrap_or("")))
+            }
             None if frame.flag(&DURABLE_HEADERS)? != Some(true) => return Ok(None),
             None => match (frame.header("x-queue-name"), destination) {
                 (Some(name), _) => name.into(),
