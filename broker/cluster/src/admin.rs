@@ -1,12 +1,13 @@
 //! What the `sluice cluster` commands do: prepare a stopped node's data folder, or talk to a running member.
 
-use crate::chains::hex;
+use crate::format::Format;
+use crate::format::peer::{Hello, Request};
 use crate::identity::{Identity, at, registry_file};
-use crate::peer::{Dialer, Introduction, Request, within};
-use crate::raft::NodeId;
-use crate::registry::{Contact, Registry};
-use crate::{ClusterSettings, storage::seed};
-use serde::de::DeserializeOwned;
+use crate::ids::{NodeId, hex};
+use crate::peer::{Dialer, within};
+use crate::registry::{MemberAddress, Registry};
+use crate::{settings::ClusterSettings, storage::seed};
+use sluice_engine::FeatureLevel;
 use sluice_runtime::member::random;
 use sluice_runtime::{ClusterStatus, DataDir, Directory, Error, SetupError, member::replace_file};
 use sluice_store::Store;
@@ -35,14 +36,15 @@ pub fn init(data_dir: &Path, settings: &ClusterSettings, force: bool) -> Result<
     let registry = Registry {
         directory_version: directory.version(),
         directory: directory.to_json().into(),
-        founders: directory.vhost_ids().map(|(_, id)| (id, BTreeSet::new())).collect(),
-        members: [(FIRST, contact(settings))].into(),
+        first_voters: directory.vhost_ids().map(|(_, id)| (id, BTreeSet::new())).collect(),
+        members: [(FIRST, address(settings))].into(),
         last_node: FIRST,
         chains: None,
+        feature_level: FeatureLevel::NEWEST,
     };
     let file = registry_file(&data_dir);
     seed(&file, FIRST, registry).map_err(|error| at(&file, error))?;
-    Identity { cluster: hex(&random::<16>()), node: FIRST }.write(&data_dir)
+    Identity { cluster: hex(&random::<16>()), node: FIRST }.write(&data_dir, FeatureLevel::NEWEST)
 }
 
 /// Makes an empty data folder a member of the cluster that `member` is in. It catches up once it serves.
@@ -60,13 +62,13 @@ pub async fn join(data_dir: &Path, settings: &ClusterSettings, member: &str) -> 
     write_directory(&data_dir)?;
     let file = registry_file(&data_dir);
     Store::open(&file).and_then(Store::close).map_err(|error| at(&file, error))?;
-    let joining = async { Admin::new(settings, Some(member))?.call(Request::Join(contact(settings))).await };
+    let joining = async { Admin::new(settings, Some(member))?.call(Request::Join(address(settings))).await };
     let identity: Identity = joining.await.map_err(|error| Error::Unavailable(error.to_string()))?;
-    identity.write(&data_dir)
+    identity.write(&data_dir, FeatureLevel::FIRST)
 }
 
-fn contact(settings: &ClusterSettings) -> Contact {
-    Contact { name: settings.name.clone(), address: settings.advertise.clone() }
+fn address(settings: &ClusterSettings) -> MemberAddress {
+    MemberAddress { name: settings.name.clone(), address: settings.advertise.clone() }
 }
 
 /// A folder with stores but no directory is refused, so a new one gets an empty directory first.
@@ -115,11 +117,11 @@ impl Admin {
         self.call(Request::Transfer { vhost, to }).await
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Request) -> io::Result<T> {
+    async fn call<T: Format>(&self, request: Request) -> io::Result<T> {
         let unreachable = |error| io::Error::other(format!("cannot reach the member at {}: {error}", self.address));
-        let mut wire = within(DIAL_PATIENCE, self.dialer.dial(&self.address, &Introduction::default()))
+        let mut connection = within(DIAL_PATIENCE, self.dialer.dial(&self.address, &Hello::new(None, None)))
             .await
             .map_err(unreachable)?;
-        within(PATIENCE, wire.call(&request)).await
+        within(PATIENCE, connection.call(&request)).await
     }
 }

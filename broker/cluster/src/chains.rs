@@ -1,41 +1,20 @@
 //! A fingerprint of a node's interceptors, by which members tell whether they would run the same chains.
 
-use ring::digest::{SHA256, digest};
-use serde::{Deserialize, Serialize};
-use sluice_engine::InterceptorSpec;
-use sluice_runtime::{Interceptor, Settings};
-
 /// In chain order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Chains(Vec<Fingerprint>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Chains(pub Vec<Fingerprint>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Fingerprint {
-    vhost: Option<String>,
-    name: String,
-    module: String,
-    settings: String,
-}
-
-impl Fingerprint {
-    fn of(Interceptor { vhost, spec }: &Interceptor) -> Self {
-        let InterceptorSpec { name, module, attach, config, on_failure, observe, limits, emit_to, renamed_from } = spec;
-        let settings = (attach, config, on_failure, observe, limits, emit_to, renamed_from);
-        let settings = digest(&SHA256, &postcard::to_stdvec(&settings).unwrap_or_default());
-        Self {
-            vhost: vhost.clone(),
-            name: name.clone(),
-            module: module.digest().into(),
-            settings: hex(&settings.as_ref()[..12]),
-        }
-    }
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fingerprint {
+    pub vhost: Option<String>,
+    pub name: String,
+    /// The digest of its code.
+    pub module: String,
+    /// A hash of all else.
+    pub settings: String,
 }
 
 impl Chains {
-    pub fn of(settings: &Settings) -> Self {
-        Self(settings.interceptors.iter().map(Fingerprint::of).collect())
-    }
-
     /// The first way in which these differ from the cluster's.
     pub fn difference(&self, agreed: &Self) -> Option<String> {
         let extra = self.0.iter().find_map(|own| match agreed.find(own) {
@@ -55,8 +34,4 @@ impl Chains {
     fn find(&self, wanted: &Fingerprint) -> Option<&Fingerprint> {
         self.0.iter().find(|own| own.name == wanted.name && own.vhost == wanted.vhost)
     }
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,13 +1,11 @@
 //! `cluster.json`: which cluster a data folder belongs to, and as which member.
 
-use crate::raft::NodeId;
+use crate::ids::NodeId;
 use serde::{Deserialize, Serialize};
+use sluice_engine::FeatureLevel;
 use sluice_runtime::{DataDir, SetupError, member::replace_file};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
-
-/// Also covers the Raft state that is kept in the stores.
-const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
@@ -18,7 +16,8 @@ pub struct Identity {
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
-    format: u64,
+    /// The cluster's feature level, so that an older Sluice refuses the folder before it opens a store.
+    format: u32,
     #[serde(flatten)]
     content: T,
 }
@@ -32,18 +31,19 @@ impl Identity {
         };
         let damaged = |error| at(&file, format!("it is damaged: {error}"));
         let Stored { format, content: () } = serde_json::from_slice(&json).map_err(damaged)?;
-        if format > FORMAT {
+        let FeatureLevel(newest) = FeatureLevel::NEWEST;
+        if format > newest {
             return Err(at(
                 &file,
-                format!("it has format {format}, and this Sluice reads up to {FORMAT}: use a newer Sluice"),
+                format!("it has format {format}, and this Sluice reads up to {newest}: use a newer Sluice"),
             ));
         }
         serde_json::from_slice(&json).map(|stored: Stored<Self>| Some(stored.content)).map_err(damaged)
     }
 
-    pub fn write(&self, data_dir: &DataDir) -> Result<(), SetupError> {
+    pub fn write(&self, data_dir: &DataDir, level: FeatureLevel) -> Result<(), SetupError> {
         let (file, json) =
-            (data_dir.member_file(), serde_json::to_vec_pretty(&Stored { format: FORMAT, content: self }));
+            (data_dir.member_file(), serde_json::to_vec_pretty(&Stored { format: level.0, content: self }));
         json.map_err(io::Error::other).and_then(|json| replace_file(&file, &json)).map_err(|error| at(&file, error))
     }
 }

@@ -3,11 +3,16 @@
 //! Each vhost is one Raft group whose entries are its engine's change batches. The leader runs the engine; followers
 //! only store. One more group holds the [registry](registry): the directory, the members, and the chains that a leader
 //! must run. Every member has a replica of every group, and forwards its clients to the leaders.
+//!
+//! Each layer uses only those before it: the data (`registry`, `raft`), its bytes (`format`), a replica's `storage`,
+//! connections to a `peer`, one Raft `group`, and the `node` that runs them all.
 
 mod admin;
 mod chains;
+mod format;
 mod group;
 mod identity;
+mod ids;
 mod node;
 mod peer;
 mod raft;

@@ -1,31 +1,22 @@
 //! The types that openraft works with.
 
-use crate::{registry::Edit, storage::Machine};
+use crate::ids::NodeId;
+use crate::registry::{ApplyResult, Edit, Registry};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use sluice_engine::{Batch, ContentId, Millis};
+use openraft::{EmptyNode, EntryPayload};
+use sluice_engine::{Batch, ContentId, FeatureLevel, Millis};
 use sluice_message::Message;
 use std::{collections::HashSet, fmt, sync::Arc};
 
-/// A member. One that loses its disk comes back under a new id, so Raft never meets a node that forgot its vote.
-pub type NodeId = u64;
-/// A vhost's number in the directory, or [`REGISTRY`].
-pub type GroupId = u64;
-pub const REGISTRY: GroupId = 0;
+openraft::declare_raft_types!(pub Types: D = Proposal, R = ApplyResult, Node = EmptyNode);
 
-/// What applying an entry gave: a new member's id, or why an edit was refused.
-pub type Verdict = Result<NodeId, String>;
+pub type LeaderId = openraft::impls::leader_id_adv::LeaderId<u64, NodeId>;
+pub type LogId = openraft::LogId<LeaderId>;
+pub type Vote = openraft::Vote<LeaderId>;
+pub type RaftEntry = openraft::Entry<LeaderId, EntryPayload<Proposal, NodeId, EmptyNode>>;
+pub type Members = openraft::StoredMembership<LeaderId, NodeId, EmptyNode>;
 
-openraft::declare_raft_types!(pub Types: D = Proposal, R = Verdict, Node = openraft::EmptyNode);
-
-pub type Raft = openraft::Raft<Types, Machine>;
-pub type Entry = openraft::type_config::alias::EntryOf<Types>;
-pub type LogId = openraft::type_config::alias::LogIdOf<Types>;
-pub type Vote = openraft::type_config::alias::VoteOf<Types>;
-pub type LeaderId = openraft::type_config::alias::CommittedLeaderIdOf<Types>;
-pub type Members = openraft::type_config::alias::StoredMembershipOf<Types>;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Proposal {
     Changes(Arc<Changes>),
     Edit(Edit),
@@ -41,9 +32,9 @@ impl fmt::Display for Proposal {
 }
 
 /// An engine's batch as a Raft entry.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Changes {
-    /// The leader's time. No later engine starts before it.
+    /// The leader's wall clock. Only a member with version 1 reads it, and starts its engine no earlier.
     pub at: Millis,
     pub records: Bytes,
     /// A follower that lags may get fewer than the leader had: those that a later, committed entry has freed are
@@ -52,25 +43,35 @@ pub struct Changes {
     pub freed: Vec<ContentId>,
     pub begins_checkpoint: bool,
     pub ends_checkpoint: bool,
+    /// The records need no higher one. No later engine gets a lower one.
+    pub feature_level: FeatureLevel,
     /// For the leader's own store.
-    #[serde(skip)]
     pub spilled: Vec<(ContentId, Message)>,
 }
 
 impl Changes {
-    pub fn new(batch: Batch, at: Millis) -> Self {
+    pub fn new(batch: Batch, at: Millis, feature_level: FeatureLevel) -> Self {
         let Batch { number: _, records, mut contents, spilled, freed, begins_checkpoint, ends_checkpoint } = batch;
         if let Some(&(first, _)) = contents.first() {
             let stillborn: HashSet<_> = freed.iter().filter(|&&id| id >= first).collect();
             contents.retain(|(id, _)| !stillborn.contains(id));
         }
-        Self { at, records: records.into(), contents, freed, begins_checkpoint, ends_checkpoint, spilled }
+        Self {
+            at,
+            records: records.into(),
+            contents,
+            freed,
+            begins_checkpoint,
+            ends_checkpoint,
+            feature_level,
+            spilled,
+        }
     }
 
     pub fn with_contents(&self, contents: Vec<(ContentId, Message)>) -> Self {
-        let Self { at, begins_checkpoint, ends_checkpoint, .. } = *self;
+        let Self { at, begins_checkpoint, ends_checkpoint, feature_level, .. } = *self;
         let (records, freed) = (self.records.clone(), self.freed.clone());
-        Self { at, records, contents, freed, begins_checkpoint, ends_checkpoint, spilled: Vec::new() }
+        Self { at, records, contents, freed, begins_checkpoint, ends_checkpoint, feature_level, spilled: Vec::new() }
     }
 
     /// What the store gets when the entry is appended, so that a body is written only once.
@@ -91,6 +92,12 @@ impl Changes {
     }
 }
 
+impl Default for Changes {
+    fn default() -> Self {
+        Self::new(Batch::default(), 0, FeatureLevel::FIRST)
+    }
+}
+
 /// Without the users' messages.
 impl fmt::Debug for Changes {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -98,14 +105,56 @@ impl fmt::Debug for Changes {
     }
 }
 
-pub fn changes_of(entry: &Entry) -> Option<&Changes> {
+/// The state machine, but for the engine's log and contents.
+#[derive(Clone, Debug)]
+pub struct Applied {
+    pub last: Option<LogId>,
+    pub members: Members,
+    pub at: Millis,
+    /// Empty in a vhost's group.
+    pub registry: Arc<Registry>,
+    /// The highest of its batches.
+    pub feature_level: FeatureLevel,
+}
+
+impl Default for Applied {
+    fn default() -> Self {
+        Self {
+            last: None,
+            members: Members::default(),
+            at: 0,
+            registry: Arc::default(),
+            feature_level: FeatureLevel::FIRST,
+        }
+    }
+}
+
+impl Applied {
+    pub fn apply(&mut self, entry: &RaftEntry) -> ApplyResult {
+        self.last = Some(entry.log_id);
+        match &entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(members) => self.members = Members::new(self.last, members.clone()),
+            EntryPayload::Normal(Proposal::Changes(changes)) => {
+                self.at = self.at.max(changes.at);
+                self.feature_level = self.feature_level.max(changes.feature_level);
+            }
+            EntryPayload::Normal(Proposal::Edit(edit)) => {
+                return Arc::make_mut(&mut self.registry).apply(edit, self.members.voter_ids());
+            }
+        }
+        Ok(0)
+    }
+}
+
+pub fn changes_of(entry: &RaftEntry) -> Option<&Changes> {
     match &entry.payload {
-        openraft::EntryPayload::Normal(Proposal::Changes(changes)) => Some(changes),
+        EntryPayload::Normal(Proposal::Changes(changes)) => Some(changes),
         _ => None,
     }
 }
 
 /// Roughly the memory that an entry holds.
-pub fn size_of_entry(entry: &Entry) -> usize {
-    size_of::<Entry>() + changes_of(entry).map_or(0, Changes::size)
+pub fn size_of_entry(entry: &RaftEntry) -> usize {
+    size_of::<RaftEntry>() + changes_of(entry).map_or(0, Changes::size)
 }

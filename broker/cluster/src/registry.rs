@@ -1,9 +1,9 @@
 //! What the whole cluster agrees on: the state machine of the group that is no vhost's.
 
 use crate::chains::Chains;
-use crate::raft::{GroupId, NodeId, Verdict};
+use crate::ids::{GroupId, NodeId};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use sluice_engine::FeatureLevel;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Every member stores everything and votes, so more would only slow each commit.
@@ -11,27 +11,46 @@ const MAX_MEMBERS: usize = 7;
 /// A client's id has its node's in its upper bits.
 pub const MAX_NODE_ID: NodeId = (1 << 13) - 1;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What applying an entry gave: a new member's id, or why an edit was refused.
+pub type ApplyResult = Result<NodeId, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Registry {
     pub directory_version: u64,
     /// As JSON.
     pub directory: Bytes,
     /// For each vhost, the members that start its group. Empty if it began as a single node's.
-    pub founders: BTreeMap<GroupId, BTreeSet<NodeId>>,
+    pub first_voters: BTreeMap<GroupId, BTreeSet<NodeId>>,
     /// Each group's leader brings its own membership in line with this.
-    pub members: BTreeMap<NodeId, Contact>,
+    pub members: BTreeMap<NodeId, MemberAddress>,
     pub last_node: NodeId,
     /// What a leader must run. `None` until a majority first has the same.
     pub chains: Option<Chains>,
+    /// What every member supports. Nothing newer is stored or replicated. It never descends.
+    pub feature_level: FeatureLevel,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contact {
+impl Default for Registry {
+    fn default() -> Self {
+        Self {
+            directory_version: 0,
+            directory: Bytes::new(),
+            first_voters: BTreeMap::new(),
+            members: BTreeMap::new(),
+            last_node: 0,
+            chains: None,
+            feature_level: FeatureLevel::FIRST,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemberAddress {
     pub name: String,
     pub address: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Edit {
     Directory {
         version: u64,
@@ -39,40 +58,51 @@ pub enum Edit {
         vhosts: Vec<GroupId>,
     },
     /// Takes the place of a member with the same name.
-    Join(Contact),
-    Move(NodeId, Contact),
+    Join(MemberAddress),
+    Move(NodeId, MemberAddress),
     Remove(NodeId),
     Chains(Chains),
+    /// It is refused if a member has joined that was not asked.
+    RaiseFeatureLevel {
+        level: FeatureLevel,
+        supported_by: BTreeSet<NodeId>,
+    },
 }
 
 impl Registry {
     /// After a refusal nothing has changed. `voters` are those of the registry's own group.
-    pub fn apply(&mut self, edit: &Edit, voters: impl Iterator<Item = NodeId>) -> Verdict {
+    pub fn apply(&mut self, edit: &Edit, voters: impl Iterator<Item = NodeId>) -> ApplyResult {
         match edit {
             Edit::Directory { version, .. } if *version != self.directory_version + 1 => {
                 return Err("another change came first".into());
             }
             Edit::Directory { version, json, vhosts } => {
                 let voters: BTreeSet<_> = voters.filter(|voter| self.members.contains_key(voter)).collect();
-                let founders = |id| self.founders.get(id).unwrap_or(&voters).clone();
-                self.founders = vhosts.iter().map(|id| (*id, founders(id))).collect();
+                let first_voters = |id| self.first_voters.get(id).unwrap_or(&voters).clone();
+                self.first_voters = vhosts.iter().map(|id| (*id, first_voters(id))).collect();
                 (self.directory_version, self.directory) = (*version, json.clone());
             }
-            Edit::Join(contact) => return self.admit(contact),
-            Edit::Move(id, contact) => {
-                self.check_free(contact, Some(*id))?;
-                *self.members.get_mut(id).ok_or("it is not a member")? = contact.clone();
+            Edit::Join(member) => return self.admit(member),
+            Edit::Move(id, member) => {
+                self.check_free(member, Some(*id))?;
+                *self.members.get_mut(id).ok_or("it is not a member")? = member.clone();
             }
             Edit::Remove(id) if self.members.keys().eq([id]) => return Err("the last member cannot be removed".into()),
             Edit::Remove(id) => drop(self.members.remove(id)),
             Edit::Chains(chains) => self.chains = Some(chains.clone()),
+            Edit::RaiseFeatureLevel { level, supported_by } => {
+                if !self.members.keys().all(|member| supported_by.contains(member)) {
+                    return Err("a member may not support it".into());
+                }
+                self.feature_level = self.feature_level.max(*level);
+            }
         }
         Ok(0)
     }
 
-    fn admit(&mut self, contact: &Contact) -> Verdict {
-        let replaced = self.id_of(&contact.name).ok();
-        self.check_free(contact, replaced)?;
+    fn admit(&mut self, member: &MemberAddress) -> ApplyResult {
+        let replaced = self.id_of(&member.name).ok();
+        self.check_free(member, replaced)?;
         if replaced.is_none() && self.members.len() >= MAX_MEMBERS {
             return Err(format!("a cluster has at most {MAX_MEMBERS} members"));
         }
@@ -81,28 +111,39 @@ impl Registry {
         }
         self.members.retain(|id, _| Some(*id) != replaced);
         self.last_node += 1;
-        self.members.insert(self.last_node, contact.clone());
+        self.members.insert(self.last_node, member.clone());
         Ok(self.last_node)
     }
 
-    fn check_free(&self, contact: &Contact, but: Option<NodeId>) -> Result<(), String> {
+    fn check_free(&self, member: &MemberAddress, but: Option<NodeId>) -> Result<(), String> {
         let mut others = self.members.iter().filter(|(id, _)| Some(**id) != but).map(|(_, other)| other);
-        match others.find(|other| other.name == contact.name || other.address == contact.address) {
+        match others.find(|other| other.name == member.name || other.address == member.address) {
             Some(other) => Err(format!("the member {:?} at {} has that name or address", other.name, other.address)),
             None => Ok(()),
         }
     }
 
     pub fn id_of(&self, name: &str) -> Result<NodeId, String> {
-        let found = self.members.iter().find(|(_, contact)| contact.name == name).map(|(id, _)| *id);
+        let found = self.members.iter().find(|(_, member)| member.name == name).map(|(id, _)| *id);
         found.ok_or_else(|| {
-            let names: Vec<_> = self.members.values().map(|contact| &contact.name).collect();
+            let names: Vec<_> = self.members.values().map(|member| &member.name).collect();
             format!("there is no member {name:?}; the members are {names:?}")
         })
     }
 
     pub fn name_of(&self, id: NodeId) -> String {
-        self.members.get(&id).map_or_else(|| format!("#{id}"), |contact| contact.name.clone())
+        self.members.get(&id).map_or_else(|| format!("#{id}"), |member| member.name.clone())
+    }
+
+    /// Why a node that supports no more than this level cannot be a member.
+    pub fn check_feature_level(&self, supported: FeatureLevel) -> Result<(), String> {
+        let (FeatureLevel(supported), FeatureLevel(used)) = (supported, self.feature_level);
+        if supported < used {
+            return Err(format!(
+                "the cluster has feature level {used}, and a Sluice with only {supported} needs an upgrade"
+            ));
+        }
+        Ok(())
     }
 
     pub fn has_removed(&self, id: NodeId) -> bool {
@@ -113,4 +154,28 @@ impl Registry {
 /// Which of these members leads a vhost when leaders are spread evenly.
 pub fn home(group: GroupId, members: &BTreeSet<NodeId>) -> Option<NodeId> {
     members.iter().nth(group.saturating_sub(1).checked_rem(members.len() as u64)? as usize).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Edit, FeatureLevel, MemberAddress, NodeId, Registry};
+
+    #[test]
+    fn the_feature_level_rises_only_with_every_member_and_never_descends() {
+        let mut registry = Registry::default();
+        for name in ["a", "b"] {
+            let member = MemberAddress { name: name.into(), address: name.into() };
+            registry.apply(&Edit::Join(member), std::iter::empty()).unwrap();
+        }
+        let mut raise = |level, asked: &[NodeId]| {
+            let supported_by = asked.iter().copied().collect();
+            registry
+                .apply(&Edit::RaiseFeatureLevel { level: FeatureLevel(level), supported_by }, std::iter::empty())
+                .ok();
+            registry.feature_level.0
+        };
+        assert_eq!([raise(2, &[1]), raise(2, &[1, 2]), raise(1, &[1, 2])], [1, 2, 2]);
+        assert!(registry.check_feature_level(FeatureLevel(1)).is_err());
+        assert!(registry.check_feature_level(FeatureLevel(3)).is_ok());
+    }
 }

@@ -38,7 +38,7 @@ impl ClusterSettings {
 
     /// A new random secret.
     pub fn new_secret() -> String {
-        crate::chains::hex(&sluice_runtime::member::random::<24>())
+        crate::ids::hex(&sluice_runtime::member::random::<24>())
     }
 }
 

@@ -6,6 +6,7 @@ import json
 import subprocess
 import tarfile
 import tempfile
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,13 @@ from typing import Any
 from unittest.mock import patch
 
 import harness
+import pytest
 from harness import DEADLINE_SECONDS, REPOSITORY, Sluice, wait_for
 
 FIXTURES = REPOSITORY / "tests/fixtures/ea9078f"
 NAMES = "abc"
+# A vhost that needs feature level 2.
+PROTECTED = {"protected_from_deletion": True}
 
 
 def unpack(archive: str, into: Path) -> Path:
@@ -52,6 +56,11 @@ class Node(Sluice):
         request = urllib.request.Request(f"{self.http_url()}/api/{path}", data, headers, method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
             return json.loads(response.read() or "null")
+
+    def refusal(self, path: str, method: str, body: Any) -> str:
+        with pytest.raises(urllib.error.HTTPError) as refused:
+            self.http(path, method, body)
+        return refused.value.read().decode()
 
 
 class Cluster:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from harness import wait_for
 
 from . import contents
-from .nodes import Node, cluster_in, running, unpack
+from .nodes import PROTECTED, Node, cluster_in, running, unpack
 
 
 @pytest.fixture
@@ -35,10 +36,22 @@ def test_plugins_compiled_for_a_release_run_as_a_users_modules(node: Node) -> No
     contents.check(node)
 
 
-def test_a_released_cluster_starts_and_serves_all_that_it_had(tmp_path: Path) -> None:
+def test_a_released_cluster_serves_all_that_it_had_and_raises_its_level_once_all_are_back(tmp_path: Path) -> None:
     with cluster_in(unpack("cluster", tmp_path)) as cluster:
         cluster.configure(contents.config())
-        for node in cluster.nodes:
-            node.launch()
+        first, second, last = cluster.nodes
+        first.launch()
+        second.launch()
+        cluster.leader()
+        first.http("vhosts/plain", "PUT", {})
+        assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
+        assert cluster.status(first)["feature_level"] == 1
+
+        last.launch()
         cluster.settle()
-        contents.check(cluster.follower())
+        for node in cluster.nodes:
+            wait_for("a higher level", lambda node=node: cluster.status(node)["feature_level"] > 1)
+        first.http("vhosts/vault", "PUT", PROTECTED)
+        follower = cluster.follower()
+        assert "once" in [one["name"] for one in follower.http("sluice/v1/interceptors/%2F")]
+        contents.check(follower)

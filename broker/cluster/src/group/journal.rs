@@ -4,14 +4,14 @@ use super::{Group, TICK};
 use crate::raft::{Changes, LeaderId, Proposal};
 use openraft::errors::{ClientWriteError, ForwardReason};
 use openraft::impls::ProgressResponder;
-use sluice_engine::{Batch, Millis, Recovery};
+use sluice_engine::{Batch, Recovery};
 use sluice_runtime::member::{Journal, Lease, now};
 use sluice_store::{Reader, Result};
 use std::{io, sync::Arc};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-pub(super) struct Replicated {
+pub struct Replicated {
     pub group: Arc<Group>,
     /// Batches are accepted in this term alone: in a later one, another engine may have run in between.
     pub leader: LeaderId,
@@ -64,7 +64,7 @@ impl Journal for Replicated {
     }
 
     fn commit(&mut self, batch: Batch) -> Result<()> {
-        let replicating = self.replicate(Arc::new(Changes::new(batch, now())));
+        let replicating = self.replicate(Arc::new(Changes::new(batch, now(), self.group.feature_level())));
         Ok(self.runtime.block_on(self.deposed.run_until_cancelled(replicating)).ok_or_else(no_longer_leads)??)
     }
 
@@ -80,9 +80,5 @@ impl Journal for Replicated {
     fn lease(&self) -> Option<Lease> {
         let (group, leader) = (self.group.clone(), self.leader);
         Some(Box::new(move || group.leadership() == Some(leader)))
-    }
-
-    fn not_before(&self) -> Millis {
-        self.group.storage.applied().at
     }
 }

@@ -1,25 +1,27 @@
 //! This node's replica of one Raft group.
 
 mod journal;
-mod lead;
-mod upkeep;
 
-pub use lead::{host, keep_registry};
+pub use journal::Replicated;
 
-use crate::node::Node;
-use crate::peer::{GroupReport, Network};
-use crate::raft::{GroupId, LeaderId, NodeId, REGISTRY, Raft};
-use crate::storage::{Log, Machine, Storage, blocking};
+use crate::format::peer::GroupReport;
+use crate::ids::{GroupId, NodeId, REGISTRY};
+use crate::peer::{Network, Peers};
+use crate::storage::{Log, Machine, Raft, Storage, blocking};
+use crate::{raft::LeaderId, registry::Registry};
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{Config, Instant, LogIdOptionExt, LogIndexOptionExt, ServerState, SnapshotPolicy};
+use sluice_engine::FeatureLevel;
+use sluice_runtime::member::random;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, path::Path, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 /// How often a group's tasks look at what no watch reports.
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 const TENURE_LEASES: u32 = 3;
+const SWEEP_STEP: Duration = Duration::from_secs(2);
 /// For the engine to stop, and the next to recover.
 pub const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -30,14 +32,24 @@ pub struct Group {
     pub raft: Raft,
     pub storage: Arc<Storage>,
     /// The vhost's engine runs here.
-    serving: AtomicBool,
+    pub serving: AtomicBool,
     /// Who should lead instead of this node.
-    successor: watch::Sender<Option<NodeId>>,
-    lease: Duration,
+    pub successor: watch::Sender<Option<NodeId>>,
+    pub lease: Duration,
+    /// As far as this node has applied it.
+    registry: watch::Receiver<Arc<Registry>>,
 }
 
 impl Group {
-    async fn open(node: &Node, id: GroupId, name: String, path: &Path) -> io::Result<Arc<Self>> {
+    /// The registry's own group sends what it applies to `registry`.
+    pub async fn open(
+        id: GroupId,
+        name: String,
+        path: &Path,
+        peers: &Arc<Peers>,
+        registry: &watch::Sender<Arc<Registry>>,
+        lease: Duration,
+    ) -> io::Result<Arc<Self>> {
         if !path.exists() {
             // An empty store in its place would have forgotten its votes.
             return Err(io::Error::other(format!(
@@ -45,11 +57,11 @@ impl Group {
                 path.display()
             )));
         }
-        let registry = if id == REGISTRY { node.registry.clone() } else { watch::Sender::default() };
-        let (path, lease) = (path.to_owned(), node.settings.election_timeout);
-        let storage = blocking(move || Storage::open(&path, registry)).await?;
-        let network = Network { peers: node.peers.clone(), group: id, patience: 2 * lease };
-        match Raft::new(node.id(), config(lease)?, network, Log(storage.clone()), Machine(storage.clone())).await {
+        let applied_to = if id == REGISTRY { registry.clone() } else { watch::Sender::default() };
+        let path = path.to_owned();
+        let storage = blocking(move || Storage::open(&path, applied_to)).await?;
+        let network = Network { peers: peers.clone(), group: id, patience: 2 * lease };
+        match Raft::new(peers.own_id(), config(lease)?, network, Log(storage.clone()), Machine(storage.clone())).await {
             Ok(raft) => Ok(Arc::new(Self {
                 id,
                 name,
@@ -58,12 +70,13 @@ impl Group {
                 serving: false.into(),
                 successor: watch::Sender::new(None),
                 lease,
+                registry: registry.subscribe(),
             })),
             Err(error) => close(storage).await.and(Err(io::Error::other(error))),
         }
     }
 
-    async fn close(&self) {
+    pub async fn close(&self) {
         self.raft.shutdown().await.ok();
         close(self.storage.clone()).await.ok();
     }
@@ -83,13 +96,13 @@ impl Group {
     }
 
     /// This node's term as leader, while a majority has heard it within the lease. No other is elected before that ends.
-    fn leadership(&self) -> Option<LeaderId> {
+    pub fn leadership(&self) -> Option<LeaderId> {
         self.leadership_within(self.lease)
     }
 
     /// Likewise, but it outlasts a lapse of the lease. The engine is mute meanwhile, and if a majority hears this
     /// term again, no other has come between. So a slow sync does not cost the clients their connections.
-    fn tenure(&self) -> Option<LeaderId> {
+    pub fn tenure(&self) -> Option<LeaderId> {
         self.leadership_within(TENURE_LEASES * self.lease)
     }
 
@@ -103,10 +116,16 @@ impl Group {
     }
 
     /// Why the replica must be opened again.
-    fn failure(&self) -> Option<String> {
+    pub fn failure(&self) -> Option<String> {
         self.storage
             .failure()
             .or_else(|| self.raft.metrics().borrow_watched().running_state.clone().err().map(|error| error.to_string()))
+    }
+
+    /// What an engine here may write. This node's registry may lag behind that of the leader before it.
+    pub fn feature_level(&self) -> FeatureLevel {
+        let agreed = self.registry.borrow().feature_level;
+        agreed.max(self.storage.applied().feature_level)
     }
 
     pub fn report(&self) -> GroupReport {
@@ -129,6 +148,11 @@ impl Group {
         }
     }
 
+    /// Waits until all earlier entries are applied: those of other terms, and any that an engine of this one left.
+    pub async fn settle(&self) -> Result<(), String> {
+        self.raft.write_blank().await.map(drop).map_err(|error| error.to_string())
+    }
+
     /// Stops the engine cleanly, and has `to` lead.
     pub async fn hand_over(&self, to: NodeId) -> Result<(), String> {
         self.leadership().ok_or("this member no longer leads it")?;
@@ -142,12 +166,21 @@ impl Group {
     }
 
     /// Raft's own part of a hand-over.
-    async fn pass_lead(&self, to: NodeId) {
+    pub async fn pass_lead(&self, to: NodeId) {
         self.raft.trigger().transfer_leader(to).await.ok();
         timeout(self.lease, Self::led_by_another(self.raft.clone(), *self.raft.node_id())).await.ok();
     }
 
-    async fn trim_log(&self) {
+    /// Followers do this at different times, so that a majority goes on syncing.
+    pub async fn sweep_later(&self) {
+        sleep(SWEEP_STEP * (8 + u32::from(random::<1>()[0] % 64))).await;
+        let storage = self.storage.clone();
+        if let Err(error) = blocking(move || storage.sweep()).await {
+            tracing::warn!("cannot reclaim the space of {}: {error}", self.name);
+        }
+    }
+
+    pub async fn trim_log(&self) {
         if let Some(upto) = self.storage.surplus() {
             self.raft.trigger().snapshot().await.ok();
             self.raft.trigger().purge_log(upto).await.ok();

@@ -1,12 +1,13 @@
 //! Asks each other member how it is doing, and so knows who can be reached.
 
-use super::Node;
+use super::ClusterNode;
+use crate::format::peer::{Report, Request};
 use crate::group::Group;
-use crate::peer::{Report, Request};
-use crate::raft::{NodeId, REGISTRY};
+use crate::ids::{NodeId, REGISTRY};
+use sluice_engine::FeatureLevel;
 use sluice_runtime::Alarm;
 use std::time::{Duration, Instant};
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, io, sync::Arc};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +21,7 @@ pub(super) struct Heard {
     lost: CancellationToken,
 }
 
-impl Node {
+impl ClusterNode {
     pub fn report(&self) -> Report {
         let (broker, registry) = (self.member().broker(), self.registry());
         let groups: Vec<_> = self.groups.read().values().flatten().cloned().collect();
@@ -33,6 +34,7 @@ impl Node {
             members: registry.members.keys().copied().collect(),
             last_node: registry.last_node,
             groups: groups.iter().map(|group| (group.id, group.report())).collect(),
+            feature_level: FeatureLevel::NEWEST,
         }
     }
 
@@ -53,7 +55,7 @@ impl Node {
     }
 
     /// A token that is cancelled when the member is lost.
-    pub fn contact(&self, node: NodeId) -> Result<CancellationToken, String> {
+    pub fn when_lost(&self, node: NodeId) -> Result<CancellationToken, String> {
         let lost = self.heard.lock().get(&node).map(|heard| heard.lost.clone()).filter(|lost| !lost.is_cancelled());
         lost.ok_or_else(|| format!("the member {:?} cannot be reached", self.registry().name_of(node)))
     }
@@ -88,7 +90,7 @@ impl Node {
         let (mut watched, mut changes) = (HashMap::new(), self.registry.subscribe());
         loop {
             let registry = changes.borrow_and_update().clone();
-            registry.members.iter().for_each(|(&node, contact)| self.peers.learn(node, &contact.address, false));
+            registry.members.iter().for_each(|(&node, member)| self.peers.learn(node, &member.address, false));
             // A removed member counts for as long as it votes or leads.
             let groups: Vec<_> = self.groups.read().values().flatten().cloned().collect();
             let voters = groups.iter().flat_map(|group| group.raft.voter_ids());
@@ -111,15 +113,15 @@ impl Node {
     async fn watch(self: Arc<Self>, node: NodeId, unwatched: CancellationToken) {
         let (patience, mut answered, mut reported) = (self.settings.election_timeout, Instant::now(), String::new());
         while !unwatched.is_cancelled() {
-            match self.peers.call::<Report>(node, &Request::Report, patience).await {
+            match self.ask_for_report(node).await {
                 Ok(report) => {
                     self.hear(node, report);
                     (answered, reported) = (Instant::now(), String::new());
                 }
                 Err(error) => {
                     self.peers.hang_up(node);
-                    let is_gone = error.kind() == std::io::ErrorKind::ConnectionRefused
-                        || answered.elapsed() >= SILENCE * patience;
+                    let is_gone =
+                        error.kind() == io::ErrorKind::ConnectionRefused || answered.elapsed() >= SILENCE * patience;
                     if is_gone && reported != error.to_string() {
                         reported = error.to_string();
                         tracing::warn!("the member {:?} cannot be reached: {error}", self.registry().name_of(node));
@@ -130,6 +132,13 @@ impl Node {
             sleep(INTERVAL).await;
         }
         self.heard.lock().remove(&node).inspect(|heard| heard.lost.cancel());
+    }
+
+    /// A member that went back to an older Sluice than the cluster needs counts as lost.
+    pub(super) async fn ask_for_report(&self, node: NodeId) -> io::Result<Report> {
+        let report: Report = self.peers.call(node, &Request::Report, self.settings.election_timeout).await?;
+        self.registry().check_feature_level(report.feature_level).map_err(io::Error::other)?;
+        Ok(report)
     }
 
     fn hear(&self, node: NodeId, report: Report) {

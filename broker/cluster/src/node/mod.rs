@@ -1,17 +1,21 @@
 //! A running member: its replicas, what it knows of the others, and its broker.
 
 mod gossip;
+mod lead;
 mod operate;
 mod registry;
 mod route;
+mod serve;
 mod status;
+mod upkeep;
 
 use crate::chains::Chains;
-use crate::group::{self, Group};
+use crate::format::fingerprint;
+use crate::group::Group;
 use crate::identity::{Identity, at, registry_file};
-use crate::peer::{self, Dialer, Peers};
-use crate::raft::{GroupId, NodeId};
-use crate::{ClusterSettings, registry::Registry};
+use crate::ids::{GroupId, NodeId};
+use crate::peer::{Dialer, Peers};
+use crate::{registry::Registry, settings::ClusterSettings};
 use futures_util::FutureExt;
 use parking_lot::{Mutex, RwLock};
 use sluice_net::Acceptor;
@@ -29,7 +33,7 @@ const CATCHING_UP: Duration = Duration::from_secs(2);
 /// A new member waits longer for its first: without it, every login would be refused.
 const FIRST_DIRECTORY: Duration = Duration::from_secs(30);
 
-pub struct Node {
+pub struct ClusterNode {
     pub identity: Identity,
     pub settings: ClusterSettings,
     pub peers: Arc<Peers>,
@@ -58,8 +62,8 @@ pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broke
     let identity = Identity::read(&data_dir)?.ok_or_else(|| at(data_dir.path(), not_yet))?;
     let unavailable = |error: io::Error| Error::Unavailable(error.to_string());
     let peers = Peers::new(Dialer::new(&cluster).map_err(unavailable)?, identity.clone(), cluster.advertise.clone());
-    let serve = peer::listen(&cluster).map_err(unavailable)?;
-    let node = Arc::new(Node {
+    let serve = serve::listen(&cluster).map_err(unavailable)?;
+    let node = Arc::new(ClusterNode {
         identity,
         settings: cluster,
         peers: Arc::new(peers),
@@ -79,7 +83,7 @@ pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broke
     let member = node.member.get_or_init(|| member);
     member.adopt(member.broker().directory().as_ref().clone()).await?;
     node.acceptor.get_or_init(|| serve(node.clone()));
-    node.tasks.spawn(group::keep_registry(node.clone()));
+    node.tasks.spawn(lead::keep_registry(node.clone()));
     node.spawn(node.clone().follow_registry());
     node.spawn(node.clone().declare_listed());
     node.spawn(node.clone().gossip());
@@ -88,7 +92,7 @@ pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broke
     Ok(member.broker().clone())
 }
 
-impl Node {
+impl ClusterNode {
     pub fn id(&self) -> NodeId {
         self.identity.node
     }
@@ -121,7 +125,7 @@ impl Node {
     pub fn own_chains(&self) -> (Arc<Settings>, Arc<Chains>) {
         let (settings, mut known) = (self.member().broker().settings(), self.chains.lock());
         known.take_if(|(of, _)| !Arc::ptr_eq(of, &settings));
-        known.get_or_insert_with(|| (settings.clone(), Arc::new(Chains::of(&settings)))).clone()
+        known.get_or_insert_with(|| (settings.clone(), Arc::new(fingerprint::of(&settings.interceptors)))).clone()
     }
 
     /// Why a node with these chains may not lead.

@@ -1,32 +1,31 @@
 //! What operators ask of a running member.
 
-use super::Node;
+use super::ClusterNode;
+use crate::format::peer::Request;
 use crate::group::HAND_OVER_PATIENCE;
 use crate::identity::Identity;
-use crate::peer::Request;
-use crate::raft::{GroupId, NodeId};
-use crate::registry::{Contact, Edit, home};
+use crate::ids::{GroupId, NodeId};
+use crate::registry::{Edit, MemberAddress, home};
 use std::time::Duration;
 
 /// For every group to drop a member.
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(30);
 
-impl Node {
+impl ClusterNode {
     /// A member with the same name is replaced, unless it is running.
-    pub async fn admit(&self, contact: Contact) -> Result<Identity, String> {
-        if let Ok(namesake) = self.registry().id_of(&contact.name)
+    pub async fn admit(&self, member: MemberAddress) -> Result<Identity, String> {
+        if let Ok(namesake) = self.registry().id_of(&member.name)
             && self.answers(namesake).await
         {
-            return Err(format!("the member {:?} is running: give this node another `name`", contact.name));
+            return Err(format!("the member {:?} is running: give this node another `name`", member.name));
         }
-        let node = self.propose(Edit::Join(contact)).await??;
+        let node = self.propose(Edit::Join(member)).await??;
         Ok(Identity { cluster: self.identity.cluster.clone(), node })
     }
 
     /// Asks now, as the last report may be from just before it stopped.
     async fn answers(&self, node: NodeId) -> bool {
-        let patience = self.settings.election_timeout;
-        node == self.id() || self.peers.call::<crate::peer::Report>(node, &Request::Report, patience).await.is_ok()
+        node == self.id() || self.ask_for_report(node).await.is_ok()
     }
 
     pub async fn remove(&self, name: &str) -> Result<(), String> {

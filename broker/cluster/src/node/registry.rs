@@ -1,13 +1,15 @@
 //! Proposes edits of the registry, and has the broker follow it.
 
-use super::Node;
-use crate::peer::{Proposed, Request};
-use crate::raft::{Proposal, REGISTRY, Verdict};
-use crate::registry::{Contact, Edit, Registry};
+use super::ClusterNode;
+use crate::format::peer::{Proposed, Request};
+use crate::registry::{ApplyResult, Edit, MemberAddress, Registry};
 use crate::storage::blocking;
+use crate::{ids::REGISTRY, raft::Proposal};
 use openraft::errors::{ClientWriteError, RaftError};
+use sluice_engine::FeatureLevel;
 use sluice_runtime::{Directory, Error, SetupError};
 use sluice_store::Store;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{io, sync::Arc};
@@ -17,10 +19,20 @@ use tokio::time::{sleep, timeout};
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
 const NO_MAJORITY: &str = "the cluster has no majority";
+const NOT_UPGRADED: &str = "this change needs a newer Sluice on every member: finish upgrading the cluster";
 
-impl Node {
+/// A directory is written in the oldest format that holds it, and formats are numbered as feature levels are.
+fn level_of_directory(json: &[u8]) -> FeatureLevel {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    serde_json::from_slice(json).map_or(FeatureLevel::NEWEST, |Versioned { format }| FeatureLevel(format))
+}
+
+impl ClusterNode {
     /// An error leaves open whether the edit was made.
-    pub(super) async fn propose(&self, edit: Edit) -> Result<Verdict, String> {
+    pub(super) async fn propose(&self, edit: Edit) -> Result<ApplyResult, String> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let proposed = match self.leader_of(REGISTRY).filter(|&leader| self.is_reachable(leader)) {
@@ -35,7 +47,7 @@ impl Node {
                 None => None,
             };
             match proposed {
-                Some(verdict) => return Ok(verdict),
+                Some(result) => return Ok(result),
                 None if Instant::now() < deadline => sleep(RETRY).await,
                 None => return Err(NO_MAJORITY.into()),
             }
@@ -54,7 +66,12 @@ impl Node {
     pub(super) async fn replicate(&self, next: Directory) -> Result<bool, Error> {
         let (version, before) = (next.version(), self.member().broker().directory());
         let vhosts: Vec<_> = next.vhost_ids().map(|(_, id)| id).collect();
-        let edit = Edit::Directory { version, json: next.to_json().into(), vhosts: vhosts.clone() };
+        let json = next.to_json();
+        // An older member would not enforce what it does not know, and would drop it with its next edit.
+        if level_of_directory(&json) > self.registry().feature_level {
+            return Err(Error::Unavailable(NOT_UPGRADED.into()));
+        }
+        let edit = Edit::Directory { version, json: json.into(), vhosts: vhosts.clone() };
         let taken = self.propose(edit).await.map_err(Error::Unavailable)?.is_ok();
         if !self.wait_until(PATIENCE, || self.member().broker().directory().version() >= version).await {
             return Err(Error::Unavailable("this node lags behind the cluster's directory".into()));
@@ -73,21 +90,38 @@ impl Node {
 
     pub(super) async fn follow_registry(self: Arc<Self>) {
         let (mut changes, mut reported) = (self.registry.subscribe(), String::new());
+        let mut marked = FeatureLevel::FIRST;
         loop {
             let registry = changes.borrow_and_update().clone();
-            if let Err(error) = self.adopt(&registry).await
+            if let Err(error) = async {
+                self.mark_folder(&mut marked, &registry).await?;
+                self.adopt(&registry).await
+            }
+            .await
                 && reported != error.to_string()
                 && !self.is_stopping()
             {
                 reported = error.to_string();
                 tracing::error!("cannot adopt the cluster's directory: {error}");
             }
-            if let Some(edit) = self.agree_on_chains(&registry).or_else(|| self.moved(&registry)) {
-                // Briefly, as the directory must be followed meanwhile. Both edits can safely be made twice.
+            let edit = self.agree_on_chains(&registry).or_else(|| self.moved(&registry));
+            if let Some(edit) = edit.or_else(|| self.raise_feature_level(&registry)) {
+                // Briefly, as the directory must be followed meanwhile. These edits can safely be made twice.
                 timeout(5 * RETRY, self.propose(edit)).await.ok();
             }
             timeout(2 * RETRY, changes.changed()).await.ok();
         }
+    }
+
+    /// Notes a higher feature level in `cluster.json`, after which an older Sluice refuses the folder.
+    async fn mark_folder(self: &Arc<Self>, marked: &mut FeatureLevel, registry: &Registry) -> io::Result<()> {
+        let (node, level) = (self.clone(), registry.feature_level);
+        if level > *marked {
+            blocking(move || node.identity.write(node.member().data_dir(), level).map_err(io::Error::other)).await?;
+            tracing::info!("the cluster has feature level {}", level.0);
+            *marked = level;
+        }
+        Ok(())
     }
 
     async fn adopt(&self, registry: &Registry) -> io::Result<()> {
@@ -115,15 +149,26 @@ impl Node {
         (own.serving && registry.chains.as_ref() != Some(most)).then(|| Edit::Chains(most.clone()))
     }
 
+    /// On the registry's leader: the level that all support, if every member is heard from and it is a higher one.
+    fn raise_feature_level(&self, registry: &Registry) -> Option<Edit> {
+        let reports = self.reports();
+        let level = reports.iter().map(|(_, report)| report.feature_level).fold(FeatureLevel::NEWEST, Ord::min);
+        let supported_by: BTreeSet<_> = reports.iter().map(|(node, _)| *node).chain([self.id()]).collect();
+        let is_due = level > registry.feature_level && registry.members.keys().all(|node| supported_by.contains(node));
+        (is_due && self.group(REGISTRY).ok()?.leadership().is_some())
+            .then_some(Edit::RaiseFeatureLevel { level, supported_by })
+    }
+
     /// This node's name and address, if the config has others than the registry.
     fn moved(&self, registry: &Registry) -> Option<Edit> {
-        let own = Contact { name: self.settings.name.clone(), address: self.settings.advertise.clone() };
+        let own = MemberAddress { name: self.settings.name.clone(), address: self.settings.advertise.clone() };
         let edit = (*registry.members.get(&self.id())? != own).then(|| Edit::Move(self.id(), own))?;
         registry.clone().apply(&edit, std::iter::empty()).is_ok().then_some(edit)
     }
 
     /// Declares what the config lists, as soon as there is a majority to do it with.
     pub(super) async fn declare_listed(self: Arc<Self>) {
+        let mut reported = false;
         loop {
             // Until this node has caught up, it would compare the config with an old directory.
             let own = self.member().broker().directory().version();
@@ -133,7 +178,11 @@ impl Node {
                 self.has_caught_up.fetch_or(self.member().broker().directory().version() > 0, Relaxed);
                 match outcome {
                     Ok(()) => return,
-                    Err(SetupError::Other(Error::Unavailable(_))) => {}
+                    Err(SetupError::Other(Error::Unavailable(why))) => {
+                        if why == NOT_UPGRADED && !std::mem::replace(&mut reported, true) {
+                            tracing::warn!("what the config lists is not declared yet: {why}");
+                        }
+                    }
                     Err(error) => {
                         return tracing::error!("cannot declare what the config lists: {:?}", error.to_string());
                     }

@@ -1,9 +1,10 @@
 //! The cluster as the broker sees it: finds each vhost's leader, and takes clients and questions there.
 
-use super::Node;
-use crate::group::{self, Group};
-use crate::peer::{Request, forward, within};
-use crate::raft::{GroupId, NodeId};
+use super::{ClusterNode, lead};
+use crate::format::peer::Request;
+use crate::group::Group;
+use crate::ids::{GroupId, NodeId};
+use crate::peer::{forward, within};
 use crate::registry::MAX_NODE_ID;
 use sluice_engine::ClientId;
 use sluice_runtime::member::{self, Answer, Arrival, Cluster, Forwarding, Pending, Question, Relay, Replica};
@@ -17,7 +18,7 @@ const CLIENT_BITS: u32 = 53 - MAX_NODE_ID.count_ones();
 /// The leader may have to close an earlier connection first, or list many queues.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) struct Routes(pub Arc<Node>);
+pub(super) struct Routes(pub Arc<ClusterNode>);
 
 impl Cluster for Routes {
     fn first_client(&self) -> ClientId {
@@ -26,7 +27,7 @@ impl Cluster for Routes {
     }
 
     fn host(&self, replica: Replica) -> Pending<()> {
-        Box::pin(group::host(self.0.clone(), replica))
+        Box::pin(lead::host(self.0.clone(), replica))
     }
 
     fn forward(&self, vhost: u64, arrival: Arrival) -> Pending<Result<Forwarding, Error>> {
@@ -70,7 +71,7 @@ fn unavailable(why: String) -> Error {
     Error::Unavailable(format!("the vhost is unavailable: {why}"))
 }
 
-impl Node {
+impl ClusterNode {
     /// As the replica here knows it, or else as the others report it.
     pub(super) fn leader_of(&self, group: GroupId) -> Option<NodeId> {
         let known = self.group(group).ok().and_then(|group| group.leader());
@@ -81,7 +82,7 @@ impl Node {
     /// Another member that leads the group, and what makes this node give up on it.
     fn remote_leader(&self, group: GroupId) -> Result<(NodeId, impl Future<Output = ()> + use<>), String> {
         let leader = self.leader_of(group).filter(|&leader| leader != self.id()).ok_or("it has no leader")?;
-        let lost: CancellationToken = self.contact(leader)?;
+        let lost: CancellationToken = self.when_lost(leader)?;
         let raft =
             self.group(group).ok().filter(|group| group.leader() == Some(leader)).map(|group| group.raft.clone());
         let replaced = async move {
@@ -97,19 +98,19 @@ impl Node {
         let (leader, replaced) = self.remote_leader(group)?;
         let mut replaced = Box::pin(replaced);
         let opening = within(PATIENCE, async {
-            let mut wire = self.peers.connect(leader).await?;
-            Ok(wire.call::<Result<(), Error>>(&Request::Forward(group, arrival)).await?.map(|()| wire))
+            let mut connection = self.peers.connect(leader).await?;
+            Ok(connection.call::<Result<(), Error>>(&Request::Forward(group, arrival)).await?.map(|()| connection))
         });
         let admitted = tokio::select! {
             admitted = opening => admitted.map_err(|error| error.to_string())?,
             () = &mut replaced => return Err("its leader is gone".into()),
         };
         let tasks = self.tasks.clone();
-        Ok(admitted.map(|wire| -> Forwarding {
+        Ok(admitted.map(|connection| -> Forwarding {
             Box::new(move |relay: Relay| {
                 tasks.spawn(async move {
                     tokio::select! {
-                        _ = forward::relay(wire, &relay) => {}
+                        _ = forward::relay(connection, &relay) => {}
                         () = replaced => {}
                     }
                 });

@@ -1,12 +1,13 @@
 //! Readiness, and the cluster as operators see it.
 
-use super::Node;
-use crate::peer::GroupReport;
-use crate::raft::{GroupId, NodeId, REGISTRY};
+use super::ClusterNode;
+use crate::format::peer::GroupReport;
+use crate::ids::{GroupId, NodeId, REGISTRY};
+use crate::registry::MemberAddress;
 use sluice_runtime::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 use std::sync::atomic::Ordering::Relaxed;
 
-impl Node {
+impl ClusterNode {
     /// The other member that says it serves the group. Of several, the one with the latest term is right.
     pub(super) fn serving_elsewhere(&self, group: GroupId) -> Option<(NodeId, GroupReport)> {
         let claims =
@@ -49,9 +50,9 @@ impl Node {
 
     pub fn status(&self) -> ClusterStatus {
         let (registry, directory) = (self.registry(), self.member().broker().directory());
-        let member = |(&node, contact): (&NodeId, &crate::registry::Contact)| MemberStatus {
-            name: contact.name.clone(),
-            address: contact.address.clone(),
+        let member = |(&node, own): (&NodeId, &MemberAddress)| MemberStatus {
+            name: own.name.clone(),
+            address: own.address.clone(),
             reachable: self.is_reachable(node),
             version: match node == self.id() {
                 true => env!("CARGO_PKG_VERSION").into(),
@@ -63,7 +64,7 @@ impl Node {
         members.sort_by(|one, other| one.name.cmp(&other.name));
         let vhosts = directory.vhost_ids().map(|(name, id)| self.group_status(id, Some(name)));
         let groups = [self.group_status(REGISTRY, None)].into_iter().chain(vhosts).collect();
-        ClusterStatus { node: self.settings.name.clone(), members, groups }
+        ClusterStatus { node: self.settings.name.clone(), members, groups, feature_level: registry.feature_level.0 }
     }
 
     fn group_status(&self, group: GroupId, vhost: Option<&str>) -> GroupStatus {

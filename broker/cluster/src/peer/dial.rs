@@ -1,12 +1,14 @@
 //! Opens connections to other members, and keeps idle ones for the next request.
 
-use super::{Introduction, Request, Wire, handshake::Secret};
-use crate::raft::NodeId;
-use crate::{ClusterSettings, ClusterTls, identity::Identity};
+use super::connection::{PeerConnection, within};
+use super::handshake::Secret;
+use crate::format::Format;
+use crate::format::peer::{Hello, Request};
+use crate::settings::{ClusterSettings, ClusterTls};
+use crate::{identity::Identity, ids::NodeId};
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore};
-use serde::de::DeserializeOwned;
 use sluice_net::Stream;
 use std::time::{Duration, Instant};
 use std::{collections::HashMap, fmt::Display, io, path::Path, sync::Arc};
@@ -14,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 /// The listener closes a connection that has been idle for twice as long.
-pub(super) const MAX_IDLE: Duration = Duration::from_secs(30);
+pub const MAX_IDLE: Duration = Duration::from_secs(30);
 /// For each member.
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
@@ -29,10 +31,10 @@ impl Dialer {
         Ok(Self { secret: Secret::new(&settings.secret), tls: settings.tls.as_ref().map(connector).transpose()? })
     }
 
-    pub async fn dial(&self, address: &str, introduction: &Introduction) -> io::Result<Wire> {
+    pub async fn dial(&self, address: &str, hello: &Hello) -> io::Result<PeerConnection> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        let mut wire = Wire::new(match &self.tls {
+        let stream = match &self.tls {
             None => Stream::from(socket),
             Some(tls) => {
                 let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
@@ -40,10 +42,10 @@ impl Dialer {
                     tls.connect(ServerName::try_from(host.to_owned()).map_err(io::Error::other)?, socket).await?,
                 )
             }
-        });
-        self.secret.dial(&mut wire).await?;
-        wire.call::<()>(introduction).await?;
-        Ok(wire)
+        };
+        let mut connection = self.secret.dial(stream).await?;
+        connection.call::<()>(hello).await?;
+        Ok(connection)
     }
 }
 
@@ -74,12 +76,16 @@ struct Peer {
     address: String,
     /// The member itself gave the address. That is newer than the registry's, which it cannot change until it is heard.
     first_hand: bool,
-    idle: Vec<(Wire, Instant)>,
+    idle: Vec<(PeerConnection, Instant)>,
 }
 
 impl Peers {
     pub fn new(dialer: Dialer, identity: Identity, address: String) -> Self {
         Self { dialer, own: (identity, address), known: Mutex::default() }
+    }
+
+    pub fn own_id(&self) -> NodeId {
+        self.own.0.node
     }
 
     pub fn learn(&self, node: NodeId, address: &str, first_hand: bool) {
@@ -100,40 +106,30 @@ impl Peers {
     }
 
     /// A connection for the caller alone.
-    pub async fn connect(&self, node: NodeId) -> io::Result<Wire> {
+    pub async fn connect(&self, node: NodeId) -> io::Result<PeerConnection> {
         let address = {
             let mut known = self.known.lock();
             let peer = known.get_mut(&node).ok_or_else(|| io::Error::other("its address is not known"))?;
-            while let Some((mut wire, since)) = peer.idle.pop() {
-                if since.elapsed() < MAX_IDLE && !wire.is_dead() {
-                    return Ok(wire);
+            while let Some((mut connection, since)) = peer.idle.pop() {
+                if since.elapsed() < MAX_IDLE && !connection.is_dead() {
+                    return Ok(connection);
                 }
             }
             peer.address.clone()
         };
-        self.dialer.dial(&address, &Introduction { from: Some(self.own.clone()), to: Some(node) }).await
+        self.dialer.dial(&address, &Hello::new(Some(self.own.clone()), Some(node))).await
     }
 
-    pub async fn call<T: DeserializeOwned>(
-        &self,
-        node: NodeId,
-        request: &Request,
-        patience: Duration,
-    ) -> io::Result<T> {
+    pub async fn call<T: Format>(&self, node: NodeId, request: &Request, patience: Duration) -> io::Result<T> {
         within(patience, async {
-            let mut wire = self.connect(node).await?;
-            wire.send(request).await?;
-            let answer: Result<T, String> = wire.receive().await?;
+            let mut connection = self.connect(node).await?;
+            connection.send(request).await?;
+            let answer: Result<T, String> = connection.receive().await?;
             if let Some(peer) = self.known.lock().get_mut(&node).filter(|peer| peer.idle.len() < MAX_IDLE_CONNECTIONS) {
-                peer.idle.push((wire, Instant::now()));
+                peer.idle.push((connection, Instant::now()));
             }
             answer.map_err(io::Error::other)
         })
         .await
     }
-}
-
-pub async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {patience:?}"));
-    tokio::time::timeout(patience, work).await.map_err(late)?
 }

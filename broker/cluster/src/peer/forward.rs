@@ -3,11 +3,10 @@
 //! Both ends always read. The leader gives credit for commands only while its engine has room, so back-pressure still
 //! runs to the client's socket, and reports of written deliveries pass a publisher that is blocked.
 
-use super::{Wire, wire};
-use serde::{Deserialize, Serialize};
-use sluice_engine::{Command, Event, SessionId};
+use super::connection::PeerConnection;
+use crate::format::peer::{FromLeader, ToLeader};
 use sluice_runtime::member::{Relay, weigh};
-use sluice_runtime::{Alarm, CloseReason, Link, Signal};
+use sluice_runtime::{CloseReason, Link, Signal};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, time::Duration};
 use tokio::sync::Notify;
@@ -17,32 +16,18 @@ const CREDIT_BYTES: usize = 128 << 10;
 /// How long a link that was told to close may still send.
 const CLOSING: Duration = Duration::from_secs(2);
 
-#[derive(Serialize, Deserialize)]
-struct Up {
-    written: usize,
-    commands: Vec<Command>,
-}
-
-#[derive(Serialize, Deserialize)]
-enum Down {
-    Events(Vec<(SessionId, Event)>),
-    Credit(usize),
-    Blocked(Option<Alarm>),
-    Closed(CloseReason),
-}
-
 /// On the client's node, until the link or the leader goes.
-pub async fn relay(wire: Wire, relay: &Relay) -> io::Result<()> {
-    let (mut from_leader, mut to_leader) = tokio::io::split(wire.0);
+pub async fn relay(connection: PeerConnection, relay: &Relay) -> io::Result<()> {
+    let (mut from_leader, mut to_leader) = connection.split();
     let up = async {
         loop {
             let news = relay.news().await;
             if news.written > 0 || !news.commands.is_empty() {
-                wire::send(&mut to_leader, &Some(Up { written: news.written, commands: news.commands })).await?;
+                to_leader.send(&Some(ToLeader { written: news.written, commands: news.commands })).await?;
             }
             if news.dropped {
                 // The leader closes first. A reset from this end could cost it commands that it has not read.
-                wire::send(&mut to_leader, &None::<Up>).await?;
+                to_leader.send(&None::<ToLeader>).await?;
                 tokio::time::sleep(CLOSING).await;
                 return Ok(());
             }
@@ -50,15 +35,15 @@ pub async fn relay(wire: Wire, relay: &Relay) -> io::Result<()> {
     };
     let down = async {
         loop {
-            match wire::receive(&mut from_leader).await? {
-                Down::Events(events) => relay.deliver(events),
-                Down::Credit(weight) => relay.credit(weight),
-                Down::Blocked(alarm) => relay.set_blocked(alarm),
+            match from_leader.receive().await? {
+                FromLeader::Events(events) => relay.deliver(events),
+                FromLeader::Credit(weight) => relay.credit(weight),
+                FromLeader::Blocked(alarm) => relay.set_blocked(alarm),
                 // The client's own node is not the one that stops.
-                Down::Closed(CloseReason::Shutdown) => {
+                FromLeader::Closed(CloseReason::Shutdown) => {
                     relay.close(CloseReason::Unavailable("the vhost is moving to another node".into()))
                 }
-                Down::Closed(reason) => relay.close(reason),
+                FromLeader::Closed(reason) => relay.close(reason),
             }
         }
     };
@@ -67,18 +52,22 @@ pub async fn relay(wire: Wire, relay: &Relay) -> io::Result<()> {
         tokio::time::sleep(CLOSING).await;
     };
     tokio::select! {
-        outcome = up => outcome,
+        outcome = up => outcome.inspect_err(|error: &io::Error| {
+            if error.kind() == io::ErrorKind::Unsupported {
+                relay.close(CloseReason::Unavailable(error.to_string()));
+            }
+        }),
         outcome = down => outcome,
         () = dismissed => Ok(()),
     }
 }
 
 /// On the leader, until the client or the engine goes.
-pub async fn attend(wire: Wire, link: Link) -> io::Result<()> {
-    let (mut from_client, mut to_client) = tokio::io::split(wire.0);
+pub async fn attend(connection: PeerConnection, link: Link) -> io::Result<()> {
+    let (mut from_client, mut to_client) = connection.split();
     let (owed, much_owed) = (AtomicUsize::new(0), Notify::new());
     let up = async {
-        while let Some(Up { written, mut commands }) = wire::receive(&mut from_client).await? {
+        while let Some(ToLeader { written, mut commands }) = from_client.receive().await? {
             let weight = commands.iter().map(weigh).sum();
             if written > 0 {
                 link.written(written);
@@ -91,26 +80,30 @@ pub async fn attend(wire: Wire, link: Link) -> io::Result<()> {
         Ok(())
     };
     let down = async {
-        loop {
+        let reason = loop {
             let signal = tokio::select! {
                 signal = link.recv() => signal,
                 () = much_owed.notified() => Signal::Ready,
             };
             match signal {
-                Signal::Events(events) => wire::send(&mut to_client, &Down::Events(events)).await?,
-                Signal::Blocked(alarm) => wire::send(&mut to_client, &Down::Blocked(Some(alarm))).await?,
-                Signal::Unblocked => wire::send(&mut to_client, &Down::Blocked(None)).await?,
+                Signal::Events(events) => match to_client.send(&FromLeader::Events(events)).await {
+                    Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                        break CloseReason::Unavailable(error.to_string());
+                    }
+                    outcome => outcome?,
+                },
+                Signal::Blocked(alarm) => to_client.send(&FromLeader::Blocked(Some(alarm))).await?,
+                Signal::Unblocked => to_client.send(&FromLeader::Blocked(None)).await?,
                 Signal::Ready => {}
-                Signal::Closed(reason) => {
-                    wire::send(&mut to_client, &Down::Closed(reason)).await?;
-                    tokio::time::sleep(CLOSING).await;
-                    return Ok(());
-                }
+                Signal::Closed(reason) => break reason,
             }
             if owed.load(Relaxed) >= CREDIT_BYTES && link.can_send() {
-                wire::send(&mut to_client, &Down::Credit(owed.swap(0, Relaxed))).await?;
+                to_client.send(&FromLeader::Credit(owed.swap(0, Relaxed))).await?;
             }
-        }
+        };
+        to_client.send(&FromLeader::Closed(reason)).await?;
+        tokio::time::sleep(CLOSING).await;
+        Ok(())
     };
     tokio::select! {
         outcome = up => outcome,

@@ -1,7 +1,10 @@
 //! openraft's network, over the peer protocol.
 
-use super::{Peers, Request, snapshot};
-use crate::raft::{GroupId, NodeId, Types, Vote, size_of_entry};
+use super::{dial::Peers, snapshot};
+use crate::format::Format;
+use crate::format::peer::Request;
+use crate::ids::{GroupId, NodeId};
+use crate::raft::{Types, Vote, size_of_entry};
 use crate::storage::Image;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -9,7 +12,6 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotRespon
 use openraft::raft::{TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse};
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
-use serde::de::DeserializeOwned;
 use std::{sync::Arc, time::Duration};
 
 /// Entries get a further second for each this many bytes.
@@ -36,7 +38,7 @@ impl RaftNetworkFactory<Types> for Network {
 }
 
 impl Route {
-    async fn call<T: DeserializeOwned>(&self, request: Request, bytes: usize) -> Result<T, RPCError<Types>> {
+    async fn call<T: Format>(&self, request: Request, bytes: usize) -> Result<T, RPCError<Types>> {
         let patience = self.network.patience + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
         self.network.peers.call(self.to, &request, patience).await.map_err(|error| Unreachable::new(&error).into())
     }
@@ -85,9 +87,10 @@ impl RaftNetworkV2<Types> for Route {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let Network { peers, group, patience } = &self.network;
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            sent = snapshot::send(&self.network, self.to, vote, snapshot.snapshot) => {
+            sent = snapshot::send(peers, self.to, *group, *patience, vote, snapshot.snapshot) => {
                 sent.map_err(|error| Unreachable::new(&error).into())
             }
         }

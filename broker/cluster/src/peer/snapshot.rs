@@ -1,13 +1,15 @@
 //! Streams a snapshot from one store into a file beside another, a chunk at a time.
 
-use super::{Network, Request, Wire, within};
-use crate::group::Group;
-use crate::raft::{NodeId, Types, Vote};
-use crate::storage::{Applied, Image, blocking};
+use super::connection::{PeerConnection, within};
+use super::dial::Peers;
+use crate::format::peer::Request;
+use crate::ids::{GroupId, NodeId};
+use crate::raft::{Applied, Types, Vote};
+use crate::storage::{Image, Raft, Storage, blocking};
 use bytes::{Buf, Bytes};
 use openraft::raft::SnapshotResponse;
 use std::io::{self, Read};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -17,13 +19,15 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const INSTALL_PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) async fn send(
-    network: &Network,
+    peers: &Peers,
     to: NodeId,
+    group: GroupId,
+    patience: Duration,
     vote: Vote,
     mut image: Image,
 ) -> io::Result<SnapshotResponse<Types>> {
-    let mut wire = within(network.patience, network.peers.connect(to)).await?;
-    within(network.patience, wire.call::<()>(&Request::Snapshot(network.group, vote, image.applied.clone()))).await?;
+    let mut connection = within(patience, peers.connect(to)).await?;
+    within(patience, connection.call::<()>(&Request::Snapshot(group, vote, image.applied.clone()))).await?;
     loop {
         let read = move || {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES);
@@ -32,31 +36,32 @@ pub(super) async fn send(
         };
         let chunk;
         (image, chunk) = blocking(read).await?;
-        within(PATIENCE, wire.send(&chunk)).await?;
+        within(PATIENCE, connection.send(&chunk)).await?;
         if chunk.is_empty() {
-            return within(INSTALL_PATIENCE, wire.answer()).await;
+            return within(INSTALL_PATIENCE, connection.answer()).await;
         }
     }
 }
 
-pub(super) async fn receive(
-    wire: &mut Wire,
-    group: &Group,
+pub async fn receive(
+    connection: &mut PeerConnection,
+    raft: &Raft,
+    storage: Arc<Storage>,
     vote: Vote,
     applied: Applied,
 ) -> io::Result<SnapshotResponse<Types>> {
-    let ((chunks, arriving), storage) = (mpsc::channel(2), group.storage.clone());
+    let (chunks, arriving) = mpsc::channel(2);
     let writing = blocking(move || storage.receive(applied, Chunks { arriving, current: Bytes::new() }));
     let reading = async move {
         loop {
-            let chunk: Bytes = within(PATIENCE, wire.receive()).await?;
+            let chunk: Bytes = within(PATIENCE, connection.receive()).await?;
             if chunk.is_empty() || chunks.send(chunk).await.is_err() {
                 return Ok::<_, io::Error>(());
             }
         }
     };
     let (read, written) = tokio::join!(reading, writing);
-    group.raft.install_full_snapshot(vote, read.and(written)?).await.map_err(io::Error::other)
+    raft.install_full_snapshot(vote, read.and(written)?).await.map_err(io::Error::other)
 }
 
 struct Chunks {

@@ -1,10 +1,10 @@
-//! Raft's state as side values of the store, in postcard's encoding.
+//! Raft's state as side values of the store.
 
-use super::{Applied, State};
-use crate::raft::{Entry, Proposal, changes_of, size_of_entry};
+use super::State;
+use crate::format::Format;
+use crate::format::stored::{StoredEntry, decode};
+use crate::raft::{Applied, Proposal, RaftEntry, size_of_entry};
 use openraft::EntryPayload;
-use serde::{Serialize, de::DeserializeOwned};
-use sluice_engine::ContentId;
 use sluice_store::Reader;
 use std::{io, ops::Range, sync::Arc};
 
@@ -13,34 +13,16 @@ pub(super) const PURGED: &[u8] = b"raft/purged";
 pub(super) const APPLIED: &[u8] = b"raft/applied";
 const ENTRY: &[u8] = b"raft/log/";
 
-/// An entry without its bodies, and the ids under which the store has those.
-pub(super) type Stored = (Entry, Vec<ContentId>);
-
 pub(super) fn entry_key(index: u64) -> Vec<u8> {
     [ENTRY, &index.to_be_bytes()].concat()
 }
 
-pub(super) fn encode(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    postcard::to_stdvec(value).map_err(io::Error::other)
-}
-
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    postcard::from_bytes(bytes).map_err(|error| io::Error::other(format!("the Raft state is damaged: {error}")))
-}
-
-pub(super) fn encode_entry(entry: &Entry) -> io::Result<Vec<u8>> {
-    let Some(changes) = changes_of(entry) else { return encode(&(entry, Vec::<ContentId>::new())) };
-    let ids: Vec<_> = changes.contents.iter().map(|(id, _)| *id).collect();
-    let payload = EntryPayload::Normal(Proposal::Changes(Arc::new(changes.with_contents(Vec::new()))));
-    encode(&(Entry { log_id: entry.log_id, payload }, ids))
-}
-
-fn value<T: DeserializeOwned>(reader: &Reader, key: &[u8]) -> io::Result<Option<T>> {
+fn value<T: Format>(reader: &Reader, key: &[u8]) -> io::Result<Option<T>> {
     reader.side(key).map_err(io::Error::other)?.as_deref().map(decode).transpose()
 }
 
 /// The state machine as it is on disk, and the entries that follow.
-pub(super) fn read_unapplied(reader: &Reader) -> io::Result<(Applied, Vec<Stored>)> {
+pub(super) fn read_unapplied(reader: &Reader) -> io::Result<(Applied, Vec<StoredEntry>)> {
     let applied: Applied = value(reader, APPLIED)?.unwrap_or_default();
     let entries = read_entries(reader, applied.last.map_or(0, |last| last.index + 1)..u64::MAX, usize::MAX)?;
     Ok((applied, entries))
@@ -54,13 +36,13 @@ pub(super) fn read_state(reader: &Reader) -> io::Result<State> {
         true
     };
     reader.side_range(&entry_key(0), &entry_key(u64::MAX), false, measure).map_err(io::Error::other)?;
-    let last = state.sizes.back().map(|&(index, _)| value::<Stored>(reader, &entry_key(index))).transpose()?;
-    state.last = last.flatten().map(|(entry, _)| entry.log_id).or(state.purged);
+    let last = state.sizes.back().map(|&(index, _)| value::<StoredEntry>(reader, &entry_key(index))).transpose()?;
+    state.last = last.flatten().map(|stored| stored.entry.log_id).or(state.purged);
     Ok(State { last_batch: state.last, ..state })
 }
 
 /// The entries in a range, up to the one that takes them past `limit` bytes.
-pub(super) fn read_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<Stored>> {
+pub(super) fn read_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<StoredEntry>> {
     let (mut found, mut bytes) = (Vec::new(), 0);
     let gather = |_: &[u8], value: &[u8]| {
         found.push(decode(value));
@@ -72,10 +54,10 @@ pub(super) fn read_entries(reader: &Reader, range: Range<u64>, limit: usize) -> 
 }
 
 /// Likewise, with those of their bodies that have not been freed since.
-pub(super) fn read_whole_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<Entry>> {
+pub(super) fn read_whole_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<RaftEntry>> {
     let (mut entries, mut bytes) = (Vec::new(), 0);
     // Bodies are most of the size, so no more than a fraction of the limit need be looked at.
-    for (mut entry, ids) in read_entries(reader, range, limit / 4)? {
+    for StoredEntry { mut entry, contents: ids } in read_entries(reader, range, limit / 4)? {
         if let EntryPayload::Normal(Proposal::Changes(changes)) = &mut entry.payload {
             let messages = reader.read(&ids).map_err(io::Error::other)?;
             Arc::make_mut(changes).contents =

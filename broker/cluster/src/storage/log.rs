@@ -2,7 +2,7 @@
 
 use super::writer::{Step, Write};
 use super::{Storage, blocking, codec};
-use crate::raft::{Entry, LogId, Types, Vote, changes_of, size_of_entry};
+use crate::raft::{LogId, RaftEntry, Types, Vote, changes_of, size_of_entry};
 use futures_util::{Stream, StreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, RaftLogReader};
@@ -17,14 +17,14 @@ pub struct Log(pub Arc<Storage>);
 
 #[derive(Clone, Copy)]
 enum Wanted {
-    /// Up to the entry that takes them past this size.
+    /// ToLeader to the entry that takes them past this size.
     Whole(usize),
     /// To apply them, their bodies are not needed.
     Effects,
 }
 
 impl Log {
-    async fn read(&self, range: Range<u64>, wanted: Wanted) -> io::Result<Vec<Entry>> {
+    async fn read(&self, range: Range<u64>, wanted: Wanted) -> io::Result<Vec<RaftEntry>> {
         let limit = if let Wanted::Whole(limit) = wanted { limit } else { usize::MAX };
         loop {
             let (on_disk, in_memory, rewrites) = self.split(range.clone(), limit);
@@ -35,7 +35,7 @@ impl Log {
             let read = move || match wanted {
                 Wanted::Whole(limit) => codec::read_whole_entries(&reader, on_disk, limit),
                 Wanted::Effects => {
-                    Ok(codec::read_entries(&reader, on_disk, limit)?.into_iter().map(|(entry, _)| entry).collect())
+                    Ok(codec::read_entries(&reader, on_disk, limit)?.into_iter().map(|stored| stored.entry).collect())
                 }
             };
             let entries = blocking(read).await;
@@ -50,7 +50,7 @@ impl Log {
     }
 
     /// The start of the range, which is only on disk, and the entries after it.
-    fn split(&self, range: Range<u64>, limit: usize) -> (Range<u64>, Vec<Entry>, u64) {
+    fn split(&self, range: Range<u64>, limit: usize) -> (Range<u64>, Vec<RaftEntry>, u64) {
         let state = self.0.state.lock();
         let start = range.start.max(state.purged.map_or(0, |purged| purged.index + 1));
         let end = range.end.min(state.last.map_or(0, |last| last.index + 1)).max(start);
@@ -82,16 +82,16 @@ impl RaftLogReader<Types> for Log {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
-    ) -> io::Result<Vec<Entry>> {
+    ) -> io::Result<Vec<RaftEntry>> {
         self.read(indices(range), Wanted::Whole(usize::MAX)).await
     }
 
-    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<RaftEntry>> {
         self.read(start..end, Wanted::Whole(SEND_BYTES)).await
     }
 
     /// openraft calls this only for the entries that it applies.
-    async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
+    async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<RaftEntry>> + Send
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
@@ -125,7 +125,7 @@ impl RaftLogStorage<Types> for Log {
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
     where
-        I: IntoIterator<Item = Entry, IntoIter: Send> + Send,
+        I: IntoIterator<Item = RaftEntry, IntoIter: Send> + Send,
     {
         let entries: Vec<_> = entries.into_iter().collect();
         let mut state = self.0.state.lock();
@@ -151,7 +151,8 @@ impl RaftLogStorage<Types> for Log {
             state.last_batch = state.last_batch.min(state.last);
             state.rewrites += 1;
             drop(state);
-            storage.submit(Step::Truncate(from, dropped.into_iter().flat_map(|(_, ids)| ids).collect()).into());
+            storage
+                .submit(Step::Truncate(from, dropped.into_iter().flat_map(|stored| stored.contents).collect()).into());
             storage.flush(&mut writer);
             writer.store().map(drop)
         })

@@ -1,12 +1,13 @@
 //! The storage as openraft's state machine. A snapshot is the store itself, as of its last commit.
 
 use super::writer::{Commit, Step};
-use super::{Applied, Storage, blocking, codec};
-use crate::raft::{Entry, LogId, Members, Proposal, Types, Verdict};
+use super::{Storage, blocking, codec};
+use crate::format::stored;
+use crate::raft::{Applied, LogId, Members, Types};
 use futures_util::{Stream, TryStreamExt};
+use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
-use openraft::{EntryPayload, RaftSnapshotBuilder};
 use sluice_runtime::member::random;
 use sluice_store::Store;
 use std::fs::{self, File};
@@ -22,6 +23,7 @@ const CARRY_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Machine(pub Arc<Storage>);
 
+pub type Raft = openraft::Raft<Types, Machine>;
 pub type Snapshot = SnapshotOf<Types, Image>;
 
 pub struct Image {
@@ -64,21 +66,6 @@ impl Read for Image {
     }
 }
 
-impl Applied {
-    pub(super) fn apply(&mut self, entry: &Entry) -> Verdict {
-        self.last = Some(entry.log_id);
-        match &entry.payload {
-            EntryPayload::Blank => {}
-            EntryPayload::Membership(members) => self.members = Members::new(self.last, members.clone()),
-            EntryPayload::Normal(Proposal::Changes(changes)) => self.at = self.at.max(changes.at),
-            EntryPayload::Normal(Proposal::Edit(edit)) => {
-                return Arc::make_mut(&mut self.registry).apply(edit, self.members.voter_ids());
-            }
-        }
-        Ok(0)
-    }
-}
-
 impl Storage {
     /// Writes a snapshot's bytes to a file beside the store. It blocks.
     pub fn receive(&self, applied: Applied, bytes: impl Read) -> io::Result<Snapshot> {
@@ -95,7 +82,7 @@ impl Storage {
         let bytes = self.drained().store()?.reader().snapshot().map_err(io::Error::other)?;
         let Some(applied) = bytes.side(codec::APPLIED).map_err(io::Error::other)? else { return Ok(None) };
         let source = Source::Live { bytes: Box::new(bytes), _sending: self.sending.clone() };
-        Ok(Some(Image::snapshot(codec::decode(&applied)?, source)))
+        Ok(Some(Image::snapshot(stored::decode(&applied)?, source)))
     }
 
     /// The new file gets the vote, and the entries after the snapshot, before it takes the old one's place.
@@ -187,7 +174,7 @@ impl RaftStateMachine<Types> for Machine {
         let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect::<Vec<_>>().await?.into_iter().unzip();
         let mut state = self.0.state.lock();
         let before = state.applied.registry.clone();
-        let verdicts: Vec<_> = entries.iter().map(|entry| state.applied.apply(entry)).collect();
+        let results: Vec<_> = entries.iter().map(|entry| state.applied.apply(entry)).collect();
         let registry = state.applied.registry.clone();
         // Under the lock, so that whoever sees the entries applied finds them queued.
         self.0.submit(Step::Apply(entries, state.applied.clone()).into());
@@ -195,8 +182,8 @@ impl RaftStateMachine<Types> for Machine {
         if !Arc::ptr_eq(&before, &registry) {
             self.0.registry.send_replace(registry);
         }
-        for (responder, verdict) in responders.into_iter().zip(verdicts) {
-            responder.into_iter().for_each(|responder| responder.send(verdict.clone()));
+        for (responder, result) in responders.into_iter().zip(results) {
+            responder.into_iter().for_each(|responder| responder.send(result.clone()));
         }
         Ok(())
     }

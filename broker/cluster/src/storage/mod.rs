@@ -15,14 +15,12 @@ mod tests;
 mod writer;
 
 pub use log::Log;
-pub use machine::{Image, Machine};
+pub use machine::{Image, Machine, Raft};
 pub use seed::seed;
 
-use crate::raft::{Entry, LogId, Members, Vote, size_of_entry};
+use crate::raft::{Applied, LogId, RaftEntry, Vote, size_of_entry};
 use crate::registry::Registry;
 use parking_lot::{Condvar, Mutex};
-use serde::{Deserialize, Serialize};
-use sluice_engine::Millis;
 use sluice_store::{Reader, Store};
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
@@ -38,16 +36,6 @@ const KEPT_BYTES: usize = 32 << 20;
 const KEPT_ENTRIES: usize = 20_000;
 /// After a snapshot is sent, its receiver has this long to ask for the entries that follow.
 const CATCH_UP: Duration = Duration::from_secs(30);
-
-/// The state machine, but for the engine's log and contents.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Applied {
-    pub last: Option<LogId>,
-    pub members: Members,
-    pub at: Millis,
-    /// Empty in a vhost's group.
-    pub registry: Arc<Registry>,
-}
 
 pub struct Storage {
     path: PathBuf,
@@ -75,7 +63,7 @@ struct State {
     last_batch: Option<LogId>,
     applied: Applied,
     /// The end of the log, with every entry that is not on disk yet.
-    tail: BTreeMap<u64, Entry>,
+    tail: BTreeMap<u64, RaftEntry>,
     tail_bytes: usize,
     /// Counts the times that entries were replaced, which spoils a read from the disk.
     rewrites: u64,

@@ -30,7 +30,7 @@ impl Storage {
         store.replay(|records| recovery.apply(records)).map_err(io::Error::other)?;
         let live = |visit: &mut dyn FnMut(_)| {
             recovery.live_contents(&mut *visit);
-            pending.into_iter().flat_map(|(_, ids)| ids).for_each(visit);
+            pending.into_iter().flat_map(|stored| stored.contents).for_each(visit);
         };
         store.retain(live).map_err(io::Error::other)
     }

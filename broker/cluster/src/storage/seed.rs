@@ -1,8 +1,9 @@
 //! Makes a store the first replica of a new group, with the data that it has.
 
+use super::codec;
 use super::writer::{Commit, Step};
-use super::{Applied, codec};
-use crate::raft::{LeaderId, LogId, Members, NodeId, Vote};
+use crate::ids::NodeId;
+use crate::raft::{Applied, LeaderId, LogId, Members, Vote};
 use crate::registry::Registry;
 use openraft::Membership;
 use sluice_store::Store;
@@ -13,12 +14,12 @@ use std::{collections::BTreeSet, io, path::Path, sync::Arc};
 pub fn seed(path: &Path, node: NodeId, registry: Registry) -> io::Result<()> {
     let mut store = Store::open(path).map_err(io::Error::other)?;
     let (mut old, entries) = codec::read_unapplied(&store.reader())?;
-    let entries: Vec<_> = entries.into_iter().map(|(entry, _)| entry).collect();
+    let entries: Vec<_> = entries.into_iter().map(|stored| stored.entry).collect();
     entries.iter().for_each(|entry| drop(old.apply(entry)));
 
     let first = LogId::new(LeaderId { term: 1, node_id: node }, 0);
     let members = Members::new(Some(first), Membership::new_with_defaults(vec![BTreeSet::from([node])], []));
-    let applied = Applied { last: Some(first), members, at: old.at, registry: Arc::new(registry) };
+    let applied = Applied { last: Some(first), members, registry: Arc::new(registry), ..old };
     let mut commit = Commit::default();
     let steps = [
         Step::Apply(entries, applied),

@@ -1,12 +1,12 @@
 //! openraft's own suite, and what it cannot know about: bodies.
 
 use super::{Log, Machine, Storage};
-use crate::raft::{Changes, Entry, LeaderId, LogId, Proposal, Types, Vote, changes_of};
+use crate::raft::{Applied, Changes, LeaderId, LogId, Proposal, RaftEntry, Types, Vote, changes_of};
 use futures_util::stream;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{EntryPayload, RaftLogReader, StorageError};
-use sluice_engine::{ContentId, Options, Recovery};
+use sluice_engine::{ContentId, FeatureLevel, Options, Recovery};
 use sluice_message::Message;
 use std::sync::Arc;
 use tempfile::TempDir;
@@ -40,11 +40,11 @@ impl Replica {
         Machine(self.storage.clone())
     }
 
-    async fn append(&self, entries: &[Entry]) {
+    async fn append(&self, entries: &[RaftEntry]) {
         self.log().blocking_append(entries.to_vec()).await.unwrap();
     }
 
-    async fn apply(&self, entries: &[Entry]) {
+    async fn apply(&self, entries: &[RaftEntry]) {
         self.machine().apply(stream::iter(entries.iter().map(|entry| Ok((entry.clone(), None))))).await.unwrap();
     }
 
@@ -66,7 +66,7 @@ impl Drop for Replica {
     }
 }
 
-fn entry(term: u64, index: u64, contents: &[(u64, &str)], freed: &[u64]) -> Entry {
+fn entry(term: u64, index: u64, contents: &[(u64, &str)], freed: &[u64]) -> RaftEntry {
     let content = |&(id, body): &(u64, &str)| (ContentId(id), Message::new("", "", body.to_owned()).unwrap());
     let changes = Changes {
         records: format!("records {index}").into(),
@@ -75,7 +75,7 @@ fn entry(term: u64, index: u64, contents: &[(u64, &str)], freed: &[u64]) -> Entr
         ..Changes::default()
     };
     let log_id = LogId::new(LeaderId { term, node_id: 1 }, index);
-    Entry { log_id, payload: EntryPayload::Normal(Proposal::Changes(Arc::new(changes))) }
+    RaftEntry { log_id, payload: EntryPayload::Normal(Proposal::Changes(Arc::new(changes))) }
 }
 
 struct Fresh;
@@ -111,7 +111,7 @@ async fn a_body_is_stored_once_and_read_back_with_its_entry() {
 async fn a_follower_that_restarts_learns_again_which_bodies_are_wanted() {
     let mut replica = Replica::new();
     // No record refers to the first body, so no queue holds it.
-    let applied = Entry {
+    let applied = RaftEntry {
         payload: EntryPayload::Normal(Proposal::Changes(Arc::new(Changes {
             contents: vec![(ContentId(1), Message::new("", "", "dead").unwrap())],
             ..Changes::default()
@@ -157,6 +157,29 @@ async fn a_snapshot_keeps_the_receivers_vote_and_later_entries() {
 }
 
 #[tokio::test]
+async fn a_snapshot_that_a_released_leader_sent_is_installed() {
+    let (mut follower, last) = (Replica::new(), Some(entry(1, 0, &[], &[]).log_id));
+    let sent = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/golden/1.snapshot")).unwrap();
+    let snapshot = follower.storage.receive(Applied { last, ..Applied::default() }, &sent[..]).unwrap();
+    follower.machine().install_snapshot(&snapshot.meta, snapshot.snapshot).await.unwrap();
+    follower.reopen();
+    assert_eq!((follower.storage.applied().last, follower.stored(1).as_deref()), (last, Some("released")));
+}
+
+#[tokio::test]
+async fn a_replica_remembers_the_highest_feature_level_of_its_batches() {
+    let mut replica = Replica::new();
+    let entries = [(0, FeatureLevel::NEWEST), (1, FeatureLevel::FIRST)].map(|(index, feature_level)| {
+        let changes = Arc::new(Changes { feature_level, ..Changes::default() });
+        RaftEntry { payload: EntryPayload::Normal(Proposal::Changes(changes)), ..entry(1, index, &[], &[]) }
+    });
+    replica.append(&entries).await;
+    replica.apply(&entries).await;
+    replica.reopen();
+    assert_eq!(replica.storage.applied().feature_level, FeatureLevel::NEWEST);
+}
+
+#[tokio::test]
 async fn a_long_log_is_trimmed_but_not_while_a_snapshot_is_sent() {
     let replica = Replica::new();
     let entries: Vec<_> = (0..super::KEPT_ENTRIES as u64 + 10).map(|index| entry(1, index, &[], &[])).collect();
@@ -175,7 +198,7 @@ async fn recovery_leaves_the_bodies_of_a_batch_that_is_not_applied_yet() {
     let replica = Replica::new();
     let recover = || replica.storage.recover(&mut Recovery::new(Options::default()));
     let [blank, batch] = [0, 1].map(|index| entry(1, index, &[(1, "pending")], &[]));
-    replica.append(&[Entry { payload: EntryPayload::Blank, ..blank }]).await;
+    replica.append(&[RaftEntry { payload: EntryPayload::Blank, ..blank }]).await;
     recover().unwrap();
     replica.append(&[batch]).await;
     assert!(recover().is_err());

@@ -1,8 +1,9 @@
 //! The thread that commits a group's queued writes, in order and as many at once as there are.
 
 use super::codec::{self, entry_key};
-use super::{Applied, Storage, TAIL_BYTES};
-use crate::raft::{Entry, LogId, Vote, changes_of};
+use super::{Storage, TAIL_BYTES};
+use crate::format::stored::{StoredEntry, encode};
+use crate::raft::{Applied, LogId, RaftEntry, Vote, changes_of};
 use parking_lot::MutexGuard;
 use sluice_engine::{Batch, ContentId};
 use sluice_store::{Side, Store};
@@ -19,8 +20,8 @@ pub(super) struct Write {
 
 pub(super) enum Step {
     Vote(Vote),
-    Append(Vec<Entry>),
-    Apply(Vec<Entry>, Applied),
+    Append(Vec<RaftEntry>),
+    Apply(Vec<RaftEntry>, Applied),
     /// From this index on, with the contents of those entries.
     Truncate(u64, Vec<ContentId>),
     Purge(LogId),
@@ -80,7 +81,7 @@ enum Change {
 impl Commit {
     pub(super) fn add(&mut self, step: Step) -> io::Result<()> {
         match step {
-            Step::Vote(vote) => self.side.push(Change::Put(codec::VOTE.into(), codec::encode(&vote)?)),
+            Step::Vote(vote) => self.side.push(Change::Put(codec::VOTE.into(), encode(&vote)?)),
             Step::Append(entries) => entries.iter().try_for_each(|entry| self.append(entry))?,
             Step::Apply(entries, applied) => {
                 self.batches.extend(entries.iter().filter_map(changes_of).map(|changes| changes.effects()));
@@ -93,14 +94,14 @@ impl Commit {
             }
             Step::Purge(upto) => {
                 self.side.push(Change::DeleteRange(entry_key(0), entry_key(upto.index + 1)));
-                self.side.push(Change::Put(codec::PURGED.into(), codec::encode(&upto)?));
+                self.side.push(Change::Put(codec::PURGED.into(), encode(&upto)?));
             }
         }
         Ok(())
     }
 
-    fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        let (index, stored) = (entry.log_id.index, codec::encode_entry(entry)?);
+    fn append(&mut self, entry: &RaftEntry) -> io::Result<()> {
+        let (index, stored) = (entry.log_id.index, encode(&StoredEntry::from(entry))?);
         self.batches.extend(changes_of(entry).map(|changes| changes.bodies()));
         self.sizes.push((index, stored.len()));
         self.side.push(Change::Put(entry_key(index), stored));
@@ -110,7 +111,7 @@ impl Commit {
 
     pub(super) fn write(&mut self, store: &mut Store) -> io::Result<()> {
         if let Some(applied) = &self.applied {
-            self.side.push(Change::Put(codec::APPLIED.into(), codec::encode(applied)?));
+            self.side.push(Change::Put(codec::APPLIED.into(), encode(applied)?));
         }
         let side = self.side.iter().map(|change| match change {
             Change::Put(key, value) => Side::Put(key, value),

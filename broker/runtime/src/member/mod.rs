@@ -15,7 +15,6 @@ pub use replica::{Replica, Term};
 pub use status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 
 use crate::{Alarm, Broker, DataDir, Directory, Error, Link, Settings, SetupError, vhost::Site};
-use serde::{Deserialize, Serialize};
 use sluice_engine::{ClientId, Peer};
 use sluice_store::Reader;
 use std::{pin::Pin, sync::Arc};
@@ -45,7 +44,7 @@ pub trait Cluster: Send + Sync {
 }
 
 /// A client on its way to an engine.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Arrival {
     pub id: ClientId,
     pub peer: Peer,

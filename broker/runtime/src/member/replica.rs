@@ -2,6 +2,7 @@
 
 use crate::vhost::{Desk, Journal, Letter, Site};
 use crate::{Broker, Settings, SetupError, broker::install};
+use sluice_engine::FeatureLevel;
 use std::path::Path;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use tokio_util::sync::CancellationToken;
@@ -41,8 +42,15 @@ impl Replica {
     }
 
     /// Recovers an engine from the journal, with the chains of `settings`, and serves clients with it.
-    pub async fn lead(&self, journal: Box<dyn Journal>, settings: Arc<Settings>) -> Result<Term, SetupError> {
-        let desk = self.broker.bring_up(&self.site, journal, settings).await?;
+    pub async fn lead(
+        &self,
+        journal: Box<dyn Journal>,
+        settings: Arc<Settings>,
+        level: FeatureLevel,
+    ) -> Result<Term, SetupError> {
+        let mut settings = Arc::unwrap_or_clone(settings);
+        settings.options.feature_level = level;
+        let desk = self.broker.bring_up(&self.site, journal, Arc::new(settings)).await?;
         Ok(Term { site: self.site.clone(), desk })
     }
 }
@@ -51,6 +59,11 @@ impl Term {
     /// Swaps the chains.
     pub async fn install(&self, settings: &Settings) -> Result<(), SetupError> {
         install(&self.site, settings).await
+    }
+
+    /// Lets the engine write what this level has. One that has just ended needs nothing.
+    pub async fn set_feature_level(&self, level: FeatureLevel) {
+        self.desk.run(move |engine| engine.set_feature_level(level)).await.ok();
     }
 
     /// Disconnects the clients and commits what is left.

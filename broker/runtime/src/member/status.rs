@@ -10,6 +10,8 @@ pub struct ClusterStatus {
     pub members: Vec<MemberStatus>,
     /// The directory's group, then the vhosts' by name.
     pub groups: Vec<GroupStatus>,
+    /// It rises once every member runs a Sluice that has the next.
+    pub feature_level: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

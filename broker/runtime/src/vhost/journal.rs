@@ -1,6 +1,6 @@
 //! Where an engine's batches become durable.
 
-use sluice_engine::{Batch, Millis, Recovery};
+use sluice_engine::{Batch, Recovery};
 use sluice_store::{Reader, Result, Store};
 
 /// Events are released only while it returns true: a leader that was paused must not answer from its old state.
@@ -18,10 +18,6 @@ pub trait Journal: Send + 'static {
     /// Where another node could take over, what tells that none can have yet.
     fn lease(&self) -> Option<Lease> {
         None
-    }
-    /// The latest time that an engine on another node is known to have seen.
-    fn not_before(&self) -> Millis {
-        0
     }
 }
 

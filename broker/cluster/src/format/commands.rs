@@ -1,0 +1,68 @@
+//! What a forwarded client asks of the leader's engine.
+
+use super::layout::{enums, structs, wrappers};
+use sluice_engine::*;
+
+wrappers!(ClientId, SessionId, ConsumerKey, DeliveryTag, MessageId, Cursor);
+
+enums! {
+    Command { 0 Connect(peer), 1 Disconnect, 2 SetAccess(access), 3 Written(weight), 4 Session(session, request) }
+    Request {
+        0 Publish(publish),
+        1 Settle(settle),
+        2 AckEach(tags),
+        3 Stage(transaction, step),
+        4 Commit(transaction),
+        5 Rollback(transaction),
+        6 Sync,
+        7 Close,
+        8 Subscribe(subscribe),
+        9 Unsubscribe(consumer),
+        10 Get { queue, auto_ack },
+        11 SharedPrefetch(count),
+        12 Recover,
+        13 DeclareQueue(spec),
+        14 CheckQueue(name),
+        15 DeleteQueue { name, if_unused, if_empty },
+        16 Purge(name),
+        17 DeclareExchange(spec),
+        18 CheckExchange(name),
+        19 DeleteExchange { name, if_unused },
+        20 Bind(binding),
+        21 Unbind(binding),
+        22 ReadNotes(query),
+        23 EnqueueKept(kept),
+        24 SetExpiry { queue, after_ms },
+        25 Operate(operation),
+    }
+    Outcome { 0 Ack, 1 Reject, 2 Requeue, 3 #[since(2)] Release else Self::Requeue }
+    Step { 0 Publish(publish), 1 Settle(settle), 2 Note(note) }
+    Destination { 0 Queue(name), 1 Exchange(name), 2 User(name) }
+    NamedBy { 0 Client, 1 Broker, 2 Protocol }
+    Operation {
+        0 SetPolicy(policy),
+        1 DeletePolicy(name),
+        2 Browse { queue, after, limit, selector },
+        3 Surgery { queue, messages, action },
+        4 Key { interceptor, destination, key, release },
+        5 DropState { interceptor },
+        6 ForceDeleteQueue(name),
+    }
+    Surgery { 0 Delete, 1 SetPriority(priority), 2 Release, 3 Move(queue), 4 Replay }
+}
+
+structs! {
+    Peer { user, name, protocol, client_id, access }
+    Access { configure, write, read, administrator, impersonator }
+    Publish { message, mandatory, confirm }
+    Settle { tag, multiple, outcome }
+    TagRun { first, count }
+    Note { queue, key, value, ttl_ms, with_message }
+    Kept { queue, notes, headers }
+    NoteQuery { queue, prefix, after, limit }
+    Subscribe { key, tag, queue, auto_ack, exclusive, prefetch, browse, arguments }
+    QueueSpec { name, durable, exclusive, auto_delete, arguments, named_by }
+    ExchangeSpec { name, kind, durable, auto_delete, internal, arguments }
+    Binding { source, destination, routing_key, arguments }
+    Policy { name, pattern, apply_to, priority, definition }
+}

@@ -1,0 +1,148 @@
+//! The messages of the protocol between members.
+
+use super::layout::{enums, structs};
+use crate::chains::Chains;
+use crate::identity::Identity;
+use crate::ids::{GroupId, NodeId};
+use crate::raft::{Applied, Types, Vote};
+use crate::registry::{ApplyResult, Edit, MemberAddress};
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
+use sluice_engine::{Command, Event, FeatureLevel, SessionId};
+use sluice_runtime::member::{Arrival, Question};
+use sluice_runtime::{Alarm, CloseReason, ClusterStatus, Error, GroupStatus, MemberStatus, ReplicaStatus};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Each is answered with a `Result<T, String>`, whose `T` the comment names.
+pub enum Request {
+    /// `AppendEntriesResponse`.
+    Append(GroupId, AppendEntriesRequest<Types>),
+    /// `VoteResponse`.
+    Vote(GroupId, VoteRequest<Types>),
+    PreVote(GroupId, VoteRequest<Types>),
+    /// `TransferLeaderResponse`.
+    TakeOver(GroupId, TransferLeaderRequest<Types>),
+    /// `()`; then, after the snapshot's chunks, `SnapshotResponse`.
+    Snapshot(GroupId, Vote, Applied),
+    /// `Result<(), sluice_runtime::Error>`; then the client's traffic.
+    Forward(GroupId, Arrival),
+    /// `Result<Answer, sluice_runtime::Error>`.
+    Ask(GroupId, Question),
+    /// [`Report`].
+    Report,
+    /// [`Proposed`], from the registry's leader.
+    Edit(Edit),
+    /// `()`, from a group's leader once it has passed the lead on.
+    HandOver(GroupId, NodeId),
+    /// [`Identity`].
+    Join(MemberAddress),
+    /// `ClusterStatus`.
+    Status,
+    /// `()`.
+    Remove(String),
+    /// The moves that were made, as `Vec<(String, String)>` of vhost and member.
+    Transfer {
+        vhost: Option<String>,
+        to: Option<String>,
+    },
+}
+
+/// `None` if the node does not lead, so that nothing was proposed.
+pub type Proposed = Option<ApplyResult>;
+
+/// Who dials whom. An operator's command gives neither. It is answered as a [`Request`] is, with `()`.
+pub struct Hello {
+    /// With the address that it advertises.
+    pub from: Option<(Identity, String)>,
+    pub to: Option<NodeId>,
+    /// The highest that the dialler supports.
+    pub feature_level: FeatureLevel,
+}
+
+impl Hello {
+    pub fn new(from: Option<(Identity, String)>, to: Option<NodeId>) -> Self {
+        Self { from, to, feature_level: FeatureLevel::NEWEST }
+    }
+}
+
+/// How a node is doing. Every member asks every other several times a second.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// Differs with each start.
+    pub run: u64,
+    pub version: String,
+    pub chains: Chains,
+    pub low_on_disk: bool,
+    pub directory_version: u64,
+    /// By this node's registry.
+    pub members: BTreeSet<NodeId>,
+    pub last_node: NodeId,
+    pub groups: BTreeMap<GroupId, GroupReport>,
+    /// The highest that it supports.
+    pub feature_level: FeatureLevel,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GroupReport {
+    pub leader: Option<NodeId>,
+    pub term: u64,
+    /// This node leads, and a majority hears it; for a vhost, its engine runs.
+    pub serving: bool,
+    /// These count entries.
+    pub committed: u64,
+    pub stored: u64,
+    pub voters: BTreeSet<NodeId>,
+    /// On the leader, how many entries each replica is known to have.
+    pub matched: BTreeMap<NodeId, u64>,
+}
+
+/// From a forwarded client's node. It is sent in an `Option`, whose `None` ends the link.
+pub struct ToLeader {
+    pub written: usize,
+    pub commands: Vec<Command>,
+}
+
+pub enum FromLeader {
+    Events(Vec<(SessionId, Event)>),
+    Credit(usize),
+    Blocked(Option<Alarm>),
+    Closed(CloseReason),
+}
+
+enums! {
+    Request {
+        0 Append(group, entries),
+        1 Vote(group, candidacy),
+        2 PreVote(group, candidacy),
+        3 TakeOver(group, offer),
+        4 Snapshot(group, vote, applied),
+        5 Forward(group, client),
+        6 Ask(group, question),
+        7 Report,
+        8 Edit(edit),
+        9 HandOver(group, to),
+        10 Join(address),
+        11 Status,
+        12 Remove(name),
+        13 Transfer { vhost, to },
+    }
+    FromLeader { 0 Events(events), 1 Credit(weight), 2 Blocked(alarm), 3 Closed(reason) }
+    Alarm { 0 Disk, 1 Memory }
+    CloseReason { 0 Shutdown, 1 Operator(text), 2 TakenOver, 3 Revoked, 4 VhostDeleted, 5 Unavailable(text) }
+    Error { 0 NoVhost(name), 1 NoAccess { user, vhost }, 2 Refused(error), 3 Unavailable(text) }
+}
+
+structs! {
+    Hello { from, to, #[optional_since(2)] feature_level = FeatureLevel::FIRST }
+    Identity { cluster, node }
+    Report {
+        run, version, chains, low_on_disk, directory_version, members, last_node, groups,
+        #[optional_since(2)] feature_level = FeatureLevel::FIRST,
+    }
+    GroupReport { leader, term, serving, committed, stored, voters, matched }
+    Arrival { id, peer, take_over }
+    ToLeader { written, commands }
+    ClusterStatus { node, members, groups, #[optional_since(2)] feature_level = FeatureLevel::FIRST.0 }
+    MemberStatus { name, address, reachable, version, cannot_lead }
+    GroupStatus { vhost, leader, term, committed, replicas }
+    ReplicaStatus { member, voter, lag }
+}

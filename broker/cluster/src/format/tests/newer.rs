@@ -1,0 +1,86 @@
+//! What later versions add, and what a member with version 1 gets of it.
+
+use super::{Samples, encode, samples, stored_entry};
+use crate::format::codec::{self, Format, Version};
+use crate::format::{peer::Hello, stored};
+use crate::raft::{Applied, Changes, LeaderId, LogId, Proposal, RaftEntry};
+use crate::registry::Edit;
+use openraft::EntryPayload;
+use sluice_engine::*;
+use sluice_message::Table;
+use std::{io, sync::Arc};
+
+const SECOND: FeatureLevel = FeatureLevel(2);
+
+pub(super) fn version_2(samples: &mut Samples) {
+    samples.add("raise", [raise()]);
+    samples.add("batch-2", [batch()]);
+    samples.add_stored("stored-entry-2", [stored_entry(&batch())]);
+    samples.add_stored("stored-applied-2", [Applied { feature_level: SECOND, ..samples::applied() }]);
+    samples.add("interceptor", [interceptor()]);
+    samples.add("release", [Outcome::Release]);
+    samples.add("bulk", [bulk()]);
+    samples.add("damaged", [MessageState::Damaged]);
+}
+
+fn bulk() -> Reply {
+    Reply::Bulk(BulkOutcome { done: 3, left: 4, reasons: vec![(MessageId(5), "why".into())] }.into())
+}
+
+fn raise() -> Edit {
+    Edit::RaiseFeatureLevel { level: SECOND, supported_by: [1, 3].into() }
+}
+
+fn batch() -> RaftEntry {
+    let changes = Changes { feature_level: SECOND, ..Changes::default() };
+    let log_id = LogId::new(LeaderId { term: 3, node_id: 4 }, 5);
+    RaftEntry { log_id, payload: EntryPayload::Normal(Proposal::Changes(Arc::new(changes))) }
+}
+
+fn interceptor() -> InterceptorInfo {
+    let (interceptor, destination) = (Some("once".into()), Some(Destination::User("ann".into())));
+    InterceptorInfo {
+        name: "once".into(),
+        manifest: Manifest { config: serde_json::json!({ "type": "object" }), ..Manifest::default() },
+        digest: "d1935t".into(),
+        attach: Attach::OnRequest,
+        config: Some(Table::new()),
+        on_failure: OnFailure::Skip,
+        observe: true,
+        limits: Limits::default(),
+        emit_to: vec!["queue:b".into()],
+        destinations: 3,
+        stats: samples::stage_stats(),
+        counters: vec![("hits".into(), 4)],
+        log: vec![Notice { at: 5, level: "warn".into(), interceptor, destination, text: "why".into() }],
+    }
+}
+
+fn in_version_1<T: Format>(value: &T) -> io::Result<T> {
+    codec::decode(&encode(value, Version(1))?, Version(1))
+}
+
+#[test]
+fn what_an_older_member_would_misread_is_not_sent() {
+    for refusal in [
+        in_version_1(&MessageState::Damaged).err(),
+        in_version_1(&raise()).err(),
+        in_version_1(&batch()).err(),
+        in_version_1(&interceptor()).err(),
+    ] {
+        assert_eq!(refusal.map(|error| error.kind()), Some(io::ErrorKind::Unsupported));
+    }
+}
+
+#[test]
+fn an_older_member_gets_the_nearest_that_it_knows() {
+    assert_eq!(in_version_1(&Outcome::Release).unwrap(), Outcome::Requeue);
+    assert!(matches!(in_version_1(&bulk()), Ok(Reply::Count(3))));
+    assert_eq!(in_version_1(&Hello::new(None, None)).unwrap().feature_level, FeatureLevel::FIRST);
+}
+
+#[test]
+fn a_stored_value_of_a_newer_release_is_refused_by_its_version() {
+    let refusal = stored::decode::<LogId>(&[0x80, 0, Version::NEWEST.0 + 1, 3, 4, 5]).unwrap_err();
+    assert!(refusal.to_string().contains("use a newer Sluice"), "{refusal}");
+}

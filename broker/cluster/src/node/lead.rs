@@ -1,0 +1,177 @@
+//! Keeps a replica open, and runs the vhost's engine whenever this node leads.
+
+use super::ClusterNode;
+use crate::group::{Group, Replicated, TICK};
+use crate::ids::{GroupId, REGISTRY};
+use crate::{chains::Chains, raft::LeaderId};
+use openraft::async_runtime::watch::WatchReceiver;
+use sluice_engine::FeatureLevel;
+use sluice_runtime::member::{Replica, Term};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{path::Path, time::Duration};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// Between attempts to open a replica that failed, or to start an engine that did.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Runs a vhost's replica until it is retired.
+pub async fn host(node: Arc<ClusterNode>, replica: Replica) {
+    let name = format!("vhost {:?}", replica.name());
+    keep(&node, replica.id(), &name, replica.path(), replica.retired(), Some(&replica)).await;
+}
+
+/// Runs the registry's replica until the node stops.
+pub async fn keep_registry(node: Arc<ClusterNode>) {
+    keep(&node, REGISTRY, "the registry", &node.registry_file, &node.stopping, None).await;
+}
+
+async fn keep(
+    node: &ClusterNode,
+    id: GroupId,
+    name: &str,
+    path: &Path,
+    retired: &CancellationToken,
+    replica: Option<&Replica>,
+) {
+    let mut reported = String::new();
+    while !retired.is_cancelled() {
+        let failure =
+            match Group::open(id, name.into(), path, &node.peers, &node.registry, node.settings.election_timeout).await
+            {
+                Ok(group) => {
+                    node.set_group(id, Ok(group.clone()));
+                    tokio::select! {
+                        () = node.take_turns(&group, retired, replica) => {}
+                        _ = async { tokio::join!(node.maintain(&group), group.sweep_later()) } => {}
+                    }
+                    let failure = group.failure();
+                    node.set_group(id, Err(failure.clone().unwrap_or_else(|| "it is closed".into())));
+                    group.close().await;
+                    failure
+                }
+                Err(error) => Some(error.to_string()),
+            };
+        let Some(failure) = failure else { break };
+        replica.inspect(|replica| replica.count_failure());
+        node.set_group(id, Err(failure.clone()));
+        if reported != failure {
+            tracing::error!("the replica of {name} failed, and will be opened again: {failure}");
+            reported = failure;
+        }
+        retired.run_until_cancelled(sleep(RETRY)).await;
+    }
+    node.forget_group(id);
+}
+
+impl ClusterNode {
+    /// Follows and leads in turn, until the replica fails or is retired.
+    async fn take_turns(&self, group: &Arc<Group>, retired: &CancellationToken, replica: Option<&Replica>) {
+        let (mut changes, mut reported) = (group.raft.server_metrics(), String::new());
+        while !retired.is_cancelled() && group.failure().is_none() {
+            if let Some(leader) = group.leadership() {
+                if let Some(replica) = replica.filter(|_| group.successor.borrow().is_none()) {
+                    match self.lead(group, replica, leader).await {
+                        Ok(()) => reported.clear(),
+                        Err(why) => self.give_up(group, why, &mut reported).await,
+                    }
+                }
+                if let Some(successor) = group.successor.send_replace(None) {
+                    group.pass_lead(successor).await;
+                }
+            } else if group.leader() != Some(self.id()) {
+                group.successor.send_replace(None);
+            }
+            let pause = if group.leader() == Some(self.id()) && replica.is_some() { TICK / 5 } else { 4 * TICK };
+            retired.run_until_cancelled(timeout(pause, changes.changed())).await;
+        }
+        // So that the others need not wait for a timeout.
+        if let Some(successor) = self.successor(group).filter(|_| group.leadership().is_some() && self.is_stopping()) {
+            group.pass_lead(successor).await;
+        }
+    }
+
+    /// This node leads but cannot serve, so another should try.
+    async fn give_up(&self, group: &Group, why: String, reported: &mut String) {
+        if *reported != why {
+            tracing::warn!("this node cannot lead {}: {why}", group.name);
+            *reported = why;
+        }
+        match self.successor(group) {
+            Some(successor) => drop(group.successor.send_replace(Some(successor))),
+            None => sleep(RETRY / 4).await,
+        }
+    }
+
+    /// Serves for one term, or less. It fails if the engine could not start, or failed by itself.
+    async fn lead(&self, group: &Arc<Group>, replica: &Replica, leader: LeaderId) -> Result<(), String> {
+        if self.registry().chains.is_none() {
+            return Ok(());
+        }
+        let deposed = CancellationToken::new();
+        let watching = async {
+            while group.tenure() == Some(leader) && group.failure().is_none() {
+                sleep(TICK).await;
+            }
+            deposed.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = self.serve(group, replica, leader, &deposed) => outcome,
+            never = watching => never,
+        };
+        let lost = deposed.is_cancelled() || group.tenure() != Some(leader);
+        if group.serving.swap(false, Relaxed) {
+            let why = if lost { ": it has lost its majority" } else { "" };
+            tracing::info!("this node no longer leads {}{why}", group.name);
+        }
+        if lost || replica.retired().is_cancelled() { Ok(()) } else { outcome }
+    }
+
+    async fn serve(
+        &self,
+        group: &Arc<Group>,
+        replica: &Replica,
+        leader: LeaderId,
+        deposed: &CancellationToken,
+    ) -> Result<(), String> {
+        let (settings, chains) = self.own_chains();
+        self.check_chains(&chains)?;
+        let Some(Ok(())) = deposed.run_until_cancelled(group.settle()).await else { return Ok(()) };
+        let runtime = tokio::runtime::Handle::current();
+        let journal = Replicated { group: group.clone(), leader, deposed: deposed.clone(), runtime };
+        let level = group.feature_level();
+        let term = replica.lead(Box::new(journal), settings, level).await.map_err(|error| error.to_string())?;
+        group.serving.store(true, Relaxed);
+        tracing::info!("this node leads {} in term {}", group.name, leader.term);
+        tokio::select! {
+            outcome = term.finished() => return outcome.inspect_err(|_| replica.count_failure()),
+            () = deposed.cancelled() => term.abort("its leader has lost the majority"),
+            () = self.until_relieved(group, &term, chains, level) => term.stop(),
+        }
+        if deposed.run_until_cancelled(term.finished()).await.is_none() {
+            term.abort("its leader has lost the majority");
+        }
+        term.finished().await.ok();
+        Ok(())
+    }
+
+    /// Follows the chains and the feature level that the cluster agrees on, and returns when another node should lead.
+    async fn until_relieved(&self, group: &Group, term: &Term, mut running: Arc<Chains>, mut level: FeatureLevel) {
+        while group.successor.borrow().is_none() {
+            if self.check_chains(&running).is_err() {
+                let (settings, chains) = self.own_chains();
+                if self.check_chains(&chains).is_err() || term.install(&settings).await.is_err() {
+                    return;
+                }
+                tracing::info!("{} now runs the chains of the reloaded config", group.name);
+                running = chains;
+            }
+            if group.feature_level() > level {
+                level = group.feature_level();
+                term.set_feature_level(level).await;
+            }
+            sleep(TICK).await;
+        }
+    }
+}

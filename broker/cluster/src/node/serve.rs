@@ -1,0 +1,170 @@
+//! Answers other members, and operators' commands.
+
+use super::ClusterNode;
+use crate::format::Format;
+use crate::format::peer::{Hello, Request};
+use crate::ids::{GroupId, NodeId};
+use crate::peer::{MAX_IDLE, PeerConnection, Secret, forward, snapshot, within};
+use crate::raft::{Applied, Vote};
+use crate::settings::ClusterSettings;
+use sluice_engine::FeatureLevel;
+use sluice_net::{Acceptor, Connection, Limits, Listener, Stream, Tls};
+use sluice_runtime::member::Arrival;
+use std::{fmt::Display, io, sync::Arc};
+
+/// Each client of another node takes one.
+const MAX_CONNECTIONS: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+struct Dialler {
+    /// `None` for an operator's command.
+    member: Option<NodeId>,
+    feature_level: FeatureLevel,
+}
+
+/// Opens the port. The returned function starts to answer on it.
+pub fn listen(settings: &ClusterSettings) -> io::Result<impl FnOnce(Arc<ClusterNode>) -> Acceptor + use<>> {
+    let mut listener = Listener::bind(settings.listen).map_err(io::Error::other)?;
+    if let Some(tls) = settings.tls.clone() {
+        listener = listener.with_tls(Tls::load(&tls.into()).map_err(io::Error::other)?);
+    }
+    let secret = Secret::new(&settings.secret);
+    Ok(move |node: Arc<ClusterNode>| {
+        tracing::info!("listening for cluster on {}", listener.address());
+        let acceptor = Acceptor::new(Limits { max_connections: MAX_CONNECTIONS, ..Limits::default() });
+        acceptor.serve(listener, move |connection| attend(node.clone(), secret.clone(), connection));
+        acceptor
+    })
+}
+
+async fn attend(node: Arc<ClusterNode>, secret: Secret, connection: Connection) {
+    let Connection { stream, peer, handshake_deadline, shutdown } = connection;
+    let serving = async {
+        let (connection, dialler) =
+            tokio::time::timeout_at(handshake_deadline, welcome(&node, &secret, stream)).await??;
+        answer_all(&node, dialler, connection).await
+    };
+    // The dialler reports why it was refused, once; here it would be logged for each attempt.
+    if let Some(Err(error)) = shutdown.run_until_cancelled(serving).await {
+        tracing::debug!(address = %peer.address, "a cluster connection ended: {error}");
+    }
+}
+
+async fn welcome(node: &ClusterNode, secret: &Secret, stream: Stream) -> io::Result<(PeerConnection, Dialler)> {
+    let mut connection = secret.accept(stream).await?;
+    let Hello { from, to, feature_level } = connection.receive().await?;
+    let outcome = match &from {
+        Some((theirs, _)) if theirs.cluster != node.identity.cluster => Err("it belongs to another cluster".into()),
+        _ if to.is_some_and(|to| to != node.id()) => Err("another member is at that address now".into()),
+        Some(_) => node.registry().check_feature_level(feature_level),
+        None => Ok(()),
+    };
+    connection.send(&outcome).await?;
+    outcome.map_err(io::Error::other)?;
+    let member = from.map(|(theirs, address)| {
+        node.peers.learn(theirs.node, &address, true);
+        theirs.node
+    });
+    Ok((connection, Dialler { member, feature_level }))
+}
+
+async fn answer_all(node: &Arc<ClusterNode>, dialler: Dialler, mut connection: PeerConnection) -> io::Result<()> {
+    while within(2 * MAX_IDLE, connection.has_more()).await? {
+        match (within(20 * MAX_IDLE, connection.receive()).await?, dialler.member) {
+            (Request::Forward(group, arrival), Some(from)) => {
+                return take_client(node, from, connection, group, arrival).await;
+            }
+            // Boxed, so that a forwarded client's task stays small.
+            (request, _) => Box::pin(answer(node, dialler, &mut connection, request)).await?,
+        }
+    }
+    Ok(())
+}
+
+async fn answer(
+    node: &Arc<ClusterNode>,
+    dialler: Dialler,
+    connection: &mut PeerConnection,
+    request: Request,
+) -> io::Result<()> {
+    let raft = |group| node.group(group).map(|group| group.raft.clone());
+    match request {
+        Request::Append(group, entries) => {
+            reply(connection, async { raft(group)?.append_entries(entries).await.map_err(text) }).await
+        }
+        Request::Vote(group, vote) => reply(connection, async { raft(group)?.vote(vote).await.map_err(text) }).await,
+        Request::PreVote(group, vote) => {
+            reply(connection, async { raft(group)?.pre_vote(vote).await.map_err(text) }).await
+        }
+        Request::TakeOver(group, offer) => {
+            reply(connection, async { raft(group)?.handle_transfer_leader(offer).await.map_err(text) }).await
+        }
+        Request::Snapshot(group, vote, applied) => take_snapshot(node, connection, group, vote, applied).await,
+        Request::Forward(..) => Err(io::Error::other("only a member forwards clients")),
+        Request::Ask(group, question) => {
+            reply(connection, async { Ok(node.member().answer(group, question).await) }).await
+        }
+        Request::Report => reply(connection, async { Ok(node.report()) }).await,
+        Request::Edit(edit) => reply(connection, node.propose_here(edit)).await,
+        Request::HandOver(group, to) => reply(connection, async { node.group(group)?.hand_over(to).await }).await,
+        Request::Join(member) => {
+            let supported = node.registry().check_feature_level(dialler.feature_level);
+            reply(connection, async {
+                supported?;
+                node.admit(member).await
+            })
+            .await
+        }
+        Request::Status => reply(connection, async { Ok(node.status()) }).await,
+        Request::Remove(name) => reply(connection, node.remove(&name)).await,
+        Request::Transfer { vhost, to } => reply(connection, node.transfer(vhost, to)).await,
+    }
+}
+
+async fn reply<T: Format>(
+    connection: &mut PeerConnection,
+    work: impl Future<Output = Result<T, String>>,
+) -> io::Result<()> {
+    connection.reply(work.await).await
+}
+
+fn text(error: impl Display) -> String {
+    error.to_string()
+}
+
+async fn take_snapshot(
+    node: &ClusterNode,
+    connection: &mut PeerConnection,
+    group: GroupId,
+    vote: Vote,
+    applied: Applied,
+) -> io::Result<()> {
+    let group = node.group(group);
+    connection.reply(group.clone().map(drop)).await?;
+    let group = group.map_err(io::Error::other)?;
+    let outcome = snapshot::receive(connection, &group.raft, group.storage.clone(), vote, applied).await;
+    match &outcome {
+        Ok(_) => tracing::info!("caught up on {} from a snapshot", group.name),
+        Err(error) => tracing::warn!("a snapshot of {} was not received: {error}", group.name),
+    }
+    let failure = outcome.as_ref().err().map(text);
+    connection.reply(outcome.map_err(text)).await?;
+    failure.map_or(Ok(()), |why| Err(io::Error::other(why)))
+}
+
+async fn take_client(
+    node: &ClusterNode,
+    from: NodeId,
+    mut connection: PeerConnection,
+    group: GroupId,
+    arrival: Arrival,
+) -> io::Result<()> {
+    let (link, lost) = match node.when_lost(from) {
+        Ok(lost) => (Box::pin(node.member().admit(group, arrival)).await, lost),
+        Err(why) => return connection.reply::<()>(Err(why)).await,
+    };
+    connection.reply(Ok(link.as_ref().map(drop).map_err(Clone::clone))).await?;
+    let Ok(link) = link else { return Ok(()) };
+    // Once the client's node is silent, what the client holds must go back to its queues.
+    lost.run_until_cancelled(forward::attend(connection, link)).await.unwrap_or(Ok(()))
+}
