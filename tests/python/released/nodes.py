@@ -3,6 +3,7 @@
 import base64
 import fcntl
 import json
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -19,6 +20,8 @@ import pytest
 from harness import DEADLINE_SECONDS, REPOSITORY, Sluice, wait_for
 
 FIXTURES = REPOSITORY / "tests/fixtures/ea9078f"
+# A debug build is slow to compile plugins, so nodes pass on what they have compiled.
+COMPILED = REPOSITORY / "target/plugin-cache"
 NAMES = "abc"
 # A vhost that needs feature level 2.
 PROTECTED = {"protected_from_deletion": True}
@@ -37,8 +40,12 @@ class Node(Sluice):
         self.binary = binary
 
     def launch(self) -> None:
+        own = self.folder / "data/plugin-cache"
+        COMPILED.mkdir(0o700, parents=True, exist_ok=True)
+        shutil.copytree(COMPILED, own, dirs_exist_ok=True)
         with patch.object(harness, "BINARY", self.binary):
             super().launch()
+        shutil.copytree(own, COMPILED, dirs_exist_ok=True)
 
     def run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         command = [self.binary, *arguments]
