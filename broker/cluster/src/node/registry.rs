@@ -21,15 +21,6 @@ const RETRY: Duration = Duration::from_millis(100);
 const NO_MAJORITY: &str = "the cluster has no majority";
 const NOT_UPGRADED: &str = "this change needs a newer Sluice on every member: finish upgrading the cluster";
 
-/// A directory is written in the oldest format that holds it, and formats are numbered as feature levels are.
-fn level_of_directory(json: &[u8]) -> FeatureLevel {
-    #[derive(serde::Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    serde_json::from_slice(json).map_or(FeatureLevel::NEWEST, |Versioned { format }| FeatureLevel(format))
-}
-
 impl ClusterNode {
     /// An error leaves open whether the edit was made.
     pub(super) async fn propose(&self, edit: Edit) -> Result<ApplyResult, String> {
@@ -66,12 +57,11 @@ impl ClusterNode {
     pub(super) async fn replicate(&self, next: Directory) -> Result<bool, Error> {
         let (version, before) = (next.version(), self.member().broker().directory());
         let vhosts: Vec<_> = next.vhost_ids().map(|(_, id)| id).collect();
-        let json = next.to_json();
-        // An older member would not enforce what it does not know, and would drop it with its next edit.
-        if level_of_directory(&json) > self.registry().feature_level {
+        // An older member could not read it. Its formats are numbered as the feature levels are.
+        if next.format() > u64::from(self.registry().feature_level.0) {
             return Err(Error::Unavailable(NOT_UPGRADED.into()));
         }
-        let edit = Edit::Directory { version, json: json.into(), vhosts: vhosts.clone() };
+        let edit = Edit::Directory { version, json: next.to_json().into(), vhosts: vhosts.clone() };
         let taken = self.propose(edit).await.map_err(Error::Unavailable)?.is_ok();
         if !self.wait_until(PATIENCE, || self.member().broker().directory().version() >= version).await {
             return Err(Error::Unavailable("this node lags behind the cluster's directory".into()));
