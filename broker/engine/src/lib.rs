@@ -23,6 +23,7 @@ mod staging;
 mod structures;
 mod traces;
 
+pub use admin::Amended;
 pub use api::*;
 pub use engine::Engine;
 pub use node::{POLICY_KEYS, QueueKind};

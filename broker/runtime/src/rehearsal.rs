@@ -7,31 +7,24 @@ const CLIENT: ClientId = ClientId(1);
 /// An engine with no messages answers within a few rounds.
 const MAX_ROUNDS: usize = 10_000;
 
-/// Declares `existing`, and then what the settings list.
-pub(crate) fn run(settings: &Settings, vhost: &str, existing: Vec<Request>) -> Result<(), SetupError> {
+/// Declares what the settings list, and then fails with the first of the `clashes`, if there is one.
+pub(crate) fn run(settings: &Settings, vhost: &str, clashes: Vec<SetupError>) -> Result<(), SetupError> {
     let now = clock::now();
     let engine = Recovery::new(options(settings, vhost)).finish(settings.interceptors_of(vhost), now);
     let engine = engine.map_err(|error| SetupError::Interceptor { vhost: vhost.into(), error })?;
     let mut stage = Stage { engine, now };
     stage.play(Command::Connect(Box::new(Peer { access: Access::full(), ..Peer::default() })))?;
-    for request in existing {
-        if stage.request(request).is_err() {
-            stage.request(Request::Close)?;
-        }
-    }
     settings.declarations(vhost).into_iter().try_for_each(|(item, request)| {
         stage.request(request).map_err(|error| SetupError::Declaration { item, text: error.to_string() })
-    })
+    })?;
+    clashes.into_iter().next().map_or(Ok(()), Err)
 }
 
-/// Declarations of those listed queues and exchanges that an engine has, as it has them.
-pub(crate) fn existing(engine: &Engine, settings: &Settings, vhost: &str) -> Vec<Request> {
-    let as_it_is = |(_, request)| match request {
-        Request::DeclareQueue(spec) => Some(Request::DeclareQueue(Box::new(engine.queue(&spec.name)?.spec))),
-        Request::DeclareExchange(spec) => Some(Request::DeclareExchange(Box::new(engine.exchange(&spec.name)?.spec))),
-        _ => None,
-    };
-    settings.declarations(vhost).into_iter().filter_map(as_it_is).collect()
+/// The listed queues and exchanges that an engine has, and that cannot become what the settings say.
+pub(crate) fn clashes(engine: &Engine, settings: &Settings, vhost: &str) -> Vec<SetupError> {
+    let clash =
+        |(item, request)| Some(SetupError::Declaration { item, text: engine.check_amend(&request).err()?.text });
+    settings.declarations(vhost).into_iter().filter_map(clash).collect()
 }
 
 struct Stage {

@@ -1,5 +1,6 @@
 //! What clients and operators do to the topology and to queues, and what they can see of it.
 
+mod amend;
 mod bindings;
 mod browse;
 mod exchanges;
@@ -11,4 +12,5 @@ mod queues;
 mod surgery;
 mod views;
 
+pub use amend::Amended;
 pub use policies::Rule;

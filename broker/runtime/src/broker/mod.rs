@@ -1,5 +1,6 @@
 //! The running broker.
 
+mod amend;
 mod backup;
 mod connect;
 mod queue_types;

@@ -1,8 +1,8 @@
 //! New settings for a running broker, and the declaration of what settings list.
 
-use super::{blocking, to_the_end};
+use super::{amend::amend_listed, blocking, to_the_end};
 use crate::vhost::{Desk, Site};
-use crate::{Broker, Caller, Directory, Error, Settings, SetupError, rehearsal};
+use crate::{Broker, Caller, Directory, Error, Item, Settings, SetupError, rehearsal};
 use sluice_engine::{Engine, Operation, Request};
 use std::sync::Arc;
 use tokio::sync::oneshot;
@@ -78,15 +78,15 @@ impl Broker {
         for name in directory.vhosts().map(|vhost| vhost.name.clone()) {
             let (own, vhost) = (settings.clone(), name.clone());
             let inspect = move |engine: &mut Engine| {
-                engine.check_install(&own.interceptors_of(&vhost)).map(|()| rehearsal::existing(engine, &own, &vhost))
+                engine.check_install(&own.interceptors_of(&vhost)).map(|()| rehearsal::clashes(engine, &own, &vhost))
             };
-            let existing = match self.site(&name).ok().and_then(|site| site.desk()) {
+            let clashes = match self.site(&name).ok().and_then(|site| site.desk()) {
                 Some(desk) => desk.run(inspect).await?,
                 None => Ok(Vec::new()),
             };
-            let existing = existing.map_err(|error| SetupError::Interceptor { vhost: name.clone(), error })?;
+            let clashes = clashes.map_err(|error| SetupError::Interceptor { vhost: name.clone(), error })?;
             let settings = settings.clone();
-            blocking(move || rehearsal::run(&settings, &name, existing)).await?;
+            blocking(move || rehearsal::run(&settings, &name, clashes)).await?;
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl Broker {
             for name in unlisted {
                 caller.call(Request::Operate(Box::new(Operation::DeletePolicy(name)))).await?;
             }
-            declare_through(caller, &settings, &site.name).await?;
+            declare_through(caller, amend_listed(site.desk().as_deref(), &settings, &site.name).await?).await?;
         }
         Ok(())
     }
@@ -116,12 +116,12 @@ impl Broker {
             return Ok(());
         }
         let caller = Caller::new(self.clone(), self.open_own(site, desk.clone()).await?);
-        declare_through(caller, settings, &site.name).await
+        declare_through(caller, amend_listed(Some(desk), settings, &site.name).await?).await
     }
 }
 
-async fn declare_through(mut caller: Caller, settings: &Settings, vhost: &str) -> Result<(), SetupError> {
-    let (items, requests): (Vec<_>, Vec<_>) = settings.declarations(vhost).into_iter().unzip();
+async fn declare_through(mut caller: Caller, declarations: Vec<(Item, Request)>) -> Result<(), SetupError> {
+    let (items, requests): (Vec<_>, Vec<_>) = declarations.into_iter().unzip();
     let mut replies = Vec::new();
     caller.call_all(requests, &mut replies).await.map_err(|error| match (error, items.get(replies.len())) {
         (Error::Refused(error), Some(&item)) => SetupError::Declaration { item, text: error.text },

@@ -31,7 +31,7 @@ async fn a_reload_that_clashes_with_a_live_queue_changes_nothing() {
     let mut running = Running::start().await;
     let outcome = running.reload(|settings| {
         settings.users.push(user("ann", PasswordHash::quick("secret")));
-        settings.queues = vec![in_root(queue("new")), in_root(QueueSpec { auto_delete: true, ..queue("jobs") })];
+        settings.queues = vec![in_root(queue("new")), in_root(QueueSpec { durable: false, ..queue("jobs") })];
     });
     assert!(matches!(outcome.await, Err(SetupError::Declaration { item: Item::Queue(1), .. })));
     assert!(running.broker.directory().user("ann").is_none());
