@@ -8,7 +8,7 @@ mod load;
 mod report;
 mod workload;
 
-pub use client::{Client, Outgoing, Target};
+pub use client::{Client, Outgoing, Target, client_identity};
 pub use load::measure;
 pub use report::{Counts, Latency, Report};
-pub use workload::{Mode, Workload};
+pub use workload::{Mode, TlsFiles, Workload};

@@ -10,14 +10,26 @@ pub(crate) const OWN_QUEUE: &str = "sluice-bench";
 pub(crate) const STAMP_BYTES: usize = 16;
 pub(crate) const DEFAULT_MESSAGES: u64 = 200_000;
 
+#[derive(Args, Clone, Debug, Default)]
+pub struct TlsFiles {
+    /// The authorities to trust for amqps://, in place of the public ones
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+    /// The client certificate to show, then its intermediates
+    #[arg(long, value_name = "FILE")]
+    pub cert_file: Option<PathBuf>,
+    /// Its private key [default: in the certificate's file]
+    #[arg(long, value_name = "FILE", requires = "cert_file")]
+    pub key_file: Option<PathBuf>,
+}
+
 #[derive(Args, Clone, Debug)]
 pub struct Workload {
     /// Any AMQP 0-9-1 broker
     #[arg(default_value = "amqp://guest:guest@127.0.0.1:5672/%2f")]
     pub url: String,
-    /// The authorities to trust for amqps://, in place of the public ones
-    #[arg(long, value_name = "FILE")]
-    pub ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub tls: TlsFiles,
     #[arg(long, value_enum, default_value_t = Mode::Flow)]
     pub mode: Mode,
     /// How many in all [default: 200000; for a drain, all that wait]

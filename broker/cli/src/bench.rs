@@ -1,5 +1,6 @@
 //! `sluice bench`: loads a broker, and prints what it measured.
 
+use crate::remote::output::Report;
 use sluice_bench::{Counts, Workload};
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -33,8 +34,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let report = sluice_bench::measure(&args.workload, progress);
     write!(io::stderr(), "{erase}").ok();
     match args.json {
-        true => writeln!(io::stdout(), "{}", serde_json::to_string(&report?)?)?,
-        false => write!(io::stdout(), "{}", report?)?,
+        true => writeln!(Report, "{}", serde_json::to_string(&report?)?)?,
+        false => write!(Report, "{}", report?)?,
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! `sluice check`: all that a start would check, with no port and no data folder.
 
+use crate::remote::output::Report;
 use sluice_config::Config;
 use sluice_engine::Attach;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -16,7 +17,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let config = Config::load(Some(&args.config))?;
     config.check()?;
 
-    let (settings, mut out) = (&config.settings, io::stdout().lock());
+    let (settings, mut out) = (&config.settings, Report);
     writeln!(out, "{} is valid", args.config.display())?;
     for listen in &config.listeners {
         writeln!(out, "  listens for {} on {}", listen.key, listen.address)?;

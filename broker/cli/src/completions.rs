@@ -1,6 +1,6 @@
 //! `sluice completions`.
 
-use std::io::Write;
+use crate::remote::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,5 +11,5 @@ pub fn run(args: Args, mut command: clap::Command) -> anyhow::Result<()> {
     // The generator panics if a write fails, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "sluice", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
+    output::write(&script)
 }

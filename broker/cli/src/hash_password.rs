@@ -1,8 +1,9 @@
 //! `sluice hash-password`: the text for a user's `password_hash`.
 
+use crate::remote::output;
 use anyhow::{Context, ensure};
 use sluice_runtime::PasswordHash;
-use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Read};
 
 const MAX_PASSWORD_BYTES: usize = 4096;
 
@@ -17,7 +18,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Some(password) if password != "-" => checked(password)?,
         _ => read()?,
     };
-    Ok(writeln!(io::stdout(), "{}", PasswordHash::new(&password))?)
+    output::say(&PasswordHash::new(&password).to_string())
 }
 
 /// Asks for a password, or takes the first line of standard input.

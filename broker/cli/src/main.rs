@@ -1,5 +1,8 @@
 //! The `sluice` command. Each subcommand is a module with an `Args` and a `run`.
 
+// They panic on a closed pipe.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod bench;
 mod check;
 mod cluster;
@@ -70,7 +73,7 @@ fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            remote::output::warn(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -15,9 +15,9 @@ const FILES: &[(&str, &str)] = files! {
     "api.js" "dom.js" "format.js" "icon.svg" "index.html" "main.js" "shell.js" "types.js"
     "pages/connections.js" "pages/exchanges.js" "pages/login.js" "pages/overview.js" "pages/plugin.js"
     "pages/plugins.js" "pages/queue.js" "pages/queues.js" "pages/trace.js" "pages/users.js"
-    "parts/bindings.js" "parts/blocks.js" "parts/chart.js" "parts/cluster.js" "parts/definitions.js" "parts/forms.js"
-    "parts/icons.js" "parts/messages.js" "parts/pipeline.js" "parts/publish.js" "parts/state.js" "parts/table.js"
-    "parts/traces.js"
+    "parts/bindings.js" "parts/blocks.js" "parts/bulk.js" "parts/chart.js" "parts/cluster.js" "parts/definitions.js"
+    "parts/forms.js" "parts/icons.js" "parts/messages.js" "parts/pipeline.js" "parts/publish.js" "parts/state.js"
+    "parts/table.js" "parts/traces.js"
     "style/base.css" "style/figures.css" "style/layout.css" "style/parts.css"
 };
 

@@ -16,10 +16,12 @@ mod message_json;
 mod metrics;
 mod own;
 mod problem;
+mod route;
 mod routes;
 mod server;
 
 pub use own::transfer::export_line;
+pub use server::serve_liveness;
 
 use sluice_net::Connection;
 use sluice_runtime::Broker;
@@ -47,6 +49,7 @@ struct Api {
     node: String,
     sessions: guard::Sessions,
     history: history::History,
+    receipts: own::receive::Receipts,
 }
 
 impl Http {
@@ -55,7 +58,14 @@ impl Http {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
         let single = format!("sluice@{}", host.as_deref().map_or("localhost", str::trim));
         let node = broker.cluster_status().map_or(single, |cluster| cluster.node);
-        let api = Arc::new(Api { broker, ports, node, sessions: Default::default(), history: Default::default() });
+        let api = Arc::new(Api {
+            broker,
+            ports,
+            node,
+            sessions: Default::default(),
+            history: Default::default(),
+            receipts: Default::default(),
+        });
         let sampled = api.clone();
         tokio::spawn(async move { sampled.history.sample(&sampled.broker).await });
         Self { router: server::router(&api) }

@@ -5,7 +5,9 @@ use crate::limits::PROPERTY_BYTES;
 use crate::problem::{Problem, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use sluice_engine::Delivery;
 use sluice_message::{Message, Property};
 
 /// How bytes are to be shown.
@@ -24,8 +26,7 @@ impl Payload {
         }
     }
 
-    /// The text, and `string` or `base64`.
-    pub fn encode(self, bytes: &[u8]) -> (String, &'static str) {
+    pub fn encode(self, bytes: &[u8]) -> (String, Encoding) {
         let start = &bytes[..bytes.len().min(self.truncate.unwrap_or(usize::MAX))];
         let text = match str::from_utf8(start) {
             Ok(text) => Some(text),
@@ -36,8 +37,8 @@ impl Payload {
             Err(_) => None,
         };
         match text.filter(|_| !self.base64) {
-            Some(text) => (text.into(), "string"),
-            None => (BASE64_STANDARD.encode(start), "base64"),
+            Some(text) => (text.into(), Encoding::String),
+            None => (BASE64_STANDARD.encode(start), Encoding::Base64),
         }
     }
 }
@@ -58,17 +59,55 @@ pub fn decode(text: &str, encoding: Option<&str>, name: &str) -> Result<Bytes> {
     }
 }
 
-pub fn to_json(message: &Message, payload: Payload) -> Value {
-    let property = |property: Property| Some((property.name().into(), message.property(property)?.decode().to_json()));
-    let (text, encoding) = payload.encode(message.body());
-    json!({
-        "exchange": message.exchange(),
-        "routing_key": message.routing_key(),
-        "properties": Property::ALL.into_iter().filter_map(property).collect::<Map<_, _>>(),
-        "payload": text,
-        "payload_encoding": encoding,
-        "payload_bytes": message.body().len(),
-    })
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    String,
+    Base64,
+}
+
+#[derive(Serialize)]
+pub struct MessageJson {
+    exchange: String,
+    routing_key: String,
+    properties: Map<String, Value>,
+    payload: String,
+    payload_encoding: Encoding,
+    /// Of the whole body, even if `payload` is truncated
+    payload_bytes: usize,
+}
+
+impl MessageJson {
+    pub fn new(message: &Message, payload: Payload) -> Self {
+        let property =
+            |property: Property| Some((property.name().into(), message.property(property)?.decode().to_json()));
+        let (payload, payload_encoding) = payload.encode(message.body());
+        Self {
+            exchange: message.exchange().into(),
+            routing_key: message.routing_key().into(),
+            properties: Property::ALL.into_iter().filter_map(property).collect(),
+            payload,
+            payload_encoding,
+            payload_bytes: message.body().len(),
+        }
+    }
+}
+
+/// A message as `get` shows it.
+#[derive(Serialize)]
+pub struct Received {
+    redelivered: bool,
+    /// How many still wait
+    message_count: u64,
+    #[serde(flatten)]
+    message: MessageJson,
+}
+
+impl Received {
+    pub fn new(delivery: &Delivery, message_count: u64, payload: Payload) -> Self {
+        let message = MessageJson::new(&delivery.to_message(), payload);
+        Self { redelivered: delivery.redelivered, message_count, message }
+    }
 }
 
 pub fn from_json(exchange: &str, fields: &Fields) -> Result<Message> {
@@ -105,13 +144,15 @@ pub fn within_limits(message: Message, body_bytes: usize) -> Result<Message> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use serde_json::json;
 
     #[test]
     fn a_message_comes_back_as_it_was_sent() {
         let properties = json!({ "delivery_mode": 2, "message_id": "m", "timestamp": 7, "headers": { "a": [1, "b"] } });
         let sent =
             json!({ "routing_key": "k", "payload": "/wA=", "payload_encoding": "base64", "properties": properties });
-        let shown = to_json(&from_json("x", &Fields::of(sent.clone()).unwrap()).unwrap(), Payload::default());
+        let shown =
+            json!(MessageJson::new(&from_json("x", &Fields::of(sent.clone()).unwrap()).unwrap(), Payload::default()));
         for (name, value) in sent.as_object().unwrap() {
             assert_eq!(&shown[name], value, "{name}");
         }
@@ -120,7 +161,7 @@ mod tests {
     #[test]
     fn truncated_text_stays_text() {
         let payload = Payload { base64: false, truncate: Some(2) };
-        assert_eq!(payload.encode("aéb".as_bytes()), ("a".into(), "string"));
-        assert_eq!(payload.encode(b"a\xc3"), ("YcM=".into(), "base64"));
+        assert_eq!(payload.encode("aéb".as_bytes()), ("a".into(), Encoding::String));
+        assert_eq!(payload.encode(b"a\xc3"), ("YcM=".into(), Encoding::Base64));
     }
 }

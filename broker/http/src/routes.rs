@@ -1,47 +1,15 @@
 //! Every route: its method, its path, who may call it, its handler and what it is for.
 
-use crate::call::Call;
 use crate::definitions::{export, import};
 use crate::guard::Need;
-use crate::limits::{ANONYMOUS_BODY_BYTES, BODY_BYTES, DEFINITIONS_BYTES};
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{permissions, policies, queues, users, vhosts};
-use crate::metrics;
-use crate::own::{charts, cluster, interceptors, node, openapi, state, surgery, traces, transfer};
-use crate::problem::Result;
+use crate::own::{browse, charts, cluster, interceptors, node, receive, state, surgery, traces, transfer};
+use crate::{metrics, own::openapi, route::Route};
 use axum::http::Method;
-use sluice_runtime::Broker;
-use std::pin::Pin;
 
 /// Where Sluice's own routes begin.
 pub const OWN: &str = "/api/sluice/v1/";
-
-pub struct Route {
-    pub method: Method,
-    pub path: &'static str,
-    pub need: Need,
-    pub handler: fn(Call) -> Pin<Box<dyn Future<Output = Result> + Send>>,
-    pub summary: &'static str,
-}
-
-impl Route {
-    /// Every other route that names a vhost needs it to exist.
-    pub fn creates_vhost(&self) -> bool {
-        self.method == Method::PUT && self.path == "/api/vhosts/{vhost}"
-    }
-
-    /// The largest body that it takes.
-    pub fn body_bytes(&self, broker: &Broker) -> usize {
-        match self.path {
-            _ if self.need == Need::Nobody => ANONYMOUS_BODY_BYTES,
-            // Base64 makes four bytes of three, and may break its lines.
-            path if path.ends_with("/publish") => (broker.max_message_bytes() / 2).saturating_mul(3) + BODY_BYTES,
-            path if path.ends_with("/import") => broker.max_message_bytes().saturating_mul(2) + BODY_BYTES,
-            path if path.contains("/definitions") => DEFINITIONS_BYTES,
-            _ => BODY_BYTES,
-        }
-    }
-}
 
 pub fn all() -> impl Iterator<Item = &'static Route> {
     [PROBES, RABBITMQ, SLUICE].into_iter().flatten()
@@ -168,10 +136,12 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
     GET "history/{vhost}" Viewer charts::of_vhosts, "A vhost's recent depths and rates";
     GET "history/{vhost}/{queue}" Viewer charts::of_queue, "A queue's recent depths and rates";
 
-    GET "messages/{vhost}/{queue}" Member surgery::browse, "Browse a queue, without consuming or reordering";
+    GET "messages/{vhost}/{queue}" Member browse::page, "Browse a queue, without consuming or reordering";
     POST "messages/{vhost}/{queue}" Member surgery::operate, "Delete, reprioritise, release, move or replay messages";
     GET "messages/{vhost}/{queue}/export" Member transfer::export, "A page of a queue's messages, to the byte";
     POST "messages/{vhost}/{queue}/import" Member transfer::import, "Publish exported messages to a queue";
+    POST "messages/{vhost}/{queue}/receive" Member receive::receive, "Take a message, and hold it until it is settled";
+    POST "messages/{vhost}/{queue}/settle" Member receive::settle, "Ack or release a message that is held";
     GET "traces/{vhost}" Member traces::list, "What was decided about messages, and why";
     POST "tap/{vhost}" Member traces::tap, "Trace every step for a few seconds";
 

@@ -4,13 +4,12 @@ use crate::call::{Call, Query};
 use crate::fields::check_name;
 use crate::limits::{BODY_PAUSE, HEAD_BYTES, HEAD_TIMEOUT, LINGER};
 use crate::problem::{Problem, Result};
-use crate::routes::{self, Route};
-use crate::{Api, console, guard};
+use crate::{Api, console, guard, management::health, route::Route, routes};
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodFilter, on};
+use axum::routing::{MethodFilter, get, on};
 use axum::{Router, middleware};
 use bytes::Bytes;
 use futures_util::{FutureExt, TryFutureExt};
@@ -40,6 +39,22 @@ pub fn router(api: &Arc<Api>) -> Router {
 }
 
 pub async fn serve(router: Router, connection: Connection) {
+    converse(router, connection, true).await;
+}
+
+/// For a client that lacks a required certificate: one request, within the time for a handshake, and only the liveness
+/// probe gets its answer.
+pub async fn serve_liveness(connection: Connection) {
+    let reason = "this broker requires a client certificate; the sluice command takes --cert-file and --key-file";
+    let refuse = move || async move { Problem::new(StatusCode::FORBIDDEN, "certificate_required", reason) };
+    let router = Router::new().route("/health/live", get(async || health::alive()).fallback(refuse)).fallback(refuse);
+    let deadline = connection.handshake_deadline;
+    tokio::time::timeout_at(deadline, converse(router.layer(middleware::map_response(protect)), connection, false))
+        .await
+        .ok();
+}
+
+async fn converse(router: Router, connection: Connection, keep_alive: bool) {
     let Connection { mut stream, peer, shutdown, .. } = connection;
     let (peer, router) = (Arc::new(peer), TowerToHyperService::new(router));
     let service = service_fn(move |mut request: Request<hyper::body::Incoming>| {
@@ -57,7 +72,7 @@ pub async fn serve(router: Router, connection: Connection) {
         })
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES).keep_alive(keep_alive);
     let mut requests = Box::pin(builder.serve_connection(TokioIo::new(&mut stream), service));
     let outcome = match shutdown.run_until_cancelled(&mut requests).await {
         Some(outcome) => outcome,

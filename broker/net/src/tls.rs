@@ -5,7 +5,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem, pem::PemObject};
 use rustls::server::{WebPkiClientVerifier, danger::ClientCertVerifier};
 use rustls::{ProtocolVersion, RootCertStore, ServerConfig, crypto::CryptoProvider};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::{fmt::Display, io};
 use tokio::net::TcpStream;
 use x509_cert::der::{Decode, oid::db::rfc4519::COMMON_NAME};
@@ -36,21 +36,57 @@ fn blame(path: &Path, text: impl Display) -> TlsError {
 
 /// A server's certificates. Clones share them.
 #[derive(Clone, Debug)]
-pub struct Tls(Arc<RwLock<Arc<ServerConfig>>>);
+pub struct Tls {
+    configs: Arc<RwLock<Configs>>,
+    /// The handshake lets in a client that shows no certificate, whatever the files say.
+    is_lenient: bool,
+}
+
+#[derive(Debug)]
+struct Configs {
+    strict: Arc<ServerConfig>,
+    lenient: Arc<ServerConfig>,
+    requires_certificate: bool,
+}
+
+impl Configs {
+    fn load(files: &TlsFiles) -> Result<Self, TlsError> {
+        Ok(Self {
+            strict: configure(files)?,
+            lenient: configure(&TlsFiles { require_client_certificate: false, ..files.clone() })?,
+            requires_certificate: files.require_client_certificate,
+        })
+    }
+}
 
 impl Tls {
     pub fn load(files: &TlsFiles) -> Result<Self, TlsError> {
-        Ok(Self(Arc::new(RwLock::new(configure(files)?))))
+        Ok(Self { configs: Arc::new(RwLock::new(Configs::load(files)?)), is_lenient: false })
     }
 
     /// New connections use these files. After an error nothing has changed.
     pub fn reload(&self, files: &TlsFiles) -> Result<(), TlsError> {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = configure(files)?;
+        *self.configs.write().unwrap_or_else(PoisonError::into_inner) = Configs::load(files)?;
         Ok(())
     }
 
+    /// For a protocol that has something to say to a client with no certificate. Its handshake lets such a client in,
+    /// and the protocol must ask [`Tls::admits`] before it serves anything else.
+    pub fn lenient(&self) -> Self {
+        Self { is_lenient: true, ..self.clone() }
+    }
+
+    /// Whether the client showed a certificate, or needs none.
+    pub fn admits(&self, peer: &Peer) -> bool {
+        !self.configs().requires_certificate || peer.tls.as_ref().is_some_and(|tls| tls.certificate.is_some())
+    }
+
+    fn configs(&self) -> RwLockReadGuard<'_, Configs> {
+        self.configs.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) async fn accept(&self, socket: TcpStream, peer: &mut Peer) -> io::Result<Stream> {
-        let config = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let config = if self.is_lenient { self.configs().lenient.clone() } else { self.configs().strict.clone() };
         let stream = tokio_rustls::TlsAcceptor::from(config).accept(socket).await?;
         // Nothing answers the client's last handshake message, so Nagle's rule would hold its first write for 40 ms.
         #[cfg(target_os = "linux")]
@@ -60,7 +96,7 @@ impl Tls {
         peer.tls = Some(TlsInfo {
             version: if old { "tlsv1.2" } else { "tlsv1.3" }.into(),
             cipher: session.negotiated_cipher_suite().and_then(|suite| suite.suite().as_str()).unwrap_or("").into(),
-            certificate: session.peer_certificates().and_then(<[_]>::first).and_then(|leaf| describe(leaf)),
+            certificate: session.peer_certificates().and_then(<[_]>::first).map(|leaf| describe(leaf)),
         });
         Ok(Stream::over(stream))
     }
@@ -110,10 +146,11 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     }
 }
 
-fn describe(der: &[u8]) -> Option<Certificate> {
-    let subject = x509_cert::Certificate::from_der(der).ok()?.tbs_certificate.subject;
+/// One whose subject cannot be read has still been verified, and names nobody.
+fn describe(der: &[u8]) -> Certificate {
+    let subject = x509_cert::Certificate::from_der(der).map(|it| it.tbs_certificate.subject).unwrap_or_default();
     let mut names = subject.0.iter().flat_map(|part| part.0.iter()).filter(|field| field.oid == COMMON_NAME);
     let only = names.next().filter(|_| names.next().is_none());
     let common_name = only.and_then(|field| String::from_utf8(field.value.value().to_vec()).ok());
-    Some(Certificate { subject: subject.to_string(), common_name })
+    Certificate { subject: subject.to_string(), common_name }
 }

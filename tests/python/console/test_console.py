@@ -1,10 +1,9 @@
 """The console, in real Chromium."""
 
 import json
-from collections.abc import Iterator
 
 import pika
-import pytest
+from command.tools import api
 from harness import Sluice, interceptor
 from selenium.webdriver import ActionChains, Keys
 
@@ -13,21 +12,6 @@ from .browser import Browser
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 DEDUP = interceptor("dedup", 'key = "property:message_id"')
 INVOICES = '[[queue]]\nname = "invoices"\n'
-
-
-@pytest.fixture(scope="module")
-def chromium() -> Iterator[Browser]:
-    started = Browser()
-    yield started
-    started.driver.quit()
-
-
-@pytest.fixture
-def browser(chromium: Browser) -> Iterator[Browser]:
-    yield chromium
-    print(chromium.text())
-    chromium.driver.get("about:blank")
-    assert chromium.errors() == []
 
 
 def open_queue(browser: Browser, name: str, tab: str) -> None:
@@ -144,6 +128,8 @@ def test_a_user_made_in_the_console_logs_in_and_is_told_what_they_may_not_do(slu
     browser.click("Grant")
     browser.fill("May consume from", "^mine\n")
     browser.see("some rights")
+    rights = api(sluice, "GET", "permissions/%2F/zoe")
+    assert [rights[right] for right in ("configure", "write", "read")] == ["", "", "^mine"]
     browser.click("Log out")
     browser.see("Log in to the console")
 

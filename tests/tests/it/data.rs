@@ -109,7 +109,9 @@ async fn messages_whose_queue_was_lost_to_damage_are_salvaged_into_another() {
     assert!(client.publish("amq.fanout", "", b"orphan", persistent(&[])).await);
     sluice.stop();
     damage(&store_file(&sluice, "data"), "lost-queue");
-    assert!(data(&sluice, &["salvage", "saved"], "").success().contains("of the log is damaged"));
+    let salvaged = data(&sluice, &["salvage", "saved"], "");
+    assert!(salvaged.stdout.contains("of the log is damaged"), "{salvaged:?}");
+    assert!(salvaged.failure().contains("the copy lacks"));
     serve_instead(&mut sluice, "saved");
     let queues = run(sluice_command().args(["queues", "--url", &sluice.http_url()]), "").success();
     let queue = queues.split_whitespace().find(|word| word.starts_with("salvaged.")).expect(&queues);

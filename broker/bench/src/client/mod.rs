@@ -4,7 +4,7 @@ pub(crate) mod frame;
 mod target;
 
 pub(crate) use target::Socket;
-pub use target::Target;
+pub use target::{Target, client_identity};
 
 use anyhow::{Context, bail, ensure};
 use frame::*;

@@ -1,8 +1,9 @@
 //! Where a broker is, and the socket that leads there.
 
+use crate::workload::TlsFiles;
 use anyhow::{Context, bail};
 use percent_encoding::percent_decode_str;
-use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -22,13 +23,13 @@ pub struct Target {
 }
 
 impl Target {
-    /// TLS trusts the authorities in `ca_file`, or without one the public ones. No error shows the password.
-    pub fn parse(url: &str, ca_file: Option<&Path>) -> anyhow::Result<Self> {
+    /// TLS trusts the authorities in `files.ca_file`, or without one the public ones. No error shows the password.
+    pub fn parse(url: &str, files: &TlsFiles) -> anyhow::Result<Self> {
         const EXAMPLE: &str = "expected a URL such as amqp://user:password@host:5672/vhost";
         let url = Url::parse(url).context(EXAMPLE)?;
         let (default_port, tls) = match url.scheme() {
             "amqp" => (5672, None),
-            "amqps" => (5671, Some(tls_config(ca_file)?)),
+            "amqps" => (5671, Some(tls_config(files)?)),
             _ => bail!(EXAMPLE),
         };
         let or = |part: &str, default: &str| match part {
@@ -63,13 +64,11 @@ impl Target {
     }
 }
 
-fn tls_config(ca_file: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
+fn tls_config(files: &TlsFiles) -> anyhow::Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
-    match ca_file {
+    match &files.ca_file {
         Some(path) => {
-            let certificates: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-            let certificates = certificates.with_context(|| format!("cannot read {}", path.display()))?;
-            let (added, _) = roots.add_parsable_certificates(certificates);
+            let (added, _) = roots.add_parsable_certificates(certificates(path)?);
             anyhow::ensure!(added > 0, "{} holds no PEM certificate", path.display());
         }
         None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
@@ -77,7 +76,31 @@ fn tls_config(ca_file: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    let builder = builder.with_root_certificates(roots);
+    let Some(path) = &files.cert_file else { return Ok(Arc::new(builder.with_no_client_auth())) };
+    let (chain, key) = client_identity(path, files.key_file.as_deref())?;
+    Ok(Arc::new(builder.with_client_auth_cert(chain, key)?))
+}
+
+fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let all: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    let all = all.with_context(|| format!("cannot read {}", path.display()))?;
+    anyhow::ensure!(!all.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(all)
+}
+
+/// A client's certificate chain and the key that goes with it, which without `key_file` is in the same file.
+pub fn client_identity(
+    cert_file: &Path,
+    key_file: Option<&Path>,
+) -> anyhow::Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+    let (chain, key_file) = (certificates(cert_file)?, key_file.unwrap_or(cert_file));
+    let key = PrivateKeyDer::from_pem_file(key_file)
+        .with_context(|| format!("cannot read an unencrypted PEM private key from {}", key_file.display()))?;
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
+    rustls::sign::CertifiedKey::from_der(chain.clone(), key.clone_key(), &rustls::crypto::ring::default_provider())
+        .with_context(|| format!("the key in {} does not go with {}", key_file.display(), cert_file.display()))?;
+    Ok((chain, key))
 }
 
 pub enum Socket {
@@ -121,10 +144,10 @@ impl Write for Socket {
 
 #[cfg(test)]
 mod tests {
-    use super::Target;
+    use super::{Target, TlsFiles};
 
     fn parts(url: &str) -> String {
-        let Target { user, password, host, port, vhost, .. } = Target::parse(url, None).unwrap();
+        let Target { user, password, host, port, vhost, .. } = Target::parse(url, &TlsFiles::default()).unwrap();
         format!("{user} {password} {host} {port} {vhost}")
     }
 
@@ -138,7 +161,7 @@ mod tests {
     #[test]
     fn a_bad_url_is_refused_without_its_password() {
         for url in ["localhost:5672", "http://ann:secret@host", "amqp://ann:secret@host:port"] {
-            let error = format!("{:#}", Target::parse(url, None).err().unwrap());
+            let error = format!("{:#}", Target::parse(url, &TlsFiles::default()).err().unwrap());
             assert!(error.contains("amqp://user:password@") && !error.contains("secret"), "{error}");
         }
     }

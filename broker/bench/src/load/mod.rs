@@ -26,7 +26,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// `progress` hears the time and the counts each second.
 pub fn measure(workload: &Workload, progress: impl FnMut(Duration, Counts)) -> anyhow::Result<Report> {
-    let target = Target::parse(&workload.url, workload.ca_file.as_deref())?;
+    let target = Target::parse(&workload.url, &workload.tls)?;
     let mut client = Client::connect(&target)?;
     let messages = prepare_queues(&mut client, workload)?;
     let (mut workers, wakers) = connect_workers(&target, workload)?;

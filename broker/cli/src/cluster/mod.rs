@@ -97,8 +97,7 @@ impl Running {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(execute(args.command));
-    outcome.or_else(|error| if error.is::<output::ReaderLeft>() { Ok(()) } else { Err(error) })
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(execute(args.command))
 }
 
 async fn execute(command: Command) -> Result<()> {

@@ -32,13 +32,14 @@ pub struct Args {
     free_ports: bool,
 }
 
-struct Node {
+struct ChildBroker {
     folder: PathBuf,
     config: Option<PathBuf>,
     ports: Vec<u16>,
     /// The `SLUICE_` variables that make it this node.
     variables: Vec<(String, String)>,
     settings: ClusterSettings,
+    lists_users: bool,
     process: Option<Child>,
     died: Option<Instant>,
 }
@@ -49,7 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("sluice-cluster-").tempdir().context("cannot make a folder")?;
     let (secret, mut nodes) = (ClusterSettings::new_secret(), Vec::new());
     for (name, ports) in NAMES.into_iter().zip(ports(args.free_ports)?.chunks(PORTS.len())) {
-        nodes.push(Node::prepare(name, folder.path(), args.config.clone(), ports, &secret)?);
+        nodes.push(ChildBroker::prepare(name, folder.path(), args.config.clone(), ports, &secret)?);
     }
     tokio::select! {
         outcome = async { form(&mut nodes).await?; keep_running(&mut nodes).await } => outcome,
@@ -68,7 +69,7 @@ fn ports(any: bool) -> Result<Vec<u16>> {
     wanted.map(bind).collect::<Result<Vec<_>>>()?.iter().map(|held| Ok(held.local_addr()?.port())).collect()
 }
 
-async fn form(nodes: &mut [Node]) -> Result<()> {
+async fn form(nodes: &mut [ChildBroker]) -> Result<()> {
     let (admin, first) = (Admin::new(&nodes[0].settings, None)?, nodes[0].settings.advertise.clone());
     let mut formed = ClusterStatus::default();
     for (index, node) in nodes.iter_mut().enumerate() {
@@ -81,20 +82,19 @@ async fn form(nodes: &mut [Node]) -> Result<()> {
     }
     status::print(&formed)?;
     say("")?;
-    table(["MEMBER", "PID", "AMQP", "CONSOLE", "STOMP", "MQTT"], nodes.iter().map(Node::row))?;
+    table(["MEMBER", "PID", "AMQP", "CONSOLE", "STOMP", "MQTT"], nodes.iter().map(ChildBroker::row))?;
     say("")?;
-    say(&format!(
-        "The cluster is ready. Log in as guest, with the password guest. Logs: {}",
-        nodes[0].folder.with_file_name("*/log").display()
-    ))?;
+    let login = if nodes[0].lists_users { "a user of the config" } else { "guest, with the password guest" };
+    let logs = nodes[0].folder.with_file_name("*/log");
+    say(&format!("The cluster is ready. Log in as {login}. Logs: {}", logs.display()))?;
     say("Kill a node with `kill -9 PID`: it starts again after ten seconds. Ctrl-C ends all, and deletes their data.")
 }
 
-async fn keep_running(nodes: &mut [Node]) -> Result<()> {
+async fn keep_running(nodes: &mut [ChildBroker]) -> Result<()> {
     let mut leaders = Vec::new();
     loop {
         sleep(5 * PAUSE).await;
-        nodes.iter_mut().try_for_each(Node::revive)?;
+        nodes.iter_mut().try_for_each(ChildBroker::revive)?;
         let Some(node) = nodes.iter().find(|node| node.process.is_some()) else { continue };
         let Ok(status) = Admin::new(&node.settings, None)?.status().await else { continue };
         let now: Vec<_> = status.groups.into_iter().filter_map(|group| group.vhost.zip(group.leader)).collect();
@@ -105,7 +105,7 @@ async fn keep_running(nodes: &mut [Node]) -> Result<()> {
     }
 }
 
-impl Node {
+impl ChildBroker {
     fn prepare(name: &str, parent: &Path, config: Option<PathBuf>, ports: &[u16], secret: &str) -> Result<Self> {
         let variable = |(key, _): &(&str, u16)| match *key {
             "cluster" => "SLUICE_CLUSTER_LISTEN".into(),
@@ -114,10 +114,11 @@ impl Node {
         let mut variables: Vec<_> = PORTS.iter().map(variable).zip(ports.iter().map(u16::to_string)).collect();
         variables
             .extend([("SLUICE_CLUSTER_NAME".into(), name.into()), ("SLUICE_CLUSTER_SECRET".into(), secret.into())]);
-        let settings = Loader::new(config.as_deref()).environment(variables.clone()).load()?.cluster;
+        let loaded = Loader::new(config.as_deref()).environment(variables.clone()).load()?;
+        let (settings, lists_users) = (loaded.cluster, !loaded.settings.users.is_empty());
         let (folder, settings) = (parent.join(name), settings.context("the node has no cluster settings")?);
         fs::create_dir(&folder)?;
-        Ok(Self { folder, config, ports: ports.into(), variables, settings, process: None, died: None })
+        Ok(Self { folder, config, ports: ports.into(), variables, settings, lists_users, process: None, died: None })
     }
 
     fn start(&mut self) -> Result<()> {
@@ -180,7 +181,7 @@ impl Node {
 }
 
 /// Its data is about to go, so there is nothing to stop cleanly for.
-impl Drop for Node {
+impl Drop for ChildBroker {
     fn drop(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().and_then(|()| process.wait()).ok();

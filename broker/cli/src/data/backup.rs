@@ -56,7 +56,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     source.read_directory()?;
     let copy = NewFolder::create(to)?;
     let (from, to) = (from.display(), to.display());
-    let sound = report_all(&source, Some(&copy))?;
+    let sound = report_all(&source, Some(&copy))?.is_sound;
     ensure!(sound, "{from} is damaged, so {to} is unfinished; `sluice data salvage` copies what is still good");
     copy.finish(&source)
 }

@@ -3,8 +3,7 @@
 use super::progress::Progress;
 use crate::remote::output;
 use anyhow::{Context, Result, ensure};
-use sluice_engine::{Options, Recovery};
-use sluice_runtime::{DataDir, replace_file};
+use sluice_runtime::{DamagedMessages, DataDir, read_through, replace_file};
 use sluice_store::{Findings, Inspection};
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -66,9 +65,13 @@ impl NewFolder {
     }
 }
 
+#[derive(Default)]
 pub struct Inspected {
     pub findings: Findings,
+    pub damaged: DamagedMessages,
     pub unplaced: u64,
+    /// Nothing at all could be read.
+    pub is_lost: bool,
 }
 
 /// Reads all of a vhost's store, and with `copy` writes what is good there.
@@ -78,18 +81,14 @@ pub fn inspect(vhost: &str, store: &Path, copy: Option<&NewFolder>) -> sluice_st
         inspection.copy_to(&copy.store_file(store))?;
     }
     let (mut progress, mut done) = (Progress::new(), 0);
-    let mut advance = |bytes: u64| {
+    let recovery = read_through(&mut inspection, vhost, |bytes| {
         done += bytes;
         progress.show(|| format!("vhost {vhost:?}: {} read", output::bytes(&done.into())));
-    };
-    let mut recovery = Recovery::new(Options { vhost: vhost.into(), ..Options::default() });
-    inspection.read_log(|records| {
-        advance(records.len() as u64);
-        recovery.salvage(records)
     })?;
-    inspection.read_contents(|visit| recovery.live_contents(visit), advance)?;
     let unplaced = copy.map(|copy| write_unplaced(&mut inspection, &copy.unplaced_file(store))).transpose()?;
-    Ok(Inspected { findings: inspection.finish()?, unplaced: unplaced.unwrap_or(0) })
+    let findings = inspection.finish()?;
+    let damaged = DamagedMessages::find(vhost, &recovery, &findings);
+    Ok(Inspected { findings, damaged, unplaced: unplaced.unwrap_or(0), is_lost: false })
 }
 
 fn write_unplaced(inspection: &mut Inspection, path: &Path) -> sluice_store::Result<u64> {

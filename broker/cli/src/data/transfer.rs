@@ -5,7 +5,6 @@ use crate::remote::{Server, output};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -41,24 +40,31 @@ pub fn export(ExportArgs { queue, file, server }: ExportArgs) -> Result<()> {
     let mut answer = page("")?;
     let failed = || format!("cannot write {}", file.display());
     let mut out = (file != Path::new("-")).then(|| File::create_new(&file)).transpose().with_context(failed)?;
-    let (mut progress, mut count) = (Progress::new(), 0);
+    let (mut progress, mut count, mut damaged) = (Progress::new(), 0, 0);
     loop {
         let mut lines = String::new();
         for message in output::items(&answer["messages"]) {
-            writeln!(lines, "{}", output::json_text(&message.to_string()))?;
+            lines.push_str(&output::json_line(message));
             count += 1;
+        }
+        for id in output::items(&answer["damaged"]) {
+            output::warn(&format!("message {id} of queue {queue:?} in vhost {:?} is damaged", server.vhost()));
+            damaged += 1;
         }
         match &mut out {
             Some(out) => out.write_all(lines.as_bytes()).with_context(failed)?,
-            None => output::write(lines.as_bytes())?,
+            None => output::stream(lines.as_bytes())?,
         }
         progress.show(|| format!("{count} messages"));
         let Some(next) = answer["next"].as_str() else { break };
         answer = page(next).with_context(|| format!("the export is unfinished, at {count} messages"))?;
     }
     drop(progress);
-    let Some(out) = out else { return Ok(()) };
-    out.sync_all().with_context(failed)?;
+    out.iter().try_for_each(File::sync_all).with_context(failed)?;
+    ensure!(damaged == 0, "the export has {count} messages, and lacks {damaged} that are damaged");
+    if out.is_none() {
+        return Ok(());
+    }
     output::outcome(server.json, &json!({ "exported": count }), &format!("exported {count}"))
 }
 
@@ -71,8 +77,9 @@ pub fn import(ImportArgs { queue, file, server }: ImportArgs) -> Result<()> {
     };
     let client = server.client()?;
     let path = ["sluice", "v1", "messages", server.vhost(), &queue, "import"];
-    let mut lines =
-        (1..).zip(input.lines()).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
+    // Some editors start a file with a byte order mark, and `cat` then puts one on any line.
+    let lines = input.lines().map(|line| line.map(|line| line.trim_start_matches('\u{feff}').to_owned()));
+    let mut lines = (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
     let (mut progress, mut imported, mut refused) = (Progress::new(), 0, 0);
     loop {
         let Request { numbers, messages, unreadable } = Request::read(&mut lines);
@@ -86,7 +93,7 @@ pub fn import(ImportArgs { queue, file, server }: ImportArgs) -> Result<()> {
                 imported += 1;
                 continue;
             };
-            eprintln!("line {number} was refused: {}", output::line(reason));
+            output::warn(&format!("line {number} was refused: {}", output::line(reason)));
             refused += 1;
         }
         let invalid = numbers.get(refusals.len()).map(|&number| (number, output::text(&answer["invalid"])));

@@ -26,8 +26,8 @@ pub struct SalvageArgs {
 
 pub fn verify(args: VerifyArgs) -> Result<()> {
     let source = folder::open(&args.folder.path()?)?;
-    let sound = report_all(&source, None)?;
-    ensure!(sound, "the data is damaged; `sluice data salvage NEW_FOLDER` copies what is still good");
+    let Summary { is_sound, .. } = report_all(&source, None)?;
+    ensure!(is_sound, "the data is damaged; `sluice data salvage NEW_FOLDER` copies what is still good");
     Ok(())
 }
 
@@ -35,23 +35,33 @@ pub fn salvage(args: SalvageArgs) -> Result<()> {
     let source = folder::open(&args.folder.path()?)?;
     source.read_directory()?;
     let copy = NewFolder::create(&args.to)?;
-    report_all(&source, Some(&copy))?;
+    let Summary { has_loss, .. } = report_all(&source, Some(&copy))?;
     copy.finish(&source)?;
-    output::say(&format!("all that is good is in {0}; serve it with --data-dir {0}", args.to.display()))
+    output::say(&format!("all that is good is in {0}; serve it with --data-dir {0}", args.to.display()))?;
+    ensure!(!has_loss, "the copy lacks what is named above as damaged");
+    Ok(())
 }
 
-/// True if nothing is damaged.
-pub fn report_all(source: &DataDir, copy: Option<&NewFolder>) -> Result<bool> {
-    let mut sound = true;
+pub struct Summary {
+    pub is_sound: bool,
+    /// Whether a copy lacks something: a message, a piece of the log, or a whole store.
+    pub has_loss: bool,
+}
+
+pub fn report_all(source: &DataDir, copy: Option<&NewFolder>) -> Result<Summary> {
+    let mut summary = Summary { is_sound: true, has_loss: false };
     for (vhost, store) in source.stores()? {
         let inspected = match folder::inspect(&vhost, &store, copy) {
             Err(Error::Damaged(text)) => unreadable(text, &store, copy),
             Err(Error::Io(_)) if !store.exists() => unreadable("the file is missing".into(), &store, copy),
             other => other,
         };
-        let Inspected { findings, unplaced } = inspected.with_context(|| store.display().to_string())?;
-        sound &= findings.damage.is_empty();
+        let Inspected { findings, damaged, unplaced, is_lost } =
+            inspected.with_context(|| store.display().to_string())?;
+        summary.is_sound &= findings.damage.is_empty();
+        summary.has_loss |= damaged.count > 0 || findings.lost_log() || is_lost;
         report(&vhost, &store, &findings)?;
+        damaged.lines().try_for_each(|line| output::say(&format!("  {line}")))?;
         if let Some(file) = copy.filter(|_| unplaced > 0).map(|copy| copy.unplaced_file(&store)) {
             let file = file.display();
             output::say(&format!(
@@ -59,7 +69,7 @@ pub fn report_all(source: &DataDir, copy: Option<&NewFolder>) -> Result<bool> {
             ))?;
         }
     }
-    Ok(sound)
+    Ok(summary)
 }
 
 /// Nothing can be had from this store, so the vhost starts empty in the copy.
@@ -67,7 +77,8 @@ fn unreadable(why: String, store: &Path, copy: Option<&NewFolder>) -> sluice_sto
     if let Some(copy) = copy {
         Store::open(&copy.store_file(store))?.close()?;
     }
-    Ok(Inspected { findings: Findings { damage: vec![Finding::Structure(why)], ..Findings::default() }, unplaced: 0 })
+    let findings = Findings { damage: vec![Finding::Structure(why)], ..Findings::default() };
+    Ok(Inspected { findings, is_lost: true, ..Inspected::default() })
 }
 
 fn report(vhost: &str, store: &Path, findings: &Findings) -> Result<()> {
@@ -75,6 +86,8 @@ fn report(vhost: &str, store: &Path, findings: &Findings) -> Result<()> {
     let state =
         if damage.is_empty() { "sound".into() } else { format!("DAMAGED, {lost_contents} messages unreadable") };
     output::say(&format!("vhost {vhost:?} ({}): {state}, {good_contents} messages good", store.display()))?;
+    // Damaged messages are named by their queues instead.
+    let damage: Vec<_> = damage.iter().filter(|finding| !matches!(finding, Finding::LostContents(_))).collect();
     for finding in damage.iter().take(MOST_FINDINGS) {
         output::say(&format!("  {}", output::line(&finding.to_string())))?;
     }

@@ -2,10 +2,11 @@
 
 mod throwaway;
 
+use crate::remote::output::Report;
 use anyhow::{Context, ensure};
 use sluice_bench::Outgoing;
 use sluice_message::Table;
-use std::io::{self, Write};
+use std::io::Write;
 use throwaway::Throwaway;
 
 const CONFIG: &str = include_str!("sluice.toml");
@@ -40,7 +41,7 @@ pub struct Args {}
 
 pub fn run(_: Args) -> anyhow::Result<()> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let mut out = io::stdout().lock();
+    let mut out = Report;
     writeln!(out, "Starting a throwaway broker with this config:\n")?;
     CONFIG.lines().try_for_each(|line| writeln!(out, "{}", format!("  {line}").trim_end()))?;
 

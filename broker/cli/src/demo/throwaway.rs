@@ -1,7 +1,7 @@
 //! A real `sluice serve` in a temporary folder, on free ports.
 
 use anyhow::{Context, bail};
-use sluice_bench::{Client, Target};
+use sluice_bench::{Client, Target, TlsFiles};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -49,7 +49,7 @@ impl Throwaway {
     }
 
     pub fn connect(&self) -> anyhow::Result<Client> {
-        Client::connect(&Target::parse(&format!("amqp://{}", self.amqp), None)?)
+        Client::connect(&Target::parse(&format!("amqp://{}", self.amqp), &TlsFiles::default())?)
     }
 
     /// What plugins have decided since the trace numbered `after`, which it moves on.

@@ -1,9 +1,11 @@
 //! `sluice plugin build`: runs cargo for the Wasm target, and sees that the broker would load the result.
 
+use crate::remote::output::Report;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 use sluice_engine::Module;
 use sluice_sandbox::Sandbox;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -32,7 +34,7 @@ pub fn run(Args { folder, output }: Args) -> Result<()> {
     let output = output.unwrap_or_else(|| folder.join(format!("{}.wasm", plugin.manifest().name)));
     replace(&output, plugin.wasm()).with_context(|| format!("cannot write {}", output.display()))?;
     let (size, hooks) = (plugin.wasm().len().div_ceil(1024), plugin.manifest().hooks.join(", "));
-    println!("Built {} ({size} KiB; hooks: {hooks})", output.strip_prefix(".").unwrap_or(&output).display());
+    writeln!(Report, "Built {} ({size} KiB; hooks: {hooks})", output.strip_prefix(".").unwrap_or(&output).display())?;
     Ok(())
 }
 

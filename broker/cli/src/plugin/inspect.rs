@@ -1,11 +1,12 @@
 //! `sluice plugin list` and `inspect`: what plugins say of themselves.
 
 use super::printable;
+use crate::remote::output::Report;
 use anyhow::Result;
 use serde_json::{Value as Json, json};
 use sluice_engine::Module;
 use sluice_sandbox::{Plugin, Sandbox};
-use std::io::{Write, stdout};
+use std::io::Write;
 use std::path::Path;
 
 /// How deep the description of a setting's type goes. A schema may refer to itself.
@@ -28,7 +29,7 @@ pub struct Args {
 }
 
 pub fn list(args: ListArgs) -> Result<()> {
-    let (plugins, mut out) = (Sandbox::new(None).all_bundled()?, stdout().lock());
+    let (plugins, mut out) = (Sandbox::new(None).all_bundled()?, Report);
     if args.json {
         return Ok(writeln!(out, "{:#}", Json::from_iter(plugins.iter().map(|plugin| to_json(plugin))))?);
     }
@@ -41,7 +42,7 @@ pub fn list(args: ListArgs) -> Result<()> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (plugin, mut out) = (Sandbox::new(None).load(&args.plugin, Path::new(""))?, stdout().lock());
+    let (plugin, mut out) = (Sandbox::new(None).load(&args.plugin, Path::new(""))?, Report);
     if args.json {
         return Ok(writeln!(out, "{:#}", to_json(&plugin))?);
     }

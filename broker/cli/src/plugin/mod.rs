@@ -2,12 +2,12 @@
 
 mod build;
 mod check;
+mod harness;
 mod input;
 mod inspect;
 mod new;
 mod probe;
 mod run;
-mod site;
 
 use clap::Subcommand;
 use std::io;
@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Command::Build(args) => build::run(args),
         Command::List(args) => inspect::list(args),
         Command::Inspect(args) => inspect::run(args),
-        Command::Run(args) => run::run(args),
+        Command::Run(args) => crate::remote::output::unless_reader_left(run::run(args)),
         Command::Check(args) => check::run(args),
     };
     // A reader such as `head` has seen enough.

@@ -1,7 +1,9 @@
 //! `sluice plugin new`. The project gets its own copy of the SDK, so it builds wherever the binary was installed.
 
+use crate::remote::output::Report;
 use anyhow::{Context, Result, ensure};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// The SDK, the test kit and the crates that they need, by their paths in the workspace.
@@ -37,8 +39,8 @@ pub fn run(Args { folder }: Args) -> Result<()> {
     write(&folder.join("sdk/LICENSE"), include_str!("../../sdk/LICENSE"))?;
     SDK.iter().try_for_each(|(path, content)| write(&folder.join("sdk").join(path), content))?;
 
-    println!("Made the plugin {name} in {}. Edit src/lib.rs there, and then:\n", folder.display());
-    println!("    cargo test\n    sluice plugin build\n    sluice plugin check {name}.wasm");
+    writeln!(Report, "Made the plugin {name} in {}. Edit src/lib.rs there, and then:\n", folder.display())?;
+    writeln!(Report, "    cargo test\n    sluice plugin build\n    sluice plugin check {name}.wasm")?;
     Ok(())
 }
 

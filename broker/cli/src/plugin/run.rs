@@ -1,14 +1,15 @@
 //! `sluice plugin run`: messages in, and what the plugins did with each out.
 
+use super::harness::{self, Harness};
 use super::input::{self, Input};
 use super::printable;
 use super::probe::Sightings;
-use super::site::{self, Site};
+use crate::remote::output;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value as Json, json};
 use sluice_engine::{Outcome, Trace};
 use sluice_testkit::{Sent, TestBroker};
-use std::io::{IsTerminal, Write, stdin, stdout};
+use std::io::{IsTerminal, stdin};
 
 /// Deliveries after the last line, beyond which a plugin is taken to refill its own queue.
 const MAX_DRAINED: usize = 10_000_000;
@@ -16,7 +17,7 @@ const MAX_DRAINED: usize = 10_000_000;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    site: site::Args,
+    harness: harness::Args,
     /// The key that binds the queue to the exchange
     #[arg(long, default_value = "#", value_name = "KEY")]
     binding_key: String,
@@ -26,21 +27,21 @@ pub struct Args {
 }
 
 struct Run {
-    site: Site,
+    harness: Harness,
     broker: TestBroker,
     sightings: Sightings,
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (site, sightings) = (args.site.load()?, Sightings::default());
-    let mut broker = site.start(&sightings)?;
-    let bound = broker.bind(&site.exchange, &site.queue, &args.binding_key);
+    let (harness, sightings) = (args.harness.load()?, Sightings::default());
+    let mut broker = harness.start(&sightings)?;
+    let bound = broker.bind(&harness.exchange, &harness.queue, &args.binding_key);
     bound.with_context(|| format!("cannot bind the queue with --binding-key {:?}", args.binding_key))?;
     if stdin().is_terminal() {
-        eprintln!("{}\n", input::HELP);
+        output::warn(&format!("{}\n", input::HELP));
     }
-    let mut run = Run { site, broker, sightings, json: args.json };
+    let mut run = Run { harness, broker, sightings, json: args.json };
     for line in input::read(stdin().lock()) {
         let (number, input) = line?;
         let step = run.apply(input).with_context(|| format!("line {number} of the input"))?;
@@ -54,13 +55,13 @@ impl Run {
     fn apply(&mut self, input: Input) -> Result<Json> {
         Ok(match input {
             Input::Send(message) => {
-                match self.broker.try_publish(&self.site.exchange, message.routing_key(), message.clone())? {
+                match self.broker.try_publish(&self.harness.exchange, message.routing_key(), message.clone())? {
                     Sent::Confirmed => json!({ "step": "send", "outcome": "confirmed" }),
                     Sent::Nacked(reason) => json!({ "step": "send", "outcome": "nacked", "reason": reason }),
                 }
             }
             Input::Receive(outcome) => {
-                let Some(delivery) = self.broker.try_receive_from(&self.site.queue)? else {
+                let Some(delivery) = self.broker.try_receive_from(&self.harness.queue)? else {
                     return Ok(json!({ "step": "receive", "outcome": "empty" }));
                 };
                 let message = input::to_json(&delivery);
@@ -87,8 +88,9 @@ impl Run {
             self.report(None, step)?;
         }
         let (engine, usage) = (self.broker.engine(), self.broker.usage());
-        let depth = engine.queue(&self.site.queue).map(|queue| queue.stats.depth).unwrap_or_default();
-        let left = depth.ready + depth.held + engine.exchange(&self.site.exchange).map_or(0, |exchange| exchange.held);
+        let depth = engine.queue(&self.harness.queue).map(|queue| queue.stats.depth).unwrap_or_default();
+        let left =
+            depth.ready + depth.held + engine.exchange(&self.harness.exchange).map_or(0, |exchange| exchange.held);
         let (keys, entries, timers) = (usage.keys, usage.state_entries, usage.timers);
         let outcome = format!("messages left {left}, keys {keys}, state entries {entries}, timers {timers}");
         let counts = json!({ "messages": left, "keys": keys, "state_entries": entries, "timers": timers });
@@ -111,7 +113,7 @@ impl Run {
         step["edits"] = seen.edits.into_iter().map(|(by, text)| json!({ "interceptor": by, "text": text })).collect();
         step["log"] = self.broker.log().into();
         let lines = if self.json { vec![step.to_string()] } else { in_words(&step) };
-        Ok(writeln!(stdout(), "{}", lines.join("\n"))?)
+        output::stream(format!("{}\n", lines.join("\n")).as_bytes())
     }
 }
 

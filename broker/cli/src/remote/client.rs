@@ -5,9 +5,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use std::io::{BufRead, BufReader};
 use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
-use ureq::http::{HeaderMap, Method, Request, Uri};
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::Body;
+use ureq::http::{HeaderMap, Method, Request, Response, Uri};
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +32,12 @@ pub struct Server {
     /// For https: trust these PEM certificates instead of the public ones
     #[arg(long, global = true, env = "SLUICE_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// For https: show this PEM client certificate
+    #[arg(long, global = true, env = "SLUICE_CERT_FILE", value_name = "FILE")]
+    cert_file: Option<PathBuf>,
+    /// Its PEM private key [default: in the certificate's file]
+    #[arg(long, global = true, env = "SLUICE_KEY_FILE", value_name = "FILE")]
+    key_file: Option<PathBuf>,
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub json: bool,
@@ -66,13 +74,25 @@ impl Server {
     fn tls(&self) -> Result<TlsConfig> {
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
+        let config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).client_cert(self.identity()?);
         let Some(path) = &self.ca_file else { return Ok(config.build()) };
         let pem = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let certificate = |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
         let roots: Vec<_> = ureq::tls::parse_pem(&pem).flatten().filter_map(certificate).collect();
         ensure!(!roots.is_empty(), "{} holds no PEM certificate", path.display());
         Ok(config.root_certs(RootCerts::new_with_certs(&roots)).build())
+    }
+
+    fn identity(&self) -> Result<Option<ClientCert>> {
+        let Some(cert_file) = &self.cert_file else {
+            ensure!(self.key_file.is_none(), "--key-file needs --cert-file");
+            return Ok(None);
+        };
+        // The HTTP client panics on a key that it cannot use, so the pair is tried first.
+        let (chain, _) = sluice_bench::client_identity(cert_file, self.key_file.as_deref())?;
+        let chain: Vec<_> = chain.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+        let key = PrivateKey::from_pem(&output::read(self.key_file.as_ref().unwrap_or(cert_file))?)?;
+        Ok(Some(ClientCert::new_with_certs(&chain, key)))
     }
 }
 
@@ -108,6 +128,17 @@ impl Client {
 
     /// Leaves out a parameter whose value is empty. Any status but 2xx is an error, with the broker's reason.
     pub fn send(&self, method: Method, path: &[&str], query: &[(&str, &str)], body: &[u8]) -> Result<Answer> {
+        let mut response = self.start(method, path, query, body)?;
+        Ok(Answer { body: self.json(&mut response)?, headers: response.into_parts().0.headers })
+    }
+
+    /// A POST whose answer stays open, and is read as it comes.
+    pub fn open(&self, path: &[&str]) -> Result<impl BufRead + use<>> {
+        let response = self.start(Method::POST, path, &[], b"{}")?;
+        Ok(BufReader::new(response.into_body().into_reader()))
+    }
+
+    fn start(&self, method: Method, path: &[&str], query: &[(&str, &str)], body: &[u8]) -> Result<Response<Body>> {
         ensure!(path.iter().all(|part| !part.is_empty()), "a name cannot be empty");
         let escape = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
         let path: Vec<_> = path.iter().map(|part| escape(part)).collect();
@@ -122,14 +153,31 @@ impl Client {
             // A refusal then arrives as one, and not as a connection that broke during the upload.
             request = request.header("expect", "100-continue");
         }
-        let unreachable = |error| anyhow!("no answer from the broker at {}: {error}", self.url);
-        let (head, mut body) = self.agent.run(request.body(body)?).map_err(unreachable)?.into_parts();
-        let bytes = body.with_config().limit(u64::MAX).read_to_vec().map_err(unreachable)?;
-        let body = if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
-        match body {
-            Ok(body) if head.status.is_success() => Ok(Answer { headers: head.headers, body }),
-            Ok(body) if body["reason"].is_string() => bail!("{}", output::lines(&output::text(&body["reason"]))),
-            _ => bail!("{} answered {}, and not as Sluice's API does", self.url, head.status),
+        let mut response = self.agent.run(request.body(body)?).map_err(|error| self.unreachable(error))?;
+        if response.status().is_success() {
+            return Ok(response);
         }
+        match self.json(&mut response)?["reason"].as_str() {
+            Some(reason) => bail!("{}", output::lines(reason)),
+            None => Err(self.foreign(&response)),
+        }
+    }
+
+    fn json(&self, response: &mut Response<Body>) -> Result<Value> {
+        let bytes = response.body_mut().with_config().limit(u64::MAX).read_to_vec();
+        let bytes = bytes.map_err(|error| self.unreachable(error))?;
+        if bytes.is_empty() {
+            Ok(Value::Null)
+        } else {
+            serde_json::from_slice(&bytes).map_err(|_| self.foreign(response))
+        }
+    }
+
+    fn unreachable(&self, error: ureq::Error) -> anyhow::Error {
+        anyhow!("no answer from the broker at {}: {error}", self.url)
+    }
+
+    fn foreign(&self, response: &Response<Body>) -> anyhow::Error {
+        anyhow!("{} answered {}, and not as Sluice's API does", self.url, response.status())
     }
 }

@@ -1,12 +1,12 @@
-//! `sluice send`, `sluice receive` and `sluice peek`.
+//! `sluice send` and `sluice peek`.
 
 use super::output::{self, items, text};
 use super::{Server, queues::field};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use std::ffi::OsString;
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, BufRead};
 use std::path::Path;
 
 /// Messages that `peek` asks for at a time.
@@ -41,19 +41,6 @@ pub struct SendArgs {
     /// Send each line of the body as a message of its own
     #[arg(long)]
     lines: bool,
-    #[command(flatten)]
-    server: Server,
-}
-
-#[derive(clap::Args)]
-pub struct ReceiveArgs {
-    queue: String,
-    /// The most messages to take
-    #[arg(short = 'n', long, default_value_t = 1)]
-    count: u64,
-    /// Print no line break after a body
-    #[arg(long)]
-    raw: bool,
     #[command(flatten)]
     server: Server,
 }
@@ -97,38 +84,6 @@ pub fn send(args: SendArgs) -> Result<()> {
         sent += 1;
     }
     output::outcome(args.server.json, &json!({ "sent": sent }), &format!("sent {sent}"))
-}
-
-/// One at a time: the broker acks a message before it answers, so no more than one can be lost on the way.
-pub fn receive(ReceiveArgs { queue, count, raw, server }: ReceiveArgs) -> Result<()> {
-    let (client, request) =
-        (server.client()?, json!({ "count": 1, "ackmode": "ack_requeue_false", "encoding": "auto" }));
-    for received in 0..count {
-        let answer = client.post(&["queues", server.vhost(), &queue, "get"], &request)?;
-        let Some(message) = items(&answer).first() else {
-            if received == 0 && !server.json {
-                eprintln!("{} is empty", output::line(&queue));
-            }
-            break;
-        };
-        let printed = if server.json { output::json(message) } else { print_body(message, raw) };
-        printed.map_err(|error| anyhow!("a message was received, but not printed: {error}"))?;
-    }
-    Ok(())
-}
-
-/// A pipe or a file gets the exact bytes.
-fn print_body(message: &Value, raw: bool) -> Result<()> {
-    let payload = text(&message["payload"]);
-    let mut body = match message["payload_encoding"] == "base64" {
-        true => BASE64_STANDARD.decode(payload).context("the broker sent bad base64")?,
-        false => payload.into_bytes(),
-    };
-    if io::stdout().is_terminal() {
-        body = output::lines(&String::from_utf8_lossy(&body)).into_bytes();
-    }
-    body.extend((!raw).then_some(b'\n'));
-    output::write(&body)
 }
 
 pub fn peek(PeekArgs { queue, count, selector, server }: PeekArgs) -> Result<()> {

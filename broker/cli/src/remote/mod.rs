@@ -5,6 +5,7 @@ mod definitions;
 mod messages;
 pub mod output;
 mod queues;
+mod receive;
 mod status;
 mod trace;
 mod users;
@@ -22,7 +23,7 @@ pub enum Command {
     /// Publish a message, and wait for its confirm
     Send(messages::SendArgs),
     /// Take messages off a queue, and print their bodies
-    Receive(messages::ReceiveArgs),
+    Receive(receive::Args),
     /// Show a queue's messages without taking them
     Peek(messages::PeekArgs),
     /// Delete all that waits in a queue
@@ -38,17 +39,16 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> Result<()> {
-    let outcome = match command {
+    match command {
         Command::Status(server) => status::run(&server),
         Command::Queues(args) => queues::run(args),
         Command::Send(args) => messages::send(args),
-        Command::Receive(args) => messages::receive(args),
+        Command::Receive(args) => receive::run(args),
         Command::Peek(args) => messages::peek(args),
         Command::Purge(args) => queues::purge(args),
-        Command::Trace(args) => trace::run(args),
+        Command::Trace(args) => output::unless_reader_left(trace::run(args)),
         Command::Reload(server) => status::reload(&server),
         Command::Users(args) => users::run(args),
         Command::Definitions(args) => definitions::run(args),
-    };
-    outcome.or_else(|error| if error.is::<output::ReaderLeft>() { Ok(()) } else { Err(error) })
+    }
 }

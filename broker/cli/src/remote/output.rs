@@ -19,12 +19,41 @@ impl fmt::Display for ReaderLeft {
 
 impl std::error::Error for ReaderLeft {}
 
-pub fn write(bytes: &[u8]) -> Result<()> {
+/// For output that is the command's whole work, which ends with [`ReaderLeft`] when nobody reads it.
+pub fn stream(bytes: &[u8]) -> Result<()> {
     let mut out = io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
         outcome => outcome.context("cannot write to standard output"),
     }
+}
+
+/// A reader that left is no failure.
+pub fn unless_reader_left(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|error| if error.is::<ReaderLeft>() { Ok(()) } else { Err(error) })
+}
+
+/// For a report. The work goes on when nobody reads it, so the exit status still says how the work went.
+pub fn write(bytes: &[u8]) -> Result<()> {
+    unless_reader_left(stream(bytes))
+}
+
+/// [`write`], for `writeln!`.
+pub struct Report;
+
+impl Write for Report {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        write(bytes).map(|()| bytes.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Text on standard error. If that fails there is nowhere left to say so.
+pub fn warn(text: &str) {
+    writeln!(io::stderr(), "{text}").ok();
 }
 
 /// A file, or with `-` standard input.
@@ -67,9 +96,13 @@ pub fn say(text: &str) -> Result<()> {
     write(format!("{}\n", line(text)).as_bytes())
 }
 
-/// One line, so that a stream of values can be read line by line.
 pub fn json(value: &Value) -> Result<()> {
-    write(format!("{}\n", json_text(&value.to_string())).as_bytes())
+    write(json_line(value).as_bytes())
+}
+
+/// One line, so that a stream of values can be read line by line.
+pub fn json_line(value: &Value) -> String {
+    format!("{}\n", json_text(&value.to_string()))
 }
 
 /// What JSON itself leaves unescaped can only stand in a string.

@@ -55,7 +55,8 @@ pub fn run(args: Args) -> Result<()> {
     }
     loop {
         for trace in items(&page["items"]) {
-            output::outcome(server.json, trace, &row(trace).join("  "))?;
+            let line = if server.json { output::json_line(trace) } else { output::line(&row(trace).join("  ")) + "\n" };
+            output::stream(line.as_bytes())?;
         }
         if items(&page["items"]).len() < PAGE {
             std::thread::sleep(PAUSE);

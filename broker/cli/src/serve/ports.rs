@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use sluice_config::{Config, Listen, Protocol};
 use sluice_http::{Http, Port};
-use sluice_net::{Acceptor, Listener, Tls, WebSocket};
+use sluice_net::{Acceptor, Connection, Listener, Tls, WebSocket};
 use sluice_runtime::Broker;
 use std::time::Duration;
 
@@ -40,7 +40,8 @@ impl Ports {
                 Protocol::Mqtt => acceptor.serve(listener, move |client| sluice_mqtt::serve(broker.clone(), client)),
                 Protocol::Http => {
                     let http = http.get_or_insert_with(|| Http::new(broker, ports.clone())).clone();
-                    acceptor.serve(listener, move |client| http.clone().serve(client));
+                    let tls = tls.clone().filter(|_| listen.has_tls());
+                    acceptor.serve(listener, move |client| serve_http(http.clone(), tls.clone(), client));
                 }
             }
         }
@@ -59,6 +60,14 @@ impl Ports {
     }
 }
 
+/// An orchestrator's probe cannot show a certificate, so a client that lacks a required one still hears of liveness.
+async fn serve_http(http: Http, tls: Option<Tls>, client: Connection) {
+    match tls.is_none_or(|tls| tls.admits(&client.peer)) {
+        true => http.serve(client).await,
+        false => sluice_http::serve_liveness(client).await,
+    }
+}
+
 fn bind(listen: &Listen, config: &Config, tls: Option<&Tls>) -> anyhow::Result<Listener> {
     let Listen { key, protocol, address } = listen;
     let mut listener = Listener::bind(*address).map_err(|error| {
@@ -66,7 +75,7 @@ fn bind(listen: &Listen, config: &Config, tls: Option<&Tls>) -> anyhow::Result<L
         anyhow!("{error}\n  set `{key}` under [listen], or {variable}, to another address or to false")
     })?;
     if let Some(tls) = tls.filter(|_| listen.has_tls()) {
-        listener = listener.with_tls(tls.clone());
+        listener = listener.with_tls(if *protocol == Protocol::Http { tls.lenient() } else { tls.clone() });
     }
     if listen.has_websocket() {
         let dialect = if *protocol == Protocol::Mqtt { sluice_mqtt::websocket() } else { sluice_stomp::websocket() };

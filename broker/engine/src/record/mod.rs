@@ -6,6 +6,7 @@
 
 mod checkpoint;
 mod codec;
+mod holders;
 mod journal;
 mod replay;
 mod salvage;

@@ -24,7 +24,7 @@ function tools({ vhost, name, refresh }, queue) {
   const purge = () => request("DELETE", [...path, "contents"]).then(() => `Purged ${name}.`);
   const remove = () => request("DELETE", path).then(() => `Deleted ${name}.`);
   const leave = () => location.assign(address(vhost, "queues"));
-  const loss = `${name} will be gone, with its ${plural(queue.messages, "message")}.`;
+  const loss = `${name} will be gone, with its ${plural(queue.messages, "message")} and any that arrive meanwhile.`;
   return [
     button("Purge", () => confirmFirst("Purge", `All that waits in ${name} will be deleted.`, purge, refresh)),
     button("Delete", () => confirmFirst("Delete the queue", loss, remove, leave), "danger"),

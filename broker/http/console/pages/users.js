@@ -66,9 +66,9 @@ function grant({ vhost, refresh }, user, target) {
       h(
         "p.muted",
         {},
-        "Each is a regular expression over the names of queues and exchanges. An empty one matches none.",
+        "Each is a regular expression over the names of queues and exchanges. .* matches all, and an empty one none.",
       ),
-      RIGHTS.map((right) => field(labels[right], right, { value: old?.[right] ?? ".*" })),
+      RIGHTS.map((right) => field(labels[right], right, { value: old?.[right] })),
       old && checkbox("Revoke all access to this vhost", "revoke"),
     ],
     action: "Save",
@@ -143,17 +143,13 @@ export function users(context) {
       isFull ? "all rights" : "some rights",
     );
   };
+  // A permission that exists is changed from its badge, where the dialog starts from what it allows.
+  const ungranted = (/** @type {User} */ user) =>
+    vhosts
+      .map(({ name }) => name)
+      .filter((name) => !permissions.some((each) => each.user === user.name && each.vhost === name));
   const tools = (/** @type {User} */ user) => [
-    button(
-      "Grant",
-      () =>
-        grant(
-          context,
-          user.name,
-          vhosts.map(({ name }) => name),
-        ),
-      "small",
-    ),
+    button("Grant", () => grant(context, user.name, ungranted(user)), "small", ungranted(user).length === 0),
     button("Edit", () => editUser(context, user), "small"),
     deleteButton(context, "user", user.name),
   ];

@@ -106,11 +106,17 @@ export function ask({ title, body, action, isDangerous, act, after }) {
     button(action ? "Cancel" : "Close", () => dialog.close()),
     action && h(isDangerous ? "button.danger.solid" : "button.primary", { type: "submit" }, action),
   ];
-  dialog.append(h("form.stack", { onsubmit }, h("h2", {}, title), body, outcome, h("footer.row", {}, buttons)));
-  dialog.setAttribute("aria-label", title);
+  const heading = h("h2", { "aria-live": "polite" });
+  const retitle = (/** @type {string} */ text) => {
+    heading.textContent = text;
+    dialog.setAttribute("aria-label", text);
+  };
+  retitle(title);
+  dialog.append(h("form.stack", { onsubmit }, heading, body, outcome, h("footer.row", {}, buttons)));
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
+  return { retitle, isOpen: () => dialog.open };
 }
 
 /**

@@ -2,82 +2,18 @@
 
 /** @import { Context, Message } from "../types.js" */
 /** @import { Column } from "./table.js" */
-/** @import { Values } from "./forms.js" */
-import { ApiError, get, OWN, reasonOf, request } from "../api.js";
+import { ApiError, get, OWN, reasonOf } from "../api.js";
 import { h } from "../dom.js";
-import { bytes, count, exchangeName, plural, time } from "../format.js";
+import { bytes, exchangeName, time } from "../format.js";
 import { badge, button, empty, entries, facts, searchBox } from "./blocks.js";
-import { ask, checkbox, field } from "./forms.js";
+import { ACTIONS, askToApply } from "./bulk.js";
 import { icon } from "./icons.js";
 import { table } from "./table.js";
 
 const PAGE_SIZE = 25;
 const SHOWN_BYTES = 20_000;
-
-/**
- * @typedef {object} Action
- * @property {string} label
- * @property {string} action
- * @property {string} done
- * @property {string} help
- * @property {() => Element} [input]
- */
-
-/** @type {Action[]} */
-const ACTIONS = [
-  {
-    label: "Replay",
-    action: "replay",
-    done: "Replayed",
-    help: "Each goes back to where it was dead-lettered or parked from. One that is refused there stays here.",
-  },
-  {
-    label: "Move",
-    action: "move",
-    done: "Moved",
-    help: "Each goes through the other queue's chain. One that is refused there stays here.",
-    input: () => field("To queue", "to", { required: true }),
-  },
-  {
-    label: "Set priority",
-    action: "set_priority",
-    done: "Reprioritised",
-    help: "The highest priority is delivered first.",
-    input: () => field("Priority", "priority", { type: "number", min: 0, max: 255, required: true }),
-  },
-  {
-    label: "Release",
-    action: "release",
-    done: "Released",
-    help: "Those that an interceptor holds back become ready now.",
-  },
-  { label: "Delete", action: "delete", done: "Deleted", help: "This cannot be undone." },
-];
-
-/**
- * @param {string[]} path
- * @param {Action} chosen
- * @param {number[]} ids
- * @param {() => unknown} after
- */
-function operate(path, { label, action, done, help, input }, ids, after) {
-  const act = async (/** @type {Values} */ values) => {
-    const messages = values.flag("all") ? "all" : ids;
-    const body = { action, messages, to: values.raw("to"), priority: values.raw("priority") };
-    const { count: affected } = await request("POST", path, { body });
-    const isPartial = messages !== "all" && affected < ids.length;
-    return `${done} ${isPartial ? `${count(affected)} of ${plural(ids.length, "message")}` : plural(affected, "message")}.`;
-  };
-  const body = [h("p", {}, help), input?.(), checkbox("Apply to every message in the queue instead", "all")];
-  ask({
-    title: `${label}: ${plural(ids.length, "message")}`,
-    body,
-    action: label,
-    isDangerous: action === "delete",
-    act,
-    after,
-  });
-}
+/** @type {Record<string, import("./blocks.js").Tone>} */
+const TONES = { ready: "accent", held: "warn", unacked: "violet", damaged: "bad" };
 
 /** @param {Message} message */
 function details(message) {
@@ -147,7 +83,7 @@ function messageTable(messages, { ticked, opened }, refresh) {
     { label: "Id", cell: opener },
     {
       label: "State",
-      cell: ({ state }) => badge(state, state === "ready" ? "accent" : state === "held" ? "warn" : "violet"),
+      cell: ({ state }) => badge(state, TONES[state]),
     },
     { label: "Body", cell: preview, look: "wide" },
     { label: "Priority", cell: (message) => message.priority, look: "number" },
@@ -193,9 +129,9 @@ export function messagesPanel({ vhost, name, refresh }) {
   return async () => {
     loaded ??= load();
     const { items, next, fault } = await loaded;
-    const ids = [...marks.ticked];
+    const view = { ticked: [...marks.ticked], selector };
     const actions = ACTIONS.map((each) =>
-      button(each.label, () => operate(path, each, ids, () => go()), "small", ids.length === 0),
+      button(each.label, () => askToApply(path, each, view, () => go()), "small", view.ticked.length === 0),
     );
     const none = selector ? "None meets the condition." : "Nothing waits in this queue.";
     let body = empty("mail", "No messages", next ? "None in this part of the queue. Next searches on." : none);

@@ -1,24 +1,38 @@
 //! Health checks. Each answers 200 with `"status": "ok"`, or 503 with `"failed"` and the reason.
 
 use super::merge;
-use crate::call::{Call, ok};
+use crate::call::Call;
 use crate::fields::wrong;
 use crate::problem::Result;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_engine::Request;
 use std::collections::BTreeSet;
 
-fn verdict(fault: Option<String>, details: Value) -> Result {
-    let Some(reason) = fault else { return ok(merge(json!({ "status": "ok" }), details)) };
-    let body = merge(json!({ "status": "failed", "reason": reason }), details);
-    Ok((StatusCode::SERVICE_UNAVAILABLE, Json(body)).into_response())
+/// A check that fails has the status 503.
+#[derive(Serialize)]
+pub struct Health {
+    /// `ok` or `failed`
+    status: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+fn verdict(reason: Option<String>, details: Value) -> Result {
+    let (code, status) =
+        if reason.is_none() { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, "failed") };
+    Ok((code, Json(merge(json!(Health { status, reason }), details))).into_response())
+}
+
+pub fn alive() -> Result {
+    verdict(None, json!({}))
 }
 
 pub async fn live(_: Call) -> Result {
-    verdict(None, json!({}))
+    alive()
 }
 
 pub async fn ready(call: Call) -> Result {

@@ -1,12 +1,12 @@
 //! Publishing a message, and getting some.
 
-use super::merge;
 use crate::call::{Call, blocking, exchange_name, ok};
 use crate::fields::wrong;
 use crate::limits::{GET_BYTES, GET_MESSAGES};
-use crate::message_json::{self, Payload};
+use crate::message_json::{self, Payload, Received};
 use crate::problem::{Problem, Result};
-use serde_json::{Value, json};
+use axum::{Json, response::IntoResponse};
+use serde_json::json;
 use sluice_engine::{Outcome, Reply, Request, Settle};
 use sluice_runtime::Published;
 
@@ -23,7 +23,8 @@ pub async fn publish(call: Call) -> Result {
 pub async fn get(call: Call) -> Result {
     let fields = call.fields().await?;
     let outcome = match fields.text("ackmode")? {
-        "ack_requeue_true" | "reject_requeue_true" => Outcome::Requeue,
+        // A look is no attempt at the work.
+        "ack_requeue_true" | "reject_requeue_true" => Outcome::Release,
         "ack_requeue_false" => Outcome::Ack,
         "reject_requeue_false" => Outcome::Reject,
         _ => return Err(wrong("ackmode", "ack_requeue_true, ack_requeue_false, reject_requeue_true or _false")),
@@ -44,11 +45,8 @@ pub async fn get(call: Call) -> Result {
         caller.settle(Settle { tag: last.tag, multiple: true, outcome }).await?;
     }
     blocking(move || {
-        let shown = got.iter().map(|(delivery, left)| {
-            let place = json!({ "redelivered": delivery.redelivered, "message_count": left });
-            merge(message_json::to_json(&delivery.to_message(), payload), place)
-        });
-        ok(shown.collect::<Value>())
+        let shown: Vec<_> = got.iter().map(|(delivery, left)| Received::new(delivery, *left, payload)).collect();
+        Json(shown).into_response()
     })
-    .await?
+    .await
 }

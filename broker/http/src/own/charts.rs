@@ -1,43 +1,66 @@
 //! Depths and rates over the last minutes.
 
-use crate::call::{Call, ok};
+use super::answer;
+use crate::call::{Call, Query};
 use crate::history::{LEVELS, MEASURES, Moment, SPAN_MS, STEP_MS};
 use crate::management::queues;
 use crate::now_ms;
 use crate::problem::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Number;
+use std::collections::BTreeMap;
 
-fn steps(call: &Call) -> Result<usize> {
-    let most = SPAN_MS as usize / 1000;
-    Ok((call.query.size("seconds", most, most)? * 1000).div_ceil(STEP_MS as usize) + 1)
+pub struct HistoryQuery {
+    /// How far back
+    seconds: usize,
 }
 
-fn answer(moments: &[Moment]) -> Result {
-    let series = |(index, name): (usize, &'static str)| {
-        let value = |moment: &Moment| match moment {
-            None => Value::Null,
-            Some((point, _)) if index < LEVELS => point.0[index].into(),
-            Some((_, rates)) => rates.0[index].into(),
+impl HistoryQuery {
+    fn read(query: &Query) -> Result<Self> {
+        let most = SPAN_MS as usize / 1000;
+        Ok(Self { seconds: query.size("seconds", most, most)? })
+    }
+
+    fn steps(&self) -> usize {
+        (self.seconds * 1000).div_ceil(STEP_MS as usize) + 1
+    }
+}
+
+#[derive(Serialize)]
+pub struct History {
+    /// Milliseconds since 1970
+    end: u64,
+    step_ms: u64,
+    /// Oldest first: the depths ready, unacked and held, and per second publish, deliver, ack, redeliver and drop
+    series: BTreeMap<&'static str, Vec<Option<Number>>>,
+}
+
+impl History {
+    fn new(moments: &[Moment]) -> Self {
+        let series = |(index, name): (usize, &'static str)| {
+            let value = |moment: &Moment| match moment.as_ref()? {
+                (point, _) if index < LEVELS => Some(point.0[index].into()),
+                (_, rates) => Number::from_f64(rates.0[index]),
+            };
+            (name, moments.iter().map(value).collect())
         };
-        (name, moments.iter().map(value).collect::<Value>())
-    };
-    let series: Value = MEASURES.into_iter().enumerate().map(series).collect();
-    ok(json!({ "end": now_ms(), "step_ms": STEP_MS, "series": series }))
+        Self { end: now_ms(), step_ms: STEP_MS, series: MEASURES.into_iter().enumerate().map(series).collect() }
+    }
 }
 
 /// One vhost, or the sum of those that the user sees.
 pub async fn of_vhosts(call: Call) -> Result {
-    let mut sums: Vec<Moment> = vec![None; steps(&call)?];
+    let mut sums: Vec<Moment> = vec![None; HistoryQuery::read(&call.query)?.steps()];
     for vhost in call.vhosts() {
         let moments = call.api.history.of_vhost(&vhost, sums.len());
         for (sum, moment) in sums.iter_mut().zip(moments) {
             *sum = sum.iter().copied().chain(moment).reduce(|one, other| (one.0.plus(other.0), one.1.plus(other.1)));
         }
     }
-    answer(&sums)
+    answer(History::new(&sums))
 }
 
 pub async fn of_queue(call: Call) -> Result {
     let name = queues::find(&call, call.path("queue")).await?.spec.name;
-    answer(&call.api.history.of_queue(call.vhost(), &name, steps(&call)?))
+    answer(History::new(&call.api.history.of_queue(call.vhost(), &name, HistoryQuery::read(&call.query)?.steps())))
 }

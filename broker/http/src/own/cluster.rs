@@ -1,28 +1,67 @@
 //! Members, leaders and lag.
 
-use crate::call::{Call, ok};
+use super::answer;
+use crate::call::Call;
 use crate::problem::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
 use sluice_runtime::{GroupStatus, MemberStatus, ReplicaStatus};
 
 /// A single node has no members and no groups.
+#[derive(Serialize)]
+pub struct Cluster {
+    /// The member that answers
+    node: String,
+    members: Vec<Member>,
+    groups: Vec<Group>,
+}
+
+#[derive(Serialize)]
+struct Member {
+    name: String,
+    address: String,
+    reachable: bool,
+    version: String,
+    /// Why not
+    cannot_lead: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Group {
+    /// Null for the group of users and vhosts
+    vhost: Option<String>,
+    leader: Option<String>,
+    term: u64,
+    committed: u64,
+    replicas: Vec<Replica>,
+}
+
+#[derive(Serialize)]
+struct Replica {
+    member: String,
+    voter: bool,
+    lag: u64,
+}
+
 pub async fn get(call: Call) -> Result {
     let status = call.broker().cluster_status().unwrap_or_default();
-    let member = |member: &MemberStatus| {
-        let MemberStatus { name, address, reachable, version, cannot_lead } = member;
-        json!({ "name": name, "address": address, "reachable": reachable, "version": version, "cannot_lead": cannot_lead })
+    let member = |MemberStatus { name, address, reachable, version, cannot_lead, .. }| Member {
+        name,
+        address,
+        reachable,
+        version,
+        cannot_lead,
     };
-    let replica =
-        |replica: &ReplicaStatus| json!({ "member": replica.member, "voter": replica.voter, "lag": replica.lag });
-    let group = |group: &GroupStatus| {
-        json!({
-            "vhost": group.vhost, "leader": group.leader, "term": group.term, "committed": group.committed,
-            "replicas": group.replicas.iter().map(replica).collect::<Value>(),
-        })
+    let replica = |ReplicaStatus { member, voter, lag }| Replica { member, voter, lag };
+    let group = |GroupStatus { vhost, leader, term, committed, replicas }| Group {
+        vhost,
+        leader,
+        term,
+        committed,
+        replicas: replicas.into_iter().map(replica).collect(),
     };
-    ok(json!({
-        "node": call.api.node,
-        "members": status.members.iter().map(member).collect::<Value>(),
-        "groups": status.groups.iter().map(group).collect::<Value>(),
-    }))
+    answer(Cluster {
+        node: call.api.node.clone(),
+        members: status.members.into_iter().map(member).collect(),
+        groups: status.groups.into_iter().map(group).collect(),
+    })
 }

@@ -1,56 +1,163 @@
 //! Interceptors, and the chains that they make.
 
-use super::destination_json;
-use crate::call::{Call, ok};
-use crate::management::merge;
+use super::{answer, destination::Destination};
+use crate::call::Call;
 use crate::problem::{Problem, Result};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use sluice_abi::Verdict;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Attach, InterceptorInfo, Notice, StageInfo, StageStats};
-use std::cmp::Reverse;
+use sluice_engine::{Attach, InterceptorInfo, Limits, Notice, OnFailure, StageInfo, StageStats};
+use std::{cmp::Reverse, collections::BTreeMap};
 
-fn stats_json(stats: &StageStats) -> Value {
-    let verdicts = Verdict::ALL.iter().map(|verdict| (verdict.name(), stats.verdicts[*verdict as usize]));
-    json!({
-        "calls": stats.calls, "failures": stats.failures, "fuel": stats.fuel, "elapsed_ns": stats.elapsed_ns,
-        "edits": stats.edits, "emits": stats.emits, "verdicts": verdicts.collect::<Value>(),
-    })
+#[derive(Serialize)]
+struct Stats {
+    calls: u64,
+    failures: u64,
+    fuel: u64,
+    elapsed_ns: u64,
+    edits: u64,
+    emits: u64,
+    verdicts: BTreeMap<&'static str, u64>,
 }
 
-fn stage_json(stage: &StageInfo) -> Value {
-    json!({
-        "interceptor": stage.interceptor, "destination": destination_json(&stage.destination),
-        "attached": stage.attached, "observe": stage.observe, "stats": stats_json(&stage.stats),
-        "keys": stage.keys, "state_entries": stage.state_entries, "state_bytes": stage.state_bytes,
-        "timers": stage.timers,
-    })
+impl From<&StageStats> for Stats {
+    fn from(&StageStats { calls, failures, fuel, elapsed_ns, edits, emits, verdicts }: &StageStats) -> Self {
+        let verdicts = Verdict::ALL.iter().map(|verdict| (verdict.name(), verdicts[*verdict as usize])).collect();
+        Self { calls, failures, fuel, elapsed_ns, edits, emits, verdicts }
+    }
 }
 
-fn summary(vhost: &str, info: &InterceptorInfo) -> Value {
-    let (kind, patterns): (_, &[String]) = match &info.attach {
-        Attach::Queues(patterns) => ("queues", patterns),
-        Attach::Exchanges(patterns) => ("exchanges", patterns),
-        Attach::Users(patterns) => ("users", patterns),
-        Attach::OnRequest => ("on_request", &[]),
-    };
-    let manifest = &info.manifest;
-    json!({
-        "name": info.name, "vhost": vhost, "attach": { "kind": kind, "patterns": patterns },
-        "plugin": {
-            "name": manifest.name, "version": manifest.version, "description": manifest.description,
-            "digest": info.digest, "hooks": manifest.hooks, "queue_arguments": manifest.queue_arguments,
-            "exchange_types": manifest.exchange_types.iter().map(|kind| &kind.name).collect::<Vec<_>>(),
-        },
-        "on_failure": info.on_failure, "observe": info.observe, "destinations": info.destinations,
-        "stats": stats_json(&info.stats),
-        "counters": info.counters.iter().map(|(name, count)| (name, *count)).collect::<Value>(),
-    })
+/// An interceptor at one destination.
+#[derive(Serialize)]
+struct Stage {
+    interceptor: String,
+    destination: Destination,
+    /// False where only its state is left
+    attached: bool,
+    observe: bool,
+    stats: Stats,
+    keys: u64,
+    state_entries: u64,
+    state_bytes: u64,
+    timers: u64,
+}
+
+impl From<&StageInfo> for Stage {
+    fn from(stage: &StageInfo) -> Self {
+        let StageInfo { attached, observe, keys, state_entries, state_bytes, timers, .. } = *stage;
+        let (interceptor, destination) = (stage.interceptor.clone(), (&stage.destination).into());
+        let stats = (&stage.stats).into();
+        Self { interceptor, destination, attached, observe, stats, keys, state_entries, state_bytes, timers }
+    }
+}
+
+/// A chain lists its stages in the order in which they run.
+#[derive(Serialize)]
+pub struct ChainStage {
+    #[serde(flatten)]
+    stage: Stage,
+    plugin: Option<PluginHooks>,
+}
+
+#[derive(Serialize)]
+struct PluginHooks {
+    name: String,
+    hooks: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Interceptor {
+    name: String,
+    vhost: String,
+    attach: Attachment,
+    plugin: Plugin,
+    /// `refuse`, `park` or `skip`
+    on_failure: OnFailure,
+    observe: bool,
+    destinations: u64,
+    stats: Stats,
+    /// The plugin's own
+    counters: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize)]
+struct Attachment {
+    /// `queues`, `exchanges`, `users` or `on_request`
+    kind: &'static str,
+    patterns: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Plugin {
+    name: String,
+    version: String,
+    description: String,
+    digest: String,
+    hooks: Vec<String>,
+    queue_arguments: Vec<String>,
+    exchange_types: Vec<String>,
+}
+
+impl Interceptor {
+    fn new(vhost: &str, info: InterceptorInfo) -> Self {
+        let (kind, patterns) = match info.attach {
+            Attach::Queues(patterns) => ("queues", patterns),
+            Attach::Exchanges(patterns) => ("exchanges", patterns),
+            Attach::Users(patterns) => ("users", patterns),
+            Attach::OnRequest => ("on_request", Vec::new()),
+        };
+        let manifest = info.manifest;
+        Self {
+            name: info.name,
+            vhost: vhost.into(),
+            attach: Attachment { kind, patterns },
+            plugin: Plugin {
+                name: manifest.name,
+                version: manifest.version,
+                description: manifest.description,
+                digest: info.digest,
+                hooks: manifest.hooks,
+                queue_arguments: manifest.queue_arguments,
+                exchange_types: manifest.exchange_types.into_iter().map(|kind| kind.name).collect(),
+            },
+            on_failure: info.on_failure,
+            observe: info.observe,
+            destinations: info.destinations,
+            stats: (&info.stats).into(),
+            counters: info.counters.into_iter().collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct InterceptorDetails {
+    /// Only for administrators
+    config: Option<Value>,
+    /// A JSON Schema
+    config_schema: Value,
+    limits: Limits,
+    emit_to: Vec<String>,
+    /// The busiest 1,000
+    stages: Vec<Stage>,
+    log: Vec<LogEntry>,
+    #[serde(flatten)]
+    interceptor: Interceptor,
+}
+
+#[derive(Serialize)]
+struct LogEntry {
+    /// Milliseconds since 1970
+    at: u64,
+    level: String,
+    destination: Option<Destination>,
+    text: String,
 }
 
 pub async fn list(call: Call) -> Result {
-    let all = call.gather(async |view| view.interceptors().await).await?;
-    ok(all.iter().flat_map(|(vhost, infos)| infos.iter().map(|info| summary(vhost, info))).collect::<Value>())
+    let all = call.gather(async |view| view.interceptors().await).await?.into_iter();
+    let all = all.flat_map(|(vhost, infos)| infos.into_iter().map(move |info| Interceptor::new(&vhost, info)));
+    answer(all.collect::<Vec<_>>())
 }
 
 pub async fn get(call: Call) -> Result {
@@ -62,30 +169,31 @@ pub async fn get(call: Call) -> Result {
 
     let is_administrator = call.rights.is_administrator();
     let may_read = |line: &&Notice| line.destination.as_ref().map_or(is_administrator, |at| readable.contains(at));
-    let line_json = |line: &Notice| {
-        let destination = line.destination.as_ref().map(destination_json);
-        json!({ "at": line.at, "level": line.level, "destination": destination, "text": line.text })
+    let entry = |line: &Notice| LogEntry {
+        at: line.at,
+        level: line.level.clone(),
+        destination: line.destination.as_ref().map(Into::into),
+        text: line.text.clone(),
     };
-    let details = json!({
+    answer(InterceptorDetails {
         // An operator may have put secrets there.
-        "config": info.config.as_ref().filter(|_| is_administrator).map(|config| config.to_json()),
-        "config_schema": info.manifest.config,
-        "limits": info.limits,
-        "emit_to": info.emit_to,
-        "stages": stages.iter().take(MAX_PAGE_ITEMS).map(stage_json).collect::<Value>(),
-        "log": info.log.iter().filter(may_read).map(line_json).collect::<Value>(),
-    });
-    ok(merge(summary(call.vhost(), &info), details))
+        config: info.config.as_ref().filter(|_| is_administrator).map(|config| config.to_json()),
+        config_schema: info.manifest.config.clone(),
+        limits: info.limits.clone(),
+        emit_to: info.emit_to.clone(),
+        stages: stages.iter().take(MAX_PAGE_ITEMS).map(Into::into).collect(),
+        log: info.log.iter().filter(may_read).map(entry).collect(),
+        interceptor: Interceptor::new(call.vhost(), info),
+    })
 }
 
-/// The stages of one destination, in the order in which they run.
 pub async fn chain(call: Call) -> Result {
     let stages = call.view().stages(None, Some(call.destination()?)).await?;
     let interceptors = if stages.is_empty() { Vec::new() } else { call.view().interceptors().await? };
     let show = |stage: &StageInfo| {
         let manifest = interceptors.iter().find(|info| info.name == stage.interceptor).map(|info| &info.manifest);
-        let plugin = manifest.map(|manifest| json!({ "name": manifest.name, "hooks": manifest.hooks }));
-        merge(stage_json(stage), json!({ "plugin": plugin }))
+        let plugin = manifest.map(|it| PluginHooks { name: it.name.clone(), hooks: it.hooks.clone() });
+        ChainStage { stage: stage.into(), plugin }
     };
-    ok(stages.iter().map(show).collect::<Value>())
+    answer(stages.iter().map(show).collect::<Vec<_>>())
 }

@@ -1,18 +1,21 @@
-//! The routes that RabbitMQ does not have, under `/api/sluice/v1`.
+//! The routes that RabbitMQ does not have, under `/api/sluice/v1`. The comments on their types are the API's manual.
 
+pub mod browse;
 pub mod charts;
 pub mod cluster;
+mod destination;
 pub mod interceptors;
 pub mod node;
 pub mod openapi;
+pub mod receive;
 pub mod state;
 pub mod surgery;
 pub mod traces;
 pub mod transfer;
 
-use serde_json::{Value, json};
-use sluice_engine::Destination;
+use crate::problem::Result;
+use axum::{Json, response::IntoResponse};
 
-fn destination_json(destination: &Destination) -> Value {
-    json!({ "kind": destination.kind(), "name": destination.name() })
+fn answer(body: impl serde::Serialize) -> Result {
+    Ok(Json(body).into_response())
 }

@@ -5,7 +5,7 @@ use crate::call::{Call, ok};
 use crate::guard::Need;
 use crate::management::{merge, overview::VERSION};
 use crate::problem::{Problem, Result};
-use crate::routes::{self, Route};
+use crate::{route::Route, routes};
 use serde_json::{Value, json};
 
 const DETAILS: &str = include_str!("openapi.json");

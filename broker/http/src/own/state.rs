@@ -1,12 +1,76 @@
 //! What plugins keep: their state and their keys.
 
-use crate::call::{Call, count, ok};
-use crate::message_json::{Payload, decode};
+use super::answer;
+use crate::call::{Call, Query, count};
+use crate::message_json::{Encoding, Payload, decode};
 use crate::problem::{Problem, Result};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde_json::{Value, json};
+use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Destination, Operation, Reply, StateEntry};
+use sluice_engine::{Destination, Operation, Reply};
+
+pub struct StateQuery<'a> {
+    /// Only keys that start so
+    prefix: Option<&'a str>,
+    /// Of `prefix`: `string` or `base64`
+    encoding: Option<&'a str>,
+    /// The `next` of the page before
+    after: Option<&'a str>,
+    /// The most entries
+    limit: usize,
+    /// Show at most this many bytes of each value
+    truncate: Option<usize>,
+}
+
+impl<'a> StateQuery<'a> {
+    fn read(query: &'a Query) -> Result<Self> {
+        let [prefix, encoding, after] = ["prefix", "encoding", "after"].map(|name| query.text(name));
+        let (limit, truncate) = (query.size("limit", 100, MAX_PAGE_ITEMS)?, query.number("truncate")?);
+        Ok(Self { prefix, encoding, after, limit, truncate })
+    }
+}
+
+#[derive(Serialize)]
+pub struct StatePage {
+    items: Vec<StateEntry>,
+    /// Pass it as `after`; null on the last page
+    next: Option<String>,
+}
+
+#[derive(Serialize)]
+struct StateEntry {
+    key: String,
+    key_encoding: Encoding,
+    value: String,
+    value_encoding: Encoding,
+    value_bytes: usize,
+    /// Milliseconds since 1970
+    expires: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct DroppedState {
+    /// How many destinations had state
+    count: u64,
+}
+
+pub struct KeyQuery<'a> {
+    /// The key, as the plugin claimed it
+    key: &'a str,
+    /// Of `key`: `string` or `base64`
+    encoding: Option<&'a str>,
+}
+
+/// A key that is held. For one that is not, the status is 404.
+#[derive(Serialize)]
+pub struct Key {
+    /// A message's id
+    holder: u64,
+    /// `delivered`, `removed` or `elapsed`
+    until: String,
+    /// Milliseconds since 1970
+    expires: Option<u64>,
+}
 
 /// The path's interceptor and destination, which the user may read.
 fn scope(call: &Call) -> Result<(String, Destination)> {
@@ -16,42 +80,40 @@ fn scope(call: &Call) -> Result<(String, Destination)> {
 }
 
 pub async fn page(call: Call) -> Result {
-    let ((interceptor, destination), query) = (scope(&call)?, &call.query);
-    let prefix = decode(query.text("prefix").unwrap_or_default(), query.text("encoding"), "encoding")?;
-    let after = query.text("after").map(|cursor| BASE64_URL_SAFE_NO_PAD.decode(cursor)).transpose();
+    let ((interceptor, destination), query) = (scope(&call)?, StateQuery::read(&call.query)?);
+    let prefix = decode(query.prefix.unwrap_or_default(), query.encoding, "encoding")?;
+    let after = query.after.map(|cursor| BASE64_URL_SAFE_NO_PAD.decode(cursor)).transpose();
     let after = after.map_err(|_| Problem::bad("`after` must be the `next` of an earlier page"))?;
-    let limit = query.size("limit", 100, MAX_PAGE_ITEMS)?;
-    let values = Payload { base64: false, truncate: query.number("truncate")? };
+    let values = Payload { base64: false, truncate: query.truncate };
 
     let view = call.view();
     let read = |after, limit| view.state(interceptor.clone(), destination.clone(), prefix.clone(), after, limit);
-    let entries = read(after.map(Into::into), limit).await?;
+    let entries = read(after.map(Into::into), query.limit).await?;
     // A page also ends where it grows large, so its length does not say whether more follow.
     let mut last = entries.last().map(|entry| entry.key.clone());
     if last.is_some() && read(last.clone(), 1).await?.is_empty() {
         last = None;
     }
-    let show = |entry: &StateEntry| {
-        let (key, value) = (Payload::default().encode(&entry.key), values.encode(&entry.value));
-        json!({
-            "key": key.0, "key_encoding": key.1, "value": value.0, "value_encoding": value.1,
-            "value_bytes": entry.value.len(), "expires": entry.expires,
-        })
+    let show = |entry: &sluice_engine::StateEntry| {
+        let (key, key_encoding) = Payload::default().encode(&entry.key);
+        let (value, value_encoding) = values.encode(&entry.value);
+        StateEntry { key, key_encoding, value, value_encoding, value_bytes: entry.value.len(), expires: entry.expires }
     };
     let next = last.map(|key| BASE64_URL_SAFE_NO_PAD.encode(key));
-    ok(json!({ "items": entries.iter().map(show).collect::<Value>(), "next": next }))
+    answer(StatePage { items: entries.iter().map(show).collect(), next })
 }
 
 pub async fn drop_all(call: Call) -> Result {
     let operation = Operation::DropState { interceptor: call.path("interceptor").into() };
-    ok(json!({ "count": count(&call.operate_as_broker(operation).await?) }))
+    answer(DroppedState { count: count(&call.operate_as_broker(operation).await?) })
 }
 
 async fn key(call: &Call, release: bool) -> Result {
-    let ((interceptor, destination), text) = (scope(call)?, call.query.required("key")?);
-    let key = decode(text, call.query.text("encoding"), "encoding")?;
+    let (interceptor, destination) = scope(call)?;
+    let query = KeyQuery { key: call.query.required("key")?, encoding: call.query.text("encoding") };
+    let key = decode(query.key, query.encoding, "encoding")?;
     match call.operate(Operation::Key { interceptor, destination, key, release }).await? {
-        Reply::Key(Some(info)) => ok(json!({ "holder": info.holder, "until": info.until, "expires": info.expires })),
+        Reply::Key(Some(info)) => answer(Key { holder: info.holder.0, until: info.until, expires: info.expires }),
         _ => Err(Problem::not_found("no message holds this key")),
     }
 }

@@ -1,56 +1,43 @@
-//! Browsing a queue, and working on chosen messages.
+//! Work on chosen messages of a queue.
 
-use crate::call::{Call, blocking, count, ok};
+use super::answer;
+use crate::call::Call;
 use crate::fields::{Fields, missing, wrong};
-use crate::management::merge;
-use crate::message_json::{self, Payload};
 use crate::problem::{Problem, Result};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Browsed, Cursor, MessageId, MessageState, Operation, Reply, Surgery};
+use sluice_engine::{MessageId, Operation, Reply, Surgery};
 
-fn to_json(browsed: &Browsed, payload: Payload) -> Value {
-    let (state, held) = match &browsed.state {
-        MessageState::Ready => ("ready", None),
-        MessageState::Damaged => ("damaged", None),
-        MessageState::Unacked => ("unacked", None),
-        MessageState::Held { by, until } => ("held", Some(json!({ "by": by, "until": until }))),
-    };
-    let place = json!({
-        "id": browsed.id, "state": state, "held": held, "priority": browsed.priority, "arrival": browsed.arrival,
-        "redelivered": browsed.redelivered, "delivery_count": browsed.delivery_count,
-    });
-    merge(message_json::to_json(&browsed.message, payload), place)
+pub struct BulkRequest {
+    /// `delete`, `set_priority`, `release`, `move` or `replay`
+    action: String,
+    messages: Option<Vec<MessageId>>,
+    /// For `set_priority`
+    priority: Option<u8>,
+    /// For `move`: a queue
+    to: Option<String>,
 }
 
-pub async fn browse(call: Call) -> Result {
-    let query = &call.query;
-    let payload = Payload::new(query.text("encoding"), query.number("truncate")?)?;
-    let operation = Operation::Browse {
-        queue: call.path("queue").into(),
-        after: query.text("after").map(|cursor| Cursor(cursor.into())),
-        limit: query.size("limit", 20, MAX_PAGE_ITEMS)?,
-        selector: query.text("selector").map(String::from),
-    };
-    let Reply::Page(messages, next) = call.operate(operation).await? else {
-        return Err(Problem::internal("the engine sent no page"));
-    };
-    blocking(move || {
-        let items = messages.iter().map(|browsed| to_json(browsed, payload)).collect();
-        ok(Value::from_iter([("items", items), ("next", json!(next))]))
-    })
-    .await?
-}
+impl BulkRequest {
+    fn read(fields: &Fields) -> Result<Self> {
+        let action = fields.text("action")?;
+        let priority = if action == "set_priority" { fields.number("priority")? } else { None };
+        let to = (action == "move").then(|| fields.name("to", None)).transpose()?;
+        Ok(Self { action: action.into(), messages: chosen(fields)?, priority, to })
+    }
 
-fn action(fields: &Fields) -> Result<Surgery> {
-    Ok(match fields.text("action")? {
-        "delete" => Surgery::Delete,
-        "set_priority" => Surgery::SetPriority(fields.number("priority")?.ok_or_else(|| missing("priority"))?),
-        "release" => Surgery::Release,
-        "move" => Surgery::Move(fields.name("to", None)?),
-        "replay" => Surgery::Replay,
-        _ => return Err(wrong("action", "delete, set_priority, release, move or replay")),
-    })
+    fn operation(self, queue: &str) -> Result<Operation> {
+        let action = match &*self.action {
+            "delete" => Surgery::Delete,
+            "set_priority" => Surgery::SetPriority(self.priority.ok_or_else(|| missing("priority"))?),
+            "release" => Surgery::Release,
+            "move" => Surgery::Move(self.to.ok_or_else(|| missing("to"))?),
+            "replay" => Surgery::Replay,
+            _ => return Err(wrong("action", "delete, set_priority, release, move or replay")),
+        };
+        Ok(Operation::Surgery { queue: queue.into(), action, messages: self.messages })
+    }
 }
 
 /// All messages must be asked for by name, so that a misspelt field cannot empty a queue.
@@ -64,8 +51,36 @@ fn chosen(fields: &Fields) -> Result<Option<Vec<MessageId>>> {
     }
 }
 
+#[derive(Serialize)]
+pub struct BulkResult {
+    /// How many messages it applied to
+    count: u64,
+    /// How many stay as they were
+    left_count: u64,
+    /// The first 1,000 of those
+    left: Vec<LeftMessage>,
+}
+
+#[derive(Serialize)]
+struct LeftMessage {
+    id: u64,
+    reason: String,
+}
+
 pub async fn operate(call: Call) -> Result {
-    let (fields, queue) = (call.fields().await?, call.path("queue").into());
-    let operation = Operation::Surgery { queue, action: action(&fields)?, messages: chosen(&fields)? };
-    ok(json!({ "count": count(&call.operate(operation).await?) }))
+    let fields = call.fields().await?;
+    // Browsing has the same path, and a condition that was ignored here would widen "all".
+    if call.query.text("selector").is_some() || fields.get("selector").is_some() {
+        return Err(Problem::bad("this takes no `selector`: browse with it, and give the ids in `messages`"));
+    }
+    let operation = BulkRequest::read(&fields)?.operation(call.path("queue"))?;
+    answer(match call.operate(operation).await? {
+        Reply::Bulk(outcome) => {
+            let left = outcome.reasons.into_iter().map(|(MessageId(id), reason)| LeftMessage { id, reason }).collect();
+            BulkResult { count: outcome.done, left_count: outcome.left, left }
+        }
+        // A leader that runs an older release only counts.
+        Reply::Count(count) => BulkResult { count, left_count: 0, left: Vec::new() },
+        _ => return Err(Problem::internal("the engine sent no outcome")),
+    })
 }

@@ -1,18 +1,21 @@
 //! A copy of the data folder, made while the broker serves.
 
 use super::blocking;
-use crate::{Broker, DataDir, SetupError, vhost::Site};
+use crate::{Broker, DamagedMessages, DataDir, SetupError, read_through, vhost::Site};
+use sluice_store::{Finding, Inspection};
 use std::io::{self, Read};
 use std::path::Path;
 
 impl Broker {
     /// Writes a data folder at `target`, which must be missing or empty, while the broker serves. Each vhost is
     /// copied as of one commit. `progress` hears a vhost's name, and the bytes done and in all of its copy.
+    ///
+    /// Returns the messages that the copy lacks, for each vhost that has damaged ones. It has all the others.
     pub async fn backup(
         &self,
         target: &Path,
         mut progress: impl FnMut(&str, u64, u64) + Send + 'static,
-    ) -> Result<(), SetupError> {
+    ) -> Result<Vec<DamagedMessages>, SetupError> {
         let (directory, sites) = {
             let _adopting = self.0.adopting.lock().await;
             (self.directory(), self.sites())
@@ -23,11 +26,14 @@ impl Broker {
                 return Err(SetupError::data(&target, "a backup needs a folder that is missing or empty"));
             }
             let copy = DataDir::lock(&target)?;
+            let mut lacking = Vec::new();
             for site in &sites {
-                copy_store(&broker, site, &copy.store_file(site.id), |done, all| progress(&site.name, done, all))?;
+                let path = copy.store_file(site.id);
+                copy_store(&broker, site, &path, |done, all| progress(&site.name, done, all))?;
+                lacking.extend(Some(check_copy(&site.name, &path)?).filter(|damaged| damaged.count > 0));
             }
             // Last, so that a copy that was cut short is never taken for a whole one.
-            copy.write_directory(&directory)
+            copy.write_directory(&directory).map(|()| lacking)
         })
         .await
     }
@@ -49,6 +55,18 @@ fn copy_store(broker: &Broker, site: &Site, path: &Path, mut progress: impl FnMu
     sluice_store::restore(watched, path, &[]).map_err(|error| SetupError::data(path, error))?;
     progress(done, done);
     Ok(())
+}
+
+/// A snapshot passes over what it cannot read, so only the copy's own log can say what is missing.
+fn check_copy(vhost: &str, path: &Path) -> Result<DamagedMessages, SetupError> {
+    let failed = |error| SetupError::data(path, error);
+    let mut inspection = Inspection::open(path).map_err(failed)?;
+    let recovery = read_through(&mut inspection, vhost, |_| {}).map_err(failed)?;
+    let findings = inspection.finish().map_err(failed)?;
+    match findings.damage.iter().find(|finding| !matches!(finding, Finding::LostContents(_))) {
+        Some(finding) => Err(SetupError::data(path, finding)),
+        None => Ok(DamagedMessages::find(vhost, &recovery, &findings)),
+    }
 }
 
 /// Reports each read to a function, which may end the reading.

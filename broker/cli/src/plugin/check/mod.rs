@@ -5,18 +5,20 @@ mod script;
 mod trial;
 mod world;
 
-use super::{input, printable, site};
+use super::{harness, input, printable};
+use crate::remote::output::Report;
 use anyhow::{Context, Result, bail};
 use messages::Vocabulary;
 use std::fs::File;
 use std::io::BufReader;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use trial::{Finding, Trials};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    site: site::Args,
+    harness: harness::Args,
     /// The seed of the first run; each further run takes the next
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -33,23 +35,32 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let samples = args.messages.as_deref().map(samples).transpose()?.unwrap_or_default();
-    let site = args.site.load()?;
-    let mut trials = Trials::new(&site, Vocabulary::new(&site.settings(), samples), args.steps as usize)?;
+    let harness = args.harness.load()?;
+    let mut trials = Trials::new(&harness, Vocabulary::new(&harness.settings(), samples), args.steps as usize)?;
     for seed in (0..args.runs).map(|run| args.seed.wrapping_add(run)) {
         if let Some(finding) = trials.run(seed)? {
-            report(&finding);
+            report(&finding)?;
             bail!("the check failed; to replay it, run the same command with --seed {seed} --runs 1");
         }
     }
     let tally = trials.tally();
-    println!("ok: no trap, no state that only grows, and no decision that changes after a restart");
-    println!("  {} steps and {} restarts, with --seed {} --runs {}", tally.steps, tally.restarts, args.seed, args.runs);
-    println!("  the most fuel for one call was {}", tally.most_fuel);
+    writeln!(Report, "ok: no trap, no state that only grows, and no decision that changes after a restart")?;
+    writeln!(
+        Report,
+        "  {} steps and {} restarts, with --seed {} --runs {}",
+        tally.steps, tally.restarts, args.seed, args.runs
+    )?;
+    writeln!(Report, "  the most fuel for one call was {}", tally.most_fuel)?;
     if let Some(example) = &tally.first_error {
-        println!("  {} calls returned an error, as they may for a bad message: {}", tally.errors, printable(example));
+        writeln!(
+            Report,
+            "  {} calls returned an error, as they may for a bad message: {}",
+            tally.errors,
+            printable(example)
+        )?;
     }
     if tally.delivered == 0 {
-        println!("  no message got through; --messages FILE mixes in some that the plugin takes");
+        writeln!(Report, "  no message got through; --messages FILE mixes in some that the plugin takes")?;
     }
     Ok(())
 }
@@ -61,9 +72,10 @@ fn samples(path: &Path) -> Result<Vec<sluice_testkit::TestMessage>> {
     Ok(lines.into_iter().filter_map(message).collect())
 }
 
-fn report(finding: &Finding) {
-    println!("FAULT: {}", finding.kind);
+fn report(finding: &Finding) -> Result<()> {
+    writeln!(Report, "FAULT: {}", finding.kind)?;
     for line in &finding.details {
-        println!("  {}", printable(line));
+        writeln!(Report, "  {}", printable(line))?;
     }
+    Ok(())
 }

@@ -3,8 +3,8 @@
 use super::messages::{Author, Vocabulary};
 use super::script::{self, Step};
 use super::world::{Sight, World};
+use crate::plugin::harness::Harness;
 use crate::plugin::input;
-use crate::plugin::site::Site;
 use anyhow::Result;
 use serde_json::Value as Json;
 use sluice_testkit::Usage;
@@ -38,7 +38,7 @@ pub struct Tally {
 }
 
 pub struct Trials<'a> {
-    site: &'a Site,
+    harness: &'a Harness,
     vocabulary: Vocabulary,
     steps: usize,
     tally: Tally,
@@ -46,15 +46,15 @@ pub struct Trials<'a> {
 
 impl<'a> Trials<'a> {
     /// Learns which headers the plugins read. That takes no seed, so a run depends on its own seed alone.
-    pub fn new(site: &'a Site, mut vocabulary: Vocabulary, steps: usize) -> Result<Self> {
+    pub fn new(harness: &'a Harness, mut vocabulary: Vocabulary, steps: usize) -> Result<Self> {
         for round in 0..LEARNING_ROUNDS {
-            let (mut world, mut author) = (World::new(site)?, Author::new(round, &vocabulary, 10));
+            let (mut world, mut author) = (World::new(harness)?, Author::new(round, &vocabulary, 10));
             for _ in 0..LEARNING_STEPS {
                 world.apply(&script::ordinary(&mut author))?;
             }
             vocabulary.headers.append(&mut world.sightings.get().headers);
         }
-        Ok(Self { site, vocabulary, steps, tally: Tally::default() })
+        Ok(Self { harness, vocabulary, steps, tally: Tally::default() })
     }
 
     pub fn tally(&self) -> &Tally {
@@ -62,9 +62,9 @@ impl<'a> Trials<'a> {
     }
 
     pub fn run(&mut self, seed: u64) -> Result<Option<Finding>> {
-        let Self { site, vocabulary, steps, tally } = self;
+        let Self { harness, vocabulary, steps, tally } = self;
         let author = |fresh_percent| Author::new(seed, vocabulary, fresh_percent);
-        let subject = || World::new(site).map(Subject::new);
+        let subject = || World::new(harness).map(Subject::new);
         let (rough, steady, twins) = (subject()?, subject()?, [subject()?, subject()?]);
         let outcome = traps(rough, author(15), *steps, tally)
             .and_then(|()| growth(steady, author(60), *steps, tally))

@@ -2,9 +2,9 @@
 
 use super::messages::ROUTING_KEYS;
 use super::script::{QUEUES, Step};
+use crate::plugin::harness::Harness;
 use crate::plugin::input;
 use crate::plugin::probe::Sightings;
-use crate::plugin::site::Site;
 use anyhow::Result;
 use sluice_testkit::{Consumer, Delivery, Refused, TestBroker, TestMessage};
 use std::time::Duration;
@@ -26,27 +26,27 @@ pub enum Sight {
 pub struct World<'a> {
     pub broker: TestBroker,
     pub sightings: Sightings,
-    site: &'a Site,
+    harness: &'a Harness,
     queues: [String; QUEUES],
     consumers: Vec<Consumer>,
     unsettled: Vec<(Option<Consumer>, Delivery)>,
 }
 
 impl<'a> World<'a> {
-    pub fn new(site: &'a Site) -> Result<Self> {
+    pub fn new(harness: &'a Harness) -> Result<Self> {
         let sightings = Sightings::with_steady_random();
-        let queues = [site.queue.clone(), format!("{}.2", site.queue)];
-        let broker = site.start(&sightings)?;
-        let mut world = Self { broker, sightings, site, queues, consumers: Vec::new(), unsettled: Vec::new() };
+        let queues = [harness.queue.clone(), format!("{}.2", harness.queue)];
+        let broker = harness.start(&sightings)?;
+        let mut world = Self { broker, sightings, harness, queues, consumers: Vec::new(), unsettled: Vec::new() };
         (0..QUEUES).for_each(|queue| world.declare(queue));
         Ok(world)
     }
 
     /// A plugin may refuse any of this.
     fn declare(&mut self, queue: usize) {
-        _ = self.broker.declare_queue(&self.queues[queue], self.site.queue_arguments.clone());
+        _ = self.broker.declare_queue(&self.queues[queue], self.harness.queue_arguments.clone());
         for key in ROUTING_KEYS {
-            _ = self.broker.bind(&self.site.exchange, &self.queues[queue], key);
+            _ = self.broker.bind(&self.harness.exchange, &self.queues[queue], key);
         }
     }
 
@@ -63,7 +63,7 @@ impl<'a> World<'a> {
             Step::Reattach(messages) => {
                 self.broker.reload([])?;
                 messages.iter().for_each(|message| _ = self.send(message));
-                self.broker.reload(self.site.chain(&self.sightings))?;
+                self.broker.reload(self.harness.chain(&self.sightings))?;
             }
             Step::Crash => {
                 self.consumers.clear();
@@ -83,7 +83,7 @@ impl<'a> World<'a> {
 
     /// Whether the broker accepted the step, where it answers one.
     fn act(&mut self, step: &Step) -> Option<bool> {
-        let (broker, exchange, queues) = (&mut self.broker, &self.site.exchange, &self.queues);
+        let (broker, exchange, queues) = (&mut self.broker, &self.harness.exchange, &self.queues);
         match *step {
             Step::Send(ref message) => return Some(self.send(message)),
             Step::Transaction { ref messages, commit } => return Some(self.transact(messages, commit).is_ok()),
@@ -117,7 +117,7 @@ impl<'a> World<'a> {
     }
 
     fn send(&mut self, message: &TestMessage) -> bool {
-        let sent = self.broker.try_publish(&self.site.exchange, message.routing_key(), message.clone());
+        let sent = self.broker.try_publish(&self.harness.exchange, message.routing_key(), message.clone());
         sent.is_ok_and(|sent| !sent.is_nacked())
     }
 
@@ -125,7 +125,7 @@ impl<'a> World<'a> {
         self.broker.try_connect()?;
         messages
             .iter()
-            .for_each(|message| self.broker.stage(&self.site.exchange, message.routing_key(), message.clone()));
+            .for_each(|message| self.broker.stage(&self.harness.exchange, message.routing_key(), message.clone()));
         if commit {
             return self.broker.commit();
         }

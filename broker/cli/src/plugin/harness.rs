@@ -2,6 +2,7 @@
 
 use super::printable;
 use super::probe::{Probe, Sightings};
+use crate::remote::output;
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value as Json, json};
 use sluice_engine::{Attach, InterceptorSpec, Manifest, Module};
@@ -53,7 +54,7 @@ enum Target {
     User,
 }
 
-pub struct Site {
+pub struct Harness {
     pub interceptors: Vec<InterceptorSpec>,
     pub queue: String,
     pub queue_arguments: Json,
@@ -78,13 +79,13 @@ fn to_table(json: &Json) -> Result<Table> {
 
 impl Args {
     /// Loads and compiles the plugins.
-    pub fn load(self) -> Result<Site> {
+    pub fn load(self) -> Result<Harness> {
         let interceptors = match &self.config {
             Some(file) => sluice_config::Config::load(Some(file))?.settings.interceptors_of(&self.vhost),
             None => self.listed(&Sandbox::new(None))?,
         };
         let Self { queue, queue_arguments, exchange, exchange_type, exchange_arguments, .. } = self;
-        Ok(Site { interceptors, queue, queue_arguments, exchange, exchange_type, exchange_arguments })
+        Ok(Harness { interceptors, queue, queue_arguments, exchange, exchange_type, exchange_arguments })
     }
 
     fn listed(&self, sandbox: &Sandbox) -> Result<Vec<InterceptorSpec>> {
@@ -120,11 +121,11 @@ impl Args {
         match (config, manifest.config["examples"].get(0)) {
             (Some(config), _) => spec.config = Some(config),
             (None, Some(example)) if spec.attach != Attach::OnRequest => {
-                eprintln!(
+                output::warn(&format!(
                     "{} has no config, so it takes its manifest's example: {}",
                     spec.name,
                     printable(&example.to_string())
-                );
+                ));
                 spec.config = Some(to_table(example)?);
             }
             (None, _) => {}
@@ -147,7 +148,7 @@ fn suggested(manifest: &Manifest) -> Target {
     allowed.iter().find(|(.., fits)| *fits).or(fallback).map_or(Target::Queue, |(_, target, _)| *target)
 }
 
-impl Site {
+impl Harness {
     /// The interceptors, each under a probe.
     pub fn chain(&self, sightings: &Sightings) -> Vec<TestPlugin> {
         let probed = |spec: &InterceptorSpec| {

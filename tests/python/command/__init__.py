@@ -1,0 +1,1 @@
+"""The `sluice` command, as scripts and operators use it."""
