@@ -13,6 +13,9 @@ pub(crate) fn run(settings: &Settings, vhost: &str, clashes: Vec<SetupError>) ->
     let engine = Recovery::new(options(settings, vhost)).finish(settings.interceptors_of(vhost), now);
     let engine = engine.map_err(|error| SetupError::Interceptor { vhost: vhost.into(), error })?;
     let mut stage = Stage { engine, now };
+    if let Some(listed) = settings.vhosts.iter().find(|listed| listed.name == vhost) {
+        stage.engine.set_default_queue_type(listed.default_queue_type);
+    }
     stage.play(Command::Connect(Box::new(Peer { access: Access::full(), ..Peer::default() })))?;
     settings.declarations(vhost).into_iter().try_for_each(|(item, request)| {
         stage.request(request).map_err(|error| SetupError::Declaration { item, text: error.to_string() })

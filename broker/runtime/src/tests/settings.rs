@@ -166,7 +166,7 @@ async fn queues_take_their_vhosts_default_type_from_the_start_and_as_it_changes(
     let mut running = Running::with(|settings| settings.vhosts.push(root(QueueKind::Quorum))).await;
     assert_eq!(kind(&running, "jobs").await, "quorum");
 
-    running.reload(|settings| (settings.vhosts, settings.queues) = Default::default()).await.unwrap();
+    running.reload(|settings| settings.vhosts.clear()).await.unwrap();
     running.broker.change(vec![Change::PutVhost(root(QueueKind::Stream))]).await.unwrap();
     assert_eq!(kind(&running, "changed").await, "stream");
     running.restart().await;
