@@ -109,6 +109,9 @@ class Cluster:
     def status(self, node: Node) -> Any:
         return node.http("sluice/v1/cluster")
 
+    def feature_level(self, node: Node) -> int:
+        return json.loads(node.command("cluster", "status", "--json", "--config", "command.toml"))["feature_level"]
+
     def settle(self) -> None:
         """Waits until every node sees a leader for every group, and three voters that lack nothing."""
 

@@ -45,12 +45,12 @@ def test_a_released_cluster_serves_all_that_it_had_and_raises_its_level_once_all
         cluster.leader()
         first.http("vhosts/plain", "PUT", {})
         assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
-        assert cluster.status(first)["feature_level"] == 1
+        assert cluster.feature_level(first) == 1
 
         last.launch()
         cluster.settle()
         for node in cluster.nodes:
-            wait_for("a higher level", lambda node=node: cluster.status(node)["feature_level"] > 1)
+            wait_for("a higher level", lambda node=node: cluster.feature_level(node) > 1)
         first.http("vhosts/vault", "PUT", PROTECTED)
         follower = cluster.follower()
         assert "once" in [one["name"] for one in follower.http("sluice/v1/interceptors/%2F")]

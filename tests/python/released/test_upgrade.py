@@ -69,7 +69,7 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
 
         swap(first, harness.BINARY)
         swap(second, harness.BINARY)
-        assert cluster.status(first)["feature_level"] == 1
+        assert cluster.feature_level(first) == 1
         assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
         # Until the last is upgraded, a node can go back, and lead with what the newer ones wrote.
         swap(second, RELEASED)
