@@ -14,11 +14,13 @@ mod listing;
 mod management;
 mod message_json;
 mod metrics;
+mod openapi;
 mod own;
 mod problem;
 mod route;
 mod routes;
 mod server;
+mod signature;
 
 pub use own::transfer::export_line;
 pub use server::serve_liveness;

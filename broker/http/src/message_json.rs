@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use sluice_engine::Delivery;
 use sluice_message::{Message, Property};
+use utoipa::ToSchema;
 
 /// How bytes are to be shown.
 #[derive(Clone, Copy, Default)]
@@ -59,17 +60,19 @@ pub fn decode(text: &str, encoding: Option<&str>, name: &str) -> Result<Bytes> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
     String,
     Base64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = MessageContent)]
 pub struct MessageJson {
     exchange: String,
     routing_key: String,
+    #[schema(value_type = Object)]
     properties: Map<String, Value>,
     payload: String,
     payload_encoding: Encoding,
@@ -94,7 +97,7 @@ impl MessageJson {
 }
 
 /// A message as `get` shows it.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Received {
     redelivered: bool,
     /// How many still wait

@@ -4,6 +4,7 @@ use crate::call::Call;
 use crate::guard::Need;
 use crate::limits::{ANONYMOUS_BODY_BYTES, BODY_BYTES, DEFINITIONS_BYTES};
 use crate::problem::Result;
+use crate::signature::Signature;
 use axum::http::Method;
 use sluice_runtime::Broker;
 use std::pin::Pin;
@@ -14,6 +15,8 @@ pub struct Route {
     pub need: Need,
     pub handler: fn(Call) -> Pin<Box<dyn Future<Output = Result> + Send>>,
     pub summary: &'static str,
+    /// Empty for the routes that RabbitMQ documents.
+    pub signature: fn() -> Signature,
 }
 
 impl Route {

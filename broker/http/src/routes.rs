@@ -1,36 +1,46 @@
 //! Every route: its method, its path, who may call it, its handler and what it is for.
 
-use crate::definitions::{export, import};
+use crate::call::Call;
+use crate::definitions::{export, import, report::Report};
 use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{permissions, policies, queues, users, vhosts};
 use crate::own::{browse, charts, cluster, interceptors, node, receive, state, surgery, traces, transfer};
-use crate::{metrics, own::openapi, route::Route};
-use axum::http::Method;
-
-/// Where Sluice's own routes begin.
-pub const OWN: &str = "/api/sluice/v1/";
+use crate::problem::Result;
+use crate::{metrics, openapi, route::Route, signature::Signature};
+use axum::{Json, http::Method, response::IntoResponse};
+use serde_json::Value;
 
 pub fn all() -> impl Iterator<Item = &'static Route> {
     [PROBES, RABBITMQ, SLUICE].into_iter().flatten()
 }
 
+async fn describe(_: Call) -> Result {
+    Ok(Json(openapi::document(all())).into_response())
+}
+
+/// A row of Sluice's own ends with calls that build its [`Signature`].
 macro_rules! routes {
-    ($prefix:literal; $($method:ident $path:literal $need:ident $handler:path, $summary:literal;)*) => {
+    ($prefix:literal; $(
+        $method:ident $path:literal $need:ident $handler:path, $summary:literal
+        $(, $part:ident $(<$type:ty>)? ($($argument:expr),*))*;
+    )*) => {
         &[$(Route {
             method: Method::$method,
             path: concat!($prefix, $path),
             need: Need::$need,
             handler: |call| Box::pin($handler(call)),
             summary: $summary,
+            signature: || Signature::default()$(.$part$(::<$type>)?($($argument),*))*,
         }),*]
     };
 }
 
 static PROBES: &[Route] = routes! { "/";
-    GET "health/live" Nobody health::live, "Whether the process answers";
-    GET "health/ready" Viewer health::ready, "Whether clients should be sent here";
-    GET "metrics" Viewer metrics::scrape, "Prometheus metrics";
+    GET "health/live" Nobody health::live, "Whether the process answers", answer<health::Health>();
+    GET "health/ready" Viewer health::ready, "Whether clients should be sent here", answer<health::Health>();
+    GET "metrics" Viewer metrics::scrape, "Prometheus metrics",
+        flag("queues", "With false, no series per queue"), answer_as<String>("text/plain");
 };
 
 static RABBITMQ: &[Route] = routes! { "/api/";
@@ -123,34 +133,86 @@ static RABBITMQ: &[Route] = routes! { "/api/";
 };
 
 static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
-    GET "openapi.json" Viewer openapi::get, "This document";
-    POST "session" Nobody node::log_in, "Trade a password for a bearer token";
-    DELETE "session" Viewer node::log_out, "End the bearer token's session";
-    GET "cluster" Monitor cluster::get, "Members, leaders and lag";
-    POST "reload" Administrator node::reload, "Read the config file again";
-    POST "backup" Administrator node::backup, "Copy the data folder while the broker serves";
-    POST "definitions" Administrator import::import_with_report, "Import definitions, and report on them";
-    POST "definitions/{vhost}" Administrator import::import_with_report, "Import definitions into a vhost, and report";
+    GET "openapi.json" Viewer describe, "This document", answer<Value>();
+    POST "session" Nobody node::log_in, "Trade a password for a bearer token",
+        body<node::Credentials>(), answer<node::Session>();
+    DELETE "session" Viewer node::log_out, "End the bearer token's session", done();
+    GET "cluster" Monitor cluster::get, "Members, leaders and lag", answer<cluster::Cluster>();
+    POST "reload" Administrator node::reload, "Read the config file again", done();
+    POST "backup" Administrator node::backup, "Copy the data folder while the broker serves",
+        body<node::Backup>(), done();
+    POST "definitions" Administrator import::import_with_report, "Import definitions, and report on them",
+        body<Value>(), answer<Report>();
+    POST "definitions/{vhost}" Administrator import::import_with_report, "Import definitions into a vhost, and report",
+        body<Value>(), answer<Report>();
 
-    GET "history" Viewer charts::of_vhosts, "Recent depths and rates";
-    GET "history/{vhost}" Viewer charts::of_vhosts, "A vhost's recent depths and rates";
-    GET "history/{vhost}/{queue}" Viewer charts::of_queue, "A queue's recent depths and rates";
+    GET "history" Viewer charts::of_vhosts, "Recent depths and rates",
+        query<charts::HistoryQuery>(), answer<charts::History>();
+    GET "history/{vhost}" Viewer charts::of_vhosts, "A vhost's recent depths and rates",
+        query<charts::HistoryQuery>(), answer<charts::History>();
+    GET "history/{vhost}/{queue}" Viewer charts::of_queue, "A queue's recent depths and rates",
+        query<charts::HistoryQuery>(), answer<charts::History>();
 
-    GET "messages/{vhost}/{queue}" Member browse::page, "Browse a queue, without consuming or reordering";
-    POST "messages/{vhost}/{queue}" Member surgery::operate, "Delete, reprioritise, release, move or replay messages";
-    GET "messages/{vhost}/{queue}/export" Member transfer::export, "A page of a queue's messages, to the byte";
-    POST "messages/{vhost}/{queue}/import" Member transfer::import, "Publish exported messages to a queue";
-    POST "messages/{vhost}/{queue}/receive" Member receive::receive, "Take a message, and hold it until it is settled";
-    POST "messages/{vhost}/{queue}/settle" Member receive::settle, "Ack or release a message that is held";
-    GET "traces/{vhost}" Member traces::list, "What was decided about messages, and why";
-    POST "tap/{vhost}" Member traces::tap, "Trace every step for a few seconds";
+    GET "messages/{vhost}/{queue}" Member browse::page, "Browse a queue, without consuming or reordering",
+        query<browse::BrowseQuery>(), answer<browse::MessagePage>();
+    POST "messages/{vhost}/{queue}" Member surgery::operate, "Delete, reprioritise, release, move or replay messages",
+        body<surgery::BulkRequest>(), answer<surgery::BulkResult>();
+    GET "messages/{vhost}/{queue}/export" Member transfer::export, "A page of a queue's messages, to the byte",
+        query<transfer::ExportQuery>(), answer<transfer::ExportPage>();
+    POST "messages/{vhost}/{queue}/import" Member transfer::import, "Publish exported messages to a queue",
+        body<transfer::ImportRequest>(), answer<transfer::Imported>();
+    POST "messages/{vhost}/{queue}/receive" Member receive::receive, "Take a message, and hold it until it is settled",
+        answer_as<receive::HeldDelivery>(receive::JSON_LINES), done();
+    POST "messages/{vhost}/{queue}/settle" Member receive::settle, "Ack or release a message that is held",
+        body<receive::Settlement>(), done();
+    GET "traces/{vhost}" Member traces::list, "What was decided about messages, and why",
+        query<traces::TraceFilter>(), answer<traces::TracePage>();
+    POST "tap/{vhost}" Member traces::tap, "Trace every step for a few seconds", query<traces::TapQuery>(), done();
 
-    GET "interceptors" Viewer interceptors::list, "List interceptors";
-    GET "interceptors/{vhost}" Viewer interceptors::list, "List a vhost's interceptors";
-    GET "interceptors/{vhost}/{interceptor}" Viewer interceptors::get, "An interceptor, with its settings and log";
-    GET "chains/{vhost}/{kind}/{name}" Viewer interceptors::chain, "The chain of a queue, exchange or user";
-    GET "state/{vhost}/{interceptor}/{kind}/{name}" Member state::page, "Browse a plugin's state";
-    DELETE "state/{vhost}/{interceptor}" Administrator state::drop_all, "Drop the state of a removed interceptor";
-    GET "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::look_up_key, "Find the message that holds a key";
-    DELETE "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::release_key, "Release a key";
+    GET "interceptors" Viewer interceptors::list, "List interceptors", list<interceptors::Interceptor>();
+    GET "interceptors/{vhost}" Viewer interceptors::list, "List a vhost's interceptors",
+        list<interceptors::Interceptor>();
+    GET "interceptors/{vhost}/{interceptor}" Viewer interceptors::get, "An interceptor, with its settings and log",
+        answer<interceptors::InterceptorDetails>();
+    GET "chains/{vhost}/{kind}/{name}" Viewer interceptors::chain, "The chain of a queue, exchange or user",
+        list<interceptors::ChainStage>();
+    GET "state/{vhost}/{interceptor}/{kind}/{name}" Member state::page, "Browse a plugin's state",
+        query<state::StateQuery>(), answer<state::StatePage>();
+    DELETE "state/{vhost}/{interceptor}" Administrator state::drop_all, "Drop the state of a removed interceptor",
+        answer<state::DroppedState>();
+    GET "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::look_up_key, "Find the message that holds a key",
+        query<state::KeyQuery>(), answer<state::Key>();
+    DELETE "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::release_key, "Release a key",
+        query<state::KeyQuery>(), answer<state::Key>();
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_document_gives_every_route_an_answer() {
+        let document = serde_json::to_value(openapi::document(all())).unwrap();
+        for Route { path, method, .. } in all() {
+            let responses = &document["paths"][path][method.as_str().to_lowercase()]["responses"];
+            assert!(responses.as_object().unwrap().len() > 1, "{method} {path} has no answer");
+        }
+    }
+
+    #[test]
+    fn every_reference_in_the_document_resolves() {
+        let document = serde_json::to_value(openapi::document(all())).unwrap();
+        for rest in document.to_string().split("\"#").skip(1) {
+            let pointer = rest.split('"').next().unwrap();
+            assert!(document.pointer(pointer).is_some(), "{pointer}");
+        }
+    }
+
+    #[test]
+    fn no_two_types_share_a_name_in_the_document() {
+        let schemas: Vec<_> = all().flat_map(|route| (route.signature)().schemas).collect();
+        for (name, schema) in &schemas {
+            assert!(schemas.iter().all(|other| other.0 != *name || other.1 == *schema), "{name}");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 mod arguments;
 pub mod export;
 pub mod import;
-mod report;
+pub mod report;
 mod restrictions;
 
 /// A user's field for a hash that would make RabbitMQ refuse the whole file. To RabbitMQ the user has no password.

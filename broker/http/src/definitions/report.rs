@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 /// Entries that each of a report's lists names. The rest are only counted.
 const LISTED: usize = 1_000;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, utoipa::ToSchema)]
+#[schema(as = ImportReport)]
 pub struct Report {
     /// By section.
     imported: BTreeMap<&'static str, u64>,
@@ -20,7 +21,8 @@ pub struct Report {
     failed_count: u64,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, utoipa::ToSchema)]
+#[schema(as = ImportEntry)]
 pub struct Entry {
     section: &'static str,
     vhost: Option<String>,

@@ -11,9 +11,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_engine::Request;
 use std::collections::BTreeSet;
+use utoipa::ToSchema;
 
 /// A check that fails has the status 503.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Health {
     /// `ok` or `failed`
     status: &'static str,

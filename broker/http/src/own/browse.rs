@@ -7,11 +7,14 @@ use crate::problem::{Problem, Result};
 use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
 use sluice_engine::{Browsed, Cursor, MessageState, Operation, Reply};
+use utoipa::{IntoParams, ToSchema};
 
+#[derive(IntoParams)]
 pub struct BrowseQuery<'a> {
     /// The `next` of the page before
     after: Option<&'a str>,
     /// The most messages
+    #[param(required = false, minimum = 1, maximum = 1000, default = 20)]
     limit: usize,
     /// An SQL-92 condition
     selector: Option<&'a str>,
@@ -29,14 +32,15 @@ impl<'a> BrowseQuery<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct MessagePage {
     items: Vec<QueuedMessage>,
     /// Pass it as `after`; null on the last page
     next: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = Message)]
 struct QueuedMessage {
     /// Within its queue
     id: u64,
@@ -51,7 +55,7 @@ struct QueuedMessage {
     message: MessageJson,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum State {
     Ready,
@@ -61,7 +65,7 @@ enum State {
     Damaged,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Hold {
     by: String,
     /// Milliseconds since 1970

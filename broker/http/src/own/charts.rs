@@ -9,9 +9,12 @@ use crate::problem::Result;
 use serde::Serialize;
 use serde_json::Number;
 use std::collections::BTreeMap;
+use utoipa::{IntoParams, ToSchema};
 
+#[derive(IntoParams)]
 pub struct HistoryQuery {
     /// How far back
+    #[param(required = false, minimum = 1, maximum = 600, default = 600)]
     seconds: usize,
 }
 
@@ -26,12 +29,13 @@ impl HistoryQuery {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct History {
     /// Milliseconds since 1970
     end: u64,
     step_ms: u64,
     /// Oldest first: the depths ready, unacked and held, and per second publish, deliver, ack, redeliver and drop
+    #[schema(value_type = BTreeMap<String, Vec<Option<f64>>>)]
     series: BTreeMap<&'static str, Vec<Option<Number>>>,
 }
 

@@ -5,9 +5,10 @@ use crate::call::Call;
 use crate::problem::Result;
 use serde::Serialize;
 use sluice_runtime::{GroupStatus, MemberStatus, ReplicaStatus};
+use utoipa::ToSchema;
 
 /// A single node has no members and no groups.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Cluster {
     /// The member that answers
     node: String,
@@ -15,7 +16,7 @@ pub struct Cluster {
     groups: Vec<Group>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Member {
     name: String,
     address: String,
@@ -25,7 +26,7 @@ struct Member {
     cannot_lead: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Group {
     /// Null for the group of users and vhosts
     vhost: Option<String>,
@@ -35,7 +36,7 @@ struct Group {
     replicas: Vec<Replica>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Replica {
     member: String,
     voter: bool,

@@ -1,8 +1,9 @@
 //! What a chain is attached to, as the API shows it.
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Destination {
     /// `queue`, `exchange` or `user`
     kind: &'static str,

@@ -9,8 +9,9 @@ use sluice_abi::Verdict;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
 use sluice_engine::{Attach, InterceptorInfo, Limits, Notice, OnFailure, StageInfo, StageStats};
 use std::{cmp::Reverse, collections::BTreeMap};
+use utoipa::ToSchema;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Stats {
     calls: u64,
     failures: u64,
@@ -29,7 +30,7 @@ impl From<&StageStats> for Stats {
 }
 
 /// An interceptor at one destination.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Stage {
     interceptor: String,
     destination: Destination,
@@ -53,26 +54,27 @@ impl From<&StageInfo> for Stage {
 }
 
 /// A chain lists its stages in the order in which they run.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct ChainStage {
     #[serde(flatten)]
     stage: Stage,
     plugin: Option<PluginHooks>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct PluginHooks {
     name: String,
     hooks: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Interceptor {
     name: String,
     vhost: String,
     attach: Attachment,
     plugin: Plugin,
     /// `refuse`, `park` or `skip`
+    #[schema(value_type = String)]
     on_failure: OnFailure,
     observe: bool,
     destinations: u64,
@@ -81,14 +83,14 @@ pub struct Interceptor {
     counters: BTreeMap<String, u64>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Attachment {
     /// `queues`, `exchanges`, `users` or `on_request`
     kind: &'static str,
     patterns: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Plugin {
     name: String,
     version: String,
@@ -130,12 +132,14 @@ impl Interceptor {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct InterceptorDetails {
     /// Only for administrators
+    #[schema(value_type = Option<Object>)]
     config: Option<Value>,
     /// A JSON Schema
     config_schema: Value,
+    #[schema(value_type = BTreeMap<String, u64>)]
     limits: Limits,
     emit_to: Vec<String>,
     /// The busiest 1,000
@@ -145,7 +149,7 @@ pub struct InterceptorDetails {
     interceptor: Interceptor,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct LogEntry {
     /// Milliseconds since 1970
     at: u64,

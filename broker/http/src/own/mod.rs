@@ -6,7 +6,6 @@ pub mod cluster;
 mod destination;
 pub mod interceptors;
 pub mod node;
-pub mod openapi;
 pub mod receive;
 pub mod state;
 pub mod surgery;

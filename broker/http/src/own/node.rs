@@ -9,13 +9,15 @@ use crate::problem::{Problem, Result};
 use serde::Serialize;
 use sluice_runtime::DamagedMessages;
 use std::path::Path;
+use utoipa::ToSchema;
 
+#[derive(ToSchema)]
 pub struct Credentials {
     user: String,
     password: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Session {
     token: String,
     /// Seconds
@@ -23,6 +25,7 @@ pub struct Session {
 }
 
 /// If some messages are damaged, the backup has all the others, and the answer is a 500 that names them.
+#[derive(ToSchema)]
 pub struct Backup {
     /// A missing or empty folder on the broker's machine
     path: String,

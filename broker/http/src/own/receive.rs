@@ -15,6 +15,7 @@ use sluice_engine::{DeliveryTag, Outcome, Reply, Request, Settle};
 use sluice_runtime::Caller;
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 use tokio::sync::{mpsc, oneshot};
+use utoipa::ToSchema;
 
 pub const JSON_LINES: &str = "application/x-ndjson";
 /// An empty line this often keeps proxies from closing the answer, and finds out a client that has vanished.
@@ -22,16 +23,18 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 
 /// The answer's first line. The answer stays open, with an empty line now and then, until the message is settled; if
 /// the client hangs up first, the message is released. If the queue is empty, the status is 204.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct HeldDelivery {
     /// For `settle`, at the same node
     receipt: String,
     message: Received,
 }
 
+#[derive(ToSchema)]
 pub struct Settlement {
     receipt: String,
     /// `ack`, or `release` to put the message back untried
+    #[schema(value_type = String)]
     outcome: Outcome,
 }
 

@@ -8,7 +8,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
 use sluice_engine::{Destination, Operation, Reply};
+use utoipa::{IntoParams, ToSchema};
 
+#[derive(IntoParams)]
 pub struct StateQuery<'a> {
     /// Only keys that start so
     prefix: Option<&'a str>,
@@ -17,6 +19,7 @@ pub struct StateQuery<'a> {
     /// The `next` of the page before
     after: Option<&'a str>,
     /// The most entries
+    #[param(required = false, minimum = 1, maximum = 1000, default = 100)]
     limit: usize,
     /// Show at most this many bytes of each value
     truncate: Option<usize>,
@@ -30,14 +33,14 @@ impl<'a> StateQuery<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct StatePage {
     items: Vec<StateEntry>,
     /// Pass it as `after`; null on the last page
     next: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct StateEntry {
     key: String,
     key_encoding: Encoding,
@@ -48,12 +51,13 @@ struct StateEntry {
     expires: Option<u64>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct DroppedState {
     /// How many destinations had state
     count: u64,
 }
 
+#[derive(IntoParams)]
 pub struct KeyQuery<'a> {
     /// The key, as the plugin claimed it
     key: &'a str,
@@ -62,7 +66,7 @@ pub struct KeyQuery<'a> {
 }
 
 /// A key that is held. For one that is not, the status is 404.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Key {
     /// A message's id
     holder: u64,

@@ -8,15 +8,25 @@ use serde::Serialize;
 use serde_json::Value;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
 use sluice_engine::{MessageId, Operation, Reply, Surgery};
+use utoipa::ToSchema;
+use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Schema, Type};
 
+#[derive(ToSchema)]
 pub struct BulkRequest {
     /// `delete`, `set_priority`, `release`, `move` or `replay`
     action: String,
+    #[schema(schema_with = all_or_ids, required)]
     messages: Option<Vec<MessageId>>,
     /// For `set_priority`
     priority: Option<u8>,
     /// For `move`: a queue
     to: Option<String>,
+}
+
+fn all_or_ids() -> Schema {
+    let ids =
+        ArrayBuilder::new().items(ObjectBuilder::new().schema_type(Type::Integer)).max_items(Some(MAX_PAGE_ITEMS));
+    OneOfBuilder::new().item(ObjectBuilder::new().schema_type(Type::String).enum_values(Some(["all"]))).item(ids).into()
 }
 
 impl BulkRequest {
@@ -51,7 +61,7 @@ fn chosen(fields: &Fields) -> Result<Option<Vec<MessageId>>> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct BulkResult {
     /// How many messages it applied to
     count: u64,
@@ -61,7 +71,7 @@ pub struct BulkResult {
     left: Vec<LeftMessage>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct LeftMessage {
     id: u64,
     reason: String,

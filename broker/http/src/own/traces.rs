@@ -6,9 +6,11 @@ use crate::problem::{Problem, Result};
 use serde::Serialize;
 use sluice_engine::TraceQuery;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
+use utoipa::{IntoParams, ToSchema};
 
 const LONGEST_TAP_SECONDS: usize = 60;
 
+#[derive(IntoParams)]
 pub struct TraceFilter<'a> {
     /// Only at this queue
     queue: Option<&'a str>,
@@ -23,8 +25,10 @@ pub struct TraceFilter<'a> {
     /// The oldest after this number; without it, the newest
     after: Option<u64>,
     /// The most traces
+    #[param(required = false, minimum = 1, maximum = 1000, default = 100)]
     limit: usize,
     /// Also the routine steps that a tap recorded
+    #[param(required = false)]
     everything: bool,
 }
 
@@ -53,19 +57,21 @@ impl<'a> TraceFilter<'a> {
     }
 }
 
+#[derive(IntoParams)]
 pub struct TapQuery {
     /// For how long
+    #[param(required = false, minimum = 1, maximum = 60, default = 5)]
     seconds: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct TracePage {
     items: Vec<Trace>,
     /// Pass it as `after` to get what is new
     last: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Trace {
     number: u64,
     /// Milliseconds since 1970

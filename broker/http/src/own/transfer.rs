@@ -11,15 +11,17 @@ use serde_json::{Value, json};
 use sluice_engine::{MessageState, limits::MAX_PAGE_ITEMS};
 use sluice_message::Message;
 use sluice_runtime::Published;
+use utoipa::{IntoParams, ToSchema};
 
 const ENCODED: &str = "encoded_properties";
 
+#[derive(IntoParams)]
 pub struct ExportQuery<'a> {
     /// The `next` of the page before
     after: Option<&'a str>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct ExportPage {
     messages: Vec<ExportLine>,
     /// The ids of the messages that belong on this page, but cannot be read
@@ -29,7 +31,7 @@ pub struct ExportPage {
 }
 
 /// A line of `sluice data export`.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct ExportLine {
     #[serde(flatten)]
     message: MessageJson,
@@ -58,12 +60,14 @@ pub fn export_line(message: &Message) -> Value {
     json!(ExportLine::new(message))
 }
 
+#[derive(ToSchema)]
 pub struct ImportRequest {
     /// Lines of an export, of which only `payload` is required
+    #[schema(value_type = Vec<Object>, max_items = 1000)]
     messages: Vec<Value>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Imported {
     /// A reason, or null, for each message that was published
     refusals: Vec<Option<String>>,
