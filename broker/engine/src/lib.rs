@@ -2,40 +2,47 @@
 //!
 //! Commands and the time go in; batches of changes and events come out. It has no sockets, clock, threads or store,
 //! and knows no protocol and no plugin. Start reading at [`Engine`], then follow a message through `flow`.
+//!
+//! A module imports only from the groups above its own.
+
+// What depends on nothing else.
+mod collections;
+pub mod limits;
+mod pattern;
+pub mod snapshot;
+
+// Commands, events and views; then the plain values that the parts share.
+mod api;
+mod model;
+mod selector;
+
+// Rules and codecs, which keep no state of the vhost's.
+mod rabbitmq;
+mod record;
+
+// The parts, each of which owns its state.
+mod op;
+
+mod topology;
+
+mod queue;
+
+mod interceptor;
+mod session;
+
+// What is done with the parts.
+mod flow;
 
 mod admin;
-mod agenda;
-mod api;
-mod client;
-mod clock;
-mod contents;
+mod recovery;
+
 mod engine;
-mod exchange;
-mod flow;
-pub mod limits;
-mod node;
-mod pattern;
-mod plugin;
-mod record;
-mod selector;
-pub mod snapshot;
-mod staging;
-mod structures;
-mod traces;
 
 pub use admin::Amended;
 pub use api::*;
-pub use engine::Engine;
-pub use node::{POLICY_KEYS, QueueKind};
-pub use record::Recovery;
-
-/// The durable queue that takes what plugins failed on.
-pub const FAILED_QUEUE: &str = "sluice.failed";
-
-/// Builds the plugin's value once, as if for a destination with no arguments, to see that it takes its config.
-pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
-    Engine::check_interceptor(spec)
-}
+pub use engine::{Engine, Recovery, check_interceptor};
+pub use pattern::Pattern;
+pub use rabbitmq::POLICY_KEYS;
 
 /// Checks a pattern of [`Access`] or of a [`Policy`].
 pub fn check_pattern(pattern: &str) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! A JMS selector over a message's headers and properties.
 
-use crate::{Error, ErrorKind};
+use crate::api::{Error, ErrorKind};
 use sluice_message::{Message, Property, RawValue, Table, Value};
 use sluice_sql::{Condition, Operand};
 

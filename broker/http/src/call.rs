@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use serde_json::Value;
-use sluice_engine::{Destination, Operation, Reply, Request};
+use sluice_engine::{AdminRequest, Destination, Reply, Request};
 use sluice_net::Peer;
 use sluice_runtime::{Broker, Caller, Error, View};
 use std::{collections::HashMap, str::FromStr, sync::Arc};
@@ -83,14 +83,14 @@ impl Call {
         Ok(self.caller().await?.call(request).await?)
     }
 
-    pub async fn operate(&self, operation: Operation) -> Result<Reply> {
-        self.request(Request::Operate(Box::new(operation))).await
+    pub async fn operate(&self, operation: AdminRequest) -> Result<Reply> {
+        self.request(Request::Admin(Box::new(operation))).await
     }
 
     /// For what a tag allows, whatever the user's rights on names.
-    pub async fn operate_as_broker(&self, operation: Operation) -> Result<Reply> {
+    pub async fn operate_as_broker(&self, operation: AdminRequest) -> Result<Reply> {
         let mut caller = self.broker().caller(None, self.vhost()).await?;
-        Ok(caller.call(Request::Operate(Box::new(operation))).await?)
+        Ok(caller.call(Request::Admin(Box::new(operation))).await?)
     }
 
     pub async fn fields(&self) -> Result<Fields> {

@@ -1,10 +1,10 @@
 //! Engines' notices as log lines, in which users' text cannot forge a line or steer a terminal.
 
-use sluice_engine::Notice;
+use sluice_engine::LogLine;
 use std::any::Any;
 use std::fmt::{self, Write};
 
-pub(crate) fn notice(vhost: &str, notice: &Notice) {
+pub(crate) fn notice(vhost: &str, notice: &LogLine) {
     let interceptor = notice.interceptor.as_deref();
     let destination = notice.destination.as_ref().map(|place| format!("{} {}", place.kind(), place.name()));
     let (destination, text) = (destination.as_deref(), Escaped(&notice.text));

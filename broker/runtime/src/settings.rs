@@ -1,7 +1,7 @@
 //! What a broker is started from.
 
 use crate::{Item, Permission, User, Vhost};
-use sluice_engine::{Binding, ExchangeSpec, InterceptorSpec, Operation, Options, Policy, QueueSpec, Request};
+use sluice_engine::{AdminRequest, Binding, ExchangeSpec, InterceptorSpec, Options, Policy, QueueSpec, Request};
 use std::path::PathBuf;
 
 /// All that the config file says, but for the listeners.
@@ -75,7 +75,7 @@ impl Settings {
             let own = list.iter().enumerate().filter(move |(_, entry)| entry.vhost == vhost);
             own.map(|(index, entry)| (index, Box::new(entry.item.clone())))
         }
-        let set = |policy: Box<Policy>| Request::Operate(Box::new(Operation::SetPolicy(*policy)));
+        let set = |policy: Box<Policy>| Request::Admin(Box::new(AdminRequest::SetPolicy(*policy)));
         of(&self.policies, vhost)
             .map(|(index, policy)| (Item::Policy(index), set(policy)))
             .chain(

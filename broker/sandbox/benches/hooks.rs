@@ -170,11 +170,11 @@ impl Module for Repeat<Arc<dyn Module>> {
 }
 
 impl Guest for Repeat<Box<dyn Guest>> {
-    fn call(&mut self, _: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> Called {
+    fn call(&mut self, _: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> CallResult {
         let started = cpu_ns();
         (0..CALLS).for_each(|_| assert!(self.0.call(Export::Hook(Hook::Enqueue), slot, fuel, host).trap.is_none()));
         self.1.send((cpu_ns() - started) as f64 / f64::from(CALLS)).unwrap();
-        Called::default()
+        CallResult::default()
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::limits::{MAX_STACK_BYTES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::stopwatch::Stopwatch;
 use sluice_abi::{CONFIGURE_EXPORT, FORGET_EXPORT, HOOK_EXPORT_PREFIX, Hook, Host};
-use sluice_engine::{Called, Export, Guest, Limits};
+use sluice_engine::{CallResult, Export, Guest, Limits};
 use std::ptr::NonNull;
 use std::time::Instant;
 use wasmtime::{Caller, Error, InstancePre, Memory, ResourceLimiter, Result, Store, Trap, TypedFunc, ensure};
@@ -108,7 +108,7 @@ impl WasmGuest {
 }
 
 impl Guest for WasmGuest {
-    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> Called {
+    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> CallResult {
         let entry = match export {
             Export::Configure => &self.configure,
             Export::Forget => &self.forget,
@@ -127,7 +127,7 @@ impl Guest for WasmGuest {
             Ok(()) => Some(describe(&Trap::OutOfFuel.into(), fuel)),
             Err(error) => Some(describe(&error, fuel)),
         };
-        Called { fuel: spent, elapsed_ns: self.stopwatch.stop(started, spent), trap }
+        CallResult { fuel: spent, elapsed_ns: self.stopwatch.stop(started, spent), trap }
     }
 }
 
@@ -152,8 +152,8 @@ impl Drop for Lent<'_> {
 }
 
 #[cold]
-fn missing(export: Export) -> Called {
-    Called { trap: Some(format!("it has no export for {export:?}")), ..Called::default() }
+fn missing(export: Export) -> CallResult {
+    CallResult { trap: Some(format!("it has no export for {export:?}")), ..CallResult::default() }
 }
 
 #[cold]

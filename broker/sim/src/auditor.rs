@@ -5,7 +5,7 @@ use crate::layout::{KEYS, Keys, Queue};
 use crate::model::{Audit, QueueAudit, promise};
 use crate::workload::NOTES;
 use crate::world::{AUDITOR, Halt, World};
-use sluice_engine::{ClientId, Command, Destination, Event, NoteQuery, Operation, Outcome, Reply, Request};
+use sluice_engine::{AdminRequest, ClientId, Command, Destination, Event, NoteQuery, Outcome, Reply, Request};
 
 /// Longer than any time to live, window, pause or delay.
 const LONG_MS: u64 = 100_000;
@@ -67,8 +67,8 @@ impl World<'_> {
         let (mut found, mut after) =
             (QueueAudit { queue, messages: Vec::new(), keys: Default::default(), group_offset: 0 }, None);
         loop {
-            let browse = Operation::Browse { queue: queue.name(), after, limit: 25, selector: None };
-            let Reply::Page(page, next) = self.ask(Request::Operate(browse.into()))? else { break };
+            let browse = AdminRequest::Browse { queue: queue.name(), after, limit: 25, selector: None };
+            let Reply::Page(page, next) = self.ask(Request::Admin(browse.into()))? else { break };
             found.messages.extend(page);
             after = next;
             if after.is_none() {
@@ -77,8 +77,8 @@ impl World<'_> {
         }
         for key in KEYS.into_iter().filter(|_| queue.keys() != Keys::Ignored) {
             let (interceptor, destination) = (queue.name(), Destination::Queue(queue.name()));
-            let look_up = Operation::Key { interceptor, destination, key: key.into(), release: false };
-            if let Reply::Key(Some(info)) = self.ask(Request::Operate(look_up.into()))? {
+            let look_up = AdminRequest::Key { interceptor, destination, key: key.into(), release: false };
+            if let Reply::Key(Some(info)) = self.ask(Request::Admin(look_up.into()))? {
                 found.keys.insert(key, info);
             }
         }

@@ -2,7 +2,7 @@
 //! make a seed run differently each time.
 
 use sluice_abi::Host;
-use sluice_engine::{Called, Export, Guest, Limits, Manifest, Module};
+use sluice_engine::{CallResult, Export, Guest, Limits, Manifest, Module};
 use sluice_sandbox::{Plugin, Sandbox};
 use std::sync::{Arc, LazyLock};
 
@@ -29,9 +29,9 @@ impl Module for Timed<Arc<Plugin>> {
 }
 
 impl Guest for Timed<Box<dyn Guest>> {
-    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> Called {
+    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> CallResult {
         let called = self.0.call(export, slot, fuel, host);
         // Far slower than life, so that some seeds use up a plugin's share.
-        Called { elapsed_ns: 20 * called.fuel, ..called }
+        CallResult { elapsed_ns: 20 * called.fuel, ..called }
     }
 }

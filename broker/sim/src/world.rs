@@ -197,7 +197,7 @@ impl World<'_> {
                 self.pass_event(id, session, event)?;
             }
         }
-        let failure = self.broker.engine.take_notices().into_iter().find(|notice| notice.interceptor.is_some());
+        let failure = self.broker.engine.take_log_lines().into_iter().find(|notice| notice.interceptor.is_some());
         promise!(failure.is_none(), "a bundled plugin failed: {failure:?}");
         Ok(any)
     }

@@ -1,7 +1,7 @@
 //! A plugin's Rust type as a module of the engine, with no sandbox between them.
 
 use sluice_abi::Host;
-use sluice_engine::{Called, Export, Guest, Limits, Manifest, Module};
+use sluice_engine::{CallResult, Export, Guest, Limits, Manifest, Module};
 use sluice_sdk::__private::{Instance, Plugin};
 
 pub struct NativeModule {
@@ -35,12 +35,12 @@ struct NativeGuest(Instance);
 
 impl Guest for NativeGuest {
     /// A call takes no time, as the clock stands still.
-    fn call(&mut self, export: Export, slot: u32, _fuel: u64, host: &mut dyn Host) -> Called {
+    fn call(&mut self, export: Export, slot: u32, _fuel: u64, host: &mut dyn Host) -> CallResult {
         let outcome = match export {
             Export::Configure => self.0.configure(slot, host),
             Export::Forget => self.0.forget(slot, host),
             Export::Hook(hook) => self.0.call(hook, slot, host),
         };
-        Called { fuel: host.take_cost().max(0) as u64, elapsed_ns: 0, trap: outcome.err().map(|trap| trap.0) }
+        CallResult { fuel: host.take_cost().max(0) as u64, elapsed_ns: 0, trap: outcome.err().map(|trap| trap.0) }
     }
 }

@@ -220,7 +220,7 @@ impl Rig {
             self.last_trace = last.number;
             self.traces.extend(page);
         }
-        for notice in self.engine.take_notices() {
+        for notice in self.engine.take_log_lines() {
             if self.echo {
                 eprintln!("{} {}: {}", notice.level, notice.interceptor.as_deref().unwrap_or("broker"), notice.text);
             }

@@ -39,10 +39,10 @@ impl Module for Script {
 }
 
 impl Guest for Script {
-    fn call(&mut self, export: Export, _: u32, _: u64, host: &mut dyn Host) -> Called {
+    fn call(&mut self, export: Export, _: u32, _: u64, host: &mut dyn Host) -> CallResult {
         let calls = matches!(export, Export::Hook(_)).then(|| self.0.lock().unwrap().pop()).flatten();
         let stopped = calls.unwrap_or_default().iter().try_for_each(|call| make(call, host)).is_err();
-        Called { trap: stopped.then(|| "stopped".into()), ..Called::default() }
+        CallResult { trap: stopped.then(|| "stopped".into()), ..CallResult::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::printable;
 use sluice_abi::{Fact, Field, Handle, Host, Level, Number, Placement, Stop, Tag, Until, Verdict};
-use sluice_engine::{Called, Export, Guest, Limits, Manifest, Module};
+use sluice_engine::{CallResult, Export, Guest, Limits, Manifest, Module};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -67,13 +67,13 @@ impl Module for Probe<Arc<dyn Module>> {
 }
 
 impl Guest for Probe<Box<dyn Guest>> {
-    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> Called {
+    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> CallResult {
         let seen = &mut *self.sightings.get();
         let draws = self.sightings.steady_random.then_some(0);
         let mut watch = Watch { host, seen, edits: Vec::new(), failure: None, stopped: false, draws };
         let called = self.inner.call(export, slot, fuel, &mut watch);
         let Watch { edits, failure, stopped, .. } = watch;
-        let Export::Hook(hook) = export else { return Called { elapsed_ns: 0, ..called } };
+        let Export::Hook(hook) = export else { return CallResult { elapsed_ns: 0, ..called } };
         seen.fuel += called.fuel;
         seen.most_fuel = seen.most_fuel.max(called.fuel);
         match (&called.trap, failure) {
@@ -88,7 +88,7 @@ impl Guest for Probe<Box<dyn Guest>> {
                 seen.edits.extend(edits.into_iter().take(room).map(|edit| (self.interceptor.clone(), edit)));
             }
         }
-        Called { elapsed_ns: 0, ..called }
+        CallResult { elapsed_ns: 0, ..called }
     }
 }
 

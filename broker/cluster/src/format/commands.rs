@@ -31,24 +31,24 @@ enums! {
         20 Bind(binding),
         21 Unbind(binding),
         22 ReadNotes(query),
-        23 EnqueueKept(kept),
+        23 EnqueueRetained(kept),
         24 SetExpiry { queue, after_ms },
-        25 Operate(operation),
+        25 Admin(operation),
     }
     Outcome { 0 Ack, 1 Reject, 2 Requeue, 3 #[since(2)] Release else Self::Requeue }
     Step { 0 Publish(publish), 1 Settle(settle), 2 Note(note) }
     Destination { 0 Queue(name), 1 Exchange(name), 2 User(name) }
     NamedBy { 0 Client, 1 Broker, 2 Protocol }
-    Operation {
+    AdminRequest {
         0 SetPolicy(policy),
         1 DeletePolicy(name),
         2 Browse { queue, after, limit, selector },
-        3 Surgery { queue, messages, action },
+        3 Bulk { queue, messages, action },
         4 Key { interceptor, destination, key, release },
         5 DropState { interceptor },
         6 ForceDeleteQueue(name),
     }
-    Surgery { 0 Delete, 1 SetPriority(priority), 2 Release, 3 Move(queue), 4 Replay }
+    BulkAction { 0 Delete, 1 SetPriority(priority), 2 Release, 3 Move(queue), 4 Replay }
 }
 
 structs! {
@@ -58,7 +58,7 @@ structs! {
     Settle { tag, multiple, outcome }
     TagRun { first, count }
     Note { queue, key, value, ttl_ms, with_message }
-    Kept { queue, notes, headers }
+    EnqueueRetained { queue, notes, headers }
     NoteQuery { queue, prefix, after, limit }
     Subscribe { key, tag, queue, auto_ack, exclusive, prefetch, browse, arguments }
     QueueSpec { name, durable, exclusive, auto_delete, arguments, named_by }

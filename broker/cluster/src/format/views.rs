@@ -46,7 +46,7 @@ enums! {
 }
 
 structs! {
-    Flow { enqueued, delivered, redelivered, requeued, dropped, refused, removed as ByCode<14> }
+    QueueCounters { enqueued, delivered, redelivered, requeued, dropped, refused, removed as ByCode<14> }
     Depth { ready, unacked, held, waiting_bytes, unacked_bytes }
     Totals {
         queues, exchanges, clients, sessions, consumers, keys, published, confirmed, nacked, unroutable, cached_bytes,
@@ -65,7 +65,7 @@ structs! {
     }
     // Also part of the fingerprint of the chains, so a new limit takes `#[since]`, with its default.
     Limits { fuel, fuel_per_byte, max_fuel, memory_bytes, state_bytes, emits, emit_depth, logs_per_second }
-    Notice { at, level, interceptor, destination, text }
+    LogLine { at, level, interceptor, destination, text }
     StateEntry { key, value, expires }
     Trace { number, at, destination, interceptor, hook, verdict, message, message_id, other, observed, text }
     TraceQuery { after, limit, destination, interceptor, message, everything }

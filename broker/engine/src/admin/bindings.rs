@@ -1,82 +1,75 @@
 //! Binding and unbinding.
 
-use super::exchanges::check_not_default;
-use crate::client::Right;
-use crate::exchange::Bound;
+use crate::api::{Binding, ClientId, Destination, Error, ErrorKind};
+use crate::flow::Dispatcher;
+use crate::interceptor::{HookContext, HookSubject};
 use crate::limits::MAX_BINDINGS;
-use crate::plugin::{About, Occasion};
-use crate::staging::Staged;
-use crate::{Binding, ClientId, Destination, Engine, Error, ErrorKind};
+use crate::op::OpResult;
+use crate::rabbitmq::check_not_default;
+use crate::session::{Right, Sessions, check_not_locked};
+use crate::topology::{ResolvedBinding, Topology};
 use sluice_abi::Hook;
 use sluice_message::MAX_NAME_BYTES;
 use std::sync::Arc;
 
-impl Engine {
-    pub(crate) fn bind(&mut self, client: ClientId, binding: &Binding) -> Staged {
-        let bound = self.resolve(client, binding)?;
-        self.check_not_locked(client, bound.target)?;
-        let bindings = &self.nodes[bound.source].exchange().bindings;
-        if bindings.contains(&bound) {
-            return Ok(());
-        }
-        if bindings.len() >= MAX_BINDINGS || binding.routing_key.len() > MAX_NAME_BYTES {
-            let text = format!("an exchange takes {MAX_BINDINGS} bindings, with keys of up to {MAX_NAME_BYTES} bytes");
-            return Err(ErrorKind::PreconditionFailed.with(text).into());
-        }
-        self.change_binding(client, &bound, Hook::Bind)
+pub fn bind(flow: &mut Dispatcher<'_>, client: ClientId, binding: &Binding) -> OpResult {
+    let topology = &*flow.router.topology;
+    let resolved = resolve(topology, flow.sessions, client, binding)?;
+    check_not_locked(topology, client, resolved.target)?;
+    let bindings = &topology[resolved.source].exchange().bindings;
+    if bindings.contains(&resolved) {
+        return Ok(());
     }
+    if bindings.len() >= MAX_BINDINGS || binding.routing_key.len() > MAX_NAME_BYTES {
+        let text = format!("an exchange takes {MAX_BINDINGS} bindings, with keys of up to {MAX_NAME_BYTES} bytes");
+        return Err(ErrorKind::PreconditionFailed.with(text).into());
+    }
+    change(flow, client, &resolved, Hook::Bind)
+}
 
-    /// A binding that is not there is not an error, even if one of its ends is missing too.
-    pub(crate) fn unbind(&mut self, client: ClientId, binding: &Binding) -> Staged {
-        let bound = match self.resolve(client, binding) {
-            Ok(bound) if self.nodes[bound.target].incoming.contains(&bound) => bound,
-            Err(error) if error.kind == ErrorKind::AccessRefused => {
-                return Err(error.into());
-            }
-            _ => return Ok(()),
-        };
-        self.check_not_locked(client, bound.target)?;
-        self.change_binding(client, &bound, Hook::Unbind)?;
-        self.consider_auto_delete(bound.source);
-        Ok(())
-    }
+/// A binding that is not there is not an error, even if one of its ends is missing too.
+pub fn unbind(flow: &mut Dispatcher<'_>, client: ClientId, binding: &Binding) -> OpResult {
+    let topology = &*flow.router.topology;
+    let resolved = match resolve(topology, flow.sessions, client, binding) {
+        Ok(resolved) if topology[resolved.target].incoming.contains(&resolved) => resolved,
+        Err(error) if error.kind == ErrorKind::AccessRefused => return Err(error.into()),
+        _ => return Ok(()),
+    };
+    check_not_locked(topology, client, resolved.target)?;
+    change(flow, client, &resolved, Hook::Unbind)?;
+    flow.router.consider_auto_delete(resolved.source);
+    Ok(())
+}
 
-    fn change_binding(&mut self, client: ClientId, bound: &Arc<Bound>, hook: Hook) -> Staged {
-        let (actor, ends) = (self.identity_of(client)?, [bound.source, bound.target]);
-        let occasion = Occasion { about: About::Binding(bound), ..Occasion::new(hook, bound.source) };
-        self.ask(occasion, &actor, &ends[usize::from(bound.source == bound.target)..])?;
-        self.set_binding(bound, hook == Hook::Bind);
-        Ok(())
-    }
+fn change(flow: &mut Dispatcher<'_>, client: ClientId, binding: &Arc<ResolvedBinding>, hook: Hook) -> OpResult {
+    let (actor, ends) = (flow.sessions.identity_of(client)?, [binding.source, binding.target]);
+    let context = HookContext::new(hook, binding.source).about(HookSubject::Binding(binding));
+    flow.router.authorize(context, &actor, &ends[usize::from(binding.source == binding.target)..])?;
+    flow.router.topology.set_binding(&mut flow.router.op.records, binding, hook == Hook::Bind);
+    Ok(())
+}
 
-    fn resolve(&mut self, client: ClientId, binding: &Binding) -> Result<Arc<Bound>, Error> {
-        let target = match &binding.destination {
-            Destination::Queue(name) => self.permitted_queue(client, Right::Write, name)?,
-            Destination::Exchange(name) => {
-                check_not_default(name)?;
-                self.check_right(client, Right::Write, "exchange", name)?;
-                self.exchanges.get(name.as_str()).copied()
-            }
-            Destination::User(_) => return Err(ErrorKind::NotAllowed.with("a binding leads to a queue or an exchange")),
-        };
-        check_not_default(&binding.source)?;
-        self.check_right(client, Right::Read, "exchange", &binding.source)?;
-        let source = self.exchange_named(&binding.source)?;
-        let target = target.ok_or_else(|| self.not_found(binding.destination.kind(), binding.destination.name()))?;
-        if target == self.failed {
-            self.check_not_built_in(target)?;
+fn resolve(
+    topology: &Topology,
+    sessions: &mut Sessions,
+    client: ClientId,
+    binding: &Binding,
+) -> Result<Arc<ResolvedBinding>, Error> {
+    let target = match &binding.destination {
+        Destination::Queue(name) => sessions.permitted_queue(topology, client, Right::Write, name)?,
+        Destination::Exchange(name) => {
+            check_not_default(name)?;
+            sessions.check_right(topology, client, Right::Write, "exchange", name)?;
+            topology.find(&binding.destination)
         }
-        Bound::new(binding.clone(), source, target, self.nodes[source].exchange().routing).map(Arc::new)
+        Destination::User(_) => return Err(ErrorKind::NotAllowed.with("a binding leads to a queue or an exchange")),
+    };
+    check_not_default(&binding.source)?;
+    sessions.check_right(topology, client, Right::Read, "exchange", &binding.source)?;
+    let source = topology.exchange_named(&binding.source)?;
+    let target = target.ok_or_else(|| topology.not_found(binding.destination.kind(), binding.destination.name()))?;
+    if target == topology.failed() {
+        topology.check_not_built_in(target)?;
     }
-
-    pub(crate) fn set_binding(&mut self, bound: &Arc<Bound>, exists: bool) {
-        if exists {
-            self.nodes[bound.source].exchange_mut().add(bound);
-            self.nodes[bound.target].incoming.insert(bound.clone());
-        } else {
-            self.nodes[bound.source].exchange_mut().remove(bound);
-            self.nodes[bound.target].incoming.remove(bound);
-        }
-        self.journal.binding(bound, &self.nodes[bound.source], &self.nodes[bound.target], exists);
-    }
+    ResolvedBinding::new(binding.clone(), source, target, topology[source].exchange().routing).map(Arc::new)
 }

@@ -1,12 +1,14 @@
 //! Pages of a queue's messages. Looking changes nothing.
 
-use crate::flow::conceal;
+use crate::api::{Browsed, ClientId, Cursor, ErrorKind, MessageId, MessageState, Reply};
+use crate::flow::Dispatcher;
+use crate::interceptor::{DestinationMut, HookContext, HookSubject};
 use crate::limits::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
-use crate::node::{Entry, NEVER, Node, Place, State};
-use crate::plugin::{About, Occasion};
+use crate::model::{NEVER, QueuedMessage, SortKey, State};
+use crate::op::{Interrupt, OpResult};
+use crate::queue::QueueIndex;
+use crate::rabbitmq;
 use crate::selector::Selector;
-use crate::staging::{Halt, Staged};
-use crate::{Browsed, ClientId, Cursor, Engine, ErrorKind, MessageId, MessageState, Reply};
 use sluice_abi::Hook;
 use sluice_message::{Message, Table};
 use std::cmp::Reverse;
@@ -17,8 +19,8 @@ const MAX_SKIPS: usize = 100_000;
 /// Where a page ends: among the ready messages, or at an id among the others.
 #[derive(Clone, Copy)]
 enum Position {
-    Ready(Option<Place>),
-    Other(u64),
+    Ready(Option<SortKey>),
+    Other(MessageId),
 }
 
 impl Position {
@@ -26,111 +28,120 @@ impl Position {
         match cursor.0.split('.').collect::<Vec<_>>()[..] {
             [priority, rank, order] => {
                 let (priority, rank, order) =
-                    (Reverse(priority.parse().ok()?), rank.parse().ok()?, order.parse().ok()?);
-                Some(Self::Ready(Some(Place { priority, rank, order })))
+                    (Reverse(priority.parse().ok()?), rank.parse().ok()?, MessageId(order.parse().ok()?));
+                Some(Self::Ready(Some(SortKey { priority, rank, order })))
             }
-            [id] => id.parse().ok().map(Self::Other),
+            [id] => id.parse().ok().map(MessageId).map(Self::Other),
             _ => None,
         }
     }
 
     fn cursor(self) -> Cursor {
         Cursor(match self {
-            Self::Ready(Some(Place { priority, rank, order })) => format!("{}.{rank}.{order}", priority.0),
+            Self::Ready(Some(SortKey { priority, rank, order })) => format!("{}.{rank}.{order}", priority.0),
             Self::Ready(None) => "0".into(),
             Self::Other(id) => id.to_string(),
         })
     }
 
-    fn of(id: u64, entry: &Entry) -> Self {
-        if entry.state == State::Ready { Self::Ready(Some(entry.place())) } else { Self::Other(id) }
+    fn of(id: MessageId, queued: &QueuedMessage) -> Self {
+        if queued.state == State::Ready { Self::Ready(Some(queued.sort_key())) } else { Self::Other(id) }
     }
 }
 
 /// Up to `limit` messages after a position, and where to go on if there may be more.
-fn candidates(node: &Node, after: Position, limit: usize) -> (Vec<(u64, Entry)>, Option<Position>) {
-    let (messages, mut found, mut bytes) = (&node.messages, Vec::<(u64, Entry)>::new(), 0);
+fn candidates(
+    index: &QueueIndex,
+    after: Position,
+    limit: usize,
+) -> (Vec<(MessageId, QueuedMessage)>, Option<Position>) {
+    let (mut found, mut bytes) = (Vec::<(MessageId, QueuedMessage)>::new(), 0);
     let (ready, from) = match after {
-        Position::Ready(place) => (Some(messages.ready_in_order(place)), 0),
-        Position::Other(id) => (None, id.saturating_add(1)),
+        Position::Ready(place) => (Some(index.ready_in_order(place)), MessageId::NONE),
+        Position::Other(id) => (None, id.next()),
     };
-    let others = (messages.depth.held + messages.depth.unacked > 0).then(|| messages.starting_at(from));
+    let others = (index.depth().held + index.depth().unacked > 0).then(|| index.starting_at(from));
     let all =
         ready.into_iter().flatten().map(|it| (true, it)).chain(others.into_iter().flatten().map(|it| (false, it)));
     let mut skips = 0;
-    for (in_order, (id, entry)) in all {
-        if !in_order && entry.state == State::Ready {
+    for (in_order, (id, queued)) in all {
+        if !in_order && queued.state == State::Ready {
             skips += 1;
             if skips == MAX_SKIPS {
                 return (found, Some(Position::Other(id)));
             }
         } else if found.len() == limit || bytes >= MAX_PAGE_BYTES {
-            let last = found.last().map(|(id, entry)| Position::of(*id, entry));
+            let last = found.last().map(|(id, queued)| Position::of(*id, queued));
             return (found, last);
         } else {
-            bytes += entry.body_bytes as usize;
-            found.push((id, entry));
+            bytes += queued.body_bytes as usize;
+            found.push((id, queued));
         }
     }
     (found, None)
 }
 
-fn describe(clock: &crate::clock::Clock, node: &Node, id: u64, entry: &Entry, mut message: Message) -> Browsed {
-    let state = match entry.state {
+/// A message whose content is in memory, or is damaged.
+fn describe(here: &DestinationMut<'_>, id: MessageId, queued: &QueuedMessage) -> Option<Browsed> {
+    let (stored, clock, holder) = (here.contents.get(queued.content).cloned(), &here.op.clock, queued.held_by);
+    let state = match queued.state {
+        _ if stored.is_none() => MessageState::Damaged,
         State::Ready => MessageState::Ready,
         State::Unacked => MessageState::Unacked,
         State::Held => MessageState::Held {
-            by: if node.has_scope(entry.held_by) { node.scope(entry.held_by).name.to_string() } else { String::new() },
-            until: Some(entry.held_until).filter(|time| *time != NEVER).map(|time| clock.to_wall(time)),
+            by: if here.chain.has_scope(holder) { here.chain.scope(holder).name.to_string() } else { String::new() },
+            until: Some(queued.held_until).filter(|time| *time != NEVER).map(|time| clock.to_wall(time)),
         },
     };
-    conceal(&mut message);
-    if entry.shows_priority {
-        message.set_priority(entry.priority);
+    let mut message = stored.or_else(|| Message::new("", &here.declared.name.text, "").ok())?;
+    rabbitmq::strip_headers(&mut message);
+    if queued.shows_priority {
+        message.set_priority(queued.priority);
     }
-    let (Entry { priority, returns, .. }, arrival) = (*entry, clock.to_wall(entry.arrival));
-    let redelivered = node.was_delivered(id, entry);
-    Browsed { id: MessageId(id), state, priority, arrival, redelivered, delivery_count: returns, message }
+    let (arrival, redelivered) = (clock.to_wall(queued.arrival), here.queue.was_delivered(id, queued));
+    Some(Browsed {
+        id,
+        state,
+        priority: queued.priority,
+        arrival,
+        redelivered,
+        delivery_count: queued.returns,
+        message,
+    })
 }
 
-impl Engine {
-    pub(super) fn browse(
-        &mut self,
-        client: ClientId,
-        name: &str,
-        after: Option<&Cursor>,
-        limit: usize,
-        selector: Option<&str>,
-    ) -> Staged<Reply> {
-        let (node, limit) = (self.patient(client, name)?, limit.clamp(1, MAX_PAGE_ITEMS));
-        let selector = selector.map(Selector::parse).transpose()?;
-        let after = after.map_or(Some(Position::Ready(None)), Position::parse);
-        let after = after.ok_or_else(|| ErrorKind::PreconditionFailed.with("invalid cursor"))?;
-        let (found, mut next) =
-            candidates(&self.nodes[node], after, if selector.is_some() { MAX_PAGE_ITEMS } else { limit });
-        if found.iter().filter(|(_, entry)| self.request_content(entry)).count() > 0 {
-            return Err(Halt::Wait);
-        }
-        let (actor, subject) = (self.identity_of(client)?, Table::new().with("queue", name));
-        self.ask(Occasion { about: About::Table(&subject), ..Occasion::new(Hook::Browse, node) }, &actor, &[node])?;
-        let mut page = Vec::new();
-        for (index, (id, entry)) in found.iter().enumerate() {
-            self.contents.read_back.used(entry.content);
-            let stored = self.contents.get(entry.content).cloned();
-            let (is_damaged, blank) =
-                (stored.is_none(), || Message::new("", name, "").ok().filter(|_| selector.is_none()));
-            let Some(message) = stored.or_else(blank).filter(|_| page.len() < limit) else { continue };
-            let mut browsed = describe(&self.clock, &self.nodes[node], *id, entry, message);
-            if is_damaged {
-                browsed.state = MessageState::Damaged;
-            }
-            if selector.as_ref().is_none_or(|selector| selector.matches(&browsed.message)) {
-                page.push(browsed);
-                if page.len() == limit && index + 1 < found.len() {
-                    next = Some(Position::of(*id, entry));
-                }
-            }
-        }
-        Ok(Reply::Page(page, next.map(Position::cursor)))
+pub fn page(
+    flow: &mut Dispatcher<'_>,
+    client: ClientId,
+    name: &str,
+    after: Option<&Cursor>,
+    limit: usize,
+    selector: Option<&str>,
+) -> OpResult<Reply> {
+    let Dispatcher { router, sessions } = flow;
+    let (queue, limit) = (sessions.admin_queue(router.topology, client, name)?, limit.clamp(1, MAX_PAGE_ITEMS));
+    let selector = selector.map(Selector::parse).transpose()?;
+    let after = after.map_or(Some(Position::Ready(None)), Position::parse);
+    let after = after.ok_or_else(|| ErrorKind::PreconditionFailed.with("invalid cursor"))?;
+    let (found, mut next) =
+        candidates(router.queues[queue].index(), after, if selector.is_some() { MAX_PAGE_ITEMS } else { limit });
+    if found.iter().filter(|(_, queued)| router.queues.contents_mut().demand(queued)).count() > 0 {
+        return Err(Interrupt::Wait);
     }
+    let (actor, subject) = (sessions.identity_of(client)?, Table::new().with("queue", name));
+    router.authorize(HookContext::new(Hook::Browse, queue).about(HookSubject::Table(&subject)), &actor, &[queue])?;
+    let is_selected =
+        |it: &Browsed| selector.as_ref().is_none_or(|by| it.state != MessageState::Damaged && by.matches(&it.message));
+    let (here, mut page) = (router.at(queue), Vec::new());
+    for (index, (id, queued)) in found.iter().enumerate() {
+        here.contents.used(queued.content);
+        // The browse hook may have removed it.
+        if page.len() < limit && here.index().get(*id).is_some() {
+            page.extend(describe(&here, *id, queued).filter(is_selected));
+            if page.len() == limit && index + 1 < found.len() {
+                next = Some(Position::of(*id, queued));
+            }
+        }
+    }
+    Ok(Reply::Page(page, next.map(Position::cursor)))
 }

@@ -1,59 +1,43 @@
-//! Declaring and deleting exchanges, by RabbitMQ's rules.
+//! Declaring and deleting exchanges.
 
-use super::queues::check_name;
-use crate::client::Right;
-use crate::exchange::Exchange;
-use crate::node::{DEFAULT_EXCHANGE, Kind};
-use crate::staging::Staged;
-use crate::{ClientId, Engine, Error, ErrorKind, ExchangeSpec};
+use super::destinations;
+use crate::api::{ClientId, ErrorKind, ExchangeSpec};
+use crate::flow::Dispatcher;
+use crate::op::OpResult;
+use crate::rabbitmq;
+use crate::session::Right;
+use crate::topology::DestinationKind;
+use sluice_abi::Attachment;
 
-pub(super) fn check_not_default(name: &str) -> Result<(), Error> {
-    let refusal = || ErrorKind::AccessRefused.with("operation not permitted on the default exchange");
-    if name.is_empty() || name == DEFAULT_EXCHANGE { Err(refusal()) } else { Ok(()) }
+pub fn declare(flow: &mut Dispatcher<'_>, client: ClientId, spec: &ExchangeSpec) -> OpResult {
+    let (Dispatcher { router, sessions }, name) = (flow, &spec.name);
+    let (topology, label) = (&*router.topology, router.topology.label("exchange", name));
+    let existing = topology.named(Attachment::Exchange, name).map(|id| topology[id].exchange());
+    let routing = match existing {
+        Some(exchange) if exchange.spec.kind == spec.kind => exchange.routing,
+        _ => router.interceptors.routing_of(spec).map_err(|text| ErrorKind::PreconditionFailed.with(text))?,
+    };
+    rabbitmq::check_not_default(name)?;
+    sessions.check_right(topology, client, Right::Configure, "exchange", name)?;
+    if let Some(exchange) = existing {
+        return Ok(rabbitmq::check_same_exchange(&label, spec, &exchange.spec)?);
+    }
+    rabbitmq::check_name("exchange", name, true)?;
+    if let Some(alternate) = rabbitmq::check_exchange(&label, spec)? {
+        sessions.check_right(topology, client, Right::Read, "exchange", name)?;
+        sessions.check_right(topology, client, Right::Write, "exchange", alternate)?;
+    }
+    let (actor, kind) = (sessions.identity_of(client)?, DestinationKind::exchange(spec.clone(), routing));
+    destinations::declare(router, &actor, name, kind, spec.durable).map(drop)
 }
 
-impl Engine {
-    pub(crate) fn declare_exchange(&mut self, client: ClientId, spec: &ExchangeSpec) -> Staged {
-        let invalid = |text| ErrorKind::PreconditionFailed.with(text);
-        let existing = self.exchanges.get(&*spec.name).copied();
-        let routing = match existing.map(|id| self.nodes[id].exchange()) {
-            Some(exchange) if exchange.spec.kind == spec.kind => exchange.routing,
-            _ => self.routing_of(spec).map_err(invalid)?,
-        };
-        check_not_default(&spec.name)?;
-        self.check_right(client, Right::Configure, "exchange", &spec.name)?;
-        if let Some(id) = existing {
-            let current = &self.nodes[id].exchange().spec;
-            self.check_same(id, "type", &spec.kind, &current.kind)?;
-            self.check_same(id, "durable", spec.durable, current.durable)?;
-            self.check_same(id, "auto_delete", spec.auto_delete, current.auto_delete)?;
-            self.check_same(id, "internal", spec.internal, current.internal)?;
-            return Ok(self.check_same_arguments(id, ["alternate-exchange"].into_iter(), &spec.arguments)?);
-        }
-        check_name("exchange", &spec.name, true)?;
-        if let Some(alternate) = spec.arguments.get("alternate-exchange") {
-            let label = self.label("exchange", &spec.name);
-            let name = alternate
-                .as_str()
-                .ok_or(invalid(format!("invalid arg 'alternate-exchange' for {label}: expected a name")))?;
-            self.check_right(client, Right::Read, "exchange", &spec.name)?;
-            self.check_right(client, Right::Write, "exchange", name)?;
-        }
-        let kind = Kind::Exchange(Box::new(Exchange::new(spec.clone(), routing)));
-        self.declare(client, &spec.name, kind, spec.durable).map(drop)
+pub fn delete(flow: &mut Dispatcher<'_>, client: ClientId, name: &str, if_unused: bool) -> OpResult {
+    let (topology, label) = (&*flow.router.topology, flow.router.topology.label("exchange", name));
+    rabbitmq::check_deletable(&label, name)?;
+    flow.sessions.check_right(topology, client, Right::Configure, "exchange", name)?;
+    let Some(id) = topology.named(Attachment::Exchange, name) else { return Ok(()) };
+    if if_unused && flow.router.is_used(id) {
+        return Err(ErrorKind::PreconditionFailed.with(format!("{label} in use")).into());
     }
-
-    pub(crate) fn delete_exchange(&mut self, client: ClientId, name: &str, if_unused: bool) -> Staged {
-        check_not_default(name)?;
-        if name.starts_with("amq.") {
-            let text = format!("deletion of system {} not allowed", self.label("exchange", name));
-            return Err(ErrorKind::AccessRefused.with(text).into());
-        }
-        self.check_right(client, Right::Configure, "exchange", name)?;
-        let Some(&id) = self.exchanges.get(name) else { return Ok(()) };
-        if if_unused && self.nodes[id].is_used() {
-            return Err(ErrorKind::PreconditionFailed.with(format!("{} in use", self.label("exchange", name))).into());
-        }
-        self.delete(client, id)
-    }
+    destinations::delete(flow, client, id)
 }

@@ -1,16 +1,15 @@
-//! What clients and operators do to the topology and to queues, and what they can see of it.
+//! What clients and operators do to the topology and to whole queues. Each function checks the client's rights.
 
 mod amend;
-mod bindings;
+pub mod bindings;
 mod browse;
-mod exchanges;
-mod nodes;
-mod notes;
-mod operations;
+mod bulk;
+mod destinations;
+pub mod exchanges;
 mod policies;
-mod queues;
-mod surgery;
-mod views;
+pub mod queues;
+mod requests;
 
-pub use amend::Amended;
-pub use policies::Rule;
+pub use amend::{Amended, amend, check_amend};
+pub use bulk::purge;
+pub use requests::serve;

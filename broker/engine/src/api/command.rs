@@ -145,11 +145,11 @@ pub enum Request {
     /// Replies `Notes`.
     ReadNotes(Box<NoteQuery>),
     /// Replies `Done`.
-    EnqueueKept(Box<Kept>),
+    EnqueueRetained(Box<EnqueueRetained>),
     /// Sets a queue's `x-expires`, or with `None` removes it. Replies `Done`.
     SetExpiry { queue: String, after_ms: Option<u64> },
     /// What operators do. The caller checks the user's tags; the engine checks the rights on names.
-    Operate(Box<Operation>),
+    Admin(Box<AdminRequest>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -213,7 +213,7 @@ pub struct Note {
 
 /// Offers messages that the vhost's notes keep to one queue, through its chain. Those that it refuses are left out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Kept {
+pub struct EnqueueRetained {
     pub queue: String,
     /// The keys of notes whose values are [`snapshot`](crate::snapshot)s. Missing ones are skipped.
     pub notes: Vec<Bytes>,
@@ -306,7 +306,7 @@ pub struct Policy {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Operation {
+pub enum AdminRequest {
     /// Replies `Done`.
     SetPolicy(Policy),
     /// Replies `Count`.
@@ -314,7 +314,7 @@ pub enum Operation {
     /// A page of a queue: what waits, in the order of delivery, then what is held or unacked. Replies `Page`.
     Browse { queue: String, after: Option<Cursor>, limit: usize, selector: Option<String> },
     /// Works on those of the messages that wait or are held, or with `None` on all. Replies `Bulk`.
-    Surgery { queue: String, messages: Option<Vec<MessageId>>, action: Surgery },
+    Bulk { queue: String, messages: Option<Vec<MessageId>>, action: BulkAction },
     /// Looks up a plugin's key, as the plugin passed it, and may free it. Replies `Key`.
     Key { interceptor: String, destination: Destination, key: Bytes, release: bool },
     /// Drops the keys and state of an interceptor that is no longer configured. Replies `Count` of destinations.
@@ -324,7 +324,7 @@ pub enum Operation {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Surgery {
+pub enum BulkAction {
     Delete,
     SetPriority(u8),
     /// Ends a hold.

@@ -17,7 +17,7 @@ pub trait Module: Send + Sync {
 /// An instance of a module.
 pub trait Guest: Send {
     /// Runs an export for the destination in `slot`, on at most `fuel`.
-    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> Called;
+    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> CallResult;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub enum Export {
 // The two numbers are kept apart. Side by side they would be read as one, which stalls until both writes are done.
 #[repr(C)]
 #[derive(Clone, Debug, Default)]
-pub struct Called {
+pub struct CallResult {
     pub fuel: u64,
     /// Why the guest did not return, also after a [`Stop`](sluice_abi::Stop). It is then never called again.
     pub trap: Option<String>,

@@ -44,7 +44,7 @@ pub struct TraceQuery {
 
 /// A line for the broker's log. It holds users' text as it came.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct LogLine {
     pub at: Millis,
     /// The name of a [`Level`](sluice_abi::Level).
     pub level: String,

@@ -1,6 +1,6 @@
 //! Read-only pictures of the engine. Counters start at 0 with each engine.
 
-use super::{Attach, ClientId, Destination, ExchangeSpec, Limits, Manifest, Millis, Notice, OnFailure};
+use super::{Attach, ClientId, Destination, ExchangeSpec, Limits, LogLine, Manifest, Millis, OnFailure};
 use super::{QueueSpec, SessionId};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -9,14 +9,14 @@ use sluice_message::Table;
 
 /// What went through a queue, or through all queues.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Flow {
+pub struct QueueCounters {
     pub enqueued: u64,
     pub delivered: u64,
     pub redelivered: u64,
     pub requeued: u64,
-    /// Kept out by a plugin: dropped, dead-lettered or parked.
+    /// EnqueueRetained out by a plugin: dropped, dead-lettered or parked.
     pub dropped: u64,
-    /// Kept out by a plugin or a limit, and the sender told.
+    /// EnqueueRetained out by a plugin or a limit, and the sender told.
     pub refused: u64,
     /// By the code of the [`Removal`].
     pub removed: [u64; Removal::ALL.len()],
@@ -47,14 +47,14 @@ pub struct Totals {
     pub unroutable: u64,
     pub cached_bytes: u64,
     pub depth: Depth,
-    pub flow: Flow,
+    pub flow: QueueCounters,
 }
 
 /// A queue's numbers alone, which are cheap to list.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct QueueStats {
     pub depth: Depth,
-    pub flow: Flow,
+    pub flow: QueueCounters,
     pub consumers: u32,
 }
 
@@ -159,7 +159,7 @@ pub struct InterceptorInfo {
     /// The plugin's own.
     pub counters: Vec<(String, u64)>,
     /// Its latest log lines and failures, oldest first.
-    pub log: Vec<Notice>,
+    pub log: Vec<LogLine>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,7 +169,7 @@ pub struct StateEntry {
     pub expires: Option<Millis>,
 }
 
-impl std::ops::AddAssign for Flow {
+impl std::ops::AddAssign for QueueCounters {
     fn add_assign(&mut self, other: Self) {
         self.enqueued += other.enqueued;
         self.delivered += other.delivered;

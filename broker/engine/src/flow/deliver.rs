@@ -1,14 +1,15 @@
 //! Offers one message to one receiver, through the queue's chain and then the receiver's.
 
-use super::hidden::conceal;
-use crate::client::{ConsumerId, SessionKey, Unacked};
-use crate::node::{Entry, NEVER, NO_SCOPE, NodeId, QueueKind};
-use crate::plugin::{About, Draft, Lineage, Occasion, Ruling};
-use crate::staging::Staged;
-use crate::traces::What;
-use crate::{Delivery, DeliveryTag, Engine, MessageId};
-use sluice_abi::{Hook, Removal};
-use sluice_message::{Message, Value};
+use super::dispatcher::Dispatcher;
+use crate::api::{Delivery, MessageId};
+use crate::interceptor::{ChainEffects, ChainVerdict, HookContext, HookSubject};
+use crate::model::{
+    ConsumerId, DestinationId, Disposition, Lineage, NEVER, QueuedMessage, ScopeId, SessionKey, Unacked,
+};
+use crate::op::{OpResult, TraceKind};
+use crate::rabbitmq;
+use sluice_abi::{Attachment, Hook, Removal};
+use sluice_message::Message;
 
 #[derive(Clone, Copy)]
 pub struct Receiver {
@@ -28,34 +29,33 @@ pub enum Offer<T = Delivery> {
     Gone,
 }
 
-impl Engine {
+impl Dispatcher<'_> {
     #[inline(always)]
-    pub(super) fn offer(&mut self, receiver: Receiver, node: NodeId, id: u64, entry: Entry) -> Staged<Offer> {
-        let redelivered = !receiver.copies && self.nodes[node].was_delivered(id, &entry);
-        let (message, priority) = match self.atomically(|engine| engine.hand_over(receiver, node, id, entry))? {
+    pub(super) fn offer(
+        &mut self,
+        receiver: Receiver,
+        queue: DestinationId,
+        id: MessageId,
+        queued: &QueuedMessage,
+    ) -> OpResult<Offer> {
+        let redelivered = !receiver.copies && self.router.queues[queue].was_delivered(id, queued);
+        let (message, priority) = match self.atomically(|this| this.hand_over(receiver, queue, id, queued))? {
             Offer::Taken(taken) => taken,
             Offer::Declined => return Ok(Offer::Declined),
             Offer::Gone => return Ok(Offer::Gone),
         };
-        self.note_traffic(node, true);
-        let queue = &mut self.nodes[node];
-        queue.flow.delivered += 1;
-        queue.flow.redelivered += u64::from(redelivered);
-        let timeout = queue.queue().settings.ack_timeout_ms.or(self.options.ack_timeout_ms);
-        let session = &mut self.sessions[receiver.session];
-        session.last_tag += 1;
-        session.delivered += 1;
-        let delivery =
-            Delivery { tag: DeliveryTag(session.last_tag), id: MessageId(id), redelivered, message, priority };
-        self.clients.get_mut(&session.client).into_iter().for_each(|client| client.unwritten += delivery.weight());
+        let Self { router, sessions } = self;
+        router.interceptors.note_traffic(router.op, queue, true);
+        router.queues[queue].count_delivery(redelivered);
+        let delivery = Delivery { tag: sessions.next_tag(receiver.session), id, redelivered, message, priority };
+        sessions.add_unwritten(receiver.session, delivery.weight());
         if !receiver.auto_ack {
-            let deadline = timeout.map_or(NEVER, |timeout| self.now.saturating_add(timeout));
-            session.unacked.insert(session.last_tag, Unacked { node, id, consumer: receiver.consumer, deadline });
-            if let Some(consumer) = receiver.consumer {
-                session.in_flight += 1;
-                self.consumers[consumer].unacked += 1;
-            }
-            self.check_acks_at(deadline);
+            let deadline = sessions.ack_deadline(router.op.now(), router.topology[queue].settings().ack_timeout_ms);
+            sessions.add_unacked(
+                receiver.session,
+                delivery.tag,
+                Unacked { queue, id, consumer: receiver.consumer, deadline },
+            );
         }
         if let Some(consumer) = receiver.consumer.filter(|_| receiver.copies) {
             self.note_stream_delivery(consumer, id);
@@ -68,21 +68,23 @@ impl Engine {
     fn hand_over(
         &mut self,
         receiver: Receiver,
-        node: NodeId,
-        id: u64,
-        entry: Entry,
-    ) -> Staged<Offer<(Message, Option<u8>)>> {
-        if entry.expires < self.now {
-            return self.remove(node, id, Removal::Expired, Lineage::default()).map(|()| Offer::Gone);
+        queue: DestinationId,
+        id: MessageId,
+        queued: &QueuedMessage,
+    ) -> OpResult<Offer<(Message, Option<u8>)>> {
+        let has_user_chains = self.router.topology.count(Attachment::User) > 0;
+        let mut here = self.router.at(queue);
+        if queued.expires < here.op.now() {
+            return here.remove(id, Removal::Expired, Lineage::default()).map(|()| Offer::Gone);
         }
-        let Some(mut message) = self.read_alone(&entry)? else {
-            return self.remove_damaged(node, id).map(|()| Offer::Gone);
+        let Some(mut message) = here.contents.read(queued)? else {
+            return here.remove_damaged(id).map(|()| Offer::Gone);
         };
-        conceal(&mut message);
+        rabbitmq::strip_headers(&mut message);
         let mut priority =
-            (entry.shows_priority && message.priority() != Some(entry.priority)).then_some(entry.priority);
-        let selector = receiver.consumer.and_then(|consumer| self.consumers[consumer].selector.as_ref());
-        let is_hooked = self.nodes[node].runs(Hook::Deliver) || !self.users.is_empty();
+            (queued.shows_priority && message.priority() != Some(queued.priority)).then_some(queued.priority);
+        let selector = receiver.consumer.and_then(|consumer| self.sessions[consumer].selector.as_ref());
+        let is_hooked = here.chain.runs(Hook::Deliver) || has_user_chains;
         if let Some(priority) = priority.take_if(|_| is_hooked || selector.is_some()) {
             message.set_priority(priority);
         }
@@ -90,86 +92,70 @@ impl Engine {
             return Ok(Offer::Declined);
         }
         if is_hooked {
-            message = match self.intercept(receiver, node, id, entry, message)? {
+            message = match self.run_deliver_hooks(receiver, queue, id, queued, message)? {
                 Offer::Taken(message) => message,
                 Offer::Declined => return Ok(Offer::Declined),
                 Offer::Gone => return Ok(Offer::Gone),
             };
+            here = self.router.at(queue);
         }
-        self.trace(node, Hook::Deliver, What::Delivered, id, Some(&message));
-        if !receiver.copies {
-            self.lend(receiver, node, id, entry)?;
-        }
-        let stamp = match self.nodes[node].queue().settings.kind {
-            QueueKind::Stream => Some(("x-stream-offset", id - 1)),
-            QueueKind::Quorum if entry.returns > 0 => Some(("x-delivery-count", entry.returns.into())),
-            _ => None,
-        };
-        if let Some((name, number)) = stamp {
-            let stamped = message.set_header(name, Some(&Value::I64(number as i64)));
-            debug_assert!(stamped.is_ok(), "a number always fits into a header");
+        here.trace(Hook::Deliver, TraceKind::Delivered, id, Some(&message));
+        rabbitmq::stamp_delivery(&mut message, here.declared.settings().kind, id, queued.returns);
+        if receiver.auto_ack && !receiver.copies {
+            // A settle hook must find it out of the reach of its services, as it would after an ack.
+            if here.chain.runs(Hook::Settle) {
+                here.mark_unacked(id);
+            }
+            let unacked = Unacked { queue, id, consumer: receiver.consumer, deadline: NEVER };
+            self.as_client_of(receiver.session, |this, actor| {
+                this.settle_message(&unacked, queued, Disposition::Ack, actor)
+            })?;
+        } else if !receiver.copies {
+            here.mark_unacked(id);
+            here.free_delivered_keys_of(id);
         }
         Ok(Offer::Taken((message, priority)))
     }
 
-    /// Leaves a message with its receiver, or with no acknowledgements lets it go.
-    #[inline]
-    fn lend(&mut self, receiver: Receiver, node: NodeId, id: u64, entry: Entry) -> Staged {
-        if receiver.auto_ack {
-            let unacked = Unacked { node, id, consumer: receiver.consumer, deadline: NEVER };
-            if self.nodes[node].runs(Hook::Settle) {
-                self.mark_unacked(node, id);
-            }
-            return self.as_client_of(receiver.session, |engine, actor| {
-                engine.settle_message(&unacked, entry, super::Disposition::Ack, actor)
-            });
-        }
-        self.mark_unacked(node, id);
-        if self.free_delivered_keys_of(node, id) {
-            self.record_keys(node, id);
-        }
-        Ok(())
-    }
-
-    /// Runs the deliver hooks. One who only copies is shown, or not shown, the message by their own chain alone.
+    /// One who only copies is shown, or not shown, the message by their own chain alone.
     #[inline(never)]
-    fn intercept(
+    fn run_deliver_hooks(
         &mut self,
         receiver: Receiver,
-        node: NodeId,
-        id: u64,
-        entry: Entry,
+        queue: DestinationId,
+        id: MessageId,
+        queued: &QueuedMessage,
         message: Message,
-    ) -> Staged<Offer<Message>> {
-        let identity = self.sessions[receiver.session].identity.clone();
-        let number = receiver.consumer.map_or(0, |consumer| self.consumers[consumer].number);
-        let occasion = Occasion {
-            actor: Some(&identity),
-            about: About::Receiver(node, receiver.consumer),
-            consumer: Some(number),
-            ..Occasion::new(Hook::Deliver, node).about_message(id, Some(entry), &message)
+    ) -> OpResult<Offer<Message>> {
+        let Self { router, sessions } = self;
+        let (identity, consumer) = (&*sessions[receiver.session].identity, receiver.consumer.map(|id| &sessions[id]));
+        let context = HookContext {
+            actor: Some(identity),
+            subject: HookSubject::Receiver { queue, tag: consumer.map_or("", |consumer| &consumer.tag) },
+            consumer: Some(consumer.map(|consumer| consumer.number).unwrap_or_default()),
+            ..HookContext::new(Hook::Deliver, queue).about_message(id, Some(queued), &message)
         };
-        let (mark, mut draft) = (self.mark(), Draft::default());
-        let mut ruling = if receiver.copies { Ruling::Pass } else { self.run_chain(&occasion, &mut draft)? };
-        if let (Ruling::Pass, Some(user)) = (&ruling, self.user_with(Hook::Deliver, &identity)) {
-            ruling = self.run_chain(&Occasion { node: user, ..occasion }, &mut draft)?;
-            draft.hold = draft.hold.map(|(until, _)| (until, NO_SCOPE));
+        let (savepoint, mut effects) = (router.op.savepoint(), ChainEffects::default());
+        let mut verdict =
+            if receiver.copies { ChainVerdict::Pass } else { router.run_chain(&context, &mut effects)? };
+        if let (ChainVerdict::Pass, Some(user)) = (&verdict, router.user_with(Hook::Deliver, identity)) {
+            verdict = router.run_chain(&HookContext { destination: user, ..context }, &mut effects)?;
+            effects.hold = effects.hold.map(|(until, _)| (until, ScopeId::NONE));
         }
         let lineage = Lineage::default();
-        match ruling {
-            Ruling::Pass => return Ok(Offer::Taken(draft.edited.unwrap_or(message))),
+        match verdict {
+            ChainVerdict::Pass => return Ok(Offer::Taken(effects.edited.unwrap_or(message))),
             _ if receiver.copies => return Ok(Offer::Declined),
-            Ruling::PassOver | Ruling::Reroute => return Ok(Offer::Declined),
-            Ruling::Drop => self.remove(node, id, Removal::Dropped, lineage)?,
-            Ruling::DeadLetter(blame) => self.condemn(node, id, blame, lineage)?,
-            Ruling::Hold => {
-                let (until, scope) = draft.hold.unwrap_or_default();
-                self.save_entry(node, id, entry.held(until, scope));
+            ChainVerdict::PassOver | ChainVerdict::Reroute => return Ok(Offer::Declined),
+            ChainVerdict::Drop => router.at(queue).remove(id, Removal::Dropped, lineage)?,
+            ChainVerdict::DeadLetter(verdict) => router.at(queue).dead_letter(id, verdict, lineage)?,
+            ChainVerdict::Hold => {
+                router.at(queue).save(id, effects.hold.map_or(*queued, |(until, by)| queued.held(until, by)))
             }
-            Ruling::Refuse(blame) | Ruling::Park(blame) => {
-                self.roll_back(mark);
-                self.remove(node, id, Removal::Parked, lineage)?;
-                self.park(&self.nodes[node].destination(), &message, &blame)?;
+            ChainVerdict::Refuse(refusal) | ChainVerdict::Park(refusal) => {
+                router.roll_back(savepoint);
+                router.at(queue).remove(id, Removal::Parked, lineage)?;
+                router.park_from(queue, &message, &refusal)?;
             }
         }
         Ok(Offer::Gone)

@@ -1,132 +1,111 @@
 //! A message's way into one queue: the chain, the queue's limits, and the place that it gets.
 
-use super::publish::expiration;
-use super::{FollowUp, Origin};
-use crate::node::{Entry, NEVER, NodeId, Overflow, State};
-use crate::plugin::{Blame, Draft, Lineage, Occasion, Ruling};
-use crate::staging::{Count, Mark, Staged};
-use crate::traces::What;
-use crate::{BatchNumber, ContentId, Engine};
+use super::origin::{Admission, Envelope, Origin};
+use super::router::Router;
+use crate::api::{ContentId, MessageId};
+use crate::interceptor::{ChainEffects, ChainVerdict, DestinationMut, HookContext};
+use crate::model::{DeathCause, DestinationId, HookRefusal, Lineage, NEVER, Overflow, QueuedMessage, State};
+use crate::op::{Count, Death, FollowUp, Interrupt, OpResult, Savepoint, TraceKind};
+use crate::rabbitmq;
 use sluice_abi::{Hook, Removal};
 use sluice_message::Message;
-use std::borrow::Cow;
 
-/// A message on its way to several queues, which share its content.
-pub struct Parcel<'a> {
-    message: Cow<'a, Message>,
-    /// The scratch content, and the durable one.
-    contents: [Option<ContentId>; 2],
-}
-
-impl<'a> Parcel<'a> {
-    #[inline]
-    pub fn of(message: &'a Message) -> Self {
-        Self { message: Cow::Borrowed(message), contents: [None; 2] }
-    }
-
-    pub fn owning(message: Message) -> Self {
-        Self { message: Cow::Owned(message), contents: [None; 2] }
-    }
-
-    #[inline]
-    pub fn message(&self) -> &Message {
-        &self.message
-    }
-
-    #[inline]
-    pub(super) fn hide_blind_copies(&mut self) {
-        if self.message.header("BCC").is_some() {
-            let removed = self.message.to_mut().set_header("BCC", None);
-            debug_assert!(removed.is_ok(), "a header can always go");
+impl Router<'_> {
+    pub fn enqueue(
+        &mut self,
+        queue: DestinationId,
+        envelope: &mut Envelope<'_>,
+        origin: Origin<'_>,
+    ) -> OpResult<Admission> {
+        let chain = &self.interceptors[queue];
+        if chain.restoring().is_some() && !self.op.is_restore() {
+            return Err(Interrupt::Wait);
         }
-    }
-}
-
-pub enum Admission {
-    Taken,
-    /// Dropped, dead-lettered or parked. Its sender sees success.
-    Dropped,
-    Refused(Box<Blame>),
-}
-
-impl Engine {
-    pub(crate) fn enqueue(&mut self, node: NodeId, parcel: &mut Parcel<'_>, origin: Origin<'_>) -> Staged<Admission> {
-        self.enter(node)?;
-        let (mark, id, mut draft) = (self.mark(), self.nodes[node].marks.next_id, Draft::default());
+        let (savepoint, id, mut effects) =
+            (self.op.savepoint(), self.queues[queue].ids().next, ChainEffects::default());
         let lineage = origin.lineage;
-        self.op.budget.charge_enqueue(parcel.message().size(), !origin.attended);
-        let ruling = if self.nodes[node].runs(Hook::Enqueue) {
-            let occasion = Occasion { actor: origin.sender, lineage, ..Occasion::new(Hook::Enqueue, node) };
-            self.run_chain(&occasion.about_message(id, None, parcel.message()), &mut draft)?
+        self.op.budget.charge_enqueue(envelope.message.size(), !origin.attended);
+        let verdict = if chain.runs(Hook::Enqueue) {
+            let context = HookContext { actor: origin.sender, lineage, ..HookContext::new(Hook::Enqueue, queue) };
+            self.run_chain(&context.about_message(id, None, &envelope.message), &mut effects)?
         } else {
-            Ruling::Pass
+            ChainVerdict::Pass
         };
-        let message = draft.edited.as_ref().unwrap_or(parcel.message());
-        let (blame, told) = match ruling {
-            Ruling::Refuse(blame) => (blame, origin.attended),
-            Ruling::Park(blame) => (blame, false),
-            Ruling::Pass if self.is_full(node, message, &draft, origin.is_moved) => {
-                self.roll_back(mark);
-                return self.turn_away(node, parcel.message(), origin);
+        let message = effects.edited.as_ref().unwrap_or(&envelope.message);
+        let (refusal, told) = match verdict {
+            ChainVerdict::Refuse(refusal) => (refusal, origin.attended),
+            ChainVerdict::Park(refusal) => (refusal, false),
+            ChainVerdict::Pass if self.is_full(queue, message, &effects, origin.is_moved) => {
+                self.roll_back(savepoint);
+                return self.reject_overflow(queue, &envelope.message, origin);
             }
-            Ruling::Pass
+            ChainVerdict::Pass
                 if origin.is_moved
-                    && let Some(text) = self.harm_of_move(node, message, &draft) =>
+                    && let Some(text) = self.harm_of_move(queue, message, &effects) =>
             {
-                (Blame::on_broker(Hook::Enqueue, text), true)
+                (HookRefusal::by_broker(Hook::Enqueue, text), true)
             }
-            Ruling::Pass => return self.admit(node, parcel, &draft, lineage).map(|()| Admission::Taken),
-            Ruling::DeadLetter(blame) => {
-                self.keep_out(node, id, mark, Count::Dropped);
-                let letter = FollowUp::DeadLetter {
-                    from: node,
-                    message: message.clone(),
-                    reason: "interceptor",
-                    blame: Some(blame),
-                    lineage,
-                };
-                self.op.follow_ups.push_back(letter);
+            ChainVerdict::Pass => return self.admit(queue, envelope, &effects, lineage).map(|()| Admission::Taken),
+            ChainVerdict::DeadLetter(verdict) => {
+                self.keep_out(queue, id, savepoint, Count::Dropped);
+                let death = Death { cause: DeathCause::Interceptor, parks_as: Some(verdict) };
+                self.dead_letter_newcomer(queue, message, death, lineage);
                 return Ok(Admission::Dropped);
             }
-            Ruling::Drop | Ruling::Hold | Ruling::PassOver | Ruling::Reroute => {
-                self.keep_out(node, id, mark, Count::Dropped);
-                if self.nodes[node].queue().settings.stores(parcel.message()) {
-                    self.store_holders(node, &draft.claims)?;
+            ChainVerdict::Drop | ChainVerdict::Hold | ChainVerdict::PassOver | ChainVerdict::Reroute => {
+                self.keep_out(queue, id, savepoint, Count::Dropped);
+                if self.topology[queue].settings().stores(&envelope.message) {
+                    self.at(queue).store_holders(&effects.claims)?;
                 }
                 return Ok(Admission::Dropped);
             }
         };
-        self.roll_back(mark);
-        self.keep_out(node, id, mark, if told { Count::Refused } else { Count::Dropped });
-        self.refuse(node, parcel.message(), blame, told)
+        self.roll_back(savepoint);
+        self.keep_out(queue, id, savepoint, if told { Count::Refused } else { Count::Dropped });
+        self.refuse(queue, &envelope.message, refusal, told)
     }
 
-    fn refuse(&mut self, node: NodeId, message: &Message, blame: Box<Blame>, told: bool) -> Staged<Admission> {
+    fn refuse(
+        &mut self,
+        queue: DestinationId,
+        message: &Message,
+        refusal: Box<HookRefusal>,
+        told: bool,
+    ) -> OpResult<Admission> {
         if told {
-            return Ok(Admission::Refused(blame));
+            Ok(Admission::Refused(refusal))
+        } else {
+            self.park_from(queue, message, &refusal).map(|()| Admission::Dropped)
         }
-        self.park(&self.nodes[node].destination(), message, &blame).map(|()| Admission::Dropped)
+    }
+
+    fn dead_letter_newcomer(&mut self, from: DestinationId, message: &Message, death: Death, lineage: Lineage) {
+        self.op.push_follow_up(FollowUp::DeadLetter {
+            from,
+            id: MessageId::NONE,
+            message: message.clone(),
+            death,
+            lineage,
+        });
     }
 
     /// Counts a message that did not get in, and takes from its traces the id that it would have had.
-    pub(super) fn keep_out(&mut self, node: NodeId, id: u64, mark: Mark, count: Count) {
-        let name = &self.nodes[node].name;
-        self.op.steps[mark.steps..].iter_mut().for_each(|step| step.forget_id(name, id));
-        self.traces.placings.forget_id(name, id);
-        self.count(node, count);
+    pub(super) fn keep_out(&mut self, at: DestinationId, id: MessageId, since: Savepoint, count: Count) {
+        self.op.forget_id(since, &self.topology[at].name, id);
+        self.op.count(at, count);
     }
 
     /// Whether the queue refuses what is over its limits, and would be over them. What the message replaces makes room.
     #[inline]
-    fn is_full(&self, node: NodeId, message: &Message, draft: &Draft, is_moved: bool) -> bool {
-        let node = &self.nodes[node];
-        let settings = &node.queue().settings;
+    fn is_full(&self, queue: DestinationId, message: &Message, effects: &ChainEffects, is_moved: bool) -> bool {
+        let settings = self.topology[queue].settings();
         if !settings.rejects_when_full() && !is_moved {
             return false;
         }
-        let (count, bytes) = (node.messages.waiting(), node.messages.depth.waiting_bytes);
+        let index = self.queues[queue].index();
+        let (count, bytes) = (index.waiting(), index.depth().waiting_bytes);
         let after = (count + 1, bytes + message.body().len() as u64);
-        let replaced = draft.replaces.iter().filter_map(|(id, _)| node.messages.get_waiting(*id));
+        let replaced = effects.replaces.iter().filter_map(|(id, _)| index.get_waiting(*id));
         let after = replaced
             .fold(after, |(count, bytes), old| (count.saturating_sub(1), bytes.saturating_sub(old.body_bytes.into())));
         settings.exceeded_by(after.0, after.1) && (after.0 > count || after.1 > bytes)
@@ -134,118 +113,97 @@ impl Engine {
 
     /// What would be lost if an operator's move went through.
     #[cold]
-    fn harm_of_move(&self, node: NodeId, message: &Message, draft: &Draft) -> Option<String> {
-        let node = &self.nodes[node];
-        let label = self.label("queue", &node.name);
-        if let Some((newer, _)) = draft.replaces.iter().find(|(id, _)| node.messages.get(*id).is_some()) {
+    fn harm_of_move(&self, queue: DestinationId, message: &Message, effects: &ChainEffects) -> Option<String> {
+        let label = self.topology.label_of(queue);
+        if let Some((newer, _)) = effects.replaces.iter().find(|(id, _)| self.queues[queue].index().get(*id).is_some())
+        {
             return Some(format!("it would replace message {newer} of {label}"));
         }
-        let spans = [node.queue().settings.message_ttl_ms, expiration(message).ok().flatten()];
+        let spans = [self.topology[queue].settings().message_ttl_ms, rabbitmq::expiration(message).ok().flatten()];
         spans.contains(&Some(0)).then(|| format!("it would expire at once in {label}"))
     }
 
     #[cold]
-    fn turn_away(&mut self, node: NodeId, message: &Message, origin: Origin<'_>) -> Staged<Admission> {
-        let text = format!("{} is full", self.label("queue", &self.nodes[node].name));
-        self.count(node, Count::Refused);
-        if let Some(step) = self.trace(node, Hook::Enqueue, What::Refused, 0, Some(message)) {
+    fn reject_overflow(&mut self, queue: DestinationId, message: &Message, origin: Origin<'_>) -> OpResult<Admission> {
+        let refusal = HookRefusal::by_broker(Hook::Enqueue, format!("{} is full", self.topology.label_of(queue)));
+        self.op.count(queue, Count::Refused);
+        if let Some(step) = self.at(queue).trace(Hook::Enqueue, TraceKind::Refused, MessageId::NONE, Some(message)) {
             step.reason = "the queue is full".into();
         }
-        if self.nodes[node].queue().settings.overflow == Overflow::RejectPublishDlx {
-            let lineage = origin.lineage;
+        if self.topology[queue].settings().overflow == Overflow::RejectAndDeadLetter {
             // Full queues that dead-letter to each other would otherwise pass it on in every order that there is.
-            if self.op.budget.first_overflow(lineage.cascade, node) {
-                let (message, blame) =
-                    (message.clone(), origin.must_land.then(|| Blame::on_broker(Hook::Enqueue, text.clone())));
-                self.op.follow_ups.push_back(FollowUp::DeadLetter {
-                    from: node,
-                    message,
-                    reason: "maxlen",
-                    blame,
-                    lineage,
-                });
-            } else if origin.must_land {
-                return self.refuse(node, message, Blame::on_broker(Hook::Enqueue, text), false);
+            let is_first = self.op.budget.first_overflow(origin.lineage.cascade, queue);
+            if is_first {
+                let death = Death { cause: DeathCause::Overflow, parks_as: origin.must_land.then(|| refusal.clone()) };
+                self.dead_letter_newcomer(queue, message, death, origin.lineage);
             }
-            if !origin.attended {
+            if !origin.attended && (is_first || !origin.must_land) {
                 return Ok(Admission::Dropped);
             }
         }
-        self.refuse(node, message, Blame::on_broker(Hook::Enqueue, text), origin.attended)
+        self.refuse(queue, message, refusal, origin.attended)
     }
 
     #[inline(always)]
-    fn admit(&mut self, node: NodeId, parcel: &mut Parcel<'_>, draft: &Draft, lineage: Lineage) -> Staged {
-        let (message, target) = (draft.edited.as_ref().unwrap_or(&parcel.message), &self.nodes[node]);
-        let is_kept = target.queue().settings.stores(message) || parcel.message.is_persistent() || node == self.failed;
-        let stored = target.stored && is_kept;
-        let (id, target) = (self.take_id(node, stored), &self.nodes[node]);
-        let mut entry = Entry::new(id, ContentId(0), self.now, message.body().len());
-        entry.stored = stored;
-        if !target.is_stream() && node != self.failed {
-            let settings = &target.queue().settings;
-            let span =
-                settings.message_ttl_ms.unwrap_or(NEVER).min(expiration(message).ok().flatten().unwrap_or(NEVER));
-            entry.expires = self.now.saturating_add(span);
-            entry.priority = draft.priority.unwrap_or_else(|| settings.priority_of(message));
-            entry.shows_priority = draft.shows_priority;
-            entry.rank = draft.rank.unwrap_or(entry.rank);
-            entry = draft.hold.map_or(entry, |(until, scope)| entry.held(until, scope));
-        }
-        for &(old, keeps_place) in &draft.replaces {
-            self.replace(node, old, (id, &mut entry), keeps_place, lineage)?;
-        }
-        let made = if draft.edited.is_some() { &mut None } else { &mut parcel.contents[usize::from(entry.stored)] };
-        entry.content = self.refer_to(made, message, entry.stored);
-        if !draft.claims.is_empty() {
-            self.grant(node, id, &draft.claims, entry.stored);
-        }
-        self.add_entry(node, id, &entry);
-        if entry.stored || self.op.hooks_wrote {
-            self.await_sync(node, id);
-        }
-        self.count(node, Count::Enqueued);
-        self.trace(node, Hook::Enqueue, What::Enqueued, id, Some(message));
-        self.note_traffic(node, false);
-        Ok(())
-    }
-
-    /// Has a newcomer take over from an older message. One that a consumer holds is only marked.
-    fn replace(
+    fn admit(
         &mut self,
-        node: NodeId,
-        old: u64,
-        (id, new): (u64, &mut Entry),
-        keeps_place: bool,
+        queue: DestinationId,
+        envelope: &mut Envelope<'_>,
+        effects: &ChainEffects,
         lineage: Lineage,
-    ) -> Staged {
-        let Some(entry) = self.nodes[node].messages.get(old) else { return Ok(()) };
-        new.stored |= entry.stored;
-        if entry.state == State::Unacked {
-            self.save_entry(node, old, Entry { superseded: true, ..entry });
-            return Ok(());
+    ) -> OpResult {
+        let (message, declared) = (effects.edited.as_ref().unwrap_or(&envelope.message), &self.topology[queue]);
+        let (settings, is_parked) = (declared.settings(), queue == self.topology.failed());
+        let stored = declared.stored && (settings.stores(message) || envelope.message.is_persistent() || is_parked);
+        let (id, now) = (self.queues.take_id(self.op, self.topology, queue, stored), self.op.now());
+        let mut queued = QueuedMessage { stored, ..QueuedMessage::new(id, ContentId(0), now, message.body().len()) };
+        if !declared.is_stream() && !is_parked {
+            let own_span = rabbitmq::expiration(message).ok().flatten().unwrap_or(NEVER);
+            queued.expires = now.saturating_add(settings.message_ttl_ms.unwrap_or(NEVER).min(own_span));
+            queued.priority = effects.priority.unwrap_or_else(|| settings.priority_of(message));
+            queued.shows_priority = effects.shows_priority;
+            queued.rank = effects.rank.unwrap_or(queued.rank);
+            queued = effects.hold.map_or(queued, |(until, scope)| queued.held(until, scope));
         }
-        if keeps_place {
-            (new.rank, new.order) = (entry.rank, entry.order);
+        let mut here = self.at(queue);
+        for &(old, keeps_place) in &effects.replaces {
+            replace(&mut here, old, (id, &mut queued), keeps_place, lineage)?;
         }
-        self.remove(node, old, Removal::Replaced, lineage)?;
-        self.op.steps.last_mut().into_iter().for_each(|step| step.other = id);
+        let made =
+            if effects.edited.is_some() { &mut None } else { &mut envelope.contents[usize::from(queued.stored)] };
+        queued.content = here.contents.refer_to(here.op, made, message, queued.stored);
+        if !effects.claims.is_empty() {
+            here.grant(id, &effects.claims, queued.stored);
+        }
+        here.add(id, &queued);
+        if queued.stored || here.op.hooks_wrote() {
+            here.queue.await_sync(&here.op.records, id);
+        }
+        here.op.count(queue, Count::Enqueued);
+        here.trace(Hook::Enqueue, TraceKind::Enqueued, id, Some(message));
+        self.interceptors.note_traffic(self.op, queue, false);
         Ok(())
     }
+}
 
-    /// Notes that this message, and all after it, may be delivered only once the open batch is on disk.
-    #[inline]
-    fn await_sync(&mut self, node: NodeId, id: u64) {
-        let (unsynced, open) = (&mut self.nodes[node].unsynced, self.journal.open);
-        if unsynced.back().is_none_or(|last| last.1 != open) {
-            while unsynced.pop_front_if(|first| first.1 <= self.journal.synced).is_some() {}
-            unsynced.push_back((id, open));
-        }
+/// Has a newcomer take over from an older message. One that a consumer holds is only marked.
+fn replace(
+    here: &mut DestinationMut<'_>,
+    old: MessageId,
+    (id, new): (MessageId, &mut QueuedMessage),
+    keeps_place: bool,
+    lineage: Lineage,
+) -> OpResult {
+    let Some(older) = here.index().get(old) else { return Ok(()) };
+    new.stored |= older.stored;
+    if older.state == State::Unacked {
+        here.save(old, QueuedMessage { superseded: true, ..older });
+        return Ok(());
     }
-
-    /// The batch that must be on disk before this message is delivered.
-    #[inline]
-    pub(crate) fn gate_of(&self, node: NodeId, id: u64) -> BatchNumber {
-        self.nodes[node].unsynced.iter().rfind(|(first, _)| *first <= id).map_or(BatchNumber(0), |found| found.1)
+    if keeps_place {
+        (new.rank, new.order) = (older.rank, older.order);
     }
+    here.remove(old, Removal::Replaced, lineage)?;
+    here.op.last_step().into_iter().for_each(|step| step.other = id);
+    Ok(())
 }

@@ -1,20 +1,28 @@
 //! Parking: a message that cannot go on waits in `sluice.failed`, with headers that say from where and why.
 
-use super::dead_letter::{deaths, text};
-use super::{Origin, Parcel};
-use crate::plugin::Blame;
-use crate::staging::Staged;
-use crate::{Destination, Engine};
-use sluice_message::{Error, Message, Value};
+use super::origin::{Envelope, Origin};
+use super::router::Router;
+use crate::api::Destination;
+use crate::model::{DestinationId, HookRefusal};
+use crate::op::OpResult;
+use sluice_message::{Message, Value};
+
+pub(super) const TOO_MUCH_WORK: &str = "its operation had caused as much work as one may";
 
 const PREFIX: &str = "x-sluice-failed-";
 const NAMES: [&str; 6] = ["kind", "destination", "interceptor", "hook", "reason", "time"];
 
-fn label(message: &mut Message, values: [Option<Value>; 6]) -> Result<(), Error> {
-    NAMES
-        .iter()
-        .zip(values)
-        .try_for_each(|(name, value)| message.set_header(&format!("{PREFIX}{name}"), value.as_ref()))
+fn label(message: &mut Message, values: [Option<Value>; 6]) {
+    for (name, value) in NAMES.iter().zip(values) {
+        let outcome = message.set_header(&format!("{PREFIX}{name}"), value.as_ref());
+        debug_assert!(outcome.is_ok(), "text always fits into a header");
+    }
+}
+
+pub(super) fn strip_labels(message: &mut Message) {
+    if parked_from(message).is_some() {
+        label(message, Default::default());
+    }
 }
 
 /// Where a message was parked from.
@@ -29,31 +37,30 @@ fn parked_from(message: &Message) -> Option<Destination> {
     }
 }
 
-/// A parked or dead-lettered message as it was before, and where it was then.
-pub fn unpark(message: &Message) -> Option<(Destination, Message)> {
-    let mut before = message.clone();
-    if let Some(destination) = parked_from(message) {
-        return label(&mut before, Default::default()).ok().map(|()| (destination, before));
-    }
-    let death = deaths(message).into_iter().next()?;
-    let key = death.get("routing-keys")?.as_array()?.first()?.as_str()?;
-    before.set_address(text(&death, "exchange"), key).ok()?;
-    Some((Destination::Queue(text(&death, "queue").into()), before))
+/// Where a message was parked from, and the message as it was there.
+pub fn before_parking(message: &Message) -> Option<(Destination, Message)> {
+    let (destination, mut before) = (parked_from(message)?, message.clone());
+    strip_labels(&mut before);
+    Some((destination, before))
 }
 
-impl Engine {
-    pub(crate) fn park(&mut self, from: &Destination, message: &Message, blame: &Blame) -> Staged {
+impl Router<'_> {
+    pub(super) fn park_from(&mut self, from: DestinationId, message: &Message, refusal: &HookRefusal) -> OpResult {
+        self.park(&self.topology[from].to_destination(), message, refusal)
+    }
+
+    /// `from` need not exist.
+    pub(super) fn park(&mut self, from: &Destination, message: &Message, refusal: &HookRefusal) -> OpResult {
         let values = [
             Some(from.kind().into()),
             Some(from.name().into()),
-            blame.interceptor.as_deref().map(Into::into),
-            Some(blame.hook.name().into()),
-            Some(blame.text.as_str().into()),
-            Some(Value::Timestamp(self.clock.wall() / 1_000)),
+            refusal.interceptor.as_deref().map(Into::into),
+            Some(refusal.hook.name().into()),
+            Some(refusal.text.as_str().into()),
+            Some(Value::Timestamp(self.op.clock.wall() / 1_000)),
         ];
         let mut labelled = message.clone();
-        let outcome = label(&mut labelled, values);
-        debug_assert!(outcome.is_ok(), "text always fits into a header");
-        self.enqueue(self.failed, &mut Parcel::owning(labelled), Origin::default()).map(drop)
+        label(&mut labelled, values);
+        self.enqueue(self.topology.failed(), &mut Envelope::owning(labelled), Origin::default()).map(drop)
     }
 }

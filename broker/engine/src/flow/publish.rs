@@ -1,93 +1,72 @@
 //! A client's publish: what is checked, and what the client is told.
 
-use super::hidden::{conceal, mark_foreign_history};
-use super::route::has_copies;
-use super::{Fate, Origin};
-use crate::client::{Identity, Right, SessionKey};
-use crate::limits::MAX_TTL_MS;
-use crate::node::NodeId;
-use crate::staging::{Halt, Staged};
-use crate::{BatchNumber, ClientId, Engine, ErrorKind, Event, Publish};
+use super::dispatcher::Dispatcher;
+use super::origin::{Origin, PublishOutcome};
+use super::router::Router;
+use crate::api::{BatchNumber, ClientId, ErrorKind, Event, Publish};
+use crate::model::{DestinationId, Identity, SessionKey};
+use crate::op::OpResult;
+use crate::rabbitmq;
+use crate::session::Right;
 use sluice_abi::Hook;
-use sluice_message::{Message, Property};
+use sluice_message::Message;
 
-/// A message's own time to live, or the text that is not one.
-#[inline]
-pub fn expiration(message: &Message) -> Result<Option<u64>, String> {
-    let Some(text) = message.property(Property::Expiration).and_then(|value| value.as_bytes()) else { return Ok(None) };
-    let span = str::from_utf8(text).ok().and_then(|text| text.parse().ok()).filter(|span| *span <= MAX_TTL_MS);
-    span.map(Some).ok_or_else(|| String::from_utf8_lossy(text).into_owned())
-}
-
-impl Engine {
+impl Dispatcher<'_> {
     #[inline]
-    pub(crate) fn publish(&mut self, key: SessionKey, client: ClientId, publish: &Publish) -> Staged {
+    pub fn publish(&mut self, key: SessionKey, client: ClientId, publish: &Publish) -> OpResult {
         let exchange = self.check_publish(client, &publish.message)?;
-        let mut fate = Fate::default();
-        self.as_client_of(key, |engine, sender| {
-            engine.atomically(|engine| engine.submit(sender, exchange, &publish.message, &mut fate))
+        let mut outcome = PublishOutcome::default();
+        self.as_client_of(key, |this, sender| {
+            this.router.atomically(|router| router.submit(sender, exchange, &publish.message, &mut outcome))
         })?;
-        self.report_routing(key, publish, &fate);
+        self.report_routing(key, publish, &outcome);
         if publish.confirm {
-            self.sessions[key].confirms = true;
-            *if fate.refusal.is_some() { &mut self.totals.nacked } else { &mut self.totals.confirmed } += 1;
-            let event = fate.refusal.map_or(Event::Confirmed(1), |blame| Event::Nacked(blame.text));
-            self.post(key, self.operation_gate(), event);
+            self.sessions.count_confirm(key, outcome.refusal.is_some());
+            let event = outcome.refusal.map_or(Event::Confirmed(1), |refusal| Event::Nacked(refusal.text));
+            self.post(key, self.router.op.sync_barrier(), event);
         }
         Ok(())
     }
 
     /// Counts a publish that stands, and returns its message if that was asked for.
     #[inline]
-    pub(crate) fn report_routing(&mut self, key: SessionKey, publish: &Publish, fate: &Fate) {
-        self.sessions[key].published += 1;
-        self.totals.published += 1;
-        if fate.is_unroutable() {
-            self.totals.unroutable += 1;
-            if publish.mandatory {
-                let mut message = publish.message.clone();
-                conceal(&mut message);
-                self.post(key, BatchNumber(0), Event::Returned(message));
-            }
+    pub(super) fn report_routing(&mut self, key: SessionKey, publish: &Publish, outcome: &PublishOutcome) {
+        self.sessions.count_publish(key, outcome.is_unroutable());
+        if outcome.is_unroutable() && publish.mandatory {
+            let mut message = publish.message.clone();
+            rabbitmq::strip_headers(&mut message);
+            self.post(key, BatchNumber(0), Event::Returned(message));
         }
     }
 
     /// Returns the message's exchange.
     #[inline(always)]
-    pub(crate) fn check_publish(&mut self, client: ClientId, message: &Message) -> Staged<NodeId> {
-        let name = message.exchange();
-        self.check_right(client, Right::Write, "exchange", name)?;
-        let exchange = self.exchange_named(name)?;
-        if self.nodes[exchange].exchange().spec.internal {
-            let text = format!("cannot publish to internal {}", self.label("exchange", name));
+    pub(super) fn check_publish(&mut self, client: ClientId, message: &Message) -> OpResult<DestinationId> {
+        let (topology, name) = (&*self.router.topology, message.exchange());
+        self.sessions.check_right(topology, client, Right::Write, "exchange", name)?;
+        let exchange = topology.exchange_named(name)?;
+        if topology[exchange].exchange().spec.internal {
+            let text = format!("cannot publish to internal {}", topology.label_of(exchange));
             return Err(ErrorKind::AccessRefused.with(text).into());
         }
-        let invalid = |text| Halt::from(ErrorKind::PreconditionFailed.with(text));
-        if let Some(claimed) = message.property(Property::UserId).and_then(|user| user.as_bytes())
-            && let Some(client) = self.clients.get(&client)
-            && claimed != client.identity.user.as_bytes()
-            && !client.rights.impersonator
-        {
-            let (claimed, user) = (String::from_utf8_lossy(claimed), &client.identity.user);
-            return Err(invalid(format!("user_id property set to '{claimed}' but authenticated user was '{user}'")));
-        }
-        expiration(message).map_err(|text| invalid(format!("invalid expiration '{text}': expected milliseconds")))?;
-        if !has_copies(message) {
-            return Ok(exchange);
-        }
-        match message.headers().find(|(name, value)| matches!(*name, b"CC" | b"BCC") && !value.is_array()) {
-            Some((name, _)) => {
-                Err(invalid(format!("invalid message: the header {} is not an array", name.escape_ascii())))
-            }
-            None => Ok(exchange),
-        }
+        let user = || self.sessions.client(client).filter(|it| !it.rights.impersonator).map(|it| &*it.identity.user);
+        rabbitmq::check_message(message, user).map_err(|text| ErrorKind::PreconditionFailed.with(text))?;
+        Ok(exchange)
     }
+}
 
+impl Router<'_> {
     /// Sends a checked message on its way, through its sender's chain first.
     #[inline]
-    pub(crate) fn submit(&mut self, sender: &Identity, exchange: NodeId, message: &Message, fate: &mut Fate) -> Staged {
+    pub(super) fn submit(
+        &mut self,
+        sender: &Identity,
+        exchange: DestinationId,
+        message: &Message,
+        outcome: &mut PublishOutcome,
+    ) -> OpResult {
         let origin = Origin { sender: Some(sender), attended: true, ..Origin::default() };
         let first = self.user_with(Hook::Publish, sender).unwrap_or(exchange);
-        self.route(first, mark_foreign_history(message).as_ref().unwrap_or(message), origin, fate)
+        self.route(first, rabbitmq::mark_foreign_history(message).as_ref().unwrap_or(message), origin, outcome)
     }
 }

@@ -1,8 +1,7 @@
 //! The fields of records.
 
-use crate::BadRecord;
-use crate::node::ShelfId;
-use crate::plugin::Digest;
+use crate::api::{BadRecord, MessageId};
+use crate::model::{Digest, MapId, ScopeId};
 use sluice_message::Table;
 
 pub struct Writer<'a>(pub &'a mut Vec<u8>);
@@ -58,12 +57,12 @@ impl Writer<'_> {
         self
     }
 
-    pub fn shelf(&mut self, shelf: ShelfId) -> &mut Self {
-        self.number(match shelf {
-            ShelfId::Notes => 0,
-            ShelfId::Groups => 1,
-            ShelfId::State(scope) => 2 + 2 * u64::from(scope),
-            ShelfId::Timers(scope) => 3 + 2 * u64::from(scope),
+    pub fn map(&mut self, map: MapId) -> &mut Self {
+        self.number(match map {
+            MapId::Notes => 0,
+            MapId::Groups => 1,
+            MapId::State(scope) => 2 + 2 * u64::from(scope.0),
+            MapId::Timers(scope) => 3 + 2 * u64::from(scope.0),
         })
     }
 }
@@ -102,6 +101,15 @@ impl<'a> Reader<'a> {
         Some(self.number()?).filter(|id| *id < 1 << 55).ok_or_else(|| bad("an id is too large"))
     }
 
+    #[inline]
+    pub fn message_id(&mut self) -> Read<MessageId> {
+        self.id().map(MessageId)
+    }
+
+    pub fn scope(&mut self) -> Read<ScopeId> {
+        self.number().map(ScopeId)
+    }
+
     pub fn flag(&mut self) -> Read<bool> {
         Ok(self.number::<u8>()? != 0)
     }
@@ -137,14 +145,14 @@ impl<'a> Reader<'a> {
         Ok(Digest(u64::from_le_bytes(self.fixed()?), u64::from_le_bytes(self.fixed()?)))
     }
 
-    pub fn shelf(&mut self) -> Read<ShelfId> {
+    pub fn map(&mut self) -> Read<MapId> {
         let code: u32 = self.number()?;
-        let scope = || u16::try_from(code / 2 - 1).map_err(|_| bad("no such shelf"));
+        let scope = || u16::try_from(code / 2 - 1).map(ScopeId).map_err(|_| bad("no such shelf"));
         Ok(match code {
-            0 => ShelfId::Notes,
-            1 => ShelfId::Groups,
-            _ if code.is_multiple_of(2) => ShelfId::State(scope()?),
-            _ => ShelfId::Timers(scope()?),
+            0 => MapId::Notes,
+            1 => MapId::Groups,
+            _ if code.is_multiple_of(2) => MapId::State(scope()?),
+            _ => MapId::Timers(scope()?),
         })
     }
 }

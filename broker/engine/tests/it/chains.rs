@@ -53,7 +53,7 @@ fn a_message_that_fails_at_deliver_is_parked_and_can_be_replayed() {
     rig.send(&["bad", "good"]);
     assert_eq!(rig.drain("q"), ["good"]);
     rig.install(Vec::new());
-    rig.operate(Operation::Surgery { queue: FAILED_QUEUE.into(), messages: None, action: Surgery::Replay });
+    rig.operate(AdminRequest::Bulk { queue: FAILED_QUEUE.into(), messages: None, action: BulkAction::Replay });
     assert_eq!(rig.get("q", true).unwrap().to_message().headers().count(), 0);
 }
 

@@ -40,7 +40,7 @@ fn what_a_plugin_dead_letters_is_parked_if_no_queue_takes_it() {
             assert_eq!(rig.traces().last(), Some(&format!("parked: {why}")));
             rig.crash();
             rig.install(Vec::new());
-            assert_eq!(rig.bulk(FAILED_QUEUE, None, Surgery::Replay).done, 1);
+            assert_eq!(rig.bulk(FAILED_QUEUE, None, BulkAction::Replay).done, 1);
             assert_eq!(rig.drain("q"), ["bad"]);
         }
     }
@@ -112,7 +112,7 @@ fn a_move_leaves_what_its_target_would_drop_or_make_room_for() {
     rig.send(&["a"]);
     ["taken", "a", "b", "c"].into_iter().for_each(|body| assert!(rig.publish(persistent("from", body))));
     rig.get("from", false);
-    let outcome = rig.bulk("from", None, Surgery::Move("q".into()));
+    let outcome = rig.bulk("from", None, BulkAction::Move("q".into()));
     let expected = ["a consumer has it", "dropped by once: duplicate of message 1", "queue 'q' in vhost '/' is full"];
     assert_eq!((outcome.done, outcome.left, reasons(&outcome)), (1, 3, expected.into()));
     rig.crash();
@@ -126,7 +126,7 @@ fn a_replayed_value_does_not_replace_a_newer_one() {
     rig.send(&["A old"]);
     rig.take("q", Outcome::Reject);
     rig.send(&["A new"]);
-    assert_eq!(rig.bulk("dead", None, Surgery::Replay).left, 1);
+    assert_eq!(rig.bulk("dead", None, BulkAction::Replay).left, 1);
     assert_eq!([rig.drain("dead"), rig.drain("q")], [["A old"], ["A new"]]);
 }
 
@@ -154,5 +154,5 @@ fn no_id_is_given_out_twice_under_one_name() {
     }
     assert!(ids.is_sorted_by(|earlier, later| earlier < later), "{ids:?}");
     rig.send(&["never seen"]);
-    assert_eq!(reasons(&rig.bulk("q", Some(vec![ids[0]]), Surgery::Delete)), ["the queue has no such message"]);
+    assert_eq!(reasons(&rig.bulk("q", Some(vec![ids[0]]), BulkAction::Delete)), ["the queue has no such message"]);
 }

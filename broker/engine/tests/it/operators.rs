@@ -12,10 +12,10 @@ fn pages_show_what_waits_in_order_and_then_the_rest() {
     rig.send(&["unacked", "a", "b", "urgent"]);
     rig.get("q", false);
     let messages = Some(vec![MessageId(4)]);
-    rig.operate(Operation::Surgery { queue: "q".into(), messages, action: Surgery::SetPriority(9) });
+    rig.operate(AdminRequest::Bulk { queue: "q".into(), messages, action: BulkAction::SetPriority(9) });
     let (mut seen, mut after) = (Vec::new(), None);
     while seen.is_empty() || after.is_some() {
-        let page = rig.operate(Operation::Browse { queue: "q".into(), after, limit: 1, selector: None });
+        let page = rig.operate(AdminRequest::Browse { queue: "q".into(), after, limit: 1, selector: None });
         let Reply::Page(page, next) = page else { panic!("not a page") };
         seen.extend(page.iter().map(|browsed| text(&browsed.message)));
         after = next;
@@ -29,7 +29,7 @@ fn a_move_runs_the_chain_and_leaves_what_that_refuses() {
     rig.declare("from", Table::new());
     assert!(rig.publish(persistent("from", "bad")) && rig.publish(persistent("from", "good")));
     let moved =
-        rig.operate(Operation::Surgery { queue: "from".into(), messages: None, action: Surgery::Move("q".into()) });
+        rig.operate(AdminRequest::Bulk { queue: "from".into(), messages: None, action: BulkAction::Move("q".into()) });
     let left = vec![(MessageId(1), "refused by judge".to_owned())];
     assert!(matches!(moved, Reply::Bulk(outcome) if *outcome == BulkOutcome { done: 1, left: 1, reasons: left }));
     rig.crash();
@@ -49,7 +49,8 @@ fn a_released_key_stays_free_through_a_crash() {
     let mut rig = Rig::with(vec![dedup(Until::Removed)]);
     rig.send(&["a"]);
     let destination = Destination::Queue("q".into());
-    let key = rig.operate(Operation::Key { interceptor: "once".into(), destination, key: "a".into(), release: true });
+    let key =
+        rig.operate(AdminRequest::Key { interceptor: "once".into(), destination, key: "a".into(), release: true });
     assert!(matches!(key, Reply::Key(Some(KeyInfo { holder: MessageId(1), .. }))));
     rig.crash();
     rig.send(&["a"]);

@@ -1,7 +1,7 @@
 //! Plugins made of closures over the host's services.
 
 use sluice_abi::{Hook, Host, Stop, Until, Verdict};
-use sluice_engine::{Attach, Called, Export, Guest, InterceptorSpec, Limits, Manifest, Module};
+use sluice_engine::{Attach, CallResult, Export, Guest, InterceptorSpec, Limits, Manifest, Module};
 use std::sync::Arc;
 
 type Code = Arc<dyn Fn(Hook, &mut dyn Host) -> Result<(), Stop> + Send + Sync>;
@@ -28,9 +28,13 @@ impl Module for Closure {
 }
 
 impl Guest for Closure {
-    fn call(&mut self, export: Export, _: u32, _: u64, host: &mut dyn Host) -> Called {
-        let Export::Hook(hook) = export else { return Called::default() };
-        Called { fuel: 1, elapsed_ns: self.elapsed_ns, trap: (self.code)(hook, host).err().map(|Stop| "trap".into()) }
+    fn call(&mut self, export: Export, _: u32, _: u64, host: &mut dyn Host) -> CallResult {
+        let Export::Hook(hook) = export else { return CallResult::default() };
+        CallResult {
+            fuel: 1,
+            elapsed_ns: self.elapsed_ns,
+            trap: (self.code)(hook, host).err().map(|Stop| "trap".into()),
+        }
     }
 }
 

@@ -191,8 +191,8 @@ impl Rig {
         }
     }
 
-    pub fn operate(&mut self, operation: Operation) -> Reply {
-        self.reply(Request::Operate(Box::new(operation)))
+    pub fn operate(&mut self, operation: AdminRequest) -> Reply {
+        self.reply(Request::Admin(Box::new(operation)))
     }
 
     pub fn declare(&mut self, name: &str, arguments: Table) {
@@ -243,13 +243,14 @@ impl Rig {
     }
 
     pub fn browse(&mut self, queue: &str) -> Vec<Browsed> {
-        let page = self.operate(Operation::Browse { queue: queue.into(), after: None, limit: 1_000, selector: None });
+        let page =
+            self.operate(AdminRequest::Browse { queue: queue.into(), after: None, limit: 1_000, selector: None });
         let Reply::Page(page, _) = page else { panic!("not a page") };
         page
     }
 
-    pub fn bulk(&mut self, queue: &str, messages: Option<Vec<MessageId>>, action: Surgery) -> BulkOutcome {
-        let reply = self.operate(Operation::Surgery { queue: queue.into(), messages, action });
+    pub fn bulk(&mut self, queue: &str, messages: Option<Vec<MessageId>>, action: BulkAction) -> BulkOutcome {
+        let reply = self.operate(AdminRequest::Bulk { queue: queue.into(), messages, action });
         let Reply::Bulk(outcome) = reply else { panic!("not the outcome of a bulk action") };
         *outcome
     }

@@ -13,7 +13,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use sluice_engine::{Binding, ExchangeSpec, Operation, POLICY_KEYS, Policy, QueueSpec, Request};
+use sluice_engine::{AdminRequest, Binding, ExchangeSpec, POLICY_KEYS, Policy, QueueSpec, Request};
 use sluice_runtime::{Change, User};
 use std::collections::BTreeMap;
 
@@ -157,7 +157,7 @@ async fn declare(call: &Call, section: &str, fields: &Fields) -> Result<()> {
             let definition = arguments::read(fields, "definition")?;
             let policy = honoured(Policy { definition, ..policies::spec(name()?, fields)? });
             policies::check_not_listed(call, fields.text("vhost")?, &policy).await?;
-            Request::Operate(Box::new(Operation::SetPolicy(policy)))
+            Request::Admin(Box::new(AdminRequest::SetPolicy(policy)))
         }
         "queues" => {
             let spec = QueueSpec { durable, arguments: arguments()?, ..queues::spec(name()?, fields)? };

@@ -1,7 +1,7 @@
 //! The recent past of one vhost or queue.
 
 use sluice_abi::Removal;
-use sluice_engine::{Depth, Flow, Millis, QueueStats, Totals};
+use sluice_engine::{Depth, Millis, QueueCounters, QueueStats, Totals};
 use std::collections::VecDeque;
 
 /// How far back a series reaches.
@@ -21,7 +21,7 @@ pub struct Point(pub [u64; MEASURES.len()]);
 pub struct Rates(pub [f64; MEASURES.len()]);
 
 impl Point {
-    fn new(depth: &Depth, flow: &Flow, published: u64) -> Self {
+    fn new(depth: &Depth, flow: &QueueCounters, published: u64) -> Self {
         let acked = flow.removed[Removal::Acked as usize];
         let dropped = flow.dropped + flow.removed[Removal::Dropped as usize];
         Self([depth.ready, depth.unacked, depth.held, published, flow.delivered, acked, flow.redelivered, dropped])

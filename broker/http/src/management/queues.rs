@@ -10,7 +10,7 @@ use axum::http::HeaderValue;
 use serde_json::{Value, json};
 use sluice_abi::Removal;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Operation, QueueInfo, QueueKind, QueueSpec, Request};
+use sluice_engine::{AdminRequest, QueueInfo, QueueKind, QueueSpec, Request};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -182,7 +182,7 @@ pub async fn delete(call: Call) -> Result {
     let (if_unused, if_empty) = (call.query.flag("if-unused")?, call.query.flag("if-empty")?);
     let QueueSpec { name, exclusive, .. } = find(&call, call.path("queue")).await?.spec;
     match exclusive && call.rights.is_administrator() && !if_unused && !if_empty {
-        true => call.operate(Operation::ForceDeleteQueue(name)).await?,
+        true => call.operate(AdminRequest::ForceDeleteQueue(name)).await?,
         false => call.request(Request::DeleteQueue { name, if_unused, if_empty }).await?,
     };
     done()

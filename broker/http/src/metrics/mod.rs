@@ -10,7 +10,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use exposition::Exposition;
 use sluice_abi::{Removal, Verdict};
-use sluice_engine::{Depth, Flow, InterceptorInfo, QueueStats, Totals};
+use sluice_engine::{Depth, InterceptorInfo, QueueCounters, QueueStats, Totals};
 use sluice_runtime::{Alarm, NodeStatus, VhostStatus};
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ const DEPTH: &[Family<Depth>] = &[
     ("queue_bytes", "Bytes of the queue's bodies.", |depth| depth.waiting_bytes + depth.unacked_bytes),
 ];
 
-const FLOW: &[Family<Flow>] = &[
+const FLOW: &[Family<QueueCounters>] = &[
     ("queue_enqueued_total", "Messages that entered the queue.", |flow| flow.enqueued),
     ("queue_delivered_total", "Deliveries.", |flow| flow.delivered),
     ("queue_redelivered_total", "Deliveries that were not the first.", |flow| flow.redelivered),

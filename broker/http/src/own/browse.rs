@@ -6,7 +6,7 @@ use crate::message_json::{MessageJson, Payload};
 use crate::problem::{Problem, Result};
 use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Browsed, Cursor, MessageState, Operation, Reply};
+use sluice_engine::{AdminRequest, Browsed, Cursor, MessageState, Reply};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(IntoParams)]
@@ -94,7 +94,7 @@ pub(super) async fn read_page(
     selector: Option<&str>,
 ) -> Result<(Vec<Browsed>, Option<String>)> {
     let (queue, after) = (call.path("queue").into(), after.map(|cursor| Cursor(cursor.into())));
-    match call.operate(Operation::Browse { queue, after, limit, selector: selector.map(String::from) }).await? {
+    match call.operate(AdminRequest::Browse { queue, after, limit, selector: selector.map(String::from) }).await? {
         Reply::Page(messages, next) => Ok((messages, next.map(|cursor| cursor.0))),
         _ => Err(Problem::internal("the engine sent no page")),
     }

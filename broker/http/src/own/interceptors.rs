@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use sluice_abi::Verdict;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Attach, InterceptorInfo, Limits, Notice, OnFailure, StageInfo, StageStats};
+use sluice_engine::{Attach, InterceptorInfo, Limits, LogLine, OnFailure, StageInfo, StageStats};
 use std::{cmp::Reverse, collections::BTreeMap};
 use utoipa::ToSchema;
 
@@ -172,8 +172,8 @@ pub async fn get(call: Call) -> Result {
     stages.sort_by_key(|stage| Reverse(stage.stats.calls));
 
     let is_administrator = call.rights.is_administrator();
-    let may_read = |line: &&Notice| line.destination.as_ref().map_or(is_administrator, |at| readable.contains(at));
-    let entry = |line: &Notice| LogEntry {
+    let may_read = |line: &&LogLine| line.destination.as_ref().map_or(is_administrator, |at| readable.contains(at));
+    let entry = |line: &LogLine| LogEntry {
         at: line.at,
         level: line.level.clone(),
         destination: line.destination.as_ref().map(Into::into),

@@ -7,7 +7,7 @@ use crate::problem::{Problem, Result};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Destination, Operation, Reply};
+use sluice_engine::{AdminRequest, Destination, Reply};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(IntoParams)]
@@ -108,7 +108,7 @@ pub async fn page(call: Call) -> Result {
 }
 
 pub async fn drop_all(call: Call) -> Result {
-    let operation = Operation::DropState { interceptor: call.path("interceptor").into() };
+    let operation = AdminRequest::DropState { interceptor: call.path("interceptor").into() };
     answer(DroppedState { count: count(&call.operate_as_broker(operation).await?) })
 }
 
@@ -116,7 +116,7 @@ async fn key(call: &Call, release: bool) -> Result {
     let (interceptor, destination) = scope(call)?;
     let query = KeyQuery { key: call.query.required("key")?, encoding: call.query.text("encoding") };
     let key = decode(query.key, query.encoding, "encoding")?;
-    match call.operate(Operation::Key { interceptor, destination, key, release }).await? {
+    match call.operate(AdminRequest::Key { interceptor, destination, key, release }).await? {
         Reply::Key(Some(info)) => answer(Key { holder: info.holder.0, until: info.until, expires: info.expires }),
         _ => Err(Problem::not_found("no message holds this key")),
     }

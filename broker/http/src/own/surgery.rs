@@ -7,7 +7,7 @@ use crate::problem::{Problem, Result};
 use serde::Serialize;
 use serde_json::Value;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{MessageId, Operation, Reply, Surgery};
+use sluice_engine::{AdminRequest, BulkAction, MessageId, Reply};
 use utoipa::ToSchema;
 use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Schema, Type};
 
@@ -37,16 +37,16 @@ impl BulkRequest {
         Ok(Self { action: action.into(), messages: chosen(fields)?, priority, to })
     }
 
-    fn operation(self, queue: &str) -> Result<Operation> {
+    fn operation(self, queue: &str) -> Result<AdminRequest> {
         let action = match &*self.action {
-            "delete" => Surgery::Delete,
-            "set_priority" => Surgery::SetPriority(self.priority.ok_or_else(|| missing("priority"))?),
-            "release" => Surgery::Release,
-            "move" => Surgery::Move(self.to.ok_or_else(|| missing("to"))?),
-            "replay" => Surgery::Replay,
+            "delete" => BulkAction::Delete,
+            "set_priority" => BulkAction::SetPriority(self.priority.ok_or_else(|| missing("priority"))?),
+            "release" => BulkAction::Release,
+            "move" => BulkAction::Move(self.to.ok_or_else(|| missing("to"))?),
+            "replay" => BulkAction::Replay,
             _ => return Err(wrong("action", "delete, set_priority, release, move or replay")),
         };
-        Ok(Operation::Surgery { queue: queue.into(), action, messages: self.messages })
+        Ok(AdminRequest::Bulk { queue: queue.into(), action, messages: self.messages })
     }
 }
 

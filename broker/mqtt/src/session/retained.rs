@@ -6,7 +6,7 @@ use crate::message::RETAINED_FOR;
 use crate::topic::{self, Filter};
 use bytes::Bytes;
 use sluice_engine::limits::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
-use sluice_engine::{Kept, Reply, Request};
+use sluice_engine::{EnqueueRetained, Reply, Request};
 use sluice_gateway::{CallError, read_notes};
 use sluice_message::Table;
 
@@ -62,7 +62,11 @@ impl Client {
 
     fn enqueue(&self, filter: Filter<'_>, keys: &[Bytes]) -> Vec<Request> {
         let headers = Table::new().with(RETAINED_FOR, filter.pattern);
-        let kept = |notes: &[Bytes]| Kept { queue: self.queue.clone(), notes: notes.into(), headers: headers.clone() };
-        keys.chunks(MAX_PAGE_ITEMS).map(|notes| Request::EnqueueKept(kept(notes).into())).collect()
+        let kept = |notes: &[Bytes]| EnqueueRetained {
+            queue: self.queue.clone(),
+            notes: notes.into(),
+            headers: headers.clone(),
+        };
+        keys.chunks(MAX_PAGE_ITEMS).map(|notes| Request::EnqueueRetained(kept(notes).into())).collect()
     }
 }

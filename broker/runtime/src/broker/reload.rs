@@ -3,7 +3,7 @@
 use super::{amend::amend_listed, blocking, to_the_end};
 use crate::vhost::{Desk, Site};
 use crate::{Broker, Caller, Directory, Error, Item, Settings, SetupError, rehearsal};
-use sluice_engine::{Engine, Operation, Request};
+use sluice_engine::{AdminRequest, Engine, Request};
 use std::sync::Arc;
 use tokio::sync::oneshot;
 
@@ -103,7 +103,7 @@ impl Broker {
             }
             let mut caller = self.caller(None, &site.name).await?;
             for name in unlisted {
-                caller.call(Request::Operate(Box::new(Operation::DeletePolicy(name)))).await?;
+                caller.call(Request::Admin(Box::new(AdminRequest::DeletePolicy(name)))).await?;
             }
             declare_through(caller, amend_listed(site.desk().as_deref(), &settings, &site.name).await?).await?;
         }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::vhost::{Journal, Lease};
-use sluice_engine::{Attach, Batch, Called, Export, Guest, InterceptorSpec, Limits, Manifest, Module, Recovery};
+use sluice_engine::{Attach, Batch, CallResult, Export, Guest, InterceptorSpec, Limits, Manifest, Module, Recovery};
 use sluice_store::{Reader, Store};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -147,9 +147,9 @@ impl Module for Panicky {
 }
 
 impl Guest for Panicky {
-    fn call(&mut self, export: Export, _: u32, _: u64, _: &mut dyn sluice_abi::Host) -> Called {
+    fn call(&mut self, export: Export, _: u32, _: u64, _: &mut dyn sluice_abi::Host) -> CallResult {
         assert!(!matches!(export, Export::Hook(_)), "a planted bug");
-        Called::default()
+        CallResult::default()
     }
 }
 

@@ -134,7 +134,7 @@ impl Driver {
         while self.has_room() && self.clients.feed_next(&mut self.engine) && now.elapsed() < FEEDING {}
         let more = self.has_room() && self.engine.work();
         self.release_events();
-        self.engine.take_notices().iter().for_each(|notice| log::notice(&self.vhost, notice));
+        self.engine.take_log_lines().iter().for_each(|notice| log::notice(&self.vhost, notice));
         self.loads.append(&mut self.engine.take_loads());
         // Work that was skipped is due once the batch is taken, which happens in this round if the journal is free.
         more || (!self.has_room() && self.journal.is_some())

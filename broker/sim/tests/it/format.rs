@@ -70,8 +70,8 @@ impl Broker {
         self.run(Command::Session(SessionId(1), request))
     }
 
-    fn operate(&mut self, operation: Operation) -> Option<Reply> {
-        self.ask(Request::Operate(operation.into()))
+    fn operate(&mut self, operation: AdminRequest) -> Option<Reply> {
+        self.ask(Request::Admin(operation.into()))
     }
 
     fn send(&mut self, exchange: &str, routing_key: &str, body: &str) {
@@ -89,7 +89,7 @@ impl Broker {
     }
 
     fn browse(&mut self, queue: &str) -> Vec<Browsed> {
-        match self.operate(Operation::Browse { queue: queue.into(), after: None, limit: 10, selector: None }) {
+        match self.operate(AdminRequest::Browse { queue: queue.into(), after: None, limit: 10, selector: None }) {
             Some(Reply::Page(page, _)) => page,
             other => panic!("{other:?}"),
         }
@@ -121,7 +121,7 @@ fn declare(broker: &mut Broker) {
     }
     for name in ["cap", "dropped"] {
         let (pattern, definition) = ("^orders$".into(), Table::new().with("max-length", 100));
-        broker.operate(Operation::SetPolicy(Policy {
+        broker.operate(AdminRequest::SetPolicy(Policy {
             name: name.into(),
             pattern,
             apply_to: "all".into(),
@@ -129,7 +129,7 @@ fn declare(broker: &mut Broker) {
             definition,
         }));
     }
-    broker.operate(Operation::DeletePolicy("dropped".into()));
+    broker.operate(AdminRequest::DeletePolicy("dropped".into()));
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn write_the_fixture() {
         broker.ask(Request::Settle(Settle { tag: DeliveryTag(tag), multiple: false, outcome }));
     }
     broker.engine.install(chain()).unwrap();
-    broker.operate(Operation::DropState { interceptor: "retired".into() });
+    broker.operate(AdminRequest::DropState { interceptor: "retired".into() });
     [("kept", Some("value")), ("erased", Some("value")), ("erased", None)]
         .into_iter()
         .for_each(|(key, value)| broker.note(key, value));

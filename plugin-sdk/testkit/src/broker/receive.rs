@@ -4,7 +4,7 @@ use super::{DELIVERIES, TestBroker, or_panic};
 use crate::rig::Line;
 use crate::{Delivery, Refused, TestMessage};
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{ConsumerKey, Event, Operation, Outcome, Reply, Request, Settle, Subscribe};
+use sluice_engine::{AdminRequest, ConsumerKey, Event, Outcome, Reply, Request, Settle, Subscribe};
 
 /// What one drain takes before it concludes that a plugin refills the queue.
 const MAX_DRAINED: usize = 2_000_000;
@@ -46,8 +46,8 @@ impl TestBroker {
     pub fn browse(&mut self, queue: &str) -> Result<Vec<TestMessage>, Refused> {
         let (mut messages, mut after) = (Vec::new(), None);
         loop {
-            let browse = Operation::Browse { queue: queue.into(), after, limit: MAX_PAGE_ITEMS, selector: None };
-            let Reply::Page(page, next) = self.ask(Request::Operate(Box::new(browse)))? else { return Ok(messages) };
+            let browse = AdminRequest::Browse { queue: queue.into(), after, limit: MAX_PAGE_ITEMS, selector: None };
+            let Reply::Page(page, next) = self.ask(Request::Admin(Box::new(browse)))? else { return Ok(messages) };
             messages.extend(page.into_iter().map(|browsed| TestMessage(browsed.message)));
             if next.is_none() {
                 return Ok(messages);

@@ -52,7 +52,7 @@ fn interceptor() -> InterceptorInfo {
         destinations: 3,
         stats: samples::stage_stats(),
         counters: vec![("hits".into(), 4)],
-        log: vec![Notice { at: 5, level: "warn".into(), interceptor, destination, text: "why".into() }],
+        log: vec![LogLine { at: 5, level: "warn".into(), interceptor, destination, text: "why".into() }],
     }
 }
 

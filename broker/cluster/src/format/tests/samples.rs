@@ -337,22 +337,34 @@ fn commands(samples: &mut Samples) {
             Request::DeleteExchange { name: "exchange".into(), if_unused: true },
             Request::Unbind(binding(queue()).into()),
             Request::ReadNotes(notes.into()),
-            Request::EnqueueKept(Kept { queue: "queue".into(), notes: vec!["key".into()], headers: table() }.into()),
+            Request::EnqueueRetained(
+                EnqueueRetained { queue: "queue".into(), notes: vec!["key".into()], headers: table() }.into(),
+            ),
             Request::SetExpiry { queue: "queue".into(), after_ms: Some(300) },
         ],
     );
-    let actions =
-        [Surgery::Delete, Surgery::SetPriority(200), Surgery::Release, Surgery::Move("to".into()), Surgery::Replay];
-    let on_messages = |action| Operation::Surgery { queue: "queue".into(), messages: Some(vec![MessageId(4)]), action };
-    let operations = [
-        Operation::SetPolicy(policy()),
-        Operation::DeletePolicy("cap".into()),
-        Operation::Browse { queue: "queue".into(), after: Some(Cursor("c".into())), limit: 300, selector: text("s") },
-        Operation::Key { interceptor: "once".into(), destination: queue(), key: "key".into(), release: true },
-        Operation::DropState { interceptor: "once".into() },
-        Operation::ForceDeleteQueue("queue".into()),
+    let actions = [
+        BulkAction::Delete,
+        BulkAction::SetPriority(200),
+        BulkAction::Release,
+        BulkAction::Move("to".into()),
+        BulkAction::Replay,
     ];
-    samples.add("operate", operations.into_iter().chain(actions.map(on_messages)).map(Box::new).map(Request::Operate));
+    let on_messages = |action| AdminRequest::Bulk { queue: "queue".into(), messages: Some(vec![MessageId(4)]), action };
+    let operations = [
+        AdminRequest::SetPolicy(policy()),
+        AdminRequest::DeletePolicy("cap".into()),
+        AdminRequest::Browse {
+            queue: "queue".into(),
+            after: Some(Cursor("c".into())),
+            limit: 300,
+            selector: text("s"),
+        },
+        AdminRequest::Key { interceptor: "once".into(), destination: queue(), key: "key".into(), release: true },
+        AdminRequest::DropState { interceptor: "once".into() },
+        AdminRequest::ForceDeleteQueue("queue".into()),
+    ];
+    samples.add("operate", operations.into_iter().chain(actions.map(on_messages)).map(Box::new).map(Request::Admin));
 }
 
 fn events(samples: &mut Samples) {
@@ -454,7 +466,7 @@ pub(super) fn stage_stats() -> StageStats {
 
 fn answers(samples: &mut Samples) {
     let depth = Depth { ready: 20, unacked: 21, held: 22, waiting_bytes: 23, unacked_bytes: 24 };
-    let flow = Flow {
+    let flow = QueueCounters {
         enqueued: 30,
         delivered: 31,
         redelivered: 32,

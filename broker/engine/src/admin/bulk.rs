@@ -1,0 +1,168 @@
+//! Work on many of a queue's waiting messages: a purge, or an operator's bulk action. It goes in slices, oldest first.
+
+use crate::api::{BulkAction, BulkOutcome, ClientId, Destination, ErrorKind, MessageId};
+use crate::flow::{Dispatcher, Envelope, Origin, PublishOutcome, Router, before_parking};
+use crate::limits::MAX_PAGE_ITEMS;
+use crate::model::{DestinationId, Lineage, QueuedMessage, SessionKey, State};
+use crate::op::OpResult;
+use crate::rabbitmq;
+use crate::session::{Progress, Right};
+use sluice_abi::Removal;
+use sluice_message::Message;
+use std::borrow::Cow;
+
+/// An error says why a message was left as it was.
+type Done = Result<(), Cow<'static, str>>;
+
+pub fn purge(flow: &mut Dispatcher<'_>, session: SessionKey, name: &str) -> OpResult<u64> {
+    let queue = flow.sessions.queue_for(flow.router.topology, flow.sessions[session].client, Right::Read, name)?;
+    let remove = |flow: &mut Dispatcher<'_>, id, _| {
+        flow.router.at(queue).remove(id, Removal::Purged, Lineage::default()).map(Ok)
+    };
+    for_each_waiting(flow, session, queue, None, remove).map(|outcome| outcome.done)
+}
+
+pub fn apply(
+    flow: &mut Dispatcher<'_>,
+    session: SessionKey,
+    name: &str,
+    ids: Option<&[MessageId]>,
+    action: &BulkAction,
+) -> OpResult<BulkOutcome> {
+    let client = flow.sessions[session].client;
+    let queue = flow.sessions.admin_queue(flow.router.topology, client, name)?;
+    if let BulkAction::Move(target) = action {
+        check_may_send(flow, client, &Destination::Queue(target.clone()))?;
+        let topology = &*flow.router.topology;
+        topology
+            .check_not_built_in(topology.queue_named(target).ok_or_else(|| topology.not_found("queue", target))?)?;
+    }
+    for_each_waiting(flow, session, queue, ids, |flow, id, queued| {
+        let mut here = flow.router.at(queue);
+        match action {
+            BulkAction::Delete => here.remove(id, Removal::Deleted, Lineage::default())?,
+            &BulkAction::SetPriority(priority) => {
+                here.save(id, QueuedMessage { priority, shows_priority: true, ..queued })
+            }
+            BulkAction::Release if queued.state != State::Held => return Ok(Err("it is not held".into())),
+            BulkAction::Release => here.end_hold(id, queued),
+            BulkAction::Move(_) | BulkAction::Replay => {
+                let Some(message) = here.read(id, &queued)? else { return Ok(Err("it is damaged on disk".into())) };
+                let Some((target, message)) = target_of(action, message) else {
+                    return Ok(Err("it was neither dead-lettered nor parked".into()));
+                };
+                check_may_send(flow, client, &target)?;
+                let done = transfer(&mut flow.router, queue, id, &target, &message)?;
+                flow.router.queues.contents_mut().used(queued.content);
+                return Ok(done);
+            }
+        }
+        Ok(Ok(()))
+    })
+}
+
+/// Where a move or a replay sends a message, and in which form.
+fn target_of(action: &BulkAction, message: Message) -> Option<(Destination, Message)> {
+    if let BulkAction::Move(target) = action {
+        return Some((Destination::Queue(target.clone()), message));
+    }
+    before_parking(&message)
+        .or_else(|| rabbitmq::before_death(&message).map(|(queue, before)| (Destination::Queue(queue), before)))
+}
+
+/// Anyone can write a history into a message's headers, so a replay needs the rights that a publish would.
+fn check_may_send(flow: &mut Dispatcher<'_>, client: ClientId, target: &Destination) -> OpResult {
+    match target {
+        Destination::User(_) if flow.sessions.is_administrator(client) => Ok(()),
+        Destination::User(_) => {
+            Err(ErrorKind::AccessRefused.with("only an administrator replays as another user").into())
+        }
+        Destination::Queue(_) if flow.sessions.allows(client, Right::Write, "") => Ok(()),
+        _ => Ok(flow.sessions.check_right(flow.router.topology, client, Right::Write, target.kind(), target.name())?),
+    }
+}
+
+/// Moves a message through its target's chain. It stays unless the target takes it, at no other message's cost.
+fn transfer(
+    router: &mut Router<'_>,
+    from: DestinationId,
+    id: MessageId,
+    target: &Destination,
+    message: &Message,
+) -> OpResult<Done> {
+    let Some(to) = router.topology.find(target).filter(|to| *to != router.topology.failed()) else {
+        return Ok(Err(router.topology.not_found(target.kind(), target.name()).text.into()));
+    };
+    let (savepoint, origin) = (router.op.savepoint(), Origin { attended: true, is_moved: true, ..Origin::default() });
+    router.at(from).remove(id, Removal::Moved, Lineage::default())?;
+    let mut outcome = PublishOutcome::default();
+    match target {
+        Destination::Queue(_) => outcome.add(router.enqueue(to, &mut Envelope::of(message), origin)?),
+        _ => router.route(to, message, origin, &mut outcome)?,
+    }
+    if outcome.is_taken_by_all() {
+        return Ok(Ok(()));
+    }
+    let verdict =
+        || router.op.steps_since(savepoint).iter().rfind(|step| step.kind.keeps_out()).map(|step| step.text());
+    let reason =
+        outcome.refusal.map(|refusal| refusal.text).or_else(verdict).unwrap_or("it is routed to no queue".into());
+    router.roll_back(savepoint);
+    Ok(Err(reason.into()))
+}
+
+/// Runs an operation for each of the chosen messages that waits.
+fn for_each_waiting(
+    flow: &mut Dispatcher<'_>,
+    session: SessionKey,
+    queue: DestinationId,
+    chosen: Option<&[MessageId]>,
+    operation: impl Fn(&mut Dispatcher<'_>, MessageId, QueuedMessage) -> OpResult<Done>,
+) -> OpResult<BulkOutcome> {
+    if flow.router.topology[queue].is_stream() {
+        let text = format!("{} is a stream, whose messages cannot be changed", flow.router.topology.label_of(queue));
+        return Err(ErrorKind::NotImplemented.with(text).into());
+    }
+    let mut chosen = chosen.map(<[_]>::to_vec);
+    chosen.iter_mut().for_each(|ids| ids.sort_unstable());
+    let start = Progress {
+        queue,
+        next: MessageId::NONE,
+        below: flow.router.queues[queue].ids().next,
+        outcome: BulkOutcome::default(),
+    };
+    let mut progress = flow.sessions.swap_progress(session, None).filter(|it| it.queue == queue).unwrap_or(start);
+    let slice = flow.router.op.budget.slice();
+    loop {
+        let index = flow.router.queues[queue].index();
+        let next = match &chosen {
+            Some(ids) => ids.get(ids.partition_point(|id| *id < progress.next)).copied(),
+            None => index.first_id_from(progress.next).filter(|id| *id < progress.below),
+        };
+        let Some(id) = next else { return Ok(progress.outcome) };
+        let found = index.get(id).filter(|_| id < progress.below);
+        let done = flow.router.op.budget.spend(slice).and_then(|()| match found {
+            Some(queued) if queued.state == State::Unacked => Ok(Err("a consumer has it".into())),
+            Some(queued) => flow.atomically(|flow| operation(flow, id, queued)),
+            None => Ok(Err("the queue has no such message".into())),
+        });
+        match done {
+            Ok(done) => add(&mut progress.outcome, id, done),
+            Err(interrupt) => {
+                flow.sessions.swap_progress(session, Some(progress));
+                return Err(interrupt);
+            }
+        }
+        if id.next() == id {
+            return Ok(progress.outcome);
+        }
+        progress.next = id.next();
+    }
+}
+
+fn add(outcome: &mut BulkOutcome, id: MessageId, done: Done) {
+    *if done.is_ok() { &mut outcome.done } else { &mut outcome.left } += 1;
+    if let Some(reason) = done.err().filter(|_| outcome.reasons.len() < MAX_PAGE_ITEMS) {
+        outcome.reasons.push((id, reason.into()));
+    }
+}

@@ -1,0 +1,65 @@
+//! What operators ask for.
+
+use super::{browse, bulk, policies, queues};
+use crate::api::{AdminRequest, Destination, ErrorKind, KeyInfo, Reply};
+use crate::flow::{Dispatcher, Router};
+use crate::model::{NEVER, SessionKey, digest};
+use crate::op::{Interrupt, OpResult};
+use crate::session::Right;
+
+pub fn serve(flow: &mut Dispatcher<'_>, session: SessionKey, request: &AdminRequest) -> OpResult<Reply> {
+    let client = flow.sessions[session].client;
+    Ok(match request {
+        AdminRequest::SetPolicy(policy) => policies::set(&mut flow.router, policy).map(|()| Reply::Done)?,
+        AdminRequest::DeletePolicy(name) => Reply::Count(policies::delete(&mut flow.router, name).into()),
+        AdminRequest::Browse { queue, after, limit, selector } => {
+            browse::page(flow, client, queue, after.as_ref(), *limit, selector.as_deref())?
+        }
+        AdminRequest::Bulk { queue, messages, action } => {
+            Reply::Bulk(Box::new(bulk::apply(flow, session, queue, messages.as_deref(), action)?))
+        }
+        AdminRequest::Key { interceptor, destination, key, release } => {
+            let right = if *release { Right::Configure } else { Right::Read };
+            flow.sessions.check_right(flow.router.topology, client, right, destination.kind(), destination.name())?;
+            Reply::Key(look_up_key(&mut flow.router, interceptor, destination, key, *release)?)
+        }
+        AdminRequest::DropState { interceptor } => Reply::Count(drop_state(&mut flow.router, interceptor)?),
+        AdminRequest::ForceDeleteQueue(name) => Reply::Count(queues::force_delete(flow, client, name)?),
+    })
+}
+
+fn look_up_key(
+    router: &mut Router<'_>,
+    interceptor: &str,
+    destination: &Destination,
+    key: &[u8],
+    release: bool,
+) -> OpResult<Option<KeyInfo>> {
+    let topology = &*router.topology;
+    let id = topology.find(destination).ok_or_else(|| topology.not_found(destination.kind(), destination.name()))?;
+    let missing = || ErrorKind::NotFound.with(format!("no interceptor '{interceptor}' on {}", topology.label_of(id)));
+    let (scope, kept) = router.interceptors[id].scope_named(interceptor).ok_or_else(missing)?;
+    let Some(key) = kept.keys.holder(digest(router.interceptors.secret(), key), router.op.now()) else {
+        return Ok(None);
+    };
+    if release {
+        router.at_once(id, |here| here.free_key(scope, key));
+    }
+    let expires = Some(key.expires()).filter(|time| *time != NEVER).map(|time| router.op.clock.to_wall(time));
+    Ok(Some(KeyInfo { holder: key.holder(), until: key.until().name().into(), expires }))
+}
+
+/// Returns the number of destinations that had some.
+fn drop_state(router: &mut Router<'_>, interceptor: &str) -> OpResult<u64> {
+    if router.interceptors.all().iter().any(|running| running.spec.name == interceptor) {
+        let text = format!("interceptor '{interceptor}' is running: take it out of the config first");
+        return Err(ErrorKind::PreconditionFailed.with(text).into());
+    }
+    let mut ids = router.topology.ids();
+    ids.retain(|id| router.interceptors[*id].scope_named(interceptor).is_some());
+    // Its holds may still be being released.
+    if ids.iter().any(|id| router.interceptors[*id].restoring().is_some()) {
+        return Err(Interrupt::Wait);
+    }
+    Ok(ids.into_iter().filter(|id| router.at(*id).drop_scopes(|scope| *scope.name == *interceptor)).count() as u64)
+}

@@ -1,0 +1,9 @@
+//! Collections that keep a waiting message small and its way through the engine short.
+
+mod id_set;
+mod sorted_map;
+mod ttl_map;
+
+pub use id_set::IdSet;
+pub use sorted_map::SortedMap;
+pub use ttl_map::{Item, NEVER, TtlMap};

@@ -1,0 +1,11 @@
+//! The engine as its driver sees it. It owns the parts, and lends them to the code that carries a command out.
+
+mod commands;
+mod recover;
+mod settings;
+mod state;
+mod views;
+
+pub use recover::Recovery;
+pub use settings::check_interceptor;
+pub use state::Engine;

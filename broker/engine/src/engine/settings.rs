@@ -1,0 +1,93 @@
+//! What the operator's config changes in a running engine, between two commands.
+
+use super::state::Engine;
+use crate::admin::{self, Amended};
+use crate::api::{
+    Attach, Error, ExchangeSpec, FeatureLevel, InterceptorSpec, Options, QueueKind, QueueSpec, Request, SettingError,
+};
+use crate::model::Routing;
+use crate::topology::DestinationKind;
+use sluice_abi::Attachment;
+
+fn setting_error(spec: &InterceptorSpec, setting: Option<String>, text: String) -> SettingError {
+    SettingError { interceptor: spec.name.clone(), setting, text }
+}
+
+/// Builds the plugin's value once, as if for a destination with no arguments, to see that it takes its config.
+pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
+    const NAME: &str = "example";
+    let (names, exchange) =
+        (vec![NAME.into()], ExchangeSpec { kind: Routing::Direct.name().into(), ..ExchangeSpec::default() });
+    let (attachment, attach, kind) = match spec.attach {
+        Attach::Queues(_) => {
+            (Attachment::Queue, Attach::Queues(names), DestinationKind::queue(QueueSpec::default(), None))
+        }
+        Attach::Exchanges(_) => {
+            (Attachment::Exchange, Attach::Exchanges(names), DestinationKind::exchange(exchange, Routing::Direct))
+        }
+        Attach::Users(_) => (Attachment::User, Attach::Users(names), DestinationKind::User),
+        Attach::OnRequest => return Ok(()),
+    };
+    let (manifest, wanted) = (spec.module.manifest(), attachment.name());
+    if !manifest.attaches.is_empty() && !manifest.attaches.iter().any(|kind| kind == wanted) {
+        let text = format!("{} attaches to {}, not to {wanted}", manifest.name, manifest.attaches.join(" or "));
+        return Err(setting_error(spec, None, text));
+    }
+    let mut engine = Engine::new(Options::default());
+    engine.interceptors.swap(vec![InterceptorSpec { attach, observe: false, ..spec.clone() }]);
+    let id = engine.router().create(NAME, kind, false);
+    let outcome = engine.interceptors.check_chain(&mut engine.op, &engine.topology, &mut engine.queues, id);
+    outcome.map_err(|(_, fault)| setting_error(spec, fault.setting, fault.text))
+}
+
+impl Engine {
+    /// Checks that `install` would succeed: the names differ, and each interceptor takes its config. Clients'
+    /// arguments play no part, so that no client can keep a broker from starting.
+    pub fn check_install(&self, interceptors: &[InterceptorSpec]) -> Result<(), SettingError> {
+        for (index, spec) in interceptors.iter().enumerate() {
+            if interceptors[..index].iter().any(|other| other.name == spec.name) {
+                return Err(setting_error(spec, None, "another interceptor has this name".into()));
+            }
+            check_interceptor(spec)?;
+        }
+        Ok(())
+    }
+
+    /// Swaps all chains. After an error nothing has changed.
+    pub fn install(&mut self, interceptors: Vec<InterceptorSpec>) -> Result<(), SettingError> {
+        self.check_install(&interceptors)?;
+        self.dispatcher().swap_chains(interceptors, false);
+        Ok(())
+    }
+
+    /// Checks that [`Engine::amend`] would succeed.
+    pub fn check_amend(&self, declaration: &Request) -> Result<(), Error> {
+        admin::check_amend(&self.topology, &self.queues, &self.interceptors, declaration)
+    }
+
+    /// Applies a declaration to the queue or exchange of its name. Messages and bindings stay. The declaration must be
+    /// one that an empty engine takes. After an error nothing has changed.
+    pub fn amend(&mut self, declaration: &Request) -> Result<Amended, Error> {
+        let amended = admin::amend(&mut self.router(), declaration)?;
+        if amended == Amended::Changed && matches!(declaration, Request::DeclareExchange(_)) {
+            self.request_checkpoint();
+        }
+        Ok(amended)
+    }
+
+    pub fn set_default_queue_type(&mut self, kind: QueueKind) {
+        self.topology.set_default_queue_type(kind);
+    }
+
+    /// A level is never lowered. What the earlier one could not record goes into a checkpoint.
+    pub fn set_feature_level(&mut self, level: FeatureLevel) {
+        if self.op.records.raise_level(level) {
+            self.request_checkpoint();
+        }
+    }
+
+    /// Records every step, not only verdicts, for this long from now. A watcher calls it again and again.
+    pub fn tap(&mut self, span_ms: u64) {
+        self.op.traces.tap_until(self.op.clock.now().saturating_add(span_ms));
+    }
+}

@@ -1,0 +1,143 @@
+//! The parts of one vhost, and the loop that drives them.
+
+use crate::api::{Batch, BatchNumber, ClientId, ContentId, Event, LogLine, Millis, Options, SessionId, Time};
+use crate::flow::{Dispatcher, Router};
+use crate::interceptor::Interceptors;
+use crate::op::Op;
+use crate::queue::Queues;
+use crate::recovery::Checkpoints;
+use crate::session::Sessions;
+use crate::topology::Topology;
+use sluice_message::Message;
+
+/// One vhost. Its driver loops: `set_time`; `execute` commands; `work`; hand `take_batch` to the store when that is
+/// idle, and report `synced`; serve `take_loads`; pass on `take_events`.
+///
+/// Hash maps are only looked into, never walked where the order shows, so the same input gives the same output.
+pub struct Engine {
+    pub(super) op: Op,
+    pub(super) topology: Topology,
+    pub(super) queues: Queues,
+    pub(super) interceptors: Interceptors,
+    pub(super) sessions: Sessions,
+    checkpoints: Checkpoints,
+    stopped: bool,
+}
+
+impl Engine {
+    pub(super) fn new(options: Options) -> Self {
+        let mut engine = Self {
+            op: Op::new(options.feature_level),
+            queues: Queues::new(options.cache_bytes),
+            interceptors: Interceptors::new(&options),
+            sessions: Sessions::new(&options),
+            checkpoints: Checkpoints::new(options.checkpoint_slack_bytes),
+            topology: Topology::new(options.vhost, options.default_queue_type),
+            stopped: false,
+        };
+        engine.topology.ids().into_iter().for_each(|id| engine.router().add_tables(id));
+        engine
+    }
+
+    #[inline(always)]
+    pub(super) fn dispatcher(&mut self) -> Dispatcher<'_> {
+        let Self { op, topology, queues, interceptors, sessions, .. } = self;
+        Dispatcher { router: Router { op, topology, queues, interceptors }, sessions }
+    }
+
+    pub(super) fn router(&mut self) -> Router<'_> {
+        self.dispatcher().router
+    }
+
+    pub(super) fn with_checkpoints<T>(&mut self, step: impl FnOnce(&mut Checkpoints, &mut Router<'_>) -> T) -> T {
+        let Self { op, topology, queues, interceptors, checkpoints, .. } = self;
+        step(checkpoints, &mut Router { op, topology, queues, interceptors })
+    }
+
+    pub fn set_time(&mut self, time: impl Into<Time>) {
+        if self.op.clock.advance(time.into()) {
+            self.router().record_clock();
+        }
+        self.op.scheduler.wake_if_due(self.op.clock.now());
+    }
+
+    /// When, by the monotonic clock, to call `set_time` and `work` again if nothing else happens.
+    pub fn next_deadline(&self) -> Option<Millis> {
+        let next = self.op.scheduler.next_deadline().into_iter().chain(self.sessions.next_ack_check()).min();
+        next.map(|time| self.op.clock.to_monotonic(time))
+    }
+
+    /// Changes whenever a command that came back might now run.
+    pub fn wakeups(&self) -> u64 {
+        self.op.scheduler.wakeups()
+    }
+
+    /// Does a short slice of background work: deliveries, timers, expiry, restores, checkpoints. Call it after each
+    /// round of input. True if there is more to do right now.
+    pub fn work(&mut self) -> bool {
+        if self.stopped {
+            return false;
+        }
+        self.dispatcher().work();
+        self.with_checkpoints(Checkpoints::work) | self.op.scheduler.has_work()
+    }
+
+    /// The size of the open batch. The driver stops feeding commands while it is large.
+    pub fn pending_bytes(&self) -> usize {
+        self.op.records.len() + self.queues.contents().pending_bytes()
+    }
+
+    /// Closes the open batch, unless it is empty. Several may be on their way at once.
+    pub fn take_batch(&mut self) -> Option<Batch> {
+        self.with_checkpoints(Checkpoints::take_batch)
+    }
+
+    /// This batch and all before it are on disk. If a commit fails, drop the engine and recover from the store.
+    pub fn synced(&mut self, batch: BatchNumber) {
+        self.op.records.set_synced(batch);
+        self.queues.contents_mut().synced(batch);
+        self.sessions.release_events(batch);
+    }
+
+    /// Starts a checkpoint soon, whatever the log's length.
+    pub fn request_checkpoint(&mut self) {
+        self.with_checkpoints(Checkpoints::request);
+    }
+
+    /// Contents to read from the store. Each is in a synced batch, and must be answered with `loaded`.
+    pub fn take_loads(&mut self) -> Vec<ContentId> {
+        self.queues.contents_mut().take_requests()
+    }
+
+    /// `None` if it is damaged or gone. (It may have been freed meanwhile, which is harmless.)
+    pub fn loaded(&mut self, content: ContentId, message: Option<Message>) {
+        self.queues.contents_mut().answer(content, message, self.op.now());
+        self.op.scheduler.wake();
+    }
+
+    /// The events that may now be sent, grouped by client.
+    pub fn take_events(&mut self) -> Vec<(ClientId, Vec<(SessionId, Event)>)> {
+        self.sessions.take_events()
+    }
+
+    pub fn take_log_lines(&mut self) -> Vec<LogLine> {
+        self.op.take_log_lines()
+    }
+
+    /// Says that the clients are about to be disconnected for a stop, so that what they hold goes back untried.
+    pub fn begin_stop(&mut self) {
+        self.sessions.begin_stop();
+    }
+
+    /// Records a clean stop, so that the next start flags as redelivered only what was. Disconnect the clients
+    /// first; afterwards only take and commit the last batch.
+    pub fn stop(&mut self) {
+        self.stopped = true;
+        self.checkpoints.stop();
+        for (id, declared) in self.topology.iter() {
+            if self.queues[id].index().depth().unacked == 0 {
+                self.queues[id].end_exposure(&mut self.op.records, declared.in_log(), true);
+            }
+        }
+    }
+}

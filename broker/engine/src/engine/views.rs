@@ -1,0 +1,236 @@
+//! Read-only pictures of the engine.
+
+use super::state::Engine;
+use crate::api::{
+    Binding, ClientId, ConsumerInfo, Destination, ExchangeInfo, InterceptorInfo, MessageId, Policy, QueueInfo,
+};
+use crate::api::{QueueStats, SessionInfo, StageInfo, StageStats, StateEntry, Totals, Trace, TraceQuery};
+use crate::interceptor::Chain;
+use crate::model::{DestinationId, NEVER};
+use crate::queue::Queue;
+use crate::session::{Consumer, ConsumerState, Session};
+use crate::topology::DestinationState;
+use sluice_abi::Attachment;
+use std::sync::Arc;
+
+fn stats_of(queue: &Queue) -> QueueStats {
+    QueueStats { depth: *queue.index().depth(), flow: queue.counters(), consumers: queue.consumers() }
+}
+
+fn names_in(chain: &Chain) -> Vec<String> {
+    chain.stages().iter().map(|stage| chain.scope(stage.scope).name.to_string()).collect()
+}
+
+/// The chain in order, then the stages of which only state is left.
+fn stages_of(declared: &DestinationState, chain: &Chain) -> impl Iterator<Item = StageInfo> {
+    let attached = chain.stages().iter().map(|stage| (chain.scope(stage.scope), Some(stage.stats)));
+    let left = chain.scopes().filter(|(id, _)| !chain.is_attached(*id));
+    attached.chain(left.map(|(_, scope)| (scope, None::<StageStats>))).map(|(scope, stats)| StageInfo {
+        interceptor: scope.name.to_string(),
+        destination: declared.to_destination(),
+        attached: stats.is_some(),
+        observe: scope.observe,
+        stats: stats.unwrap_or_default(),
+        keys: scope.keys.len() as u64,
+        state_entries: scope.state.len() as u64,
+        state_bytes: scope.bytes() as u64,
+        timers: scope.timers.len() as u64,
+    })
+}
+
+fn describe_session(session: &Session) -> SessionInfo {
+    SessionInfo {
+        client: session.client,
+        session: session.id,
+        consumers: session.consumers.len() as u32,
+        unacked: session.unacked.len() as u64,
+        shared_prefetch: session.shared_prefetch,
+        confirms: session.confirms,
+        uncommitted: session.transactions.values().map(|transaction| transaction.steps.len() as u64).sum(),
+        published: session.published,
+        delivered: session.delivered,
+    }
+}
+
+impl Engine {
+    /// The destinations that are not being deleted. `sluice.failed` appears once something has been parked.
+    fn listed(&self) -> impl Iterator<Item = (DestinationId, &DestinationState)> {
+        let is_unused = |id| id == self.topology.failed() && self.queues[id].ids().next == MessageId::FIRST;
+        self.topology.iter().filter(move |(id, declared)| !declared.closing && !is_unused(*id))
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals {
+            exchanges: self.topology.count(Attachment::Exchange) as u64,
+            cached_bytes: self.queues.contents().cached_bytes() as u64,
+            flow: self.queues.retired_counters(),
+            ..self.sessions.totals()
+        };
+        self.topology
+            .iter()
+            .filter(|(_, it)| it.is_queue())
+            .for_each(|(id, _)| totals.flow += self.queues[id].counters());
+        for (id, declared) in self.listed() {
+            totals.keys += self.interceptors[id].scopes().map(|(_, scope)| scope.keys.len() as u64).sum::<u64>();
+            if declared.is_queue() {
+                totals.queues += 1;
+                totals.consumers += u64::from(self.queues[id].consumers());
+                totals.depth += *self.queues[id].index().depth();
+            }
+        }
+        totals
+    }
+
+    pub fn queue(&self, name: &str) -> Option<QueueInfo> {
+        let id = self.topology.queue_named(name)?;
+        let (declared, queue) = (&self.topology[id], self.topology[id].queue());
+        Some(QueueInfo {
+            spec: queue.spec.clone(),
+            kind: queue.settings.kind.name().into(),
+            owner: queue.owner,
+            policy: declared.policy.clone(),
+            restoring: self.interceptors[id].restoring().is_some(),
+            stats: stats_of(&self.queues[id]),
+            chain: names_in(&self.interceptors[id]),
+            groups: self.queues[id].group_offsets().collect(),
+        })
+    }
+
+    /// Every queue's name and numbers, by name.
+    pub fn queue_stats(&self) -> Vec<(Arc<str>, QueueStats)> {
+        let mut queues: Vec<_> = self.listed().filter(|(_, declared)| declared.is_queue()).collect();
+        queues.sort_unstable_by_key(|(_, declared)| &declared.name.text);
+        queues.into_iter().map(|(id, declared)| (declared.name.text.clone(), stats_of(&self.queues[id]))).collect()
+    }
+
+    fn describe_exchange(&self, id: DestinationId) -> Option<ExchangeInfo> {
+        let exchange = self.topology[id].as_exchange()?;
+        Some(ExchangeInfo {
+            spec: exchange.spec.clone(),
+            policy: self.topology[id].policy.clone(),
+            published_in: exchange.published_in,
+            published_out: exchange.published_out,
+            held: self.queues[id].index().depth().held,
+            chain: names_in(&self.interceptors[id]),
+        })
+    }
+
+    /// By name.
+    pub fn exchanges(&self) -> Vec<ExchangeInfo> {
+        let mut exchanges: Vec<_> = self.listed().filter_map(|(id, _)| self.describe_exchange(id)).collect();
+        exchanges.sort_unstable_by(|left, right| left.spec.name.cmp(&right.spec.name));
+        exchanges
+    }
+
+    pub fn exchange(&self, name: &str) -> Option<ExchangeInfo> {
+        self.describe_exchange(self.topology.named(Attachment::Exchange, name)?)
+    }
+
+    /// Those that match, without the default exchange's implicit ones.
+    pub fn bindings(&self, source: Option<&str>, destination: Option<&Destination>) -> Vec<Binding> {
+        let topology = &self.topology;
+        let mut found: Vec<_> = match (source, destination) {
+            (_, Some(destination)) => {
+                topology.find(destination).iter().flat_map(|id| &topology[*id].incoming).collect()
+            }
+            (Some(source), _) => {
+                topology.exchange_named(source).iter().flat_map(|id| &topology[*id].exchange().bindings).collect()
+            }
+            (None, None) => self.listed().flat_map(|(_, declared)| &declared.incoming).collect(),
+        };
+        found.retain(|resolved| source.is_none_or(|source| resolved.binding.source == source));
+        found.sort_unstable();
+        found.into_iter().map(|resolved| resolved.binding.clone()).collect()
+    }
+
+    pub fn policies(&self) -> Vec<Policy> {
+        self.topology.policies().cloned().collect()
+    }
+
+    pub fn consumers(&self, queue: Option<&str>) -> Vec<ConsumerInfo> {
+        let describe = |consumer: &Consumer| ConsumerInfo {
+            client: self.sessions[consumer.session].client,
+            session: self.sessions[consumer.session].id,
+            tag: consumer.tag.clone(),
+            queue: self.topology[consumer.queue].name.text.to_string(),
+            auto_ack: consumer.auto_ack,
+            exclusive: consumer.exclusive,
+            active: consumer.state != ConsumerState::Standby,
+            prefetch: consumer.prefetch,
+            unacked: consumer.unacked,
+            arguments: consumer.arguments.clone(),
+        };
+        let Some(name) = queue else {
+            return self.sessions.all_consumers().filter(|it| it.state != ConsumerState::Ended).map(describe).collect();
+        };
+        let ids = self.topology.queue_named(name).map_or(&[][..], |id| self.sessions.consumers_of(id));
+        ids.iter().map(|id| describe(&self.sessions[*id])).collect()
+    }
+
+    pub fn sessions(&self, client: Option<ClientId>) -> Vec<SessionInfo> {
+        let Some(client) = client else { return self.sessions.iter().map(describe_session).collect() };
+        let keys = self.sessions.client(client).into_iter().flat_map(|client| client.sessions.values());
+        keys.map(|key| describe_session(&self.sessions[*key])).collect()
+    }
+
+    pub fn interceptors(&self) -> Vec<InterceptorInfo> {
+        let mut destinations = vec![0; self.interceptors.all().len()];
+        self.listed()
+            .flat_map(|(id, _)| self.interceptors[id].stages())
+            .for_each(|it| destinations[it.interceptor.0] += 1);
+        let all = self.interceptors.all().iter().zip(destinations);
+        all.map(|(interceptor, destinations)| {
+            let (spec, history) = (&interceptor.spec, &interceptor.history);
+            InterceptorInfo {
+                name: spec.name.clone(),
+                manifest: spec.module.manifest().clone(),
+                digest: spec.module.digest().into(),
+                attach: spec.attach.clone(),
+                config: spec.config.clone(),
+                on_failure: spec.on_failure,
+                observe: spec.observe,
+                limits: spec.limits.clone(),
+                emit_to: spec.emit_to.clone(),
+                destinations,
+                stats: history.stats,
+                counters: history.counters.clone().into_iter().collect(),
+                log: history.log.iter().cloned().collect(),
+            }
+        })
+        .collect()
+    }
+
+    /// Those that match: each destination's chain in order, then the stages of which only state is left.
+    pub fn stages(&self, interceptor: Option<&str>, destination: Option<&Destination>) -> Vec<StageInfo> {
+        let ids: Vec<_> = match destination {
+            Some(destination) => self.topology.find(destination).into_iter().collect(),
+            None => self.listed().map(|(id, _)| id).collect(),
+        };
+        let stages = ids.into_iter().flat_map(|id| stages_of(&self.topology[id], &self.interceptors[id]));
+        stages.filter(|stage| interceptor.is_none_or(|name| stage.interceptor == name)).collect()
+    }
+
+    /// A page of a plugin's state, by ascending key.
+    pub fn state(
+        &self,
+        interceptor: &str,
+        destination: &Destination,
+        prefix: &[u8],
+        after: Option<&[u8]>,
+        limit: usize,
+    ) -> Vec<StateEntry> {
+        let scope = self.topology.find(destination).and_then(|id| self.interceptors[id].scope_named(interceptor));
+        let items = scope.into_iter().flat_map(|(_, scope)| scope.state.page(prefix, after, limit, self.op.now()));
+        items
+            .map(|(key, item)| {
+                let expires = Some(item.expires).filter(|time| *time != NEVER).map(|time| self.op.clock.to_wall(time));
+                StateEntry { key: key.clone(), value: item.value.clone(), expires }
+            })
+            .collect()
+    }
+
+    /// Oldest first.
+    pub fn traces(&self, query: &TraceQuery) -> Vec<Trace> {
+        self.op.traces.find(query)
+    }
+}

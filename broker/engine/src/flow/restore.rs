@@ -1,0 +1,64 @@
+//! Restores a destination's chain after a restart or a change. The destination is paused meanwhile, and no other is.
+
+use super::router::Router;
+use crate::api::MessageId;
+use crate::interceptor::{ChainEffects, HookContext};
+use crate::model::{DestinationId, QueuedMessage, ScopeId, State};
+use crate::op::OpResult;
+use sluice_abi::{Hook, Until};
+
+impl Router<'_> {
+    pub(super) fn restore_chain(&mut self, at: DestinationId) -> OpResult {
+        let (slice, runs_hooks, visits) =
+            (self.op.budget.slice(), self.interceptors[at].needs_restore(), self.at(at).must_visit_messages());
+        while let Some(next) = self.interceptors[at].restoring().filter(|_| visits)
+            && let Some((id, queued)) = { self.queues[at].index().starting_at(next).next() }
+        {
+            self.op.budget.spend(slice)?;
+            self.atomically(|router| router.restore_message(at, id, queued, runs_hooks))?;
+            self.at(at).restored_below(id.next());
+        }
+        while let Some(position) = self.interceptors[at].stages().iter().position(|stage| stage.recovering) {
+            self.atomically(|router| {
+                router.op.mark_as_restore();
+                router.run_stages(
+                    &HookContext::new(Hook::Recover, at),
+                    position..position + 1,
+                    &mut ChainEffects::default(),
+                )
+            })?;
+            self.at(at).recovered(position);
+        }
+        self.interceptors.end_restore(self.op, self.topology, self.queues, at);
+        self.op.scheduler.wake();
+        Ok(())
+    }
+
+    fn restore_message(
+        &mut self,
+        at: DestinationId,
+        id: MessageId,
+        queued: QueuedMessage,
+        runs_hooks: bool,
+    ) -> OpResult {
+        self.op.mark_as_restore();
+        let mut here = self.at(at);
+        if queued.state == State::Held && queued.held_by != ScopeId::NONE && !here.chain.is_attached(queued.held_by) {
+            here.save(id, queued.held(0, ScopeId::NONE));
+        }
+        if !runs_hooks || queued.superseded {
+            return Ok(());
+        }
+        let Some(message) = here.read(id, &queued)? else { return Ok(()) };
+        let mut effects = ChainEffects::default();
+        self.run_chain(&HookContext::new(Hook::Restore, at).about_message(id, Some(&queued), &message), &mut effects)?;
+        let (delivered, mut here) = (queued.state == State::Unacked || queued.redelivered, self.at(at));
+        effects.claims.retain(|claim| !(delivered && claim.until == Until::Delivered));
+        if !effects.claims.is_empty() && here.index().get(id).is_some() {
+            here.grant(id, &effects.claims, queued.stored);
+            here.record_keys(id);
+        }
+        here.contents.used(queued.content);
+        Ok(())
+    }
+}

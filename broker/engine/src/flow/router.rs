@@ -1,0 +1,95 @@
+//! The parts that take a message into queues and out of them, and the bounds of an operation.
+
+use crate::interceptor::{ChainEffects, ChainVerdict, DestinationMut, HookContext, Interceptors};
+use crate::model::{DestinationId, Identity};
+use crate::op::{Interrupt, Op, OpResult, Savepoint};
+use crate::queue::Queues;
+use crate::topology::Topology;
+use sluice_abi::{Attachment, Hook};
+use std::ops::Range;
+
+/// It knows no session and no consumer: what needs those is the [`Dispatcher`](super::Dispatcher)'s.
+pub struct Router<'a> {
+    pub op: &'a mut Op,
+    pub topology: &'a mut Topology,
+    pub queues: &'a mut Queues,
+    pub interceptors: &'a mut Interceptors,
+}
+
+impl Router<'_> {
+    /// Lends one destination for changes.
+    #[inline(always)]
+    pub fn at(&mut self, id: DestinationId) -> DestinationMut<'_> {
+        DestinationMut::new(id, self.op, self.topology, self.queues, &mut self.interceptors[id])
+    }
+
+    /// Runs an operation and all that it causes. After an interrupt, nothing has changed.
+    #[inline(always)]
+    pub fn atomically<T>(&mut self, operation: impl FnOnce(&mut Self) -> OpResult<T>) -> OpResult<T> {
+        let start = self.op.begin();
+        let outcome = operation(self).and_then(|value| self.run_follow_ups().map(|()| value));
+        if let Err(interrupt) = &outcome {
+            self.abandon(start, interrupt);
+        }
+        self.conclude();
+        outcome
+    }
+
+    /// Makes a change that runs no hook and reads no content, and so cannot be interrupted.
+    pub fn at_once(&mut self, id: DestinationId, change: impl FnOnce(&mut DestinationMut<'_>)) {
+        change(&mut self.at(id));
+        self.conclude();
+    }
+
+    #[cold]
+    pub(super) fn abandon(&mut self, start: Savepoint, interrupt: &Interrupt) {
+        self.roll_back(start);
+        self.op.abandon(!matches!(interrupt, Interrupt::Failed(_)));
+    }
+
+    #[inline]
+    pub(super) fn conclude(&mut self) {
+        self.queues.conclude(self.op);
+        self.op.end();
+    }
+
+    pub fn roll_back(&mut self, savepoint: Savepoint) {
+        while let Some(undo) = self.op.unwind(savepoint) {
+            self.at(undo.destination().unwrap_or(self.topology.root())).undo(undo);
+        }
+    }
+
+    pub fn record_clock(&mut self) {
+        let Op { clock, records, .. } = self.op;
+        records.clock(clock.now(), clock.offset(), self.queues.contents().next_durable());
+    }
+
+    #[inline]
+    pub fn run_chain(&mut self, context: &HookContext<'_>, effects: &mut ChainEffects) -> OpResult<ChainVerdict> {
+        let chain = &self.interceptors[context.destination];
+        if chain.runs(context.hook) {
+            self.run_stages(context, 0..chain.stages().len(), effects)
+        } else {
+            Ok(ChainVerdict::Pass)
+        }
+    }
+
+    #[inline]
+    pub fn run_stages(
+        &mut self,
+        context: &HookContext<'_>,
+        stages: Range<usize>,
+        effects: &mut ChainEffects,
+    ) -> OpResult<ChainVerdict> {
+        self.interceptors.run_stages(self.op, self.topology, self.queues, context, stages, effects)
+    }
+
+    /// The user, if they have a chain with this hook.
+    #[inline]
+    pub fn user_with(&self, hook: Hook, identity: &Identity) -> Option<DestinationId> {
+        if self.topology.count(Attachment::User) == 0 {
+            return None;
+        }
+        self.topology.named(Attachment::User, &identity.user).filter(|user| self.interceptors[*user].runs(hook))
+    }
+}

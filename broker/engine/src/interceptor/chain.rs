@@ -1,0 +1,253 @@
+//! One destination's chain, and what its interceptors keep there.
+
+use super::instance::InterceptorId;
+use super::keys::Keys;
+use crate::api::{MessageId, Millis, StageStats};
+use crate::collections::{Item, TtlMap};
+use crate::model::{Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopeId, Serial, Window};
+use crate::op::{KeyUndo, Op, OpResult, Slice};
+use crate::queue::Queue;
+use crate::record::{BoundKey, RecordWriter};
+use bytes::Bytes;
+use sluice_abi::Hook;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Chain {
+    pub(super) stages: Vec<Stage>,
+    /// The hooks that some stage has, a bit for each.
+    pub(super) hooks: u32,
+    pub(super) scopes: Vec<Option<Scope>>,
+    /// While it is set, only the hooks that restore the chain run. It is the next message that they look at.
+    pub(super) restoring: Option<MessageId>,
+}
+
+/// An interceptor in one destination's chain.
+pub struct Stage {
+    pub interceptor: InterceptorId,
+    pub scope: ScopeId,
+    /// The hooks that it has, a bit for each.
+    pub hooks: u32,
+    /// Where the guest last kept its value for this destination.
+    pub slot: u32,
+    /// Its recover hook has yet to run.
+    pub recovering: bool,
+    pub stats: StageStats,
+}
+
+impl Stage {
+    #[inline]
+    pub fn has(&self, hook: Hook) -> bool {
+        self.hooks & 1 << hook as u32 != 0
+    }
+}
+
+/// What one interceptor keeps at one destination. It outlasts the interceptor's place in the chain.
+#[derive(Default)]
+pub struct Scope {
+    pub name: Arc<str>,
+    pub observe: bool,
+    /// Of the plugin and the config that made its bound keys; 0 while they are not whole.
+    pub fingerprint: u64,
+    pub keys: Keys,
+    pub state: TtlMap,
+    pub timers: TtlMap,
+}
+
+impl Scope {
+    pub fn bytes(&self) -> usize {
+        self.state.bytes() + self.timers.bytes()
+    }
+}
+
+/// Looking.
+impl Chain {
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    #[inline]
+    pub fn runs(&self, hook: Hook) -> bool {
+        self.hooks & 1 << hook as u32 != 0
+    }
+
+    #[inline]
+    pub fn restoring(&self) -> Option<MessageId> {
+        self.restoring
+    }
+
+    pub fn position_of(&self, scope: ScopeId) -> Option<usize> {
+        self.stages.iter().position(|stage| stage.scope == scope)
+    }
+
+    pub fn is_attached(&self, scope: ScopeId) -> bool {
+        self.position_of(scope).is_some()
+    }
+
+    pub fn has_scope(&self, scope: ScopeId) -> bool {
+        self.scopes.get(scope.index()).is_some_and(Option::is_some)
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn scope(&self, scope: ScopeId) -> &Scope {
+        self.scopes[scope.index()].as_ref().expect("the scope is live")
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn scope_mut(&mut self, scope: ScopeId) -> &mut Scope {
+        self.scopes[scope.index()].as_mut().expect("the scope is live")
+    }
+
+    #[inline]
+    pub fn scopes(&self) -> impl Iterator<Item = (ScopeId, &Scope)> {
+        self.scopes.iter().zip(0..).filter_map(|(scope, index)| Some((ScopeId(index), scope.as_ref()?)))
+    }
+
+    /// The scope of the interceptor with this name: the one in use, if it has two.
+    pub fn scope_named(&self, name: &str) -> Option<(ScopeId, &Scope)> {
+        self.scopes().filter(|(_, scope)| *scope.name == *name).max_by_key(|(id, _)| self.is_attached(*id))
+    }
+
+    /// One of the maps of the destination that has this chain and this queue.
+    pub fn map<'a>(&'a self, queue: &'a Queue, map: MapId) -> &'a TtlMap {
+        match map {
+            MapId::Notes => queue.notes(),
+            MapId::Groups => queue.groups(),
+            MapId::State(scope) => &self.scope(scope).state,
+            MapId::Timers(scope) => &self.scope(scope).timers,
+        }
+    }
+
+    pub fn map_ids(&self) -> impl Iterator<Item = MapId> {
+        let scopes = self.scopes().flat_map(|(id, _)| [MapId::State(id), MapId::Timers(id)]);
+        [MapId::Notes, MapId::Groups].into_iter().chain(scopes)
+    }
+
+    /// When a timer is next due, and when a window or some state next ends.
+    #[inline]
+    pub fn next_deadlines(&self) -> (Millis, Millis) {
+        self.scopes().fold((NEVER, NEVER), |(timer, sweep), (_, scope)| {
+            let window = scope.keys.oldest_window().map_or(NEVER, KeyRef::expires);
+            (timer.min(scope.timers.next_expiry()), sweep.min(scope.state.next_expiry()).min(window))
+        })
+    }
+
+    /// Whether some stage must see every message.
+    pub fn needs_restore(&self) -> bool {
+        self.stages.iter().any(|stage| stage.has(Hook::Restore) && self.scope(stage.scope).fingerprint == 0)
+    }
+
+    /// Whether an interceptor that has gone has left a scope.
+    pub fn has_detached_scopes(&self) -> bool {
+        self.scopes().any(|(scope, _)| !self.is_attached(scope))
+    }
+
+    /// Writes a message's record, with the keys that it has.
+    #[inline]
+    pub fn record_message(
+        &self,
+        records: &mut RecordWriter,
+        serial: Option<Serial>,
+        id: MessageId,
+        queued: &QueuedMessage,
+    ) {
+        records.message(serial, id, queued, |keys| {
+            for (index, scope) in self.scopes() {
+                scope.keys.each_of(id, |number, digest| keys.key(index, KeyRef::Bound(number).until(), digest));
+            }
+        });
+    }
+
+    pub fn record_scope(&self, records: &mut RecordWriter, serial: Option<Serial>, id: ScopeId) {
+        let scope = self.scope(id);
+        records.scope(serial, id, &scope.name, scope.observe, scope.fingerprint);
+    }
+}
+
+/// Changes that write no record: those of a rollback, of a sweep and of recovery.
+impl Chain {
+    pub fn undo(&mut self, scope: ScopeId, undo: KeyUndo) {
+        let keys = &mut self.scope_mut(scope).keys;
+        match undo {
+            KeyUndo::Bound(number, old) => _ = keys.put_bound(number, old),
+            KeyUndo::Window(stamp, old) => _ = keys.windows.put(stamp, old),
+        }
+    }
+
+    /// Sets or removes some state or a timer, and returns what it was.
+    pub fn put_item(&mut self, map: MapId, key: Bytes, item: Option<Item>) -> Option<Item> {
+        match map {
+            MapId::State(scope) => self.scope_mut(scope).state.put(key, item),
+            MapId::Timers(scope) => self.scope_mut(scope).timers.put(key, item),
+            MapId::Notes | MapId::Groups => unreachable!("those are the queue's"),
+        }
+    }
+
+    /// Frees the memory of the windows and the state that have ended. The log holds their times.
+    pub fn sweep(&mut self, op: &mut Op, slice: Slice) -> OpResult {
+        let now = op.now();
+        for scope in self.scopes.iter_mut().flatten() {
+            while let Some(KeyRef::Window(stamp, _)) = scope.keys.oldest_window().filter(|key| key.expires() <= now) {
+                op.budget.spend(slice)?;
+                scope.keys.windows.put(stamp, None);
+            }
+            while let Some((key, _)) = scope.state.due(now) {
+                op.budget.spend(slice)?;
+                scope.state.put(key, None);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn put_scope(&mut self, id: ScopeId, name: Arc<str>, observe: bool, fingerprint: u64) {
+        if id.index() >= self.scopes.len() {
+            self.scopes.reserve_exact(id.index() + 1 - self.scopes.len());
+            self.scopes.resize_with(id.index() + 1, || None);
+        }
+        let scope = self.scopes[id.index()].get_or_insert_default();
+        (scope.name, scope.observe, scope.fingerprint) = (name, observe, fingerprint);
+    }
+
+    /// Drops the keys that are bound to messages, and perhaps the timers.
+    pub fn clear_scope(&mut self, id: ScopeId, timers: bool) {
+        let scope = self.scope_mut(id);
+        scope.keys.clear_bound();
+        scope.fingerprint = 0;
+        if timers {
+            scope.timers = TtlMap::default();
+        }
+    }
+
+    pub fn drop_scope(&mut self, id: ScopeId) {
+        self.scopes[id.index()] = None;
+    }
+
+    /// Frees a key, and gives it a window if there is one: its stamp and its holder.
+    pub fn recover_window(&mut self, scope: ScopeId, digest: Digest, window: Option<(u64, MessageId)>) {
+        let keys = &mut self.scope_mut(scope).keys;
+        match keys.find(digest) {
+            Some(KeyRef::Bound(number)) => _ = keys.put_bound(number, None),
+            Some(KeyRef::Window(stamp, _)) => _ = keys.windows.put(stamp, None),
+            None => {}
+        }
+        window
+            .into_iter()
+            .for_each(|(stamp, holder)| _ = keys.windows.put(stamp, Some((digest, Window::new(holder, true)))));
+    }
+
+    /// Gives a message these keys, and no others.
+    pub fn recover_keys(&mut self, id: MessageId, had_any: bool, bound: &[BoundKey]) {
+        for scope in self.scopes.iter_mut().flatten().filter(|_| had_any) {
+            while let Some(number) = scope.keys.first_of(id, 0) {
+                scope.keys.put_bound(number, None);
+            }
+        }
+        for &BoundKey { scope, until, digest } in bound {
+            self.recover_window(scope, digest, None);
+            let keys = &mut self.scope_mut(scope).keys;
+            keys.put_bound(keys.next_number(id, until), Some(digest));
+        }
+    }
+}

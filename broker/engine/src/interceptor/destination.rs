@@ -1,0 +1,162 @@
+//! One destination, lent for changes within an operation. Each change leaves its record and its way back.
+//!
+//! This is all of the vhost that a plugin's call can change.
+
+use super::chain::Chain;
+use crate::api::MessageId;
+use crate::collections::{Item, TtlMap};
+use crate::model::{DestinationId, MapId, NEVER, QueuedMessage, State};
+use crate::op::{Op, OpResult, Savepoint, TraceKind, TraceStep, Undo};
+use crate::queue::{Contents, Queue, QueueIndex, Queues};
+use crate::topology::{DestinationState, Topology};
+use bytes::Bytes;
+use sluice_abi::Hook;
+use sluice_message::Message;
+
+pub struct DestinationMut<'a> {
+    pub id: DestinationId,
+    pub op: &'a mut Op,
+    pub declared: &'a DestinationState,
+    pub queue: &'a mut Queue,
+    pub contents: &'a mut Contents,
+    pub chain: &'a mut Chain,
+}
+
+impl<'a> DestinationMut<'a> {
+    #[inline(always)]
+    pub fn new(
+        id: DestinationId,
+        op: &'a mut Op,
+        topology: &'a Topology,
+        queues: &'a mut Queues,
+        chain: &'a mut Chain,
+    ) -> Self {
+        let (queue, contents) = queues.with_contents(id);
+        Self { id, op, declared: &topology[id], queue, contents, chain }
+    }
+
+    #[inline]
+    pub fn index(&self) -> &QueueIndex {
+        self.queue.index()
+    }
+
+    #[inline(always)]
+    pub fn trace(
+        &mut self,
+        hook: Hook,
+        kind: TraceKind,
+        id: MessageId,
+        message: Option<&Message>,
+    ) -> Option<&mut TraceStep> {
+        self.op.trace(&self.declared.name, hook, kind, id, message)
+    }
+
+    /// The message, or `None` if it is damaged. It is for work that is likely to go on with the next ids.
+    #[inline]
+    pub fn read(&mut self, id: MessageId, queued: &QueuedMessage) -> OpResult<Option<Message>> {
+        let outcome = self.contents.read(queued);
+        if !self.contents.is_recent(queued.content) {
+            self.op.budget.charge_read(queued.content, queued.body_bytes);
+        }
+        if outcome.is_err() && self.contents.should_read_ahead() {
+            self.contents.read_ahead(self.queue.index().starting_at(id));
+        }
+        outcome
+    }
+
+    /// Adds a message, and records it with the keys that it has.
+    #[inline(always)]
+    pub fn add(&mut self, id: MessageId, queued: &QueuedMessage) {
+        self.op.push_undo(Undo::Queue(self.id, self.queue.add(id, queued)));
+        self.chain.record_message(&mut self.op.records, self.declared.in_log(), id, queued);
+        if queued.state == State::Held {
+            self.op.scheduler.mark_retimed(self.id)
+        } else {
+            self.op.scheduler.mark_dirty(self.id)
+        }
+    }
+
+    /// Changes a message, and records it with the keys that it now has.
+    pub fn save(&mut self, id: MessageId, queued: QueuedMessage) {
+        self.op.push_undo(Undo::Queue(self.id, self.queue.put(id, queued)));
+        if queued.state != State::Unacked {
+            self.op.scheduler.mark_retimed(self.id);
+        }
+        self.chain.record_message(&mut self.op.records, self.declared.in_log(), id, &queued);
+    }
+
+    /// Records a message again, after its keys have changed.
+    pub fn record_keys(&mut self, id: MessageId) {
+        if let Some(queued) = self.index().get(id) {
+            self.chain.record_message(&mut self.op.records, self.declared.in_log(), id, &queued);
+        }
+    }
+
+    /// Notes that a receiver has a message. That is in memory alone.
+    #[inline]
+    pub fn mark_unacked(&mut self, id: MessageId) {
+        if let Some(undo) = self.queue.mark_unacked(id) {
+            self.op.push_undo(Undo::Queue(self.id, undo));
+        }
+    }
+
+    /// Ends a hold. An exchange or a user then sends the message on, when its due work is next run.
+    pub fn end_hold(&mut self, id: MessageId, queued: QueuedMessage) {
+        let is_ready = self.declared.is_queue() && !queued.superseded;
+        self.save(id, if is_ready { queued.ready() } else { queued.held(0, queued.held_by) });
+    }
+
+    /// Has all that is ready offered to every consumer again. No rollback takes that back.
+    pub fn reoffer(&mut self) {
+        self.queue.request_reoffer();
+        if self.queue.has_news() {
+            self.op.scheduler.mark_retimed(self.id);
+        }
+    }
+
+    pub fn map(&self, map: MapId) -> &TtlMap {
+        self.chain.map(self.queue, map)
+    }
+
+    pub fn put_item(&mut self, map: MapId, key: &[u8], new: Option<Item>) {
+        if new.is_none() && !self.map(map).contains(key) {
+            return;
+        }
+        self.op.records.item(self.declared.in_log(), map, key, new.as_ref());
+        if new.as_ref().is_some_and(|item| item.expires != NEVER) {
+            self.op.scheduler.mark_retimed(self.id);
+        }
+        let key = Bytes::copy_from_slice(key);
+        let old = self.set_item(map, key.clone(), new);
+        self.op.push_old_item(self.id, map, key, old);
+    }
+
+    /// With no record and no way back. Returns what the item was.
+    pub fn set_item(&mut self, map: MapId, key: Bytes, item: Option<Item>) -> Option<Item> {
+        match map {
+            MapId::Notes | MapId::Groups => self.queue.put_item(map, key, item),
+            MapId::State(_) | MapId::Timers(_) => self.chain.put_item(map, key, item),
+        }
+    }
+
+    /// Applies an entry of the undo log that is about this destination, or about none.
+    pub fn undo(&mut self, undo: Undo) {
+        debug_assert!(undo.destination().is_none_or(|id| id == self.id));
+        match undo {
+            Undo::Queue(_, undo) => self.queue.undo(undo),
+            Undo::Key(_, scope, undo) => self.chain.undo(scope, undo),
+            Undo::Item(_, map) => {
+                self.op.pop_old_item().into_iter().for_each(|(key, old)| _ = self.set_item(map, key, old))
+            }
+            Undo::Reference(content) => self.contents.release(content),
+            Undo::PriorityChange => self.op.traces.undo_priority(),
+        }
+    }
+
+    /// Takes back changes that were all made here.
+    pub fn roll_back(&mut self, savepoint: Savepoint) {
+        while let Some(undo) = self.op.unwind(savepoint) {
+            self.undo(undo);
+        }
+    }
+}

@@ -1,0 +1,350 @@
+//! The services behind a guest's imports. Each costs fuel: about one unit for each nanosecond that it takes.
+
+use super::call::{Call, Fault, text_of};
+use super::effects::Claim;
+use super::fields::{PRIORITY, set_field};
+use super::services::{CHANGE, LOOK, SEND, is_allowed};
+use super::values;
+use crate::api::MessageId;
+use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE};
+use crate::model::{HookRefusal, KeyRef, Lineage, MapId, NEVER, QueuedMessage, State, digest};
+use crate::op::{FollowUp, TraceKind};
+use bytes::Bytes;
+use sluice_abi::{Fact, Field, Handle, Hook, Host, Level, Number, Placement, Removal, Stop, Until, Verdict};
+use sluice_message::{MAX_NAME_BYTES, Message};
+use std::ops::Bound;
+
+impl Host for Call<'_, '_> {
+    fn number(&mut self, which: Number) -> i64 {
+        self.number_of(which).unwrap_or(-1)
+    }
+
+    fn fact(&mut self, which: Fact) -> Result<Option<&[u8]>, Stop> {
+        let bindings =
+            self.here.declared.as_exchange().filter(|_| which == Fact::Bindings).map_or(0, |it| it.bindings.len());
+        self.cost += (LOOK * (1 + bindings)) as u64;
+        self.reply(|call, out| call.write_fact(which, out))
+    }
+
+    fn decide(&mut self, verdict: Verdict, argument: i64) -> Result<(), Stop> {
+        self.serve(0)?;
+        let hook = self.context.hook;
+        if !is_allowed(verdict, hook) || (verdict == Verdict::Route && self.here.declared.as_exchange().is_none()) {
+            return self.misuse(format!("this {} hook cannot give the verdict {}", hook.name(), verdict.name()));
+        }
+        (self.host.result.verdict, self.host.result.argument) = (verdict, argument);
+        Ok(())
+    }
+
+    fn reason(&mut self, text: &[u8]) -> Result<(), Stop> {
+        self.cost += LOOK as u64;
+        self.host.result.reason = text_of(text);
+        Ok(())
+    }
+
+    fn fail(&mut self, setting: &[u8], text: &[u8]) {
+        self.host.fault.get_or_insert_with(|| Fault {
+            setting: (!setting.is_empty()).then(|| text_of(setting)),
+            text: text_of(text),
+        });
+    }
+
+    fn place(&mut self, what: Placement, value: i64) -> Result<(), Stop> {
+        match what {
+            _ if self.context.hook != Hook::Enqueue => return self.misuse("only the enqueue hook places its message"),
+            Placement::Priority => {
+                (self.host.result.priority, self.host.result.shows_priority) = (Some(self.priority(value)?), Some(true))
+            }
+            Placement::Rank => self.host.result.rank = Some(value),
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, binding: u32) -> Result<(), Stop> {
+        self.serve(LOOK)?;
+        if self.context.hook != Hook::Publish || self.here.declared.as_exchange().is_none() {
+            return self.misuse("only the publish hook of an exchange chooses bindings");
+        }
+        match self.here.declared.exchange().nth(binding as usize) {
+            Some(bound) => self.host.result.routes.push(bound.clone()),
+            None => return self.misuse(format!("the exchange has no binding with the index {binding}")),
+        }
+        Ok(())
+    }
+
+    fn message_get(&mut self, message: Handle, field: Field, name: &[u8]) -> Result<Option<&[u8]>, Stop> {
+        if (message, field) == (0, Field::Header)
+            && let Some(own) =
+                self.host.result.edited.as_ref().or(self.effects.edited.as_ref()).or(self.context.message)
+        {
+            // The usual request, which can do without the rest.
+            self.host.out.clear();
+            let found = own.header(name).map(|value| values::put_raw(&mut self.host.out, value));
+            self.cost += (own.head().len() / 8 + self.host.out.len() / 4) as u64;
+            return Ok(found.map(|()| &self.host.out[..]));
+        }
+        self.any_field(message, field, name)
+    }
+
+    fn message_set(&mut self, message: Handle, field: Field, name: &[u8], value: &[u8]) -> Result<(), Stop> {
+        self.serve(if field == Field::Snapshot { value.len() / 4 } else { value.len() })?;
+        if (message, field, name) == (0, Field::Property, PRIORITY) {
+            self.host.result.shows_priority = Some(false);
+        }
+        self.edit(message, |message| set_field(message, field, name, value))
+    }
+
+    fn message_body(&mut self, message: Handle) -> Result<&[u8], Stop> {
+        let Some(found) = self.find(message) else { return self.no_message(message) };
+        self.cost += (found.body().len() / 8) as u64;
+        self.find(message).map(Message::body).ok_or(Stop)
+    }
+
+    fn message_set_body(&mut self, message: Handle, body: &[u8]) -> Result<(), Stop> {
+        self.serve(body.len() / 2)?;
+        self.edit(message, |message| {
+            message.set_body(Bytes::copy_from_slice(body));
+            Ok(())
+        })
+    }
+
+    fn message_new(&mut self) -> Result<Handle, Stop> {
+        let mut message = Message::new("", "", Bytes::new()).or_else(|error| self.misuse(error.to_string()))?;
+        message.set_persistent(true);
+        self.lend(message)
+    }
+
+    fn message_copy(&mut self, message: Handle) -> Result<Handle, Stop> {
+        let copy = self.copy_of(message)?;
+        self.lend(copy)
+    }
+
+    fn emit(&mut self, message: Handle, exchange: &[u8], routing_key: &[u8]) -> Result<(), Stop> {
+        let mut message = self.copy_of(message)?;
+        self.serve(SEND + message.size() / 8)?;
+        let name = |bytes| str::from_utf8(bytes).ok().filter(|name| name.len() <= MAX_NAME_BYTES);
+        let (Some(exchange), Some(routing_key)) = (name(exchange), name(routing_key)) else {
+            return self.misuse(format!("an exchange or a routing key is UTF-8 of at most {MAX_NAME_BYTES} bytes"));
+        };
+        self.check_target(exchange, routing_key)?;
+        let (limits, lineage) =
+            (self.limits(), Lineage { emits: self.context.lineage.emits + 1, ..self.context.lineage });
+        if self.host.result.emits >= limits.emits {
+            return self.misuse(format!("one call may emit at most {} messages", limits.emits));
+        }
+        if lineage.emits > limits.emit_depth {
+            return self.misuse(format!("emitted messages may cause others at most {} deep", limits.emit_depth));
+        }
+        if !self.here.op.budget.take_emit() {
+            return self.misuse(format!("one message may cause at most {MAX_EMITS_PER_MESSAGE} emits"));
+        }
+        // One that goes straight to a queue keeps its address, if it has one.
+        if !exchange.is_empty() || (message.exchange(), message.routing_key()) == ("", "") {
+            message.set_address(exchange, routing_key).or_else(|error| self.misuse(error.to_string()))?;
+        }
+        self.host.result.emits += 1;
+        let queue = exchange.is_empty().then(|| routing_key.to_owned());
+        let to =
+            queue.as_ref().map_or_else(|| format!("to exchange '{exchange}'"), |queue| format!("to queue '{queue}'"));
+        self.report(TraceKind::Emit, MessageId::NONE, to);
+        if !self.observes() {
+            let lineage = Lineage { cascade: self.here.op.budget.new_cascade(), ..lineage };
+            self.here.op.push_follow_up(FollowUp::Emit { queue, message, lineage });
+        }
+        Ok(())
+    }
+
+    fn key_claim(&mut self, key: &[u8], until: Until, span_ms: u64, max_keys: u64) -> Result<u64, Stop> {
+        let digest = self.key(key)?;
+        if !matches!(self.context.hook, Hook::Publish | Hook::Enqueue | Hook::Restore) {
+            return self.misuse("only the publish, enqueue and restore hooks claim keys");
+        }
+        if let Some(claim) = self.drafted(digest) {
+            return Ok(claim.holder.0);
+        }
+        if self.effects.claims.len() == MAX_CLAIMS {
+            return self.misuse(format!("a message may claim at most {MAX_CLAIMS} keys"));
+        }
+        let (scope, held) = (self.scope, self.here.chain.scope(self.scope).keys.find(digest));
+        let holder = held.filter(|held| held.expires() > self.here.op.now()).map_or(MessageId::NONE, KeyRef::holder);
+        if holder == self.context.id {
+            return Ok(0);
+        }
+        let is_vacant = held.is_none();
+        self.effects.claims.push(Claim { scope, digest, until, span_ms, max_keys, holder, is_vacant, steals: false });
+        Ok(holder.0)
+    }
+
+    fn key_holder(&mut self, key: &[u8]) -> Result<u64, Stop> {
+        let digest = self.key(key)?;
+        let is_own = self.drafted(digest).is_some_and(|claim| !claim.is_contested());
+        Ok(if is_own { self.context.id } else { self.holder(digest) }.0)
+    }
+
+    fn key_release(&mut self, key: &[u8]) -> Result<(), Stop> {
+        let (digest, scope) = (self.key(key)?, self.scope);
+        self.serve(CHANGE)?;
+        self.effects.claims.retain(|claim| claim.scope != scope || claim.digest != digest);
+        if let Some(held) = self.here.chain.scope(scope).keys.find(digest) {
+            self.here.free_key(scope, held);
+        }
+        Ok(())
+    }
+
+    fn state_get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, Stop> {
+        self.serve(LOOK)?;
+        if self.earnable > 0 {
+            self.earn(
+                self.here.chain.scope(self.scope).state.get(key, self.here.op.now()).map_or(0, |item| item.value.len()),
+            );
+        }
+        let value = self.here.chain.scope(self.scope).state.get(key, self.here.op.now()).map(|item| &item.value[..]);
+        self.cost += value.map_or(0, |value| value.len() as u64 / 8);
+        Ok(value)
+    }
+
+    fn state_put(&mut self, key: &[u8], value: &[u8], ttl_ms: u64) -> Result<(), Stop> {
+        let expires = if ttl_ms == 0 { NEVER } else { self.here.op.now().saturating_add(ttl_ms) };
+        self.store(MapId::State(self.scope), key, value, expires)
+    }
+
+    fn state_delete(&mut self, key: &[u8]) -> Result<(), Stop> {
+        self.unstore(MapId::State(self.scope), key)
+    }
+
+    fn state_next(&mut self, prefix: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop> {
+        self.serve(LOOK)?;
+        self.reply(|call, out| {
+            let state = &call.here.chain.scope(call.scope).state;
+            state
+                .scan(prefix, Bound::Included(from), call.here.op.now())
+                .next()
+                .map(|(key, _)| out.extend_from_slice(key))
+        })
+    }
+
+    fn timer_set(&mut self, name: &[u8], due: i64) -> Result<(), Stop> {
+        // A timer that set itself for now would never let the engine rest.
+        let earliest = self.here.op.now().max(1) + u64::from(self.context.hook == Hook::Timer);
+        self.store(MapId::Timers(self.scope), name, &[], (due.max(0) as u64).max(earliest))
+    }
+
+    fn timer_cancel(&mut self, name: &[u8]) -> Result<(), Stop> {
+        self.unstore(MapId::Timers(self.scope), name)
+    }
+
+    fn queue_next(&mut self, after: u64) -> Result<u64, Stop> {
+        let mut skipped = 0;
+        let later = self.here.index().starting_at(MessageId(after).next());
+        let next =
+            later.inspect(|_| skipped += 1).find(|(_, queued)| queued.state != State::Unacked).map(|found| found.0.0);
+        self.serve(LOOK + skipped)?;
+        Ok(next.unwrap_or(0))
+    }
+
+    fn queue_read(&mut self, id: u64) -> Result<Option<Handle>, Stop> {
+        self.serve(LOOK)?;
+        let Some(queued) = self.here.index().get_waiting(MessageId(id)) else { return Ok(None) };
+        let Some(message) = self.or_wait(|here| here.read(MessageId(id), &queued))? else { return Ok(None) };
+        self.earn(message.body().len());
+        self.lend(message).map(Some)
+    }
+
+    fn queue_remove(&mut self, id: u64, dead_letter: bool) -> Result<bool, Stop> {
+        let (id, hook, lineage) = (MessageId(id), self.context.hook, self.context.lineage);
+        self.alter(
+            id,
+            |_| true,
+            |call, _| {
+                let name = call.interceptor.name.clone();
+                call.or_wait(|here| {
+                    if dead_letter {
+                        let verdict = HookRefusal {
+                            interceptor: Some(name.clone()),
+                            hook,
+                            text: format!("dead-lettered by {name}"),
+                        };
+                        here.dead_letter(id, Box::new(verdict), lineage)?;
+                    } else {
+                        here.remove(id, Removal::Dropped, lineage)?;
+                    }
+                    here.op.last_step().into_iter().for_each(|step| step.interceptor = Some(name.clone()));
+                    Ok(())
+                })
+            },
+        )
+    }
+
+    fn queue_reorder(&mut self, id: u64, what: Placement, value: i64) -> Result<bool, Stop> {
+        self.alter(
+            MessageId(id),
+            |_| true,
+            |call, queued| {
+                let queued = match what {
+                    Placement::Priority => {
+                        QueuedMessage { priority: call.priority(value)?, shows_priority: true, ..queued }
+                    }
+                    Placement::Rank => QueuedMessage { rank: value, ..queued },
+                };
+                call.here.save(MessageId(id), queued);
+                Ok(())
+            },
+        )
+    }
+
+    fn queue_release(&mut self, id: u64) -> Result<bool, Stop> {
+        self.alter(
+            MessageId(id),
+            |queued| queued.state == State::Held,
+            |call, queued| {
+                call.here.end_hold(MessageId(id), queued);
+                Ok(())
+            },
+        )
+    }
+
+    fn queue_reoffer(&mut self) -> Result<(), Stop> {
+        self.serve(CHANGE)?;
+        // At deliver, the same message would come straight back to the hook that asked.
+        if self.context.hook == Hook::Deliver {
+            return self.misuse("the deliver hook cannot have messages offered again");
+        }
+        if !self.observes() {
+            self.here.op.push_follow_up(FollowUp::Reoffer(self.here.id));
+        }
+        Ok(())
+    }
+
+    fn log(&mut self, level: Level, text: &[u8]) {
+        self.cost += LOOK as u64;
+        self.interceptor.log(self.here.op, &self.here.declared.name, true, level, || text_of(text));
+    }
+
+    fn count(&mut self, name: &[u8], amount: u64) -> Result<(), Stop> {
+        self.cost += (LOOK + name.len()) as u64;
+        self.check_name("a counter's name", name)?;
+        let name = String::from_utf8_lossy(name);
+        let counters = &mut self.interceptor.history.counters;
+        if let Some(count) = counters.get_mut(&*name) {
+            *count = count.saturating_add(amount);
+        } else if counters.len() < MAX_COUNTERS {
+            counters.insert(name.into_owned(), amount);
+        } else {
+            return self.misuse(format!("an interceptor may have at most {MAX_COUNTERS} counters"));
+        }
+        Ok(())
+    }
+
+    fn random(&mut self, buffer: &mut [u8]) {
+        self.cost += (LOOK + 2 * buffer.len()) as u64;
+        for chunk in buffer.chunks_mut(16) {
+            self.host.random_blocks += 1;
+            let block = digest(&self.host.random_key, &self.host.random_blocks.to_le_bytes()).to_bytes();
+            chunk.copy_from_slice(&block[..chunk.len()]);
+        }
+    }
+
+    fn take_cost(&mut self) -> i64 {
+        (std::mem::take(&mut self.cost) as i64).saturating_sub_unsigned(std::mem::take(&mut self.earned))
+    }
+}

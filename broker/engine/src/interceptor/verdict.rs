@@ -1,0 +1,166 @@
+//! What a call's result or failure means for its chain, and how it is traced.
+
+use super::call::{Call, HookResult};
+use super::effects::ChainVerdict;
+use crate::api::{MessageId, OnFailure};
+use crate::model::{Disposition, HookRefusal, NEVER};
+use crate::op::TraceKind;
+use sluice_abi::{Hook, Level, Verdict};
+
+impl Call<'_, '_> {
+    /// Traces what the stage did.
+    pub fn report(&mut self, kind: TraceKind, other: MessageId, reason: String) {
+        let (context, interceptor) = (self.context, &self.interceptor);
+        if let Some(step) = self.here.trace(context.hook, kind, context.id, context.message) {
+            (step.interceptor, step.observed) = (Some(interceptor.name.clone()), interceptor.spec.observe);
+            (step.other, step.reason) = (other, reason);
+        }
+    }
+
+    /// A refusal in the words of the step that was traced last.
+    fn refusal(&mut self) -> Box<HookRefusal> {
+        let (interceptor, text) =
+            self.here.op.last_step().map(|step| (step.interceptor.clone(), step.text())).unwrap_or_default();
+        Box::new(HookRefusal { interceptor, hook: self.context.hook, text })
+    }
+
+    /// The priority that the message has so far.
+    #[inline]
+    fn priority_before(&self) -> u8 {
+        self.effects.priority.or_else(|| self.effects.edited.as_ref().or(self.context.message)?.priority()).unwrap_or(0)
+    }
+
+    /// The call's own changes have been taken back.
+    #[cold]
+    pub fn apply_failure(&mut self, text: String) -> ChainVerdict {
+        let hook = self.context.hook;
+        let line = || format!("the {} hook failed: {text}", hook.name());
+        self.interceptor.log(self.here.op, &self.here.declared.name, false, Level::Error, line);
+        self.report(TraceKind::Fail, MessageId::NONE, text);
+        match (hook, if self.observes() { OnFailure::Skip } else { self.interceptor.spec.on_failure }) {
+            (Hook::Timer, _) => ChainVerdict::Refuse(self.refusal()),
+            (_, OnFailure::Skip) => ChainVerdict::Pass,
+            (Hook::Deliver, _) | (Hook::Publish | Hook::Enqueue, OnFailure::Park) => ChainVerdict::Park(self.refusal()),
+            _ if self.context.refusable => ChainVerdict::Refuse(self.refusal()),
+            _ => ChainVerdict::Pass,
+        }
+    }
+
+    /// The short way of [`Self::apply_verdict`], for a result that only gives a priority.
+    #[inline]
+    pub fn try_apply_priority(&mut self) -> bool {
+        let Some(to) = self.host.result.lone_priority() else { return false };
+        if self.here.op.last_step().is_some() || self.observes() {
+            return false;
+        }
+        let from = self.priority_before();
+        if from != to {
+            let author = (&self.here.declared.name, &self.interceptor.name);
+            self.here.op.trace_priority(author, self.context.id, self.context.message, from, to);
+        }
+        (self.effects.priority, self.effects.shows_priority) = (Some(to), true);
+        (self.host.result.priority, self.host.result.shows_priority) = (None, None);
+        true
+    }
+
+    /// Takes the call's result and traces it. Unless its stage only observes, it is added to the chain's effects.
+    #[inline(never)]
+    pub fn apply_verdict(&mut self) -> ChainVerdict {
+        let (mut result, scope) = (std::mem::take(&mut self.host.result), self.scope);
+        self.coerce_verdict(&mut result);
+        self.report_result(&mut result);
+        let (verdict, argument) = (result.verdict, result.argument as u64);
+        if matches!(verdict, Verdict::Replace | Verdict::ReplaceAtTail) {
+            let contested = self.effects.claims.iter_mut().filter(|it| it.scope == scope && it.holder.0 == argument);
+            contested.for_each(|claim| claim.steals = true);
+        }
+        if self.observes() {
+            self.observe(verdict);
+            return ChainVerdict::Pass;
+        }
+        let effects = &mut *self.effects;
+        if result.edited.is_some() {
+            effects.edited = result.edited;
+        }
+        effects.shows_priority = result.shows_priority.unwrap_or(effects.shows_priority);
+        (effects.priority, effects.rank) = (result.priority.or(effects.priority), result.rank.or(effects.rank));
+        let hold = (if result.argument == sluice_abi::FOREVER { NEVER } else { argument }, scope);
+        match (verdict, self.context.hook) {
+            (Verdict::Pass, _) => {}
+            (Verdict::Route, _) => effects.routes = Some(result.routes),
+            (Verdict::Replace | Verdict::ReplaceAtTail, _) => {
+                effects.replaces.push((MessageId(argument), verdict == Verdict::Replace))
+            }
+            (Verdict::DeadLetter, Hook::Settle) => self.effects.dead_letters = Some(self.refusal()),
+            (Verdict::Hold, Hook::Enqueue | Hook::Settle) => effects.hold = effects.hold.max(Some(hold)),
+            (Verdict::Hold, _) => {
+                effects.hold = Some(hold);
+                return ChainVerdict::Hold;
+            }
+            (Verdict::Drop, _) => return ChainVerdict::Drop,
+            (Verdict::DeadLetter, _) => return ChainVerdict::DeadLetter(self.refusal()),
+            (Verdict::PassOver, _) => return ChainVerdict::PassOver,
+            (Verdict::Reroute, _) => return ChainVerdict::Reroute,
+            (Verdict::Refuse, _) => return ChainVerdict::Refuse(self.refusal()),
+        }
+        ChainVerdict::Pass
+    }
+
+    /// An observer's keys follow its verdict, and the log tells of it.
+    fn observe(&mut self, verdict: Verdict) {
+        if matches!(verdict, Verdict::Drop | Verdict::Refuse | Verdict::DeadLetter) {
+            self.effects.claims.retain(|claim| claim.scope != self.scope);
+        }
+        if !matches!(verdict, Verdict::Pass | Verdict::Route) {
+            let text = self.refusal().text;
+            self.interceptor.log(self.here.op, &self.here.declared.name, false, Level::Info, || text);
+        }
+    }
+
+    /// Turns a verdict that cannot apply here into the one that does.
+    fn coerce_verdict(&self, result: &mut HookResult) {
+        let (context, now) = (self.context, self.here.op.now() as i64);
+        let has_failed = matches!(context.disposition, Some(Disposition::Requeue | Disposition::Lost));
+        match (result.verdict, context.hook) {
+            (Verdict::Refuse, _) if !context.refusable => result.verdict = Verdict::Pass,
+            (_, Hook::Settle) if !has_failed || self.effects.dead_letters.is_some() => result.verdict = Verdict::Pass,
+            // The message would be offered again at once, for ever.
+            (Verdict::Hold, Hook::Deliver) if result.argument <= now => result.argument = now + 1,
+            (Verdict::Hold, _) if result.argument <= now => result.verdict = Verdict::Pass,
+            (Verdict::Hold | Verdict::Replace | Verdict::ReplaceAtTail, _) if self.here.declared.is_stream() => {
+                result.reason = format!("a stream is append-only, so it cannot {} a message", result.verdict.name());
+                result.verdict = Verdict::Refuse;
+            }
+            _ => {}
+        }
+    }
+
+    /// The verdict is traced last.
+    fn report_result(&mut self, result: &mut HookResult) {
+        let mut reason = std::mem::take(&mut result.reason);
+        let mut reason_if_passed =
+            || if result.verdict == Verdict::Pass { std::mem::take(&mut reason) } else { String::new() };
+        let from = self.priority_before();
+        if let Some(to) = result.priority.filter(|to| *to != from && result.shows_priority == Some(true)) {
+            self.report(TraceKind::Priority { from, to }, MessageId::NONE, reason_if_passed());
+        }
+        if let Some(rank) = result.rank {
+            self.report(TraceKind::Rank(rank), MessageId::NONE, reason_if_passed());
+        }
+        if result.edited.is_some() {
+            self.report(TraceKind::Edit, MessageId::NONE, reason_if_passed());
+        }
+        if !self.here.op.is_traced(TraceKind::Verdict(result.verdict)) {
+            return;
+        }
+        let contested = || self.effects.claims.iter().find(|claim| claim.scope == self.scope && claim.is_contested());
+        let other = match result.verdict {
+            Verdict::Replace | Verdict::ReplaceAtTail => MessageId(result.argument as u64),
+            _ => contested().map_or(MessageId::NONE, |claim| claim.holder),
+        };
+        if reason.is_empty() && other != MessageId::NONE && matches!(result.verdict, Verdict::Drop | Verdict::Refuse) {
+            reason = format!("duplicate of message {other}");
+        }
+        self.report(TraceKind::Verdict(result.verdict), other, reason);
+    }
+}

@@ -1,0 +1,39 @@
+//! How a message came to be where it is, and why it goes no further.
+
+use sluice_abi::Hook;
+use std::sync::Arc;
+
+/// How far a message is from the one that a client sent.
+#[derive(Clone, Copy, Default)]
+pub struct Lineage {
+    pub emits: u32,
+    /// Reroutes and dead-letterings.
+    pub hops: u32,
+    /// Tells the messages of one operation apart; copies and dead letters keep it.
+    pub cascade: u32,
+}
+
+/// Why a message is dead-lettered.
+#[derive(Clone, Copy)]
+pub enum DeathCause {
+    /// A consumer gave it back, so a cycle through here is a retry.
+    Rejected,
+    Expired,
+    Overflow,
+    DeliveryLimit,
+    Interceptor,
+}
+
+/// Who kept a message out, and why.
+#[derive(Clone, Debug)]
+pub struct HookRefusal {
+    pub interceptor: Option<Arc<str>>,
+    pub hook: Hook,
+    pub text: String,
+}
+
+impl HookRefusal {
+    pub fn by_broker(hook: Hook, text: String) -> Box<Self> {
+        Box::new(Self { interceptor: None, hook, text })
+    }
+}

@@ -1,0 +1,17 @@
+//! The plain values that the engine's parts share. None of them owns a part of the vhost.
+
+mod delivery;
+mod ids;
+mod key;
+mod lineage;
+mod message;
+mod settings;
+
+pub use delivery::{Disposition, Identity, Unacked};
+pub use ids::{ConsumerId, ConsumerNumber, DestinationId, DestinationName, MapId, ScopeId, Serial, SessionKey};
+pub use key::{Digest, KeyRef, STAMP_BITS, Window, digest};
+pub use lineage::{DeathCause, HookRefusal, Lineage};
+pub use message::{Core, Extra, IdBounds, QueuedMessage, SortKey, State};
+pub use settings::{Overflow, QueueSettings, Routing, SenderPriority};
+
+pub use crate::collections::NEVER;

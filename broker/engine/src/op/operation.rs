@@ -1,0 +1,333 @@
+//! An operation: changes that stand or fall together.
+//!
+//! Changes are made in place, so that each step sees those before it, and each leaves an entry in the undo log. Nothing
+//! that cannot be taken back, such as an event or the release of a content, happens before the operation has succeeded.
+
+use super::budget::Budget;
+use super::clock::Clock;
+use super::follow_up::{DeferredTask, Departure, FollowUp};
+use super::scheduler::Scheduler;
+use super::traces::{PriorityChange, TraceKind, TraceStep, Traces};
+use super::undo::Undo;
+use crate::api::{BatchNumber, ContentId, FeatureLevel, LogLine, MessageId, Millis};
+use crate::collections::Item;
+use crate::model::{ConsumerId, DestinationId, DestinationName, MapId};
+use crate::record::RecordWriter;
+use bytes::Bytes;
+use sluice_abi::{Hook, Level, Removal};
+use sluice_message::Message;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// The lists of a large transaction are not kept for the small operations that follow.
+const KEPT_CAPACITY: usize = 4_096;
+/// Lines that wait for the driver. More are dropped.
+const MAX_LOG_LINES: usize = 10_000;
+
+/// One of a queue's counters.
+#[derive(Clone, Copy)]
+pub enum Count {
+    Enqueued,
+    Requeued,
+    Dropped,
+    Refused,
+    Removed(Removal),
+}
+
+pub struct Op {
+    pub clock: Clock,
+    pub records: RecordWriter,
+    pub budget: Budget,
+    pub scheduler: Scheduler,
+    pub traces: Traces,
+    log_lines: Vec<LogLine>,
+    current: Current,
+}
+
+#[derive(Default)]
+struct Current {
+    number: u64,
+    undo: Vec<Undo>,
+    old_items: Vec<(Bytes, Option<Item>)>,
+    /// What members of a stream's groups have acked. Only a whole operation takes that back.
+    acknowledged: Vec<(ConsumerId, MessageId)>,
+    releases: Vec<ContentId>,
+    counts: Vec<(DestinationId, Count)>,
+    follow_ups: VecDeque<FollowUp>,
+    unhooked: Vec<Departure>,
+    steps: Vec<TraceStep>,
+    /// The length of the open batch's records when it began.
+    records_before: usize,
+    hooks_wrote: bool,
+    relies_on_log: bool,
+    restores: bool,
+}
+
+/// A point within an operation, to go back to.
+#[derive(Clone, Copy)]
+pub struct Savepoint {
+    undo: usize,
+    releases: usize,
+    counts: usize,
+    follow_ups: usize,
+    steps: usize,
+    records: usize,
+}
+
+/// Beginning and ending.
+impl Op {
+    pub fn new(level: FeatureLevel) -> Self {
+        let (clock, budget, scheduler, traces, log_lines, current) = Default::default();
+        Self { clock, records: RecordWriter::new(level), budget, scheduler, traces, log_lines, current }
+    }
+
+    #[inline]
+    pub fn now(&self) -> Millis {
+        self.clock.now()
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self) -> Savepoint {
+        let current = &mut self.current;
+        current.number += 1;
+        current.records_before = self.records.len();
+        (current.hooks_wrote, current.relies_on_log, current.restores) = (false, false, false);
+        self.budget.begin();
+        self.savepoint()
+    }
+
+    /// Differs from one operation to the next.
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.current.number
+    }
+
+    #[inline]
+    pub fn savepoint(&self) -> Savepoint {
+        let current = &self.current;
+        Savepoint {
+            undo: current.undo.len(),
+            releases: current.releases.len(),
+            counts: current.counts.len(),
+            follow_ups: current.follow_ups.len(),
+            steps: current.steps.len(),
+            records: self.records.len(),
+        }
+    }
+
+    /// The next entry to undo on the way back to a savepoint. With the last, it forgets all else that came since.
+    pub fn unwind(&mut self, savepoint: Savepoint) -> Option<Undo> {
+        let current = &mut self.current;
+        if current.undo.len() > savepoint.undo {
+            return current.undo.pop();
+        }
+        current.releases.truncate(savepoint.releases);
+        current.counts.truncate(savepoint.counts);
+        current.follow_ups.truncate(savepoint.follow_ups);
+        current.steps.extract_if(savepoint.steps.., |step| !step.kind.explains_rollback()).for_each(drop);
+        self.records.truncate(savepoint.records);
+        None
+    }
+
+    /// The operation has been taken back. One that will be tried again leaves no trace.
+    pub fn abandon(&mut self, will_retry: bool) {
+        self.current.unhooked.clear();
+        if will_retry {
+            self.current.steps.clear();
+        }
+    }
+
+    /// The references that the operation gave up, and what it counted.
+    #[inline]
+    pub fn results(&self) -> (&[ContentId], &[(DestinationId, Count)]) {
+        (&self.current.releases, &self.current.counts)
+    }
+
+    #[inline]
+    pub fn end(&mut self) {
+        let current = &mut self.current;
+        current.undo.clear();
+        current.releases.clear();
+        current.counts.clear();
+        current.acknowledged.clear();
+        if !current.unhooked.is_empty() {
+            current.unhooked.drain(..).for_each(|it| self.scheduler.defer(DeferredTask::Removed(Box::new(it))));
+        }
+        if !current.old_items.is_empty() {
+            current.old_items.clear();
+        }
+        if !current.steps.is_empty() {
+            current.steps.drain(..).for_each(|step| self.traces.keep(step));
+        }
+        if current.undo.capacity() > KEPT_CAPACITY {
+            (current.undo, current.old_items, current.releases, current.counts, current.steps) = Default::default();
+        }
+    }
+
+    /// The batch that must be on disk before a client hears that the last operation succeeded.
+    #[inline]
+    pub fn sync_barrier(&self) -> BatchNumber {
+        let durable = self.current.relies_on_log || self.records.len() > self.current.records_before;
+        if durable { self.records.barrier() } else { BatchNumber(0) }
+    }
+}
+
+/// What its steps leave in it.
+impl Op {
+    #[inline(always)]
+    pub fn push_undo(&mut self, undo: Undo) {
+        self.current.undo.push(undo);
+    }
+
+    pub fn push_old_item(&mut self, destination: DestinationId, map: MapId, key: Bytes, old: Option<Item>) {
+        self.current.undo.push(Undo::Item(destination, map));
+        self.current.old_items.push((key, old));
+    }
+
+    pub fn pop_old_item(&mut self) -> Option<(Bytes, Option<Item>)> {
+        self.current.old_items.pop()
+    }
+
+    pub fn push_acknowledged(&mut self, consumer: ConsumerId, id: MessageId) {
+        self.current.acknowledged.push((consumer, id));
+    }
+
+    pub fn acknowledged(&self) -> &[(ConsumerId, MessageId)] {
+        &self.current.acknowledged
+    }
+
+    #[inline]
+    pub fn count(&mut self, queue: DestinationId, count: Count) {
+        self.current.counts.push((queue, count));
+    }
+
+    /// Gives up a reference to a content, which stays readable until the operation ends.
+    #[inline]
+    pub fn release_content(&mut self, content: ContentId) {
+        self.current.releases.push(content);
+    }
+
+    pub fn push_follow_up(&mut self, follow_up: FollowUp) {
+        self.current.follow_ups.push_back(follow_up);
+    }
+
+    #[inline]
+    pub fn next_follow_up(&mut self) -> Option<FollowUp> {
+        self.current.follow_ups.pop_front()
+    }
+
+    /// Leaves remove hooks to an operation of their own, if this one stands.
+    pub fn defer_remove_hooks(&mut self, departure: Departure) {
+        self.current.unhooked.push(departure);
+    }
+
+    /// Notes whether a hook has changed something durable since this savepoint.
+    #[inline]
+    pub fn note_hook_writes(&mut self, since: Savepoint) {
+        self.current.hooks_wrote |= self.records.len() > since.records;
+    }
+
+    #[inline]
+    pub fn hooks_wrote(&self) -> bool {
+        self.current.hooks_wrote
+    }
+
+    /// Its outcome may rest on changes that are not yet on disk, as a duplicate's does on its original.
+    pub fn rely_on_log(&mut self) {
+        self.current.relies_on_log = true;
+    }
+
+    /// It restores a chain, and so does not wait for any other to be restored.
+    pub fn mark_as_restore(&mut self) {
+        self.current.restores = true;
+    }
+
+    #[inline]
+    pub fn is_restore(&self) -> bool {
+        self.current.restores
+    }
+}
+
+/// What it tells people.
+impl Op {
+    /// Whether a step of this kind is recorded now.
+    #[inline]
+    pub fn is_traced(&self, kind: TraceKind) -> bool {
+        self.traces.wants(kind, self.now())
+    }
+
+    /// Adds a step to the operation, for the caller to fill in.
+    #[inline(always)]
+    pub fn trace(
+        &mut self,
+        at: &DestinationName,
+        hook: Hook,
+        kind: TraceKind,
+        id: MessageId,
+        message: Option<&Message>,
+    ) -> Option<&mut TraceStep> {
+        if self.is_traced(kind) { Some(self.add_step(at, hook, kind, id, message)) } else { None }
+    }
+
+    #[inline(never)]
+    fn add_step(
+        &mut self,
+        at: &DestinationName,
+        hook: Hook,
+        kind: TraceKind,
+        id: MessageId,
+        message: Option<&Message>,
+    ) -> &mut TraceStep {
+        self.current.steps.push_mut(TraceStep::new(
+            self.clock.wall(),
+            at.clone(),
+            hook,
+            kind,
+            id,
+            TraceStep::message_id_of(message),
+        ))
+    }
+
+    /// Records a plain change of priority at once. The operation must have no step yet, which would be numbered later.
+    #[inline]
+    pub fn trace_priority(
+        &mut self,
+        (queue, interceptor): (&DestinationName, &Arc<str>),
+        id: MessageId,
+        message: Option<&Message>,
+        from: u8,
+        to: u8,
+    ) {
+        let change = PriorityChange { at: self.clock.wall(), id, from, to };
+        self.traces.keep_priority(queue, interceptor, change, TraceStep::message_id_of(message));
+        self.push_undo(Undo::PriorityChange);
+    }
+
+    #[inline]
+    pub fn last_step(&mut self) -> Option<&mut TraceStep> {
+        self.current.steps.last_mut()
+    }
+
+    pub fn steps_since(&self, savepoint: Savepoint) -> &[TraceStep] {
+        &self.current.steps[savepoint.steps..]
+    }
+
+    /// Takes from the traces since a savepoint the id that a message would have had, if it had got in.
+    pub fn forget_id(&mut self, since: Savepoint, at: &DestinationName, id: MessageId) {
+        self.current.steps[since.steps..].iter_mut().for_each(|step| step.forget_id(at, id));
+        self.traces.forget_id(at, id);
+    }
+
+    pub fn log(&mut self, level: Level, at: &DestinationName, interceptor: Option<String>, text: String) -> LogLine {
+        let destination = Some(at.to_destination());
+        let line = LogLine { at: self.clock.wall(), level: level.name().into(), interceptor, destination, text };
+        if self.log_lines.len() < MAX_LOG_LINES {
+            self.log_lines.push(line.clone());
+        }
+        line
+    }
+
+    pub fn take_log_lines(&mut self) -> Vec<LogLine> {
+        std::mem::take(&mut self.log_lines)
+    }
+}

@@ -1,0 +1,16 @@
+//! What each destination holds: its messages in order, their contents, and its notes. An exchange or a user has only
+//! the messages that its plugins hold.
+
+mod contents;
+mod expiry;
+mod index;
+mod read_ahead;
+mod state;
+mod streams;
+mod table;
+
+pub use contents::Contents;
+pub use index::QueueIndex;
+pub use read_ahead::{AHEAD_BYTES, reach_of};
+pub use state::Queue;
+pub use table::Queues;

@@ -1,0 +1,28 @@
+//! Asks for contents before they are needed.
+
+use super::contents::Contents;
+use crate::api::MessageId;
+use crate::model::QueuedMessage;
+
+/// How far reading runs ahead of what is needed.
+pub const AHEAD_BYTES: usize = 2 << 20;
+/// What a message counts for at least, which bounds their number.
+const LEAST_BYTES: usize = 1 << 10;
+
+pub fn reach_of(queued: &QueuedMessage) -> usize {
+    (queued.body_bytes as usize).max(LEAST_BYTES)
+}
+
+impl Contents {
+    /// Asks for those of the first few messages' contents that are not in memory.
+    pub fn read_ahead(&mut self, messages: impl Iterator<Item = (MessageId, QueuedMessage)>) {
+        let mut reach = 0;
+        for (_, queued) in messages {
+            if reach >= AHEAD_BYTES || !self.has_room_ahead() {
+                return;
+            }
+            reach += reach_of(&queued);
+            self.request(queued.content, queued.body_bytes);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Rebuilding the state from the log, and keeping the log short enough for that.
+
+mod checkpoint;
+mod replay;
+mod salvage;
+
+pub use checkpoint::Checkpoints;
+pub use replay::Replay;

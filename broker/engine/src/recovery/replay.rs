@@ -1,0 +1,167 @@
+//! Applies the log's records to empty parts. No plugin runs.
+
+use crate::api::{Binding, ContentId, MessageId};
+use crate::flow::Router;
+use crate::interceptor::DestinationMut;
+use crate::model::{DestinationId, MapId, QueuedMessage, ScopeId, Serial};
+use crate::record::{BoundKey, Change, Read, Record, bad};
+use crate::topology::{DestinationKind, DestinationState, ResolvedBinding, Topology};
+use hashbrown::HashMap;
+use std::sync::Arc;
+
+pub struct Replay {
+    pub(super) by_serial: HashMap<Serial, DestinationId>,
+    next_content: ContentId,
+    pub(super) log_bytes: u64,
+}
+
+impl Replay {
+    pub fn new(topology: &Topology) -> Self {
+        let by_serial = topology.iter().map(|(id, declared)| (declared.serial, id)).collect();
+        Self { by_serial, next_content: ContentId(1), log_bytes: 0 }
+    }
+
+    /// Applies the records of the next batch.
+    pub fn apply(&mut self, router: &mut Router<'_>, mut records: &[u8]) -> Read<()> {
+        self.check_start(records)?;
+        self.log_bytes += records.len() as u64;
+        while !records.is_empty() {
+            self.apply_record(router, Record::read(&mut records)?)?;
+        }
+        // The parts write down what is done to them, which the log says already.
+        router.op.records.truncate(0);
+        Ok(())
+    }
+
+    pub(super) fn check_start(&self, records: &[u8]) -> Read<()> {
+        if self.log_bytes > 0 || Record::begins_checkpoint(records) {
+            Ok(())
+        } else {
+            Err(bad("the log does not start with a checkpoint"))
+        }
+    }
+
+    /// Returns the length of the log.
+    pub fn finish(self, router: &mut Router<'_>) -> u64 {
+        router.queues.recover_contents(self.next_content);
+        self.log_bytes
+    }
+
+    pub(super) fn apply_record(&mut self, router: &mut Router<'_>, record: Record) -> Read<()> {
+        match record {
+            Record::Vhost { secret } => router.interceptors.recover_secret(secret),
+            Record::Clock { now, next_content } => {
+                router.op.clock.recover(now);
+                router.op.clock.recover_offset(0);
+                self.next_content = self.next_content.max(next_content);
+            }
+            Record::ClockOffset(offset) => router.op.clock.recover_offset(offset),
+            Record::Queue(serial, spec) => {
+                self.declare(router, serial, &spec.name.clone(), DestinationKind::queue(spec, None))?
+            }
+            Record::Exchange(serial, spec, routing) => {
+                self.declare(router, serial, &spec.name.clone(), DestinationKind::exchange(spec, routing))?
+            }
+            Record::User(serial, name) => self.declare(router, serial, &name, DestinationKind::User)?,
+            Record::Deleted(serial) => {
+                let id = self.find(serial)?;
+                router.topology.check_not_built_in(id).map_err(|_| bad("it deletes what is built in"))?;
+                self.by_serial.remove(&serial);
+                router.unregister(id);
+                router.destroy(id);
+            }
+            Record::Binding { source, target, routing_key, arguments, exists } => {
+                let (source, target) = (self.find(source)?, self.find(target)?);
+                let (from, to) = (&router.topology[source], &router.topology[target]);
+                let exchange = from.as_exchange().filter(|_| to.is_queue() || to.as_exchange().is_some());
+                let routing = exchange.ok_or_else(|| bad("a binding has a wrong end"))?.routing;
+                let binding = Binding {
+                    source: from.name.text.to_string(),
+                    destination: to.to_destination(),
+                    routing_key,
+                    arguments,
+                };
+                let resolved =
+                    ResolvedBinding::new(binding, source, target, routing).map_err(|error| bad(error.text))?;
+                router.topology.set_binding(&mut router.op.records, &Arc::new(resolved), exists);
+            }
+            Record::Policy(policy) => {
+                router.topology.insert_policy(policy).map_err(|text| bad(format!("invalid policy: {text}")))?
+            }
+            Record::PolicyDeleted(name) => _ = router.topology.remove_policy(&name),
+            Record::Within(serial, change) => {
+                if let Change::Message(_, queued, _) = &change {
+                    self.next_content = self.next_content.max(ContentId(queued.content.0 + 1));
+                    router.op.clock.recover(queued.arrival);
+                }
+                apply_change(&mut router.at(self.find(serial)?), change)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn find(&self, serial: Serial) -> Read<DestinationId> {
+        self.by_serial.get(&serial).copied().ok_or_else(|| bad("it names an unknown destination"))
+    }
+
+    fn declare(&mut self, router: &mut Router<'_>, serial: Serial, name: &str, kind: DestinationKind) -> Read<()> {
+        let declared = DestinationState::new(serial, name, kind, true);
+        match (self.by_serial.get(&serial), router.topology.named(declared.name.attachment, name)) {
+            (None, None) => {
+                let id = router.topology.register(declared);
+                router.add_tables(id);
+                self.by_serial.insert(serial, id);
+            }
+            (Some(&known), Some(named)) if known == named => {
+                if let DestinationKind::Queue(queue) = declared.kind {
+                    router.topology.set_queue_spec(known, queue.spec);
+                }
+            }
+            _ => return Err(bad(format!("{name:?} is declared twice"))),
+        }
+        Ok(())
+    }
+}
+
+fn known(here: &DestinationMut<'_>, scope: ScopeId) -> Read<ScopeId> {
+    if here.chain.has_scope(scope) { Ok(scope) } else { Err(bad("it names an unknown scope")) }
+}
+
+fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
+    match change {
+        Change::IdBounds { next, suspect_below, exposed } => {
+            here.queue.skip_ids_below(next);
+            here.queue.recover_exposure(suspect_below, exposed);
+        }
+        Change::Scope { scope, name, observe, fingerprint } => {
+            here.chain.put_scope(scope, name.into(), observe, fingerprint)
+        }
+        Change::ScopeCleared { scope, timers } => here.chain.clear_scope(known(here, scope)?, timers),
+        Change::ScopeDropped(scope) => here.chain.drop_scope(known(here, scope)?),
+        Change::Message(id, queued, keys) => put_message(here, id, queued, &keys)?,
+        Change::Details { id, untried } => {
+            let queued = here.index().get(id).ok_or_else(|| bad("it names an unknown message"))?;
+            here.queue.put(id, QueuedMessage { untried, ..queued });
+        }
+        Change::Removed(id) => here.chain.recover_keys(id, here.queue.remove(id).is_some(), &[]),
+        Change::Window(scope, digest, window) => here.chain.recover_window(known(here, scope)?, digest, window),
+        Change::Item(map, key, item) => {
+            if let MapId::State(scope) | MapId::Timers(scope) = map {
+                known(here, scope)?;
+            }
+            here.set_item(map, key, item);
+        }
+    }
+    Ok(())
+}
+
+fn put_message(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, keys: &[BoundKey]) -> Read<()> {
+    keys.iter().try_for_each(|key| known(here, key.scope).map(drop))?;
+    let was_there = here.queue.remove(id).is_some();
+    // The consumer of one that was superseded is gone. The end of this hold removes it, with the hooks for that.
+    here.queue.put(id, if queued.superseded { queued.held(0, ScopeId::NONE) } else { queued });
+    here.queue.skip_ids_below(id.next());
+    here.chain.recover_keys(id, was_there, keys);
+    Ok(())
+}

@@ -1,0 +1,18 @@
+//! Clients, their sessions and their consumers: the engine's side of a connection.
+
+mod access;
+mod consumer;
+mod consumers;
+mod deliveries;
+mod outbox;
+mod rights;
+mod ring;
+mod state;
+mod table;
+mod transaction;
+
+pub use access::{check_not_locked, locked};
+pub use consumer::{Consumer, ConsumerState, ReadCursor};
+pub use rights::Right;
+pub use state::{Progress, Session, TxStep};
+pub use table::Sessions;

@@ -1,0 +1,63 @@
+//! Policies: arguments that apply by a name's pattern.
+
+use super::destination::{DestinationKind, DestinationState};
+use super::table::{CompiledPolicy, Topology};
+use crate::api::Policy;
+use crate::model::DestinationId;
+use crate::pattern::Pattern;
+use crate::rabbitmq;
+
+impl CompiledPolicy {
+    fn applies_to(&self, destination: &DestinationState) -> bool {
+        let queue = match &destination.kind {
+            DestinationKind::Exchange(_) if !destination.name.text.is_empty() => None,
+            DestinationKind::Queue(queue) if !destination.is_built_in() => Some(queue.settings.kind),
+            _ => return false,
+        };
+        rabbitmq::policy_applies(&self.policy, queue) && self.pattern.matches(&destination.name.text)
+    }
+}
+
+impl Topology {
+    /// By name.
+    pub fn policies(&self) -> impl ExactSizeIterator<Item = &Policy> {
+        self.policies.values().map(|compiled| &compiled.policy)
+    }
+
+    pub fn policy(&self, name: &str) -> Option<&Policy> {
+        self.policies.get(name).map(|compiled| &compiled.policy)
+    }
+
+    /// An error says what is wrong with its pattern.
+    pub fn insert_policy(&mut self, policy: Policy) -> Result<(), String> {
+        let pattern = Pattern::new(&policy.pattern)?;
+        self.policies.insert(policy.name.clone(), CompiledPolicy { policy, pattern });
+        Ok(())
+    }
+
+    /// False if there was none.
+    pub fn remove_policy(&mut self, name: &str) -> bool {
+        self.policies.remove(name).is_some()
+    }
+
+    /// Gives a destination the settings that its arguments and its policy now call for. True if that changes how long
+    /// a queue may be unused.
+    pub fn apply_policy(&mut self, id: DestinationId) -> bool {
+        let destination = &mut self.destinations[id];
+        let matching = self.policies.values().filter(|compiled| compiled.applies_to(destination));
+        let policy = matching.map(|compiled| &compiled.policy).max_by_key(|policy| policy.priority);
+        let definition = policy.map(|policy| &policy.definition);
+        destination.policy = policy.map(|policy| policy.name.clone());
+        match &mut destination.kind {
+            DestinationKind::Queue(queue) => {
+                let settings = rabbitmq::queue_settings(&queue.spec.arguments, definition);
+                return std::mem::replace(&mut queue.settings, settings).expires_ms != queue.settings.expires_ms;
+            }
+            DestinationKind::Exchange(exchange) => {
+                exchange.alternate = rabbitmq::alternate_exchange(&exchange.spec.arguments, definition);
+            }
+            DestinationKind::User | DestinationKind::Vhost => {}
+        }
+        false
+    }
+}
