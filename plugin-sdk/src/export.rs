@@ -86,6 +86,7 @@ fn dispatch<P: Interceptor>(plugin: &mut P, hook: Hook, message: &mut Message, h
     match hook {
         Hook::Publish => plugin.on_publish(message, here)?.give(),
         Hook::Enqueue => plugin.on_enqueue(message, here)?.give(),
+        Hook::Place => plugin.on_place(message, here)?,
         Hook::Deliver => plugin.on_deliver(message, here)?.give(),
         Hook::Settle => {
             plugin.on_settle(message, given(Settlement::from_code(number(Number::Settlement)))?, here)?.give()

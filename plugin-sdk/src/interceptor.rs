@@ -68,6 +68,18 @@ pub trait Interceptor: Config + Send + 'static {
         Ok(Enqueue::Pass)
     }
 
+    /// A message has passed every `on_enqueue` of the chain, and is about to enter the queue. Its fields and its priority
+    /// are final, wherever this interceptor stands, so this is where to give it a rank or a lane. Edits do not last.
+    #[doc = hook!(
+        "fn on_place(&mut self, message: &mut Message, queue: &mut Queue) -> Result<()> {"
+        "    message.set_lane(message.routing_key());"
+        "    Ok(())"
+        "}"
+    )]
+    fn on_place(&mut self, message: &mut Message, queue: &mut Queue) -> Result<()> {
+        Ok(())
+    }
+
     /// Before a consumer or a get receives a message. Edits change only the outgoing copy.
     #[doc = hook!(
         "fn on_deliver(&mut self, message: &mut Message, queue: &mut Queue) -> Result<Deliver> {"
@@ -100,7 +112,8 @@ pub trait Interceptor: Config + Send + 'static {
         Ok(())
     }
 
-    /// For each message that was there before the interceptor was attached or changed, oldest first: claim its keys.
+    /// For each message that was there before the interceptor was attached or changed, oldest first: claim its keys,
+    /// and set its lane and its ageing.
     #[doc = hook!(
         "fn on_restore(&mut self, message: &Message, queue: &mut Queue) -> Result<()> {"
         "    queue.take_over(message.routing_key(), Until::Removed);"

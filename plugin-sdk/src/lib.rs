@@ -90,6 +90,14 @@ pub use verdict::{Deliver, Enqueue, Permit, Publish, Settle};
 pub use sluice_abi::Attachment;
 /// ```
 /// # use sluice_sdk::prelude::*;
+/// # fn hook(message: &Message) {
+/// let is_new = message.cause() == Some(Cause::Published);
+/// # }
+/// ```
+#[doc(inline)]
+pub use sluice_abi::Cause;
+/// ```
+/// # use sluice_sdk::prelude::*;
 /// # fn hook(queue: &mut Queue, setup: &Setup) {
 /// queue.log(Level::Warn, "the message has no id");
 /// # }
@@ -150,6 +158,7 @@ pub use sluice_macros::Config;
 /// | `reads_body = [enqueue]` | The hooks whose fuel grows with the bodies and state that they read; by default all that get a message |
 /// | `queue_argument = "x-name"` | A queue with this argument switches it on. May be repeated |
 /// | `exchange_type("x-name", routes_as = "fanout")` | Likewise an exchange of this type |
+/// | `sole = "chooses the consumer"` | What only one interceptor of a chain can do. A chain with two that say the same is refused. May be repeated |
 /// | `example = r#"{"limit": 5}"#` | A valid config in JSON, for tools that need one. May be repeated |
 ///
 /// `routes_as` is `direct`, `fanout`, `topic`, `headers`, or `argument:NAME` for the one that an argument gives.
@@ -180,9 +189,9 @@ pub use sluice_macros::interceptor;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Attachment, Binding, Client, Config, Consumer, Declaration, Deliver, Destination, Enqueue, Error, Exchange,
-        Interceptor, Key, Level, Message, MessageId, Permit, Property, Publish, Queue, Removal, Result, Settle,
-        Settlement, Setup, State, Stored, Time, ToKey, Until, Value, interceptor,
+        Attachment, Binding, Cause, Client, Config, Consumer, Declaration, Deliver, Destination, Enqueue, Error,
+        Exchange, Interceptor, Key, Level, Message, MessageId, Permit, Property, Publish, Queue, Removal, Result,
+        Settle, Settlement, Setup, State, Stored, Time, ToKey, Until, Value, interceptor,
     };
     #[doc(no_inline)]
     pub use std::time::Duration;

@@ -245,7 +245,7 @@ impl Message {
         sys::host(|host| Ok(host.number(which)))
     }
 
-    fn place(&mut self, what: Placement, value: i64) {
+    fn place(&self, what: Placement, value: i64) {
         self.assert_own();
         sys::host(|host| host.place(what, value));
     }
@@ -276,6 +276,31 @@ impl Message {
         Time::from_millis(self.number(Number::Arrival))
     }
 
+    /// When it reached its first queue, before any dead-lettering, move or replay.
+    #[doc = example!("let is_hopeless = queue.now() - message.first_arrival() > Duration::from_secs(86_400);")]
+    pub fn first_arrival(&self) -> Time {
+        Time::from_millis(self.number(Number::FirstArrival))
+    }
+
+    /// Bytes that it keeps through dead-lettering, moves and replays, unlike its id. Empty before its first queue.
+    #[doc = example!(r#"let rounds: u64 = queue.state().get(("rounds", message.identity())).unwrap_or(0);"#)]
+    pub fn identity(&self) -> Vec<u8> {
+        self.assert_own();
+        crate::destination::fact(sluice_abi::Fact::Identity, |raw| raw.data.to_vec()).unwrap_or_default()
+    }
+
+    /// Why it arrives. At publish, enqueue and place.
+    #[doc = example!("let is_retry = message.cause() == Some(Cause::Expired);")]
+    pub fn cause(&self) -> Option<sluice_abi::Cause> {
+        sluice_abi::Cause::from_code(self.number(Number::Cause))
+    }
+
+    /// At place, the message that it replaces and whose ranks it takes, whatever is set.
+    #[doc = example!("let needs_a_turn = message.replaces().is_none();")]
+    pub fn replaces(&self) -> Option<MessageId> {
+        MessageId::from_host(self.number(Number::Replaces).max(0) as u64)
+    }
+
     /// The priority that orders it; the highest goes first.
     #[doc = example!("let is_urgent = message.priority() > 5;")]
     pub fn priority(&self) -> u8 {
@@ -294,7 +319,22 @@ impl Message {
         self.number(Number::Rank)
     }
 
-    /// At enqueue, sets its rank.
+    /// At enqueue, place or restore, has each full span of waiting raise it by one priority, up to 255.
+    #[doc = example!("message.set_ageing(Duration::from_secs(60));")]
+    pub fn set_ageing(&self, span: std::time::Duration) {
+        self.place(Placement::Ageing, crate::time::millis(span));
+    }
+
+    /// At enqueue, place or restore, puts it in a lane. It is not offered while an earlier message of that lane waits
+    /// or is held, whoever holds it. Priority and rank choose between lanes.
+    #[doc = example!("message.set_lane(message.routing_key());")]
+    pub fn set_lane(&self, key: impl crate::ToKey) {
+        self.assert_own();
+        let key = key.to_key();
+        sys::host(|host| host.lane(&key));
+    }
+
+    /// At enqueue or place, sets its rank. Two interceptors of a chain may; the earlier one's counts first.
     #[doc = example!("// Last in, first out." "message.set_rank(-queue.now().as_millis());")]
     pub fn set_rank(&mut self, rank: i64) {
         self.place(Placement::Rank, rank);

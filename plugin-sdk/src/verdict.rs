@@ -1,7 +1,7 @@
 //! What each hook can decide. Passing costs no call of the host.
 
 use crate::{Message, MessageId, Time, sys};
-use sluice_abi::Verdict;
+use sluice_abi::{Placement, Reach, Verdict};
 
 /// The verdict of [`on_publish`](crate::Interceptor::on_publish).
 #[doc = example!(r#"let verdict = Publish::Reroute { exchange: "slow".into(), routing_key: message.routing_key() };"#)]
@@ -40,12 +40,14 @@ pub enum Enqueue {
     Refuse,
     /// Take the message, but deliver it only from this time on.
     Hold(Time),
-    /// Send the message to the queue's dead-letter exchange. Without one, it is discarded.
+    /// Send the message to the queue's dead-letter exchange. If no queue takes it, it is parked.
     DeadLetter,
     /// Remove that message, and take its keys and its place. If a consumer has it, it never comes back.
     Replace(MessageId),
     /// Likewise, but join the tail.
     ReplaceAtTail(MessageId),
+    /// `Replace` and `Hold` in one.
+    ReplaceAndHold(MessageId, Time),
 }
 
 /// The verdict of [`on_deliver`](crate::Interceptor::on_deliver).
@@ -58,11 +60,18 @@ pub enum Deliver {
     /// Not for this consumer. It is asked again when a consumer leaves, or after
     /// [`reoffer`](crate::Destination::reoffer).
     PassOver,
+    /// Likewise, and [`reoffer_key`](crate::Destination::reoffer_key) with this key has it asked again too.
+    PassOverKey(Vec<u8>),
+    /// Not yet, for any consumer: ask again at this time, or after [`reoffer_key`](crate::Destination::reoffer_key). The
+    /// message stays in its place. Those that wait on one key are then asked about in order, until one must wait again.
+    WaitOn(Vec<u8>, Time),
+    /// Nothing in this queue yet: ask again at this time, or after [`reoffer`](crate::Destination::reoffer).
+    Pause(Time),
     /// Keep the message back until this time.
     Hold(Time),
     /// Discard the message.
     Drop,
-    /// Send the message to the queue's dead-letter exchange. Without one, it is discarded.
+    /// Send the message to the queue's dead-letter exchange. If no queue takes it, it is parked.
     DeadLetter,
 }
 
@@ -76,7 +85,7 @@ pub enum Settle {
     Pass,
     /// Requeue the message, but deliver it only from this time on.
     Hold(Time),
-    /// Send the message to the queue's dead-letter exchange. Without one, it is discarded.
+    /// Send the message to the queue's dead-letter exchange. If no queue takes it, it is parked.
     DeadLetter,
 }
 
@@ -121,6 +130,11 @@ fn decide(verdict: Verdict, argument: i64) {
     sys::host(|host| host.decide(verdict, argument));
 }
 
+fn defer(reach: Reach, key: &[u8], verdict: Verdict, argument: i64) {
+    sys::host(|host| host.defer(reach, key));
+    decide(verdict, argument);
+}
+
 impl Publish {
     pub(crate) fn give(self) {
         match self {
@@ -152,6 +166,10 @@ impl Enqueue {
             Self::Hold(until) => decide(Verdict::Hold, until.as_millis()),
             Self::DeadLetter => decide(Verdict::DeadLetter, 0),
             Self::Replace(older) => decide(Verdict::Replace, older.0 as i64),
+            Self::ReplaceAndHold(older, until) => {
+                sys::host(|host| host.place(Placement::Hold, until.as_millis()));
+                decide(Verdict::Replace, older.0 as i64);
+            }
             Self::ReplaceAtTail(older) => decide(Verdict::ReplaceAtTail, older.0 as i64),
         }
     }
@@ -162,6 +180,9 @@ impl Deliver {
         match self {
             Self::Pass => {}
             Self::PassOver => decide(Verdict::PassOver, 0),
+            Self::PassOverKey(key) => defer(Reach::Key, &key, Verdict::PassOver, 0),
+            Self::WaitOn(key, until) => defer(Reach::Key, &key, Verdict::Hold, until.as_millis()),
+            Self::Pause(until) => defer(Reach::Queue, &[], Verdict::Hold, until.as_millis()),
             Self::Hold(until) => decide(Verdict::Hold, until.as_millis()),
             Self::Drop => decide(Verdict::Drop, 0),
             Self::DeadLetter => decide(Verdict::DeadLetter, 0),

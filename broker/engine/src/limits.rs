@@ -47,3 +47,7 @@ pub const MAX_EMITS_PER_MESSAGE: usize = 4_096;
 pub const TRACES: usize = 10_000;
 /// Log lines that are kept for each interceptor.
 pub const LOG_LINES: usize = 100;
+/// Interceptors of one chain that set ranks.
+pub const MAX_RANKS: usize = 2;
+/// Queues in which a message that comes back is still known as itself.
+pub const MAX_VISITS: usize = 8;

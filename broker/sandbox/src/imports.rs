@@ -2,7 +2,7 @@
 
 use crate::guest::Context;
 use crate::limits::IMPORT_FUEL;
-use sluice_abi::{Fact, Field, Host, IMPORT_MODULE, Level, Number, Placement, Stop, Until, Verdict};
+use sluice_abi::{Fact, Field, Host, IMPORT_MODULE, Level, Number, Placement, Reach, Stop, Until, Verdict};
 use wasmparser::ValType;
 use wasmtime::{Caller, Error, Linker, Result, Trap, format_err};
 
@@ -149,6 +149,9 @@ imports! { |host, heap|
     fail(setting: u32, setting_len: u32, text: u32, text_len: u32) =
         host.fail(heap.at(setting, setting_len)?, heap.at(text, text_len)?);
     place(what: u32, value: i64) = host.place(code!(Placement, what), value)?;
+    lane(key: u32, key_len: u32) = host.lane(heap.at(key, key_len)?)?;
+    defer(reach: u32, key: u32, key_len: u32) = host.defer(code!(Reach, reach), heap.at(key, key_len)?)?;
+    keep(regardless: u32) = host.keep(regardless != 0)?;
     choose(binding: u32) = host.choose(binding)?;
 
     message_get(message: u32, field: u32, name: u32, name_len: u32, out: u32, capacity: u32) -> i32 =
@@ -186,6 +189,10 @@ imports! { |host, heap|
     queue_reorder(id: u64, what: u32, value: i64) -> u32 = host.queue_reorder(id, code!(Placement, what), value)?.into();
     queue_release(id: u64) -> u32 = host.queue_release(id)?.into();
     queue_reoffer() = host.queue_reoffer()?;
+    queue_reoffer_key(key: u32, key_len: u32) = host.queue_reoffer_key(heap.at(key, key_len)?)?;
+    queue_rewrite(id: u64, message: u32) -> u32 = host.queue_rewrite(id, message)?.into();
+    queue_merge(id: u64, into: u64) -> u32 = host.queue_merge(id, into)?.into();
+    queue_is_pinned(id: u64) -> u32 = host.queue_is_pinned(id)?.into();
 
     log(level: u32, text: u32, text_len: u32) = host.log(code!(Level, level), heap.at(text, text_len)?);
     count(name: u32, name_len: u32, amount: u64) = host.count(heap.at(name, name_len)?, amount)?;

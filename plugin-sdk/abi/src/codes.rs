@@ -77,6 +77,8 @@ codes! {
         Commit = 17 "commit",
         /// The user rolled a transaction back, or it was aborted. Only for interceptors on users.
         Rollback = 18 "rollback",
+        /// The message has passed every enqueue hook, and is about to enter the queue: give it a rank or a lane.
+        Place = 19 "place",
     }
 }
 
@@ -91,7 +93,7 @@ codes! {
         Refuse = 2 "refuse",
         /// Keep the message back until the time in the argument. Publish, enqueue, deliver, and settle of a requeue.
         Hold = 3 "hold",
-        /// Send the message to the queue's dead-letter exchange. Enqueue, deliver, and settle of a requeue.
+        /// Send the message to the queue's dead-letter exchange, or else park it. Enqueue, deliver, and settle of a requeue.
         DeadLetter = 4 "dead-letter",
         /// Remove the message in the argument, and take its keys and its place. Enqueue.
         Replace = 5 "replace",
@@ -155,6 +157,8 @@ codes! {
         Bindings = 8 "bindings",
         /// The name of the timer that is due, as bytes.
         Timer = 9 "timer",
+        /// Sixteen bytes that a message in a queue keeps through dead-lettering, moves and replays.
+        Identity = 10 "identity",
     }
 }
 
@@ -192,6 +196,12 @@ codes! {
         /// At settle, 1 if the message comes back untried: its receiver closed cleanly or only looked, or the broker
         /// stops. A verdict then has no effect.
         Untried = 14 "untried",
+        /// At publish, enqueue and place, the [`Cause`].
+        Cause = 15 "cause",
+        /// When it reached its first queue, before any dead-lettering, move or replay.
+        FirstArrival = 16 "first_arrival",
+        /// At place, the id of the waiting message whose place and ranks it takes.
+        Replaces = 17 "replaces",
     }
 }
 
@@ -224,8 +234,46 @@ codes! {
     Placement {
         /// 0 to 255; the highest goes first. The consumer sees it as the message's priority.
         Priority = 0 "priority",
-        /// Any number; the lowest goes first.
+        /// Any number; the lowest goes first. Each interceptor has its own, and the earlier in the chain counts first.
         Rank = 1 "rank",
+        /// Milliseconds of waiting that raise it by one priority. Not for `queue_reorder`.
+        Ageing = 2 "ageing",
+        /// A time until which it is held, as by [`Verdict::Hold`], beside another verdict. Not for `queue_reorder`.
+        Hold = 3 "hold",
+    }
+}
+
+codes! {
+    /// What a deliver hook's verdict is about, beyond its own message.
+    Reach {
+        /// All that wait on a key.
+        Key = 0 "key",
+        /// The whole queue.
+        Queue = 1 "queue",
+    }
+}
+
+codes! {
+    /// Why a message arrives.
+    Cause {
+        /// A client sent it.
+        Published = 0 "published",
+        /// A plugin emitted it.
+        Emitted = 1 "emitted",
+        /// It was dead-lettered after a consumer rejected it.
+        Rejected = 2 "rejected",
+        /// It was dead-lettered when its time to live ended.
+        Expired = 3 "expired",
+        /// It was dead-lettered by a queue that was over its limit.
+        Overflow = 4 "overflow",
+        /// It was dead-lettered at a queue's delivery limit.
+        DeliveryLimit = 5 "delivery-limit",
+        /// A plugin dead-lettered it.
+        DeadLettered = 6 "dead-lettered",
+        /// An operator moved it.
+        Moved = 7 "moved",
+        /// An operator sent it back to where it was dead-lettered or parked from.
+        Replayed = 8 "replayed",
     }
 }
 

@@ -1,6 +1,6 @@
 //! The services that the broker offers a hook.
 
-use crate::{Fact, Field, Level, Number, Placement, Until, Verdict};
+use crate::{Fact, Field, Level, Number, Placement, Reach, Until, Verdict};
 
 /// A message that the guest can reach during one call. The hook's own message is 0.
 pub type Handle = u32;
@@ -26,8 +26,18 @@ pub trait Host {
     fn reason(&mut self, text: &[u8]) -> Result<(), Stop>;
     /// Fails the call, once the guest returns or traps. `setting` is the config key or argument at fault, or empty.
     fn fail(&mut self, setting: &[u8], text: &[u8]);
-    /// Sets the priority or the rank of the message being enqueued.
+    /// Sets a part of the place of the hook's message. All at enqueue; the rank and ageing at place too; and ageing at
+    /// restore.
     fn place(&mut self, what: Placement, value: i64) -> Result<(), Stop>;
+    /// Puts the hook's message in a lane: it is not offered while an earlier one of that lane waits or is held. An
+    /// interceptor has one lane for a message. Enqueue, place and restore.
+    fn lane(&mut self, key: &[u8]) -> Result<(), Stop>;
+    /// Widens the verdict of a queue's deliver hook. With [`Verdict::Hold`] the message stays ready and in its place,
+    /// but is not offered, nor with [`Reach::Queue`] is any other, until the time or a reoffer. With
+    /// [`Verdict::PassOver`], `queue_reoffer_key` has it offered again.
+    fn defer(&mut self, reach: Reach, key: &[u8]) -> Result<(), Stop>;
+    /// Says whether the changes that follow stand even if a later interceptor stops the message.
+    fn keep(&mut self, regardless: bool) -> Result<(), Stop>;
     /// Picks a binding for [`Verdict::Route`], by its index in [`Fact::Bindings`].
     fn choose(&mut self, binding: u32) -> Result<(), Stop>;
 
@@ -81,10 +91,20 @@ pub trait Host {
     fn queue_remove(&mut self, id: u64, dead_letter: bool) -> Result<bool, Stop>;
     /// Changes the priority or the rank of a waiting or held message.
     fn queue_reorder(&mut self, id: u64, what: Placement, value: i64) -> Result<bool, Stop>;
-    /// Ends the hold of a message.
+    /// Ends this interceptor's hold of a message. False if it has none.
     fn queue_release(&mut self, id: u64) -> Result<bool, Stop>;
-    /// Offers passed-over messages to every consumer again.
+    /// Offers passed-over messages to every consumer again, and all that this interceptor has deferred.
     fn queue_reoffer(&mut self) -> Result<(), Stop>;
+    /// Likewise, for only those that it deferred or passed over with this key.
+    fn queue_reoffer_key(&mut self, key: &[u8]) -> Result<(), Stop>;
+    /// Makes a waiting or held message of a queue another, in the same place. It loses its keys. False if there is none
+    /// with this id, or if another interceptor holds it until a release.
+    fn queue_rewrite(&mut self, id: u64, message: Handle) -> Result<bool, Stop>;
+    /// Removes a message whose content has gone into another, which takes over its other holds, its lanes, and its
+    /// priority, life and durability where those are greater. False as for `queue_rewrite`, of either.
+    fn queue_merge(&mut self, id: u64, into: u64) -> Result<bool, Stop>;
+    /// Whether another interceptor holds this message until a release.
+    fn queue_is_pinned(&mut self, id: u64) -> Result<bool, Stop>;
 
     /// Writes a line to the broker's log, unless the interceptor is over its log rate.
     fn log(&mut self, level: Level, text: &[u8]);

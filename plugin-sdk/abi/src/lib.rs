@@ -6,7 +6,9 @@
 mod codes;
 mod host;
 
-pub use codes::{Attachment, Fact, Field, Hook, Level, Number, Placement, Removal, Settlement, Tag, Until, Verdict};
+pub use codes::{
+    Attachment, Cause, Fact, Field, Hook, Level, Number, Placement, Reach, Removal, Settlement, Tag, Until, Verdict,
+};
 pub use host::{Handle, Host, Stop};
 
 /// The version of the interface, which every manifest states.

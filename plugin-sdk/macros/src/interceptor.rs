@@ -8,7 +8,7 @@ use syn::parse::{Parse, Parser};
 use syn::spanned::Spanned;
 use syn::{Error, Ident, ImplItem, ItemImpl, LitStr, Result, Token};
 
-const MESSAGE_HOOKS: [&str; 6] = ["publish", "enqueue", "deliver", "settle", "remove", "restore"];
+const MESSAGE_HOOKS: [&str; 7] = ["publish", "enqueue", "place", "deliver", "settle", "remove", "restore"];
 const ROUTINGS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
 
 #[derive(Default)]
@@ -20,6 +20,7 @@ struct Options {
     /// As JSON.
     exchange_types: Vec<String>,
     examples: Vec<String>,
+    sole: Vec<String>,
 }
 
 impl Options {
@@ -31,9 +32,10 @@ impl Options {
             "reads_body" => self.reads_body = Some(words(option, hooks)?),
             "queue_argument" => self.queue_arguments.push(text()?),
             "exchange_type" => self.exchange_types.push(exchange_type(option)?),
+            "sole" => self.sole.push(text()?),
             "example" => self.examples.push(text()?),
             _ => {
-                let known = "`name`, `attaches`, `reads_body`, `queue_argument`, `exchange_type` or `example`";
+                let known = "`name`, `attaches`, `reads_body`, `queue_argument`, `exchange_type`, `sole` or `example`";
                 return Err(option.error(format!("expected {known}")));
             }
         }
@@ -83,6 +85,7 @@ fn members(options: &Options, hooks: &[String]) -> String {
         ("reads_body", json::strings(&options.reads_body.clone().unwrap_or_else(with_message))),
         ("attaches", json::strings(&options.attaches)),
         ("queue_arguments", json::strings(&options.queue_arguments)),
+        ("sole", json::strings(&options.sole)),
         ("exchange_types", format!("[{}]", options.exchange_types.join(","))),
     ];
     members.map(|(name, value)| format!(r#","{name}":{value}"#)).concat()

@@ -1,7 +1,7 @@
 //! The messages that wait in a queue, or that an exchange holds.
 
 use super::number;
-use crate::{Destination, Message, MessageId, sys};
+use crate::{Destination, Message, MessageId, ToKey, sys};
 use sluice_abi::{Number, Placement};
 
 fn next(after: u64) -> Option<MessageId> {
@@ -60,15 +60,42 @@ impl Destination {
         sys::host(|host| host.queue_reorder(id.0, Placement::Rank, rank))
     }
 
-    /// Ends a message's hold.
+    /// Ends this interceptor's hold of a message, which is offered once no other holds it.
     #[doc = example!("queue.release(id);")]
     pub fn release(&mut self, id: MessageId) -> bool {
         sys::host(|host| host.queue_release(id.0))
     }
 
-    /// Offers the messages that were passed over to every consumer again.
+    /// Offers the messages that were passed over to every consumer again, and all that this interceptor has made wait.
     #[doc = example!(r#"queue.state().delete("leader");"# "queue.reoffer();")]
     pub fn reoffer(&mut self) {
         sys::host(|host| host.queue_reoffer());
+    }
+
+    /// Likewise, for only those that it passed over or made wait with this key. The backlog's size costs nothing.
+    #[doc = example!(r#"queue.state().delete(("owner", "eu"));"# r#"queue.reoffer_key("eu");"#)]
+    pub fn reoffer_key(&mut self, key: impl ToKey) {
+        let key = key.to_key();
+        sys::host(|host| host.queue_reoffer_key(&key));
+    }
+
+    /// Whether another interceptor holds a message until it releases it. Such a one cannot be rewritten or merged.
+    #[doc = example!("let free: Vec<_> = queue.waiting().take(10).filter(|id| !queue.is_pinned(*id)).collect();")]
+    pub fn is_pinned(&self, id: MessageId) -> bool {
+        sys::host(|host| host.queue_is_pinned(id.0))
+    }
+
+    /// Makes a message of a queue another, in the same place and with the same holds. It loses its keys, and passes no
+    /// enqueue hook again.
+    #[doc = example!(r#"queue.rewrite(id, &Message::new("a summary"));"#)]
+    pub fn rewrite(&mut self, id: MessageId, message: &Message) -> bool {
+        sys::host(|host| host.queue_rewrite(id.0, message.handle))
+    }
+
+    /// Removes a message whose content has gone into another. That one takes over its lanes and other interceptors'
+    /// holds, and its priority, life and durability where those are greater.
+    #[doc = example!("# let whole = id;" "queue.merge(id, whole);")]
+    pub fn merge(&mut self, id: MessageId, into: MessageId) -> bool {
+        sys::host(|host| host.queue_merge(id.0, into.0))
     }
 }

@@ -114,6 +114,19 @@ impl Destination {
         sys::host(|host| host.timer_cancel(&name));
     }
 
+    /// Makes changes that stand even if a later interceptor drops the message or keeps it back. A refusal still takes them
+    /// back.
+    #[doc = example!(
+        r#"let attempts: u64 = queue.state().get("attempts").unwrap_or(0);"#
+        r#"queue.regardless(|queue| queue.state().put("attempts", &(attempts + 1)));"#
+    )]
+    pub fn regardless<T>(&mut self, changes: impl FnOnce(&mut Self) -> T) -> T {
+        sys::host(|host| host.keep(true));
+        let value = changes(self);
+        sys::host(|host| host.keep(false));
+        value
+    }
+
     /// Writes a line to the broker's log, unless the interceptor is over its log rate.
     #[doc = example!(r#"queue.log(Level::Info, format!("{} waiting", queue.depth()));"#)]
     pub fn log(&self, level: Level, text: impl AsRef<str>) {

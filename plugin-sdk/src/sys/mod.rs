@@ -131,6 +131,13 @@ mod wasm {
         safe fn queue_reorder(id: u64, what: u32, value: i64) -> u32;
         safe fn queue_release(id: u64) -> u32;
         safe fn queue_reoffer();
+        safe fn queue_reoffer_key(key: In, len: usize);
+        safe fn queue_rewrite(id: u64, message: Handle) -> u32;
+        safe fn queue_merge(id: u64, into: u64) -> u32;
+        safe fn queue_is_pinned(id: u64) -> u32;
+        safe fn lane(key: In, len: usize);
+        safe fn defer(reach: u32, key: In, len: usize);
+        safe fn keep(regardless: u32);
         safe fn log(level: u32, text: In, len: usize);
         safe fn count(name: In, len: usize, amount: u64);
         fn random(out: Out, len: usize);
@@ -291,6 +298,27 @@ mod wasm {
         }
         pub fn queue_reoffer(&mut self) -> Result<(), Stop> {
             Ok(queue_reoffer())
+        }
+        pub fn queue_reoffer_key(&mut self, key: &[u8]) -> Result<(), Stop> {
+            Ok(queue_reoffer_key(key.as_ptr(), key.len()))
+        }
+        pub fn queue_rewrite(&mut self, id: u64, message: Handle) -> Result<bool, Stop> {
+            Ok(queue_rewrite(id, message) != 0)
+        }
+        pub fn queue_merge(&mut self, id: u64, into: u64) -> Result<bool, Stop> {
+            Ok(queue_merge(id, into) != 0)
+        }
+        pub fn queue_is_pinned(&mut self, id: u64) -> Result<bool, Stop> {
+            Ok(queue_is_pinned(id) != 0)
+        }
+        pub fn lane(&mut self, key: &[u8]) -> Result<(), Stop> {
+            Ok(lane(key.as_ptr(), key.len()))
+        }
+        pub fn defer(&mut self, reach: sluice_abi::Reach, key: &[u8]) -> Result<(), Stop> {
+            Ok(defer(reach as u32, key.as_ptr(), key.len()))
+        }
+        pub fn keep(&mut self, regardless: bool) -> Result<(), Stop> {
+            Ok(keep(regardless.into()))
         }
         pub fn log(&mut self, level: Level, text: &[u8]) {
             log(level as u32, text.as_ptr(), text.len())

@@ -1,7 +1,7 @@
 //! Stands between the engine and a module, to see what the plugin asks for and how its calls end.
 
 use super::printable;
-use sluice_abi::{Fact, Field, Handle, Host, Level, Number, Placement, Stop, Tag, Until, Verdict};
+use sluice_abi::{Fact, Field, Handle, Host, Level, Number, Placement, Reach, Stop, Tag, Until, Verdict};
 use sluice_engine::{CallResult, Export, Guest, Limits, Manifest, Module};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -187,6 +187,9 @@ impl Host for Watch<'_> {
         decide(verdict: Verdict, argument: i64) -> ();
         reason(text: &[u8]) -> ();
         place(what: Placement, value: i64) -> ();
+        lane(key: &[u8]) -> ();
+        defer(reach: Reach, key: &[u8]) -> ();
+        keep(regardless: bool) -> ();
         choose(binding: u32) -> ();
         message_body(message: Handle) -> &[u8];
         message_new() -> Handle;
@@ -208,5 +211,9 @@ impl Host for Watch<'_> {
         queue_reorder(id: u64, what: Placement, value: i64) -> bool;
         queue_release(id: u64) -> bool;
         queue_reoffer() -> ();
+        queue_reoffer_key(key: &[u8]) -> ();
+        queue_rewrite(id: u64, message: Handle) -> bool;
+        queue_merge(id: u64, into: u64) -> bool;
+        queue_is_pinned(id: u64) -> bool;
     }
 }

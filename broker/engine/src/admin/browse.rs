@@ -26,10 +26,11 @@ enum Position {
 impl Position {
     fn parse(cursor: &Cursor) -> Option<Self> {
         match cursor.0.split('.').collect::<Vec<_>>()[..] {
-            [priority, rank, order] => {
+            [priority, rank, order, ref second @ ..] => {
                 let (priority, rank, order) =
                     (Reverse(priority.parse().ok()?), rank.parse().ok()?, MessageId(order.parse().ok()?));
-                Some(Self::Ready(Some(SortKey { priority, rank, order })))
+                let second_rank = second.first().map_or(Some(0), |second| second.parse().ok())?;
+                Some(Self::Ready(Some(SortKey { priority, rank, second_rank, order })))
             }
             [id] => id.parse().ok().map(MessageId).map(Self::Other),
             _ => None,
@@ -38,14 +39,16 @@ impl Position {
 
     fn cursor(self) -> Cursor {
         Cursor(match self {
-            Self::Ready(Some(SortKey { priority, rank, order })) => format!("{}.{rank}.{order}", priority.0),
+            Self::Ready(Some(SortKey { priority, rank, second_rank, order })) => {
+                format!("{}.{rank}.{order}.{second_rank}", priority.0)
+            }
             Self::Ready(None) => "0".into(),
             Self::Other(id) => id.to_string(),
         })
     }
 
-    fn of(id: MessageId, queued: &QueuedMessage) -> Self {
-        if queued.state == State::Ready { Self::Ready(Some(queued.sort_key())) } else { Self::Other(id) }
+    fn of(index: &QueueIndex, id: MessageId, queued: &QueuedMessage) -> Self {
+        if queued.state == State::Ready { Self::Ready(Some(index.sort_key(id, queued))) } else { Self::Other(id) }
     }
 }
 
@@ -71,7 +74,7 @@ fn candidates(
                 return (found, Some(Position::Other(id)));
             }
         } else if found.len() == limit || bytes >= MAX_PAGE_BYTES {
-            let last = found.last().map(|(id, queued)| Position::of(*id, queued));
+            let last = found.last().map(|(id, queued)| Position::of(index, *id, queued));
             return (found, last);
         } else {
             bytes += queued.body_bytes as usize;
@@ -139,7 +142,7 @@ pub fn page(
         if page.len() < limit && here.index().get(*id).is_some() {
             page.extend(describe(&here, *id, queued).filter(is_selected));
             if page.len() == limit && index + 1 < found.len() {
-                next = Some(Position::of(*id, queued));
+                next = Some(Position::of(here.index(), *id, queued));
             }
         }
     }

@@ -2,12 +2,13 @@
 
 use crate::api::{BulkAction, BulkOutcome, ClientId, Destination, ErrorKind, MessageId};
 use crate::flow::{Dispatcher, Envelope, Origin, PublishOutcome, Router, before_parking};
+use crate::interceptor::DestinationMut;
 use crate::limits::MAX_PAGE_ITEMS;
-use crate::model::{DestinationId, Lineage, QueuedMessage, SessionKey, State};
+use crate::model::{DestinationId, Lineage, Passage, QueuedMessage, SessionKey, State};
 use crate::op::OpResult;
 use crate::rabbitmq;
 use crate::session::{Progress, Right};
-use sluice_abi::Removal;
+use sluice_abi::{Cause, Removal};
 use sluice_message::Message;
 use std::borrow::Cow;
 
@@ -45,20 +46,37 @@ pub fn apply(
                 here.save(id, QueuedMessage { priority, shows_priority: true, ..queued })
             }
             BulkAction::Release if queued.state != State::Held => return Ok(Err("it is not held".into())),
-            BulkAction::Release => here.end_hold(id, queued),
+            BulkAction::Release => here.end_holds(id, queued),
             BulkAction::Move(_) | BulkAction::Replay => {
                 let Some(message) = here.read(id, &queued)? else { return Ok(Err("it is damaged on disk".into())) };
+                let passage = passage(&here, id, &queued, &message, action);
                 let Some((target, message)) = target_of(action, message) else {
                     return Ok(Err("it was neither dead-lettered nor parked".into()));
                 };
                 check_may_send(flow, client, &target)?;
-                let done = transfer(&mut flow.router, queue, id, &target, &message)?;
+                let done = transfer(&mut flow.router, queue, id, &target, &message, &passage)?;
                 flow.router.queues.contents_mut().used(queued.content);
                 return Ok(done);
             }
         }
         Ok(Ok(()))
     })
+}
+
+fn passage(
+    here: &DestinationMut<'_>,
+    id: MessageId,
+    queued: &QueuedMessage,
+    message: &Message,
+    action: &BulkAction,
+) -> Passage {
+    let (cause, details) =
+        (if matches!(action, BulkAction::Replay) { Cause::Replayed } else { Cause::Moved }, here.index().details(id));
+    let has_past = rabbitmq::has_died(message) || before_parking(message).is_some();
+    let is_known = details.is_some_and(|details| details.provenance.is_some());
+    // If its past was not kept, it may be older than any message that it meets.
+    let arrival = if has_past && !is_known { 0 } else { queued.arrival };
+    here.passage_of(id, &QueuedMessage { arrival, ..*queued }, details, message, cause)
 }
 
 /// Where a move or a replay sends a message, and in which form.
@@ -89,11 +107,13 @@ fn transfer(
     id: MessageId,
     target: &Destination,
     message: &Message,
+    passage: &Passage,
 ) -> OpResult<Done> {
     let Some(to) = router.topology.find(target).filter(|to| *to != router.topology.failed()) else {
         return Ok(Err(router.topology.not_found(target.kind(), target.name()).text.into()));
     };
-    let (savepoint, origin) = (router.op.savepoint(), Origin { attended: true, is_moved: true, ..Origin::default() });
+    let (savepoint, origin) =
+        (router.op.savepoint(), Origin { attended: true, is_moved: true, passage, ..Origin::default() });
     router.at(from).remove(id, Removal::Moved, Lineage::default())?;
     let mut outcome = PublishOutcome::default();
     match target {

@@ -59,6 +59,9 @@ pub struct Manifest {
     pub queue_arguments: Vec<String>,
     /// An exchange of one of these types switches the plugin on.
     pub exchange_types: Vec<ExchangeType>,
+    /// What only one interceptor of a chain can do, in words: "chooses the consumer".
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sole: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use crate::admin::{self, Amended};
 use crate::api::{
     Attach, Error, ExchangeSpec, FeatureLevel, InterceptorSpec, Options, QueueKind, QueueSpec, Request, SettingError,
 };
+use crate::interceptor::check_rivals;
 use crate::model::Routing;
 use crate::topology::DestinationKind;
 use sluice_abi::Attachment;
@@ -41,13 +42,15 @@ pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
 }
 
 impl Engine {
-    /// Checks that `install` would succeed: the names differ, and each interceptor takes its config. Clients'
+    /// Checks that `install` would succeed: the names differ, no two are rivals, and each interceptor takes its config. Clients'
     /// arguments play no part, so that no client can keep a broker from starting.
     pub fn check_install(&self, interceptors: &[InterceptorSpec]) -> Result<(), SettingError> {
         for (index, spec) in interceptors.iter().enumerate() {
             if interceptors[..index].iter().any(|other| other.name == spec.name) {
                 return Err(setting_error(spec, None, "another interceptor has this name".into()));
             }
+            let rivals = interceptors[..index].iter().try_for_each(|earlier| check_rivals(earlier, spec));
+            rivals.map_err(|text| setting_error(spec, None, text))?;
             check_interceptor(spec)?;
         }
         Ok(())

@@ -26,11 +26,11 @@ impl Router<'_> {
         id: MessageId,
         message: &Message,
         death: Death,
-        lineage: Lineage,
+        origin: Origin<'_>,
     ) -> OpResult {
         let at_least_once = self.topology[from].as_queue().is_some_and(|it| it.settings.at_least_once == Some(true));
         let must_land = death.parks_as.is_some() || at_least_once;
-        let obstacle = match self.route_dead_letter(from, message, death.cause, must_land, lineage)? {
+        let obstacle = match self.route_dead_letter(from, message, death.cause, Origin { must_land, ..origin })? {
             Ok(()) => return Ok(()),
             Err(Obstacle::Nowhere(_)) if !must_land => return Ok(()),
             Err(Obstacle::Nowhere(text) | Obstacle::Limit(text)) => text,
@@ -42,7 +42,7 @@ impl Router<'_> {
         if let Some(step) = self.at(from).trace(refusal.hook, TraceKind::Removed(Removal::Parked), id, Some(message)) {
             step.reason = obstacle;
         }
-        self.park_from(from, message, &refusal)
+        self.park_from(from, message, origin.passage, &refusal)
     }
 
     fn route_dead_letter(
@@ -50,23 +50,18 @@ impl Router<'_> {
         from: DestinationId,
         message: &Message,
         cause: DeathCause,
-        must_land: bool,
-        lineage: Lineage,
+        origin: Origin<'_>,
     ) -> OpResult<Result<(), Obstacle>> {
-        let (exchange, DeadLetter { mut message, barred, rekeyed }) = match self.address(from, message, cause, lineage)
-        {
-            Ok(addressed) => addressed,
-            Err(obstacle) => return Ok(Err(obstacle)),
-        };
+        let (exchange, DeadLetter { mut message, barred, rekeyed }) =
+            match self.address(from, message, cause, origin.lineage) {
+                Ok(addressed) => addressed,
+                Err(obstacle) => return Ok(Err(obstacle)),
+            };
         // A replay goes by the latest history, which is now this death.
         strip_labels(&mut message);
-        let (lineage, mut outcome) = (Lineage { hops: lineage.hops + 1, ..lineage }, PublishOutcome::default());
-        self.route(
-            exchange,
-            &message,
-            Origin { lineage, barred: &barred, rekeyed, must_land, ..Origin::default() },
-            &mut outcome,
-        )?;
+        let (lineage, mut outcome) =
+            (Lineage { hops: origin.lineage.hops + 1, ..origin.lineage }, PublishOutcome::default());
+        self.route(exchange, &message, Origin { lineage, barred: &barred, rekeyed, ..origin }, &mut outcome)?;
         let nowhere = || Obstacle::Nowhere("the dead-letter exchange routes it to no queue".into());
         Ok(if outcome.is_unroutable() { Err(nowhere()) } else { Ok(()) })
     }

@@ -3,12 +3,11 @@
 use super::dispatcher::Dispatcher;
 use crate::api::{Delivery, MessageId};
 use crate::interceptor::{ChainEffects, ChainVerdict, HookContext, HookSubject};
-use crate::model::{
-    ConsumerId, DestinationId, Disposition, Lineage, NEVER, QueuedMessage, ScopeId, SessionKey, Unacked,
-};
+use crate::model::{ConsumerId, DestinationId, Disposition, Lineage, NEVER, QueuedMessage, SessionKey, Unacked};
 use crate::op::{OpResult, TraceKind};
+use crate::queue::Deferral;
 use crate::rabbitmq;
-use sluice_abi::{Attachment, Hook, Removal};
+use sluice_abi::{Attachment, Cause, Hook, Removal};
 use sluice_message::Message;
 
 #[derive(Clone, Copy)]
@@ -23,10 +22,15 @@ pub struct Receiver {
 
 pub enum Offer<T = Delivery> {
     Taken(T),
-    /// Not for this receiver.
-    Declined,
+    /// It stays where it is.
+    Deferred(Deferral),
     /// It is no longer ready.
     Gone,
+}
+
+impl<T> Offer<T> {
+    /// Not for this receiver.
+    pub const DECLINED: Self = Self::Deferred(Deferral::PassOver(None));
 }
 
 impl Dispatcher<'_> {
@@ -41,7 +45,15 @@ impl Dispatcher<'_> {
         let redelivered = !receiver.copies && self.router.queues[queue].was_delivered(id, queued);
         let (message, priority) = match self.atomically(|this| this.hand_over(receiver, queue, id, queued))? {
             Offer::Taken(taken) => taken,
-            Offer::Declined => return Ok(Offer::Declined),
+            Offer::Deferred(deferral) => {
+                if !receiver.copies {
+                    self.router.queues[queue].defer(id, deferral);
+                }
+                if !matches!(deferral, Deferral::PassOver(_)) {
+                    self.router.op.scheduler.mark_retimed(queue);
+                }
+                return Ok(Offer::Deferred(deferral));
+            }
             Offer::Gone => return Ok(Offer::Gone),
         };
         let Self { router, sessions } = self;
@@ -89,12 +101,12 @@ impl Dispatcher<'_> {
             message.set_priority(priority);
         }
         if selector.is_some_and(|selector| !selector.matches(&message)) {
-            return Ok(Offer::Declined);
+            return Ok(Offer::DECLINED);
         }
         if is_hooked {
             message = match self.run_deliver_hooks(receiver, queue, id, queued, message)? {
                 Offer::Taken(message) => message,
-                Offer::Declined => return Ok(Offer::Declined),
+                Offer::Deferred(deferral) => return Ok(Offer::Deferred(deferral)),
                 Offer::Gone => return Ok(Offer::Gone),
             };
             here = self.router.at(queue);
@@ -139,23 +151,28 @@ impl Dispatcher<'_> {
         let mut verdict =
             if receiver.copies { ChainVerdict::Pass } else { router.run_chain(&context, &mut effects)? };
         if let (ChainVerdict::Pass, Some(user)) = (&verdict, router.user_with(Hook::Deliver, identity)) {
-            verdict = router.run_chain(&HookContext { destination: user, ..context }, &mut effects)?;
-            effects.hold = effects.hold.map(|(until, _)| (until, ScopeId::NONE));
+            let details = router.queues[queue].index().details(id).cloned();
+            verdict = router
+                .run_chain(&HookContext { destination: user, details: details.as_ref(), ..context }, &mut effects)?;
         }
+        if let ChainVerdict::Pass = verdict {
+            return Ok(Offer::Taken(effects.edited.unwrap_or(message)));
+        }
+        router.keep_stoppers_changes(savepoint, &mut effects)?;
         let lineage = Lineage::default();
         match verdict {
-            ChainVerdict::Pass => return Ok(Offer::Taken(effects.edited.unwrap_or(message))),
-            _ if receiver.copies => return Ok(Offer::Declined),
-            ChainVerdict::PassOver | ChainVerdict::Reroute => return Ok(Offer::Declined),
+            _ if receiver.copies => return Ok(Offer::DECLINED),
+            ChainVerdict::Defer(deferral) => return Ok(Offer::Deferred(*deferral)),
+            ChainVerdict::Pass | ChainVerdict::Reroute => return Ok(Offer::DECLINED),
             ChainVerdict::Drop => router.at(queue).remove(id, Removal::Dropped, lineage)?,
             ChainVerdict::DeadLetter(verdict) => router.at(queue).dead_letter(id, verdict, lineage)?,
-            ChainVerdict::Hold => {
-                router.at(queue).save(id, effects.hold.map_or(*queued, |(until, by)| queued.held(until, by)))
-            }
+            ChainVerdict::Hold => router.at(queue).save_held(id, *queued, effects.holds()),
             ChainVerdict::Refuse(refusal) | ChainVerdict::Park(refusal) => {
                 router.roll_back(savepoint);
-                router.at(queue).remove(id, Removal::Parked, lineage)?;
-                router.park_from(queue, &message, &refusal)?;
+                let mut here = router.at(queue);
+                let passage = here.passage_of(id, queued, here.index().details(id), &message, Cause::DeadLettered);
+                here.remove(id, Removal::Parked, lineage)?;
+                router.park_from(queue, &message, &passage, &refusal)?;
             }
         }
         Ok(Offer::Gone)

@@ -2,10 +2,10 @@
 
 use super::deliver::{Offer, Receiver};
 use super::dispatcher::Dispatcher;
-use crate::api::{BatchNumber, ContentId, ErrorKind, Event, Reply};
-use crate::model::{ConsumerId, DestinationId, QueuedMessage, SessionKey};
+use crate::api::{BatchNumber, ContentId, ErrorKind, Event, MessageId, Reply};
+use crate::model::{ConsumerId, DestinationId, QueuedMessage, SessionKey, SortKey};
 use crate::op::{Interrupt, OpResult};
-use crate::queue::{AHEAD_BYTES, reach_of};
+use crate::queue::{AHEAD_BYTES, Deferral, reach_of};
 use crate::session::{ConsumerState, ReadCursor, Right};
 
 /// How much plugins may pass over before a get comes back empty. A message counts for at least 1 KiB.
@@ -24,7 +24,8 @@ impl Dispatcher<'_> {
             let state = &mut self.router.queues[queue];
             if state.has_news() {
                 self.sessions.announce(queue, state, self.router.topology[queue].is_stream());
-            } else if state.index().depth().ready == 0 && !state.index().is_watched() {
+            }
+            if !state.index().has_offerable() && !state.index().is_watched() {
                 break Ok(());
             }
             let Some(id) = self.sessions.next_ready(queue) else { break Ok(()) };
@@ -63,12 +64,13 @@ impl Dispatcher<'_> {
             sessions.stand_aside(id, ConsumerState::Blocked);
             return Ok(());
         }
+        let place = index.sort_key(message, &queued);
         self.router.queues.contents().prefetch(ContentId(queued.content.0 + PREFETCH_CONTENTS));
         let consumer = &sessions[id];
         let (key, copies) = (consumer.key, consumer.cursor.copies());
         let receiver = Receiver { session: consumer.session, consumer: Some(id), auto_ack: consumer.auto_ack, copies };
         let offer = match consumer.cursor {
-            ReadCursor::Browse { below, .. } if message >= below => Ok(Offer::Declined),
+            ReadCursor::Browse { below, .. } if message >= below => Ok(Offer::DECLINED),
             _ => self.offer(receiver, queue, message, &queued),
         };
         let contents = self.router.queues.contents_mut();
@@ -77,11 +79,11 @@ impl Dispatcher<'_> {
             Err(_) => contents.should_read_ahead(),
         };
         if needs_more {
-            self.read_ahead_for(id, &queued);
+            self.read_ahead_for(id, place);
         }
         let offer = offer?;
-        if copies || matches!(offer, Offer::Declined) {
-            self.sessions.cursor_mut(id).pass(message, queued.sort_key());
+        if copies || matches!(offer, Offer::Deferred(Deferral::PassOver(_))) {
+            self.sessions.cursor_mut(id).pass(message, place);
             self.router.queues[queue].watch();
         }
         if let Offer::Taken(delivery) = offer {
@@ -96,12 +98,13 @@ impl Dispatcher<'_> {
     }
 
     /// Asks for the contents that this consumer will want after this one.
-    fn read_ahead_for(&mut self, id: ConsumerId, queued: &QueuedMessage) {
+    fn read_ahead_for(&mut self, id: ConsumerId, place: SortKey) {
         self.sessions.set_read_ahead(id, AHEAD_BYTES / 2);
         let (queue, contents) = self.router.queues.with_contents(self.sessions[id].queue);
         match self.sessions[id].cursor {
             ReadCursor::Stream { next, .. } => contents.read_ahead(queue.index().starting_at(next)),
-            _ => contents.read_ahead(queue.index().ready_in_order(Some(queued.sort_key()))),
+            ReadCursor::Browse { .. } => contents.read_ahead(queue.index().ready_in_order(Some(place))),
+            ReadCursor::Take { .. } => contents.read_ahead(queue.index().offerable_in_order(Some(place))),
         }
     }
 
@@ -119,31 +122,45 @@ impl Dispatcher<'_> {
         self.router.queues[queue].mark_used(self.router.op.now());
         let (receiver, slice) =
             (Receiver { session, consumer: None, auto_ack, copies: false }, self.router.op.budget.slice());
+        if !self.router.op.scheduler.is_quiet(queue, self.router.op.now()) {
+            self.router.advance_queue(queue)?;
+        }
         let (mut passed, mut declined, mut got, mut barrier) = (None, 0, None, BatchNumber(0));
         while got.is_none()
             && declined < MAX_DECLINED_BYTES
-            && let Some((id, queued)) = { self.router.queues[queue].index().ready_in_order(passed).next() }
+            && let Some((id, queued)) = self.next_for_get(queue, passed)
         {
+            let place = self.router.queues[queue].index().sort_key(id, &queued);
             barrier = self.expose(queue).max(self.router.queues[queue].sync_barrier(id));
             let offer = self.offer(receiver, queue, id, &queued);
             let (state, contents) = self.router.queues.with_contents(queue);
             if offer.is_err() && contents.should_read_ahead() {
-                contents.read_ahead(state.index().ready_in_order(Some(queued.sort_key())));
+                contents.read_ahead(state.index().offerable_in_order(Some(place)));
             }
             let offer = offer?;
             // After a wait the get starts again from the head, so what was declined must stay in memory.
-            if !matches!(offer, Offer::Declined) {
+            if !matches!(offer, Offer::Deferred(Deferral::PassOver(_))) {
                 contents.used(queued.content);
             }
             match offer {
                 Offer::Taken(delivery) => got = Some(Box::new(delivery)),
-                Offer::Declined => (passed, declined) = (Some(queued.sort_key()), declined + reach_of(&queued)),
-                Offer::Gone => self.router.op.budget.spend(slice)?,
+                Offer::Deferred(Deferral::PassOver(_)) => {
+                    (passed, declined) = (Some(place), declined + reach_of(&queued))
+                }
+                Offer::Deferred(_) | Offer::Gone => self.router.op.budget.spend(slice)?,
             }
         }
+        // What it took or passed over may have kept others from the consumers.
+        self.router.op.scheduler.mark_dirty(queue);
         let left = self.router.queues[queue].index().depth().ready;
         self.post(session, barrier, Event::Reply(Reply::Got(got, left)));
         Ok(())
+    }
+
+    fn next_for_get(&mut self, queue: DestinationId, passed: Option<SortKey>) -> Option<(MessageId, QueuedMessage)> {
+        let queue = &mut self.router.queues[queue];
+        queue.turn_gates();
+        queue.index().offerable_in_order(passed).next().filter(|_| !queue.index().is_paused())
     }
 
     /// See [`Queue::expose`](crate::queue::Queue::expose).

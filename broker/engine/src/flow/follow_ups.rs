@@ -5,7 +5,7 @@ use super::park::TOO_MUCH_WORK;
 use super::router::Router;
 use crate::api::Destination;
 use crate::interceptor::{ChainEffects, HookContext};
-use crate::model::{HookRefusal, Lineage};
+use crate::model::{HookRefusal, Lineage, Passage};
 use crate::op::{Departure, FollowUp, OpResult};
 use sluice_abi::Hook;
 use sluice_message::Message;
@@ -22,24 +22,29 @@ impl Router<'_> {
     fn run_follow_up(&mut self, follow_up: FollowUp) -> OpResult {
         match follow_up {
             FollowUp::Emit { queue, message, lineage } => self.emit(queue, &message, lineage)?,
-            FollowUp::DeadLetter { from, id, message, death, lineage } => {
-                self.dead_letter(from, id, &message, death, lineage)?
+            FollowUp::DeadLetter { from, id, message, death, passage, lineage } => {
+                self.dead_letter(from, id, &message, death, Origin { lineage, passage: &passage, ..Origin::default() })?
             }
             FollowUp::Removed(departure) if self.op.budget.is_out_of_fuel() => self.op.defer_remove_hooks(departure),
             FollowUp::Removed(departure) => self.run_remove_hooks(&departure)?,
-            FollowUp::Reoffer(queue) => self.at(queue).reoffer(),
+            FollowUp::Reoffer(queue, which) => self.at(queue).reoffer(which),
         }
         Ok(())
     }
 
     pub(super) fn run_remove_hooks(&mut self, departure: &Departure) -> OpResult {
-        let Departure { destination, id, ref queued, ref message, reason, lineage } = *departure;
-        let context = HookContext { removal: Some(reason), lineage, ..HookContext::new(Hook::Remove, destination) };
+        let Departure { destination, id, ref queued, ref details, ref message, reason, lineage } = *departure;
+        let context = HookContext {
+            removal: Some(reason),
+            details: details.as_deref(),
+            lineage,
+            ..HookContext::new(Hook::Remove, destination)
+        };
         self.run_chain(&context.about_message(id, Some(queued), message), &mut ChainEffects::default()).map(drop)
     }
 
     fn emit(&mut self, queue: Option<String>, message: &Message, lineage: Lineage) -> OpResult {
-        let origin = Origin { lineage, ..Origin::default() };
+        let origin = Origin { lineage, passage: Passage::EMITTED, ..Origin::default() };
         let target = queue.map_or_else(|| Destination::Exchange(message.exchange().into()), Destination::Queue);
         let text = match (self.topology.find(&target), &target) {
             (None, _) => self.topology.not_found(target.kind(), target.name()).text,
@@ -49,6 +54,6 @@ impl Router<'_> {
             }
             (Some(exchange), _) => return self.route(exchange, message, origin, &mut PublishOutcome::default()),
         };
-        self.park(&target, message, &HookRefusal::by_broker(Hook::Publish, text))
+        self.park(&target, message, origin.passage, &HookRefusal::by_broker(Hook::Publish, text))
     }
 }

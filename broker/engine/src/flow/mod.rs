@@ -2,12 +2,13 @@
 //!
 //! | Files | What happens | Done by |
 //! |---|---|---|
-//! | `publish`, `route`, `enqueue` | A client's message passes its chains and exchanges, and enters queues | [`Router`] |
+//! | `publish`, `route`, `enqueue`, `admit` | A client's message passes its chains and exchanges, and enters queues | [`Router`] |
 //! | `dispatch`, `deliver` | A consumer's turn comes, and it is offered the message | [`Dispatcher`] |
 //! | `settle` | The consumer acks, rejects or requeues it | [`Dispatcher`] |
 //! | `follow_ups`, `dead_letter`, `park` | What those steps cause, in the same commit | [`Router`] |
 //! | `due_work`, `tasks`, `restore` | What time and a change of chains call for | Both |
 
+mod admit;
 mod connection;
 mod dead_letter;
 mod deliver;

@@ -9,6 +9,7 @@ use crate::model::{DestinationId, MapId, NEVER};
 use crate::op::OpResult;
 use crate::session::Right;
 use crate::snapshot;
+use bytes::Bytes;
 use sluice_message::Message;
 
 impl Dispatcher<'_> {
@@ -31,7 +32,7 @@ impl Dispatcher<'_> {
         }
         // Even a note that changes nothing vouches for an earlier one, which may not be on disk yet.
         here.op.rely_on_log();
-        here.put_item(MapId::Notes, &note.key, item);
+        here.put_item(MapId::Notes, Bytes::copy_from_slice(&note.key), item);
         Ok(())
     }
 

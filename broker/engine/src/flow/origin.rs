@@ -1,7 +1,7 @@
 //! What goes with a message on its way to queues, and what comes back.
 
 use crate::api::ContentId;
-use crate::model::{HookRefusal, Identity, Lineage};
+use crate::model::{HookRefusal, Identity, Lineage, Passage};
 use crate::rabbitmq;
 use sluice_message::Message;
 use std::borrow::Cow;
@@ -13,6 +13,7 @@ pub struct Origin<'a> {
     /// Someone hears of a refusal. Otherwise a refused message is parked.
     pub attended: bool,
     pub lineage: Lineage,
+    pub passage: &'a Passage,
     /// The queues that would close a cycle of dead-letterings.
     pub barred: &'a [String],
     /// A dead-letter routing key has taken the place of all its keys, those in `CC` too.
@@ -28,16 +29,18 @@ pub struct Envelope<'a> {
     pub(super) message: Cow<'a, Message>,
     /// The scratch content, and the durable one.
     pub(super) contents: [Option<ContentId>; 2],
+    /// On its way it has superseded a stored message.
+    pub(super) must_store: bool,
 }
 
 impl<'a> Envelope<'a> {
     #[inline]
     pub fn of(message: &'a Message) -> Self {
-        Self { message: Cow::Borrowed(message), contents: [None; 2] }
+        Self { message: Cow::Borrowed(message), contents: [None; 2], must_store: false }
     }
 
     pub fn owning(message: Message) -> Self {
-        Self { message: Cow::Owned(message), contents: [None; 2] }
+        Self { message: Cow::Owned(message), contents: [None; 2], must_store: false }
     }
 
     #[inline]

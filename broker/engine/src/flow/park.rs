@@ -3,7 +3,7 @@
 use super::origin::{Envelope, Origin};
 use super::router::Router;
 use crate::api::Destination;
-use crate::model::{DestinationId, HookRefusal};
+use crate::model::{DestinationId, HookRefusal, Passage};
 use crate::op::OpResult;
 use sluice_message::{Message, Value};
 
@@ -45,12 +45,24 @@ pub fn before_parking(message: &Message) -> Option<(Destination, Message)> {
 }
 
 impl Router<'_> {
-    pub(super) fn park_from(&mut self, from: DestinationId, message: &Message, refusal: &HookRefusal) -> OpResult {
-        self.park(&self.topology[from].to_destination(), message, refusal)
+    pub(super) fn park_from(
+        &mut self,
+        from: DestinationId,
+        message: &Message,
+        passage: &Passage,
+        refusal: &HookRefusal,
+    ) -> OpResult {
+        self.park(&self.topology[from].to_destination(), message, passage, refusal)
     }
 
     /// `from` need not exist.
-    pub(super) fn park(&mut self, from: &Destination, message: &Message, refusal: &HookRefusal) -> OpResult {
+    pub(super) fn park(
+        &mut self,
+        from: &Destination,
+        message: &Message,
+        passage: &Passage,
+        refusal: &HookRefusal,
+    ) -> OpResult {
         let values = [
             Some(from.kind().into()),
             Some(from.name().into()),
@@ -61,6 +73,7 @@ impl Router<'_> {
         ];
         let mut labelled = message.clone();
         label(&mut labelled, values);
-        self.enqueue(self.topology.failed(), &mut Envelope::owning(labelled), Origin::default()).map(drop)
+        self.enqueue(self.topology.failed(), &mut Envelope::owning(labelled), Origin { passage, ..Origin::default() })
+            .map(drop)
     }
 }

@@ -2,8 +2,8 @@
 
 use super::router::Router;
 use crate::api::MessageId;
-use crate::interceptor::{ChainEffects, HookContext};
-use crate::model::{DestinationId, QueuedMessage, ScopeId, State};
+use crate::interceptor::{ChainEffects, DestinationMut, HookContext};
+use crate::model::{Ageing, DestinationId, QueuedMessage, ScopeId, State};
 use crate::op::OpResult;
 use sluice_abi::{Hook, Until};
 
@@ -43,9 +43,7 @@ impl Router<'_> {
     ) -> OpResult {
         self.op.mark_as_restore();
         let mut here = self.at(at);
-        if queued.state == State::Held && queued.held_by != ScopeId::NONE && !here.chain.is_attached(queued.held_by) {
-            here.save(id, queued.held(0, ScopeId::NONE));
-        }
+        drop_void(&mut here, id, queued);
         if !runs_hooks || queued.superseded {
             return Ok(());
         }
@@ -54,11 +52,39 @@ impl Router<'_> {
         self.run_chain(&HookContext::new(Hook::Restore, at).about_message(id, Some(&queued), &message), &mut effects)?;
         let (delivered, mut here) = (queued.state == State::Unacked || queued.redelivered, self.at(at));
         effects.claims.retain(|claim| !(delivered && claim.until == Until::Delivered));
-        if !effects.claims.is_empty() && here.index().get(id).is_some() {
+        let rare = effects.rare.filter(|rare| {
+            here.declared.is_queue()
+                && !here.declared.is_stream()
+                && (!rare.lanes.is_empty() || rare.ageing_ms.is_some())
+        });
+        if (!effects.claims.is_empty() || rare.is_some()) && here.index().get(id).is_some() {
             here.grant(id, &effects.claims, queued.stored);
+            if let Some(rare) = rare {
+                here.edit_details(id, |details| {
+                    details.lanes.extend(rare.lanes);
+                    details.ageing = rare.ageing_ms.map(|span| Ageing::new(queued.arrival, span)).or(details.ageing);
+                });
+            }
             here.record_keys(id);
         }
         here.contents.used(queued.content);
         Ok(())
+    }
+}
+
+/// Ends the holds of interceptors that have gone, and takes the message out of lanes that no longer count.
+fn drop_void(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage) {
+    let lanes = here.index().details(id).map_or(&[][..], |details| &details.lanes);
+    if lanes.iter().any(|lane| here.chain.is_void(lane.0)) {
+        let lanes = lanes.iter().copied().filter(|lane| !here.chain.is_void(lane.0)).collect();
+        here.edit_details(id, |details| details.lanes = lanes);
+        here.record_keys(id);
+    }
+    let has_gone = |scope| scope != ScopeId::NONE && !here.chain.is_attached(scope);
+    let mut holds = here.holds_of(id, &queued);
+    if queued.state == State::Held && (has_gone(queued.held_by) || holds.iter().any(|hold| has_gone(hold.by))) {
+        holds.retain(|hold| !has_gone(hold.by));
+        // An exchange then passes it through all its stages.
+        here.save_held(id, QueuedMessage { held_by: ScopeId::NONE, ..queued }, holds);
     }
 }

@@ -5,11 +5,11 @@ use super::router::Router;
 use crate::api::{Destination, MessageId};
 use crate::interceptor::{ChainEffects, ChainVerdict, Claim, HookContext};
 use crate::limits::MAX_HOPS;
-use crate::model::{DestinationId, HookRefusal, Lineage, QueuedMessage};
+use crate::model::{DestinationId, HookRefusal, Lineage, Passage, QueuedMessage};
 use crate::op::{Count, OpResult, TraceKind};
 use crate::rabbitmq;
 use crate::topology::{Criteria, ResolvedBinding};
-use sluice_abi::{Hook, Removal, Until};
+use sluice_abi::{Cause, Hook, Removal, Until};
 use sluice_message::Message;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -74,15 +74,20 @@ impl Router<'_> {
     pub(super) fn resume(&mut self, at: DestinationId, id: MessageId, queued: &QueuedMessage) -> OpResult {
         let mut here = self.at(at);
         let Some(message) = here.read(id, queued)? else { return here.remove_damaged(id) };
+        let details = here.index().details(id);
+        // Why it was sent here is not kept.
+        let cause =
+            if details.is_some_and(|it| it.provenance.is_some()) { Cause::DeadLettered } else { Cause::Published };
+        let passage = &here.passage_of(id, queued, details, &message, cause);
         here.remove(id, Removal::Moved, Lineage::default())?;
         // If its holder has left the chain, nothing says which stages it has passed, so it passes them all.
         let next = here.chain.position_of(queued.held_by).map_or(0, |position| position + 1);
         let hop = RouteHop { at, envelope: 0, lineage: Lineage::default(), resumes: Some((next, id)) };
         // Only its history says that it is a dead letter, and none says whether anyone asked to have it discarded.
         let must_land = rabbitmq::has_died(&message);
-        if self.walk(hop, &message, Origin { must_land, ..Origin::default() })?.is_unroutable() && must_land {
+        if self.walk(hop, &message, Origin { must_land, passage, ..Origin::default() })?.is_unroutable() && must_land {
             let text = "it is a dead letter that was held, and then routed to no queue";
-            self.park_from(at, &message, &HookRefusal::by_broker(Hook::Publish, text.into()))?;
+            self.park_from(at, &message, passage, &HookRefusal::by_broker(Hook::Publish, text.into()))?;
         }
         Ok(())
     }
@@ -138,8 +143,12 @@ impl Router<'_> {
         let (stages, savepoint, mut effects) =
             (from..chain.stages().len(), self.op.savepoint(), ChainEffects::default());
         let message = &*walk.envelopes[hop.envelope].message;
-        let context =
-            HookContext { actor: walk.origin.sender, lineage: hop.lineage, ..HookContext::new(Hook::Publish, hop.at) };
+        let context = HookContext {
+            actor: walk.origin.sender,
+            lineage: hop.lineage,
+            passage: Some(walk.origin.passage),
+            ..HookContext::new(Hook::Publish, hop.at)
+        };
         let verdict = match self.run_stages(&context.about_message(id, None, message), stages, &mut effects)? {
             ChainVerdict::Reroute if hop.lineage.hops >= MAX_HOPS => {
                 let text = format!("it was rerouted more than {MAX_HOPS} times");
@@ -147,28 +156,35 @@ impl Router<'_> {
             }
             verdict => verdict,
         };
-        let stored = self.topology[hop.at].stored && effects.edited.as_ref().unwrap_or(message).is_persistent();
+        let must_store = walk.envelopes[hop.envelope].must_store || effects.superseded().iter().any(|it| it.stored);
+        let is_kept =
+            must_store || walk.origin.passage.must_store || effects.edited.as_ref().unwrap_or(message).is_persistent();
+        let stored = self.topology[hop.at].stored && is_kept;
         match verdict {
             ChainVerdict::Refuse(refusal) if walk.origin.attended => return Ok(Some(refusal)),
             ChainVerdict::Refuse(refusal) | ChainVerdict::Park(refusal) => {
                 self.roll_back(savepoint);
                 self.op.count(hop.at, Count::Dropped);
-                self.park_from(hop.at, message, &refusal)?;
+                self.park_from(hop.at, message, walk.origin.passage, &refusal)?;
             }
             ChainVerdict::Hold => {
-                self.hold(hop.at, effects.edited.as_ref().unwrap_or(message), &effects, stored);
+                self.hold(hop.at, effects.edited.as_ref().unwrap_or(message), &effects, walk.origin.passage, stored);
                 walk.outcome.taken = true;
             }
             ChainVerdict::Pass => {
-                let (routes, hop) = (effects.routes.take(), self.let_through(hop, effects, stored, walk));
+                let routes = effects.rare.as_mut().and_then(|rare| rare.routes.take());
+                let hop = self.let_through(hop, effects, stored, walk);
+                walk.envelopes[hop.envelope].must_store = must_store;
                 return self.forward(hop, routes.as_deref(), walk).map(|()| None);
             }
             ChainVerdict::Reroute => {
                 let mut hop = self.let_through(hop, effects, stored, walk);
+                walk.envelopes[hop.envelope].must_store = must_store;
                 (walk.outcome.diverted, hop.lineage.hops) = (true, hop.lineage.hops + 1);
                 return self.go_to_address(hop, walk).map(|()| None);
             }
-            ChainVerdict::Drop | ChainVerdict::DeadLetter(_) | ChainVerdict::PassOver => {
+            ChainVerdict::Drop | ChainVerdict::DeadLetter(_) | ChainVerdict::Defer(_) => {
+                self.keep_stoppers_changes(savepoint, &mut effects)?;
                 self.keep_out(hop.at, id, savepoint, Count::Dropped);
                 if stored {
                     self.at(hop.at).store_holders(&effects.claims)?;
@@ -180,13 +196,17 @@ impl Router<'_> {
     }
 
     /// Keeps a message in an exchange or a user.
-    fn hold(&mut self, at: DestinationId, message: &Message, effects: &ChainEffects, stored: bool) {
+    fn hold(&mut self, at: DestinationId, message: &Message, effects: &ChainEffects, passage: &Passage, stored: bool) {
         let id = self.queues.take_id(self.op, self.topology, at, stored);
         let mut here = self.at(at);
         let content = here.contents.refer_to(here.op, &mut None, message, stored);
         let queued = QueuedMessage { stored, ..QueuedMessage::new(id, content, here.op.now(), message.body().len()) };
         here.grant(id, &effects.claims, stored);
-        here.add(id, &effects.hold.map_or(queued, |(until, scope)| queued.held(until, scope)));
+        if passage.provenance.is_some() {
+            here.edit_details(id, |details| details.provenance.clone_from(&passage.provenance));
+        }
+        let queued = here.with_holds(id, queued, effects.holds());
+        here.add(id, &queued);
         here.op.count(at, Count::Enqueued);
     }
 
@@ -198,7 +218,7 @@ impl Router<'_> {
         stored: bool,
         walk: &mut Walk<'_>,
     ) -> RouteHop {
-        effects.claims.retain(|claim| claim.until == Until::Elapsed && !claim.is_contested());
+        effects.claims.retain(|claim| claim.until == Until::Elapsed && (!claim.is_contested() || claim.steals));
         if !effects.claims.is_empty() {
             let id = hop.resumes.map_or_else(|| self.queues.take_id(self.op, self.topology, hop.at, false), |it| it.1);
             walk.claims
@@ -221,7 +241,7 @@ impl Router<'_> {
             }
             Err(error) => {
                 let missing = Destination::Exchange(message.exchange().into());
-                self.park(&missing, message, &HookRefusal::by_broker(Hook::Publish, error.text))?;
+                self.park(&missing, message, walk.origin.passage, &HookRefusal::by_broker(Hook::Publish, error.text))?;
                 (walk.outcome.routed, walk.outcome.diverted) = (true, true);
             }
         }

@@ -1,8 +1,8 @@
 //! The parts that take a message into queues and out of them, and the bounds of an operation.
 
-use crate::interceptor::{ChainEffects, ChainVerdict, DestinationMut, HookContext, Interceptors};
+use crate::interceptor::{ChainEffects, ChainVerdict, DestinationMut, HookContext, Interceptors, StagedChange};
 use crate::model::{DestinationId, Identity};
-use crate::op::{Interrupt, Op, OpResult, Savepoint};
+use crate::op::{Interrupt, Op, OpResult, Savepoint, TraceKind, TraceStep};
 use crate::queue::Queues;
 use crate::topology::Topology;
 use sluice_abi::{Attachment, Hook};
@@ -57,6 +57,31 @@ impl Router<'_> {
         while let Some(undo) = self.op.unwind(savepoint) {
             self.at(undo.destination().unwrap_or(self.topology.root())).undo(undo);
         }
+    }
+
+    /// A stage has stopped the message. Of what the hooks changed since the savepoint, only that stage's changes stand,
+    /// and those that were made regardless.
+    #[inline]
+    pub(super) fn keep_stoppers_changes(&mut self, savepoint: Savepoint, effects: &mut ChainEffects) -> OpResult {
+        let stopper = effects.stopper;
+        let stands = |it: &StagedChange| it.regardless || Some((it.destination, it.scope)) == stopper;
+        if effects.changes().iter().all(stands) {
+            return Ok(());
+        }
+        let (name, steps) =
+            (stopper.map(|(at, scope)| self.interceptors[at].scope(scope).name.clone()), self.op.take_steps(savepoint));
+        self.roll_back(savepoint);
+        for staged in std::mem::take(&mut effects.rare_mut().changes).into_iter().filter(stands) {
+            self.at(staged.destination).apply(staged.scope, staged.change)?;
+        }
+        // Removals that stand have just been traced again.
+        let is_true = |step: &TraceStep| {
+            step.observed
+                || step.kind.explains_rollback()
+                || (step.interceptor == name && !matches!(step.kind, TraceKind::Removed(_)))
+        };
+        self.op.push_steps(steps.into_iter().filter(is_true));
+        Ok(())
     }
 
     pub fn record_clock(&mut self) {

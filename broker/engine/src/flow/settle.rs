@@ -4,7 +4,7 @@ use super::dispatcher::Dispatcher;
 use crate::api::{DeliveryTag, MessageId, Outcome, Settle, TagRun};
 use crate::interceptor::{ChainEffects, DestinationMut, HookContext, HookSubject};
 use crate::model::{
-    DeathCause, Disposition, HookRefusal, Identity, Lineage, QueuedMessage, ScopeId, SessionKey, State, Unacked,
+    DeathCause, Disposition, HookRefusal, Identity, Lineage, QueuedMessage, SessionKey, State, Unacked,
 };
 use crate::op::{Count, Death, OpResult, TraceKind};
 use sluice_abi::{Hook, Removal};
@@ -113,9 +113,8 @@ impl Dispatcher<'_> {
         };
         router.run_chain(&context, &mut effects)?;
         if let Some(user) = router.user_with(Hook::Settle, actor) {
-            let queue_hold = effects.hold.take();
-            router.run_chain(&HookContext { destination: user, ..context }, &mut effects)?;
-            effects.hold = queue_hold.max(effects.hold.map(|(until, _)| (until, ScopeId::NONE)));
+            let details = router.queues[queue].index().details(id).cloned();
+            router.run_chain(&HookContext { destination: user, details: details.as_ref(), ..context }, &mut effects)?;
         }
         router.queues.contents_mut().used(queued.content);
         Ok(effects)
@@ -126,8 +125,9 @@ impl Dispatcher<'_> {
 fn requeue(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, effects: ChainEffects) -> OpResult {
     let (queued, settings, lineage) =
         (QueuedMessage { redelivered: true, ..queued.ready() }, here.declared.settings(), Lineage::default());
-    if effects.dead_letters.is_some() {
-        let death = Death { cause: DeathCause::Rejected, parks_as: effects.dead_letters };
+    let holds = effects.holds();
+    if let parks_as @ Some(_) = effects.rare.and_then(|rare| rare.dead_letters) {
+        let death = Death { cause: DeathCause::Rejected, parks_as };
         return here.remove_as(id, Removal::DeadLettered, Some(death), lineage);
     }
     if settings.delivery_limit.is_some_and(|limit| u64::from(queued.returns) > limit) {
@@ -141,7 +141,7 @@ fn requeue(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, 
         );
     }
     let had_room = here.queue.surplus(settings).is_none();
-    here.save(id, effects.hold.map_or(queued, |(until, scope)| queued.held(until, scope)));
+    here.save_held(id, queued, holds);
     here.op.count(here.id, Count::Requeued);
     if here.op.is_traced(TraceKind::Requeued) {
         let message = here.contents.get(queued.content).cloned();

@@ -3,7 +3,7 @@
 use super::dispatcher::Dispatcher;
 use crate::api::MessageId;
 use crate::model::{ConsumerId, MapId, Unacked};
-use crate::op::FollowUp;
+use crate::op::{FollowUp, Reoffer};
 use crate::queue::Queue;
 use crate::session::{ConsumerState, ReadCursor};
 use sluice_abi::Settlement;
@@ -45,7 +45,7 @@ impl Dispatcher<'_> {
             }
             Settlement::Requeue if !has_ended => {
                 *next = delivery.id.min(*next);
-                self.router.op.push_follow_up(FollowUp::Reoffer(delivery.queue));
+                self.router.op.push_follow_up(FollowUp::Reoffer(delivery.queue, Reoffer::PassedOver));
             }
             Settlement::Requeue | Settlement::Lost => {}
         }
@@ -58,7 +58,7 @@ impl Dispatcher<'_> {
         let (next, mut here) =
             (unacked.first().map_or(*next, MessageId).min(*next).max(at_least), self.router.at(consumer.queue));
         if here.queue.next_of_group(group).is_none_or(|stored| stored < next) {
-            here.put_item(MapId::Groups, group.as_bytes(), Some(Queue::group_item(next)));
+            here.put_item(MapId::Groups, group.clone().into(), Some(Queue::group_item(next)));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::dispatcher::Dispatcher;
 use crate::interceptor::{HookContext, HookSubject};
-use crate::op::{DeferredTask, OpResult, Slice};
+use crate::op::{DeferredTask, OpResult, Reoffer, Slice};
 
 impl Dispatcher<'_> {
     /// Does what the last command or piece of work has caused, as far as one turn goes.
@@ -65,7 +65,7 @@ impl Dispatcher<'_> {
             &DeferredTask::DeleteIfUnused(id) if exists(id) && !self.router.is_used(id) => {
                 self.delete_unasked(id, None)
             }
-            &DeferredTask::Reoffer(id) if exists(id) => self.router.at(id).reoffer(),
+            &DeferredTask::Reoffer(id) if exists(id) => self.router.at(id).reoffer(Reoffer::PassedOver),
             DeferredTask::Removed(_) | DeferredTask::DeleteIfUnused(_) | DeferredTask::Reoffer(_) => {}
         }
         Ok(())

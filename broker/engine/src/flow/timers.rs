@@ -20,7 +20,7 @@ impl Router<'_> {
     pub(super) fn run_timed_work(&mut self, id: DestinationId) {
         let now = self.op.now();
         if self.next_timed_work(id) <= now {
-            for work in [Self::fire_timers, Self::end_holds, Self::sweep] {
+            for work in [Self::fire_timers, Self::end_holds, Self::advance_queue, Self::sweep] {
                 let outcome = work(self, id);
                 self.go_on(id, outcome);
             }
@@ -31,8 +31,18 @@ impl Router<'_> {
     #[inline]
     fn next_timed_work(&self, id: DestinationId) -> Millis {
         let (queue, (timer, sweep)) = (&self.queues[id], self.interceptors[id].next_deadlines());
-        let release = queue.index().next_release().map_or(NEVER, |release| release.0);
+        let release = queue.index().next_release().map_or(NEVER, |release| release.0).min(queue.index().next_change());
         timer.min(release).min(sweep.min(queue.notes().next_expiry()).saturating_add(SWEEP_MS))
+    }
+
+    /// Has messages age, and ends the waits that deliver hooks asked for.
+    pub(super) fn advance_queue(&mut self, at: DestinationId) -> OpResult {
+        let (slice, now) = (self.op.budget.slice(), self.op.now());
+        while self.queues[at].index().next_change() <= now {
+            self.op.budget.spend(slice)?;
+            self.queues[at].advance(now);
+        }
+        Ok(())
     }
 
     fn end_holds(&mut self, at: DestinationId) -> OpResult {
@@ -43,7 +53,7 @@ impl Router<'_> {
             self.op.budget.spend(slice)?;
             match self.topology[at].is_queue() {
                 true if queued.superseded => self.discard(at, id, Removal::Replaced)?,
-                true => self.at_once(at, |here| here.end_hold(id, queued)),
+                true => self.at_once(at, |here| here.end_holds(id, queued)),
                 false => self.atomically(|router| router.resume(at, id, &queued))?,
             }
         }
@@ -62,16 +72,16 @@ impl Router<'_> {
         Ok(())
     }
 
-    fn fire(&mut self, at: DestinationId, position: usize, name: &[u8], timer: &Item) -> OpResult {
+    fn fire(&mut self, at: DestinationId, position: usize, name: &Bytes, timer: &Item) -> OpResult {
         let timers = MapId::Timers(self.interceptors[at].stages()[position].scope);
-        self.at(at).put_item(timers, name, None);
+        self.at(at).put_item(timers, name.clone(), None);
         let context = HookContext::new(Hook::Timer, at).about(HookSubject::Timer(name));
         if let ChainVerdict::Refuse(_) =
             self.run_stages(&context, position..position + 1, &mut ChainEffects::default())?
         {
             let failures = timer.value.first().copied().unwrap_or(0).min(16);
             let expires = self.op.now() + (RETRY_MS << failures).min(MAX_RETRY_MS);
-            self.at(at).put_item(timers, name, Some(Item { value: Bytes::from(vec![failures + 1]), expires }));
+            self.at(at).put_item(timers, name.clone(), Some(Item { value: Bytes::from(vec![failures + 1]), expires }));
         }
         Ok(())
     }

@@ -4,10 +4,11 @@ use super::call::Fault;
 use super::chain::{Scope, Stage};
 use super::destination::DestinationMut;
 use super::instance::{Interceptor, InterceptorId};
+use super::rivals::rivalry;
 use super::table::{Interceptors, Pool};
 use crate::api::{Attach, ExchangeSpec, InterceptorSpec, MessageId, StageStats};
 use crate::model::{DestinationId, Routing, ScopeId};
-use crate::op::Op;
+use crate::op::{Op, Reoffer};
 use crate::queue::Queues;
 use crate::topology::{DestinationState, Topology};
 use sluice_abi::{Attachment, Hook};
@@ -56,6 +57,10 @@ impl Interceptors {
         for position in 0..here.chain.stages.len() {
             let outcome = pool.configure(&mut here, topology, position);
             let spec = &pool.all[here.chain.stages[position].interceptor.0].spec;
+            let earlier = here.chain.stages[..position].iter().map(|stage| &pool.all[stage.interceptor.0].spec);
+            if let Some(text) = earlier.filter_map(|earlier| rivalry(earlier, spec)).next() {
+                return Err((spec.name.clone(), Fault { setting: None, text }));
+            }
             if let Some(fault) = outcome.err().filter(|_| !spec.observe) {
                 return Err((spec.name.clone(), fault));
             }
@@ -125,12 +130,21 @@ impl Pool {
             let recovering = recovering || before.map_or_else(returns, |stage| stage.recovering);
             let recovering = recovering && hooks & 1 << Hook::Recover as u32 != 0;
             let stats = before.map_or(StageStats::default(), |stage| stage.stats);
-            stages.push(Stage { interceptor, scope, hooks, slot: u32::MAX, recovering, stats });
+            stages.push(Stage {
+                interceptor,
+                scope,
+                hooks,
+                slot: u32::MAX,
+                recovering,
+                ranks: before.is_some_and(|stage| stage.ranks),
+                stats,
+            });
         }
         here.chain.hooks = stages.iter().fold(0, |hooks, stage| hooks | stage.hooks);
+        self.chained = self.chained + usize::from(!stages.is_empty()) - usize::from(!old.is_empty());
         here.chain.stages = stages;
         self.begin_restore(here);
-        here.reoffer();
+        here.reoffer(Reoffer::All);
     }
 
     /// The interceptor's scope here: the one with its name, or with its former name, or a new one.
@@ -185,9 +199,13 @@ impl Pool {
 }
 
 impl DestinationMut<'_> {
-    /// Whether a restore has to look at each message: for a stage's keys, or for the holds of one that has gone.
+    /// Whether a restore has to look at each message: for a stage's keys, for lanes that are void, or for the holds
+    /// of one that has gone.
     pub fn must_visit_messages(&self) -> bool {
-        self.chain.needs_restore() || (self.index().depth().held > 0 && self.chain.has_detached_scopes())
+        let (index, chain) = (self.index(), &self.chain);
+        chain.needs_restore()
+            || (index.depth().held > 0 && chain.has_detached_scopes())
+            || (index.has_details() && chain.scopes().any(|(id, _)| chain.is_void(id)))
     }
 
     /// The restore has looked at the messages below this one.

@@ -4,12 +4,12 @@ use super::context::{HookContext, HookSubject};
 use super::destination::DestinationMut;
 use super::effects::ChainEffects;
 use super::instance::Interceptor;
-use crate::api::{CallResult, Limits, Options};
+use crate::api::{CallResult, Limits, MessageId, Options};
 use crate::limits::{MAX_HANDLES, MAX_HEAD_BYTES, MAX_TEXT_BYTES};
-use crate::model::{DestinationId, ScopeId};
+use crate::model::{DestinationId, Digest, ScopeId};
 use crate::op::{Interrupt, OpResult};
 use crate::topology::{ResolvedBinding, Topology};
-use sluice_abi::{Attachment, Handle, Hook, Stop, Verdict};
+use sluice_abi::{Attachment, Handle, Hook, Reach, Stop, Verdict};
 use sluice_message::Message;
 use std::fmt;
 use std::sync::Arc;
@@ -24,8 +24,18 @@ pub struct HookResult {
     /// Which came last: the placing of a priority, or an edit of the property.
     pub shows_priority: Option<bool>,
     pub rank: Option<i64>,
+    pub more: Option<Box<RareResult>>,
     pub routes: Vec<Arc<ResolvedBinding>>,
     pub emits: u32,
+}
+
+#[derive(Default)]
+pub struct RareResult {
+    pub lane: Option<Digest>,
+    pub ageing_ms: Option<u64>,
+    /// Beside another verdict.
+    pub hold: Option<i64>,
+    pub deferral: Option<(Reach, Digest)>,
 }
 
 impl Default for HookResult {
@@ -39,6 +49,7 @@ impl Default for HookResult {
             priority: None,
             shows_priority: None,
             rank: None,
+            more: None,
             routes: Vec::new(),
             emits: 0,
         }
@@ -49,7 +60,11 @@ impl HookResult {
     /// It passes the message as it is.
     #[inline]
     pub fn is_plain(&self) -> bool {
-        self.verdict == Verdict::Pass && self.edited.is_none() && self.priority.is_none() && self.rank.is_none()
+        self.verdict == Verdict::Pass
+            && self.edited.is_none()
+            && self.priority.is_none()
+            && self.rank.is_none()
+            && self.more.is_none()
     }
 
     /// It is plain, and nothing else was set either.
@@ -67,7 +82,9 @@ impl HookResult {
     #[inline]
     fn has_nothing_else(&self) -> bool {
         let is_untouched = self.verdict == Verdict::Pass && self.edited.is_none() && self.rank.is_none();
-        is_untouched && (self.argument, self.emits, self.reason.len(), self.routes.len()) == (0, 0, 0, 0)
+        is_untouched
+            && self.more.is_none()
+            && (self.argument, self.emits, self.reason.len(), self.routes.len()) == (0, 0, 0, 0)
     }
 }
 
@@ -97,6 +114,8 @@ pub struct HostState {
     pub result: HookResult,
     /// The messages with handles from 1.
     handles: Vec<Message>,
+    /// The waiting messages that are among them.
+    pub read: Vec<MessageId>,
     pub fault: Option<Fault>,
     /// The bytes that the last service returned.
     pub out: Vec<u8>,
@@ -111,6 +130,7 @@ impl HostState {
             max_message_bytes: options.max_message_bytes,
             result: HookResult::default(),
             handles: Vec::new(),
+            read: Vec::new(),
             fault: None,
             out: Vec::new(),
         }
@@ -129,6 +149,8 @@ pub struct Call<'a, 'd> {
     /// False while the guest builds or drops a value, when it may only read its settings.
     pub in_hook: bool,
     pub must_wait: bool,
+    /// Its changes stand even if a later stage stops the message.
+    pub regardless: bool,
     pub cost: u64,
     /// How much fuel the call may still earn by reading bodies, and what it has earned since the sandbox last asked.
     pub earnable: u64,
@@ -154,6 +176,7 @@ impl Call<'_, '_> {
     /// Returns the plugin's failure, if it failed. Only a call that succeeded leaves its result.
     pub fn finish(&mut self, trap: Option<&str>) -> OpResult<Option<Box<Fault>>> {
         self.host.handles.clear();
+        self.host.read.clear();
         if self.host.out.capacity() > MAX_HEAD_BYTES {
             self.host.out = Vec::new();
         }

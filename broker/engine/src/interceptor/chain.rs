@@ -4,7 +4,7 @@ use super::instance::InterceptorId;
 use super::keys::Keys;
 use crate::api::{MessageId, Millis, StageStats};
 use crate::collections::{Item, TtlMap};
-use crate::model::{Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopeId, Serial, Window};
+use crate::model::{Details, Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopeId, Serial, Window};
 use crate::op::{KeyUndo, Op, OpResult, Slice};
 use crate::queue::Queue;
 use crate::record::{BoundKey, RecordWriter};
@@ -32,6 +32,8 @@ pub struct Stage {
     pub slot: u32,
     /// Its recover hook has yet to run.
     pub recovering: bool,
+    /// It has been seen to set a rank.
+    pub ranks: bool,
     pub stats: StageStats,
 }
 
@@ -82,6 +84,16 @@ impl Chain {
 
     pub fn is_attached(&self, scope: ScopeId) -> bool {
         self.position_of(scope).is_some()
+    }
+
+    /// Whether the keys and lanes that this scope gave messages no longer count.
+    pub fn is_void(&self, scope: ScopeId) -> bool {
+        !self.is_attached(scope) || self.scope(scope).fingerprint == 0
+    }
+
+    /// The stages that set ranks, in order.
+    pub fn rankers(&self) -> impl Iterator<Item = ScopeId> {
+        self.stages.iter().filter(|stage| stage.ranks).map(|stage| stage.scope)
     }
 
     pub fn has_scope(&self, scope: ScopeId) -> bool {
@@ -151,7 +163,7 @@ impl Chain {
         records: &mut RecordWriter,
         serial: Option<Serial>,
         id: MessageId,
-        queued: &QueuedMessage,
+        queued: (&QueuedMessage, Option<&Details>),
     ) {
         records.message(serial, id, queued, |keys| {
             for (index, scope) in self.scopes() {

@@ -4,7 +4,7 @@ use super::chain::Scope;
 use super::destination::DestinationMut;
 use super::effects::Claim;
 use crate::api::MessageId;
-use crate::model::{Digest, KeyRef, QueuedMessage, ScopeId, Window};
+use crate::model::{Digest, KeyRef, ScopeId, ScopedKey, Window};
 use crate::op::{KeyUndo, OpResult, Undo};
 use sluice_abi::Until;
 
@@ -70,6 +70,15 @@ impl DestinationMut<'_> {
         }
     }
 
+    /// The keys that are bound to a message.
+    pub fn keys_of(&self, id: MessageId) -> Vec<ScopedKey> {
+        let mut keys = Vec::new();
+        self.chain
+            .scopes()
+            .for_each(|(scope, it)| it.keys.each_of(id, |_, digest| keys.push(ScopedKey(scope, digest))));
+        keys
+    }
+
     /// Frees all the keys that are bound to a message. The caller records that.
     #[inline]
     pub fn free_keys_of(&mut self, id: MessageId) {
@@ -122,13 +131,7 @@ impl DestinationMut<'_> {
             {
                 self.put_window(claim.scope, stamp, Some((claim.digest, Window::new(window.holder(), true))));
             }
-            if let Some(queued) = self.index().get(claim.holder).filter(|queued| !queued.stored)
-                && let Some(message) = self.read(claim.holder, &queued)?
-            {
-                self.op.release_content(queued.content);
-                let content = self.contents.refer_to(self.op, &mut None, &message, true);
-                self.save(claim.holder, QueuedMessage { content, stored: true, ..queued });
-            }
+            self.store(claim.holder)?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What a hook is called for.
 
 use crate::api::MessageId;
-use crate::model::{ConsumerNumber, DestinationId, Disposition, Identity, Lineage, QueuedMessage};
+use crate::model::{ConsumerNumber, DestinationId, Details, Disposition, Identity, Lineage, Passage, QueuedMessage};
 use crate::topology::ResolvedBinding;
 use sluice_abi::{Hook, Removal};
 use sluice_message::{Message, Table};
@@ -16,6 +16,10 @@ pub struct HookContext<'a> {
     /// The message's id, or the one that it will have.
     pub id: MessageId,
     pub queued: Option<&'a QueuedMessage>,
+    /// Where the chain's own destination does not have them: at remove, and in a user's chain.
+    pub details: Option<&'a Details>,
+    /// At publish, enqueue and place.
+    pub passage: Option<&'a Passage>,
     pub subject: HookSubject<'a>,
     pub consumer: Option<ConsumerNumber>,
     /// At settle.
@@ -50,11 +54,13 @@ impl<'a> HookContext<'a> {
             message: None,
             id: MessageId::NONE,
             queued: None,
+            details: None,
+            passage: None,
             subject: HookSubject::Nothing,
             consumer: None,
             disposition: None,
             removal: None,
-            refusable: matches!(hook, Hook::Publish | Hook::Enqueue),
+            refusable: matches!(hook, Hook::Publish | Hook::Enqueue | Hook::Place),
             lineage: Lineage::default(),
         }
     }

@@ -5,13 +5,14 @@
 use super::chain::Chain;
 use crate::api::MessageId;
 use crate::collections::{Item, TtlMap};
-use crate::model::{DestinationId, MapId, NEVER, QueuedMessage, State};
-use crate::op::{Op, OpResult, Savepoint, TraceKind, TraceStep, Undo};
+use crate::model::{DestinationId, Details, MapId, NEVER, QueuedMessage, State};
+use crate::op::{Op, OpResult, Reoffer, Savepoint, TraceKind, TraceStep, Undo};
 use crate::queue::{Contents, Queue, QueueIndex, Queues};
 use crate::topology::{DestinationState, Topology};
 use bytes::Bytes;
 use sluice_abi::Hook;
 use sluice_message::Message;
+use std::sync::Arc;
 
 pub struct DestinationMut<'a> {
     pub id: DestinationId,
@@ -68,7 +69,7 @@ impl<'a> DestinationMut<'a> {
     #[inline(always)]
     pub fn add(&mut self, id: MessageId, queued: &QueuedMessage) {
         self.op.push_undo(Undo::Queue(self.id, self.queue.add(id, queued)));
-        self.chain.record_message(&mut self.op.records, self.declared.in_log(), id, queued);
+        self.record(id, queued);
         if queued.state == State::Held {
             self.op.scheduler.mark_retimed(self.id)
         } else {
@@ -82,13 +83,55 @@ impl<'a> DestinationMut<'a> {
         if queued.state != State::Unacked {
             self.op.scheduler.mark_retimed(self.id);
         }
-        self.chain.record_message(&mut self.op.records, self.declared.in_log(), id, &queued);
+        self.record(id, &queued);
+    }
+
+    #[inline(always)]
+    fn record(&mut self, id: MessageId, queued: &QueuedMessage) {
+        self.chain.record_message(
+            &mut self.op.records,
+            self.declared.in_log(),
+            id,
+            (queued, self.queue.index().details(id)),
+        );
+    }
+
+    /// Changes the details of a message, which need not be there yet. The caller then records the message.
+    pub fn edit_details(&mut self, id: MessageId, edit: impl FnOnce(&mut Details)) {
+        let mut details = self.index().details(id).cloned().unwrap_or_default();
+        edit(&mut details);
+        if details.ageing.is_some() {
+            self.op.scheduler.mark_retimed(self.id);
+        }
+        self.put_details(id, Some(details).filter(|details| *details != Details::default()).map(Arc::new));
+    }
+
+    /// Returns what they were.
+    pub(super) fn put_details(&mut self, id: MessageId, details: Option<Arc<Details>>) -> Option<Arc<Details>> {
+        if details.is_none() && self.index().details(id).is_none() {
+            return None;
+        }
+        let old = self.queue.put_details(id, details);
+        self.op.push_old_details(self.id, id, old.clone());
+        old
+    }
+
+    /// Makes a transient message last as a persistent one would.
+    pub fn store(&mut self, id: MessageId) -> OpResult {
+        if let Some(queued) = self.index().get(id).filter(|queued| !queued.stored && self.declared.stored)
+            && let Some(message) = self.read(id, &queued)?
+        {
+            self.op.release_content(queued.content);
+            let content = self.contents.refer_to(self.op, &mut None, &message, true);
+            self.save(id, QueuedMessage { content, stored: true, ..queued });
+        }
+        Ok(())
     }
 
     /// Records a message again, after its keys have changed.
     pub fn record_keys(&mut self, id: MessageId) {
         if let Some(queued) = self.index().get(id) {
-            self.chain.record_message(&mut self.op.records, self.declared.in_log(), id, &queued);
+            self.record(id, &queued);
         }
     }
 
@@ -100,33 +143,24 @@ impl<'a> DestinationMut<'a> {
         }
     }
 
-    /// Ends a hold. An exchange or a user then sends the message on, when its due work is next run.
-    pub fn end_hold(&mut self, id: MessageId, queued: QueuedMessage) {
-        let is_ready = self.declared.is_queue() && !queued.superseded;
-        self.save(id, if is_ready { queued.ready() } else { queued.held(0, queued.held_by) });
-    }
-
-    /// Has all that is ready offered to every consumer again. No rollback takes that back.
-    pub fn reoffer(&mut self) {
-        self.queue.request_reoffer();
-        if self.queue.has_news() {
-            self.op.scheduler.mark_retimed(self.id);
-        }
+    /// Has messages offered again. No rollback takes that back.
+    pub fn reoffer(&mut self, which: Reoffer) {
+        self.queue.reoffer(which);
+        self.op.scheduler.mark_dirty(self.id);
     }
 
     pub fn map(&self, map: MapId) -> &TtlMap {
         self.chain.map(self.queue, map)
     }
 
-    pub fn put_item(&mut self, map: MapId, key: &[u8], new: Option<Item>) {
-        if new.is_none() && !self.map(map).contains(key) {
+    pub fn put_item(&mut self, map: MapId, key: Bytes, new: Option<Item>) {
+        if new.is_none() && !self.map(map).contains(&key) {
             return;
         }
-        self.op.records.item(self.declared.in_log(), map, key, new.as_ref());
+        self.op.records.item(self.declared.in_log(), map, &key, new.as_ref());
         if new.as_ref().is_some_and(|item| item.expires != NEVER) {
             self.op.scheduler.mark_retimed(self.id);
         }
-        let key = Bytes::copy_from_slice(key);
         let old = self.set_item(map, key.clone(), new);
         self.op.push_old_item(self.id, map, key, old);
     }
@@ -148,6 +182,7 @@ impl<'a> DestinationMut<'a> {
             Undo::Item(_, map) => {
                 self.op.pop_old_item().into_iter().for_each(|(key, old)| _ = self.set_item(map, key, old))
             }
+            Undo::Details(_, id) => _ = self.queue.put_details(id, self.op.pop_old_details()),
             Undo::Reference(content) => self.contents.release(content),
             Undo::PriorityChange => self.op.traces.undo_priority(),
         }

@@ -1,7 +1,9 @@
 //! What a chain comes to.
 
+use super::changes::{HookChange, StagedChange};
 use crate::api::{MessageId, Millis};
-use crate::model::{Digest, HookRefusal, ScopeId};
+use crate::model::{Birth, DestinationId, Digest, Holds, HookRefusal, ScopeId, ScopedKey};
+use crate::queue::Deferral;
 use crate::topology::ResolvedBinding;
 use sluice_abi::Until;
 use sluice_message::Message;
@@ -12,9 +14,9 @@ pub enum ChainVerdict {
     Pass,
     Drop,
     DeadLetter(Box<HookRefusal>),
-    PassOver,
+    Defer(Box<Deferral>),
     Reroute,
-    /// See [`ChainEffects::hold`].
+    /// See [`RareEffects::holds`].
     Hold,
     /// The caller takes back all that the chain did, and likewise for `Park`.
     Refuse(Box<HookRefusal>),
@@ -29,15 +31,94 @@ pub struct ChainEffects {
     pub priority: Option<u8>,
     /// No plugin has set the priority property since.
     pub shows_priority: bool,
-    pub rank: Option<i64>,
-    /// Until when, and by whom.
-    pub hold: Option<(Millis, ScopeId)>,
-    /// The messages that it replaces, and whether it takes their place.
-    pub replaces: SmallVec<[(MessageId, bool); 1]>,
+    pub replaces: SmallVec<[Replacement; 1]>,
+    /// Most chains need none of these, and so need not set them up.
+    pub rare: Option<Box<RareEffects>>,
+    /// The stage whose verdict ended the chain.
+    pub stopper: Option<(DestinationId, ScopeId)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Replacement {
+    pub older: MessageId,
+    pub keeps_place: bool,
+    pub by: ScopeId,
+}
+
+#[derive(Default)]
+pub struct RareEffects {
+    pub holds: Holds,
+    pub ranks: SmallVec<[(ScopeId, i64); 2]>,
+    pub lanes: SmallVec<[ScopedKey; 1]>,
+    pub ageing_ms: Option<u64>,
     /// The bindings that a plugin chose.
     pub routes: Option<Vec<Arc<ResolvedBinding>>>,
     /// At settle: the requeue is to be a dead-lettering.
     pub dead_letters: Option<Box<HookRefusal>>,
+    /// What the hooks have changed, where a later one may yet stop the message.
+    pub changes: Vec<StagedChange>,
+    /// The waiting messages that hooks have removed for the newcomer's sake.
+    pub superseded: Vec<Superseded>,
+}
+
+pub struct Superseded {
+    pub id: MessageId,
+    pub by: ScopeId,
+    pub birth: Birth,
+    pub stored: bool,
+    /// If the hook had read it, its content lives on in the newcomer. These are then its keys, which still mark a
+    /// duplicate, and its holds.
+    pub merged: Option<(Vec<ScopedKey>, Holds)>,
+}
+
+/// How far a chain's lists had come.
+#[derive(Clone, Copy)]
+pub struct EffectsMark {
+    claims: usize,
+    changes: usize,
+    superseded: usize,
+}
+
+impl ChainEffects {
+    pub fn rare_mut(&mut self) -> &mut RareEffects {
+        self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    pub fn superseded(&self) -> &[Superseded] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.superseded)
+    }
+
+    #[inline]
+    pub fn changes(&self) -> &[StagedChange] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.changes)
+    }
+
+    pub fn push_change(&mut self, destination: DestinationId, scope: ScopeId, regardless: bool, change: HookChange) {
+        self.rare_mut().changes.push(StagedChange { destination, scope, regardless, change });
+    }
+
+    /// Those that hooks asked for, and those that the messages merged into this one had until a time.
+    pub fn holds(&self) -> Holds {
+        let Some(rare) = &self.rare else { return Holds::new() };
+        let mut holds = rare.holds.clone();
+        let inherited = rare.superseded.iter().filter_map(|it| it.merged.as_ref()).flat_map(|merged| &merged.1);
+        inherited.for_each(|hold| crate::model::add_hold(&mut holds, *hold));
+        holds
+    }
+
+    #[inline]
+    pub fn mark(&self) -> EffectsMark {
+        EffectsMark { claims: self.claims.len(), changes: self.changes().len(), superseded: self.superseded().len() }
+    }
+
+    pub fn truncate(&mut self, mark: EffectsMark) {
+        self.claims.truncate(mark.claims);
+        if let Some(rare) = &mut self.rare {
+            rare.changes.truncate(mark.changes);
+            rare.superseded.truncate(mark.superseded);
+        }
+    }
 }
 
 /// A key that a hook asks for. It takes effect only once its message is admitted.

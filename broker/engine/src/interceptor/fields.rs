@@ -4,9 +4,9 @@ use super::call::Call;
 use super::context::HookSubject;
 use super::values;
 use crate::limits::MAX_HEAD_BYTES;
-use crate::model::{Disposition, digest};
+use crate::model::{Birth, Details, Disposition, Passage, digest};
 use crate::snapshot;
-use sluice_abi::{Fact, Field, Handle, Hook, Number, Stop, Tag};
+use sluice_abi::{Attachment, Fact, Field, Handle, Hook, Number, Stop, Tag};
 use sluice_message::{Message, Property, Table, Value};
 
 pub const PRIORITY: &[u8] = Property::Priority.name().as_bytes();
@@ -14,7 +14,8 @@ pub const PRIORITY: &[u8] = Property::Priority.name().as_bytes();
 impl Call<'_, '_> {
     pub fn number_of(&self, which: Number) -> Option<i64> {
         let (context, declared, now) = (self.context, self.here.declared, self.here.op.now() as i64);
-        let (queued, enqueues, result) = (context.queued, context.hook == Hook::Enqueue, &self.host.result);
+        let (queued, enqueues, result) =
+            (context.queued, matches!(context.hook, Hook::Enqueue | Hook::Place), &self.host.result);
         match which {
             Number::Now => Some(now),
             Number::WallClock => Some(self.here.op.clock.wall() as i64),
@@ -27,7 +28,18 @@ impl Call<'_, '_> {
                 placed.or(queued.map(|queued| queued.priority)).or_else(by_sender).map(Into::into)
             }
             Number::Rank => {
-                result.rank.or(self.effects.rank).or(queued.map(|queued| queued.rank)).or(enqueues.then_some(now))
+                let ranks = self.effects.rare.iter().flat_map(|rare| &rare.ranks);
+                let given = ranks.max_by_key(|(scope, _)| *scope == self.scope).map(|given| given.1);
+                let second =
+                    self.details().and_then(|it| it.second_rank).filter(|it| it.0 == self.scope).map(|it| it.1);
+                result.rank.or(given).or(second).or(queued.map(|queued| queued.rank)).or(enqueues.then_some(now))
+            }
+            Number::FirstArrival => self.birth().map(|birth| birth.arrival as i64),
+            Number::Cause => context.passage.map(|passage| passage.cause as i64),
+            Number::Replaces => {
+                let mut places =
+                    self.effects.replaces.iter().filter(|it| it.keeps_place && context.hook == Hook::Place);
+                places.rfind(|it| self.here.index().get_waiting(it.older).is_some()).map(|it| it.older.0 as i64)
             }
             Number::Arrival => queued.map(|queued| queued.arrival as i64).or(enqueues.then_some(now)),
             Number::Depth => Some(self.here.index().waiting() as i64),
@@ -37,6 +49,33 @@ impl Call<'_, '_> {
             Number::Untried => context.disposition.map(Disposition::is_untried).map(Into::into),
             Number::Removal => context.removal.map(|reason| reason as i64),
             Number::BindingsVersion => declared.as_exchange().map(|exchange| exchange.version as i64),
+        }
+    }
+
+    /// Those of the hook's message, if that is or was in this destination.
+    fn details(&self) -> Option<&Details> {
+        let is_here = self.context.queued.is_some() && self.here.declared.name.attachment != Attachment::User;
+        self.context.details.or_else(|| self.here.index().details(self.context.id).filter(|_| is_here))
+    }
+
+    fn birth(&self) -> Option<Birth> {
+        let context = self.context;
+        match (context.passage, context.queued) {
+            (Some(Passage { provenance: Some(provenance), .. }), _) => Some(provenance.birth),
+            (Some(_), _) if context.hook == Hook::Publish => None,
+            (Some(_), _) => {
+                Some(Birth { arrival: self.here.op.now(), queue: self.here.declared.serial, id: context.id })
+            }
+            (None, queued) => {
+                let birth = self.here.birth_of(context.id, queued?, self.details());
+                // A user's hook is about a message of another destination.
+                match (context.subject, context.details.and_then(|details| details.provenance.as_ref())) {
+                    (HookSubject::Receiver { queue, .. }, None) if queue != self.here.id => {
+                        Some(Birth { queue: self.topology[queue].serial, ..birth })
+                    }
+                    _ => Some(birth),
+                }
+            }
         }
     }
 
@@ -78,6 +117,10 @@ impl Call<'_, '_> {
             (Fact::Bindings, _) => {
                 let bindings = self.here.declared.as_exchange()?.bindings.iter().map(|bound| bound.describe().into());
                 values::put(out, &Value::Array(bindings.collect()));
+            }
+            (Fact::Identity, _) => {
+                let Birth { queue, id, .. } = self.birth()?;
+                values::put_sized(out, Tag::Bytes, &[queue.0.to_be_bytes(), id.0.to_be_bytes()].concat());
             }
             (Fact::Timer, HookSubject::Timer(name)) => values::put_sized(out, Tag::Bytes, name),
             (Fact::Subject | Fact::Timer, _) => return None,

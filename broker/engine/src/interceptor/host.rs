@@ -1,16 +1,17 @@
 //! The services behind a guest's imports. Each costs fuel: about one unit for each nanosecond that it takes.
 
 use super::call::{Call, Fault, text_of};
+use super::changes::HookChange;
 use super::effects::Claim;
 use super::fields::{PRIORITY, set_field};
 use super::services::{CHANGE, LOOK, SEND, is_allowed};
 use super::values;
 use crate::api::MessageId;
 use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE};
-use crate::model::{HookRefusal, KeyRef, Lineage, MapId, NEVER, QueuedMessage, State, digest};
-use crate::op::{FollowUp, TraceKind};
+use crate::model::{Lineage, MapId, NEVER, ScopedKey, State, digest};
+use crate::op::{Reoffer, TraceKind};
 use bytes::Bytes;
-use sluice_abi::{Fact, Field, Handle, Hook, Host, Level, Number, Placement, Removal, Stop, Until, Verdict};
+use sluice_abi::{Fact, Field, Handle, Hook, Host, Level, Number, Placement, Reach, Stop, Until, Verdict};
 use sluice_message::{MAX_NAME_BYTES, Message};
 use std::ops::Bound;
 
@@ -50,14 +51,47 @@ impl Host for Call<'_, '_> {
     }
 
     fn place(&mut self, what: Placement, value: i64) -> Result<(), Stop> {
-        match what {
-            _ if self.context.hook != Hook::Enqueue => return self.misuse("only the enqueue hook places its message"),
-            Placement::Priority => {
+        match (what, self.context.hook) {
+            (Placement::Priority, Hook::Enqueue) => {
                 (self.host.result.priority, self.host.result.shows_priority) = (Some(self.priority(value)?), Some(true))
             }
-            Placement::Rank => self.host.result.rank = Some(value),
+            (Placement::Rank, Hook::Enqueue | Hook::Place) => {
+                self.become_ranker()?;
+                self.host.result.rank = Some(value);
+            }
+            (Placement::Ageing, _) if value <= 0 => return self.misuse("the span of ageing must be longer than zero"),
+            (Placement::Ageing, Hook::Enqueue | Hook::Place | Hook::Restore) => {
+                self.host.result.more.get_or_insert_default().ageing_ms = Some(value as u64)
+            }
+            (Placement::Hold, Hook::Enqueue) => self.host.result.more.get_or_insert_default().hold = Some(value),
+            (_, hook) => {
+                return self.misuse(format!("the {} hook cannot set its message's {}", hook.name(), what.name()));
+            }
         }
         Ok(())
+    }
+
+    fn lane(&mut self, key: &[u8]) -> Result<(), Stop> {
+        let digest = self.key(key)?;
+        if !matches!(self.context.hook, Hook::Enqueue | Hook::Place | Hook::Restore) {
+            return self.misuse("only the enqueue, place and restore hooks put their message in a lane");
+        }
+        self.host.result.more.get_or_insert_default().lane = Some(digest);
+        Ok(())
+    }
+
+    fn defer(&mut self, reach: Reach, key: &[u8]) -> Result<(), Stop> {
+        let digest = self.key(key)?;
+        if self.context.hook != Hook::Deliver || !self.here.declared.is_queue() {
+            return self.misuse("only the deliver hook of a queue can make a key or the queue wait");
+        }
+        self.host.result.more.get_or_insert_default().deferral = Some((reach, digest));
+        Ok(())
+    }
+
+    fn keep(&mut self, regardless: bool) -> Result<(), Stop> {
+        self.regardless = regardless;
+        self.serve(0)
     }
 
     fn choose(&mut self, binding: u32) -> Result<(), Stop> {
@@ -147,11 +181,8 @@ impl Host for Call<'_, '_> {
         let to =
             queue.as_ref().map_or_else(|| format!("to exchange '{exchange}'"), |queue| format!("to queue '{queue}'"));
         self.report(TraceKind::Emit, MessageId::NONE, to);
-        if !self.observes() {
-            let lineage = Lineage { cascade: self.here.op.budget.new_cascade(), ..lineage };
-            self.here.op.push_follow_up(FollowUp::Emit { queue, message, lineage });
-        }
-        Ok(())
+        let lineage = Lineage { cascade: self.here.op.budget.new_cascade(), ..lineage };
+        self.act(HookChange::Emit(queue, message, lineage))
     }
 
     fn key_claim(&mut self, key: &[u8], until: Until, span_ms: u64, max_keys: u64) -> Result<u64, Stop> {
@@ -166,7 +197,7 @@ impl Host for Call<'_, '_> {
             return self.misuse(format!("a message may claim at most {MAX_CLAIMS} keys"));
         }
         let (scope, held) = (self.scope, self.here.chain.scope(self.scope).keys.find(digest));
-        let holder = held.filter(|held| held.expires() > self.here.op.now()).map_or(MessageId::NONE, KeyRef::holder);
+        let (holder, span_ms) = self.contest(held, digest, span_ms);
         if holder == self.context.id {
             return Ok(0);
         }
@@ -185,10 +216,7 @@ impl Host for Call<'_, '_> {
         let (digest, scope) = (self.key(key)?, self.scope);
         self.serve(CHANGE)?;
         self.effects.claims.retain(|claim| claim.scope != scope || claim.digest != digest);
-        if let Some(held) = self.here.chain.scope(scope).keys.find(digest) {
-            self.here.free_key(scope, held);
-        }
-        Ok(())
+        self.change(HookChange::FreeKey(digest))
     }
 
     fn state_get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, Stop> {
@@ -247,72 +275,64 @@ impl Host for Call<'_, '_> {
         let Some(queued) = self.here.index().get_waiting(MessageId(id)) else { return Ok(None) };
         let Some(message) = self.or_wait(|here| here.read(MessageId(id), &queued))? else { return Ok(None) };
         self.earn(message.body().len());
+        self.host.read.push(MessageId(id));
         self.lend(message).map(Some)
     }
 
     fn queue_remove(&mut self, id: u64, dead_letter: bool) -> Result<bool, Stop> {
-        let (id, hook, lineage) = (MessageId(id), self.context.hook, self.context.lineage);
-        self.alter(
-            id,
-            |_| true,
-            |call, _| {
-                let name = call.interceptor.name.clone();
-                call.or_wait(|here| {
-                    if dead_letter {
-                        let verdict = HookRefusal {
-                            interceptor: Some(name.clone()),
-                            hook,
-                            text: format!("dead-lettered by {name}"),
-                        };
-                        here.dead_letter(id, Box::new(verdict), lineage)?;
-                    } else {
-                        here.remove(id, Removal::Dropped, lineage)?;
-                    }
-                    here.op.last_step().into_iter().for_each(|step| step.interceptor = Some(name.clone()));
-                    Ok(())
-                })
-            },
-        )
+        let (id, lineage) = (MessageId(id), self.context.lineage);
+        if dead_letter {
+            return self.alter(id, HookChange::DeadLetter(id, self.context.hook, lineage));
+        }
+        let Some(queued) = self.reach(id)? else { return Ok(false) };
+        self.supersede(id, &queued);
+        self.act(HookChange::Remove(id, lineage)).map(|()| true)
     }
 
     fn queue_reorder(&mut self, id: u64, what: Placement, value: i64) -> Result<bool, Stop> {
-        self.alter(
-            MessageId(id),
-            |_| true,
-            |call, queued| {
-                let queued = match what {
-                    Placement::Priority => {
-                        QueuedMessage { priority: call.priority(value)?, shows_priority: true, ..queued }
-                    }
-                    Placement::Rank => QueuedMessage { rank: value, ..queued },
-                };
-                call.here.save(MessageId(id), queued);
-                Ok(())
-            },
-        )
+        let change = match what {
+            Placement::Priority => HookChange::SetPriority(MessageId(id), self.priority(value)?),
+            Placement::Rank => self.become_ranker().map(|()| HookChange::SetRank(MessageId(id), value))?,
+            Placement::Ageing | Placement::Hold => {
+                return self.misuse(format!("only a hook's own message is given its {}", what.name()));
+            }
+        };
+        self.alter(MessageId(id), change)
     }
 
     fn queue_release(&mut self, id: u64) -> Result<bool, Stop> {
-        self.alter(
-            MessageId(id),
-            |queued| queued.state == State::Held,
-            |call, queued| {
-                call.here.end_hold(MessageId(id), queued);
-                Ok(())
-            },
-        )
+        let id = MessageId(id);
+        // An observer's holds were never applied.
+        let is_held = self.reach(id)?.is_some() && (self.observes() || self.here.is_held_by(id, self.scope));
+        if is_held { self.act(HookChange::Release(id)).map(|()| true) } else { Ok(false) }
     }
 
     fn queue_reoffer(&mut self) -> Result<(), Stop> {
-        self.serve(CHANGE)?;
-        // At deliver, the same message would come straight back to the hook that asked.
-        if self.context.hook == Hook::Deliver {
-            return self.misuse("the deliver hook cannot have messages offered again");
-        }
-        if !self.observes() {
-            self.here.op.push_follow_up(FollowUp::Reoffer(self.here.id));
-        }
-        Ok(())
+        self.reoffer(Reoffer::Scope(self.scope))
+    }
+
+    fn queue_reoffer_key(&mut self, key: &[u8]) -> Result<(), Stop> {
+        let digest = self.key(key)?;
+        self.reoffer(Reoffer::Key(ScopedKey(self.scope, digest)))
+    }
+
+    fn queue_rewrite(&mut self, id: u64, message: Handle) -> Result<bool, Stop> {
+        let (id, message) = (MessageId(id), self.copy_of(message)?);
+        self.serve(message.size() / 8)?;
+        if self.may_rewrite(id)? { self.act(HookChange::Rewrite(id, message)).map(|()| true) } else { Ok(false) }
+    }
+
+    fn queue_merge(&mut self, id: u64, into: u64) -> Result<bool, Stop> {
+        let (id, into, lineage) = (MessageId(id), MessageId(into), self.context.lineage);
+        let may_merge = id != into && self.may_rewrite(id)? && self.may_rewrite(into)?;
+        self.serve(LOOK * self.here.index().details(into).map_or(0, |details| details.lanes.len()))?;
+        if may_merge { self.act(HookChange::Merge { id, into, lineage }).map(|()| true) } else { Ok(false) }
+    }
+
+    fn queue_is_pinned(&mut self, id: u64) -> Result<bool, Stop> {
+        self.serve(LOOK)?;
+        let queued = self.here.index().get(MessageId(id));
+        Ok(queued.is_some_and(|queued| self.here.is_pinned(MessageId(id), &queued, self.scope)))
     }
 
     fn log(&mut self, level: Level, text: &[u8]) {

@@ -1,5 +1,6 @@
 //! A running interceptor: its instance, its share of time, and its log.
 
+use super::rivals::fits;
 use crate::api::{Attach, Guest, InterceptorSpec, LogLine, Millis, StageStats};
 use crate::limits::LOG_LINES;
 use crate::model::{DestinationId, DestinationName, digest};
@@ -55,14 +56,6 @@ pub struct History {
 
 fn mask(names: &[String]) -> u32 {
     names.iter().filter_map(|name| Hook::from_name(name)).fold(0, |mask, hook| mask | 1 << hook as u32)
-}
-
-/// Whether a name fits a pattern in which `*` stands for any characters.
-fn fits(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
 }
 
 impl Interceptor {
@@ -197,20 +190,5 @@ impl Interceptor {
         }
         *lines = lines.saturating_add(1);
         *lines <= self.spec.limits.logs_per_second.max(u32::from(!own))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::fits;
-
-    #[test]
-    fn a_star_matches_any_characters() {
-        for (pattern, name) in [("*", ""), ("a.*", "a.b.c"), ("*b*", "abc"), ("a*b*c", "abbc"), ("a", "a")] {
-            assert!(fits(pattern, name), "{pattern} {name}");
-        }
-        for (pattern, name) in [("a*a", "a"), ("a.*", "ab"), ("a*b*c", "ac"), ("a", "ab"), ("*b*a*", "ab")] {
-            assert!(!fits(pattern, name), "{pattern} {name}");
-        }
     }
 }

@@ -120,6 +120,7 @@ impl Pool {
             scope,
             in_hook: true,
             must_wait: false,
+            regardless: false,
             cost: 0,
             earnable: 0,
             earned: 0,

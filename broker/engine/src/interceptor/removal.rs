@@ -2,9 +2,10 @@
 
 use super::destination::DestinationMut;
 use crate::api::MessageId;
-use crate::model::{DeathCause, HookRefusal, Lineage, QueuedMessage};
+use crate::model::{DeathCause, Details, HookRefusal, Lineage, QueuedMessage};
 use crate::op::{Count, Death, Departure, FollowUp, OpResult, TraceKind, Undo};
-use sluice_abi::{Hook, Level, Removal};
+use sluice_abi::{Cause, Hook, Level, Removal};
+use std::sync::Arc;
 
 impl DestinationMut<'_> {
     /// Removes a message, if it is there. For some reasons it goes to the queue's dead-letter exchange.
@@ -39,13 +40,18 @@ impl DestinationMut<'_> {
         let Some((queued, undo)) = self.queue.remove(id) else { return Ok(()) };
         self.op.push_undo(Undo::Queue(self.id, undo));
         self.free_keys_of(id);
+        let details = if self.index().has_details() { self.put_details(id, None) } else { None };
+        if details.is_some() || self.index().has_open_gates() {
+            // The next of its lane, or of its key, may now be offered.
+            self.op.scheduler.mark_dirty(self.id);
+        }
         if queued.stored {
             self.op.records.removed(self.declared.in_log(), id);
         }
         self.op.release_content(queued.content);
         self.op.count(self.id, Count::Removed(reason));
         if death.is_some() || self.chain.runs(Hook::Remove) || self.op.is_traced(TraceKind::Removed(reason)) {
-            return self.follow_removal(id, queued, reason, death, lineage);
+            return self.follow_removal(id, (queued, details), reason, death, lineage);
         }
         Ok(())
     }
@@ -54,7 +60,7 @@ impl DestinationMut<'_> {
     fn follow_removal(
         &mut self,
         id: MessageId,
-        queued: QueuedMessage,
+        (queued, details): (QueuedMessage, Option<Arc<Details>>),
         reason: Removal,
         death: Option<Death>,
         lineage: Lineage,
@@ -68,12 +74,22 @@ impl DestinationMut<'_> {
         self.trace(Hook::Remove, TraceKind::Removed(reason), id, message.as_ref());
         let Some(message) = message else { return Ok(()) };
         if hooked {
-            let departure = Departure { destination: self.id, id, queued, message: message.clone(), reason, lineage };
+            let departure = Departure {
+                destination: self.id,
+                id,
+                queued,
+                details: details.clone(),
+                message: message.clone(),
+                reason,
+                lineage,
+            };
             self.op.push_follow_up(FollowUp::Removed(departure));
         }
         if let Some(death) = death {
             let lineage = Lineage { cascade: self.op.budget.new_cascade(), ..lineage };
-            self.op.push_follow_up(FollowUp::DeadLetter { from: self.id, id, message, death, lineage });
+            let cause = if reason == Removal::DeadLettered { Cause::DeadLettered } else { death.cause.into() };
+            let passage = self.passage_of(id, &queued, details.as_deref(), &message, cause);
+            self.op.push_follow_up(FollowUp::DeadLetter { from: self.id, id, message, death, passage, lineage });
         }
         Ok(())
     }

@@ -7,8 +7,9 @@ use super::destination::DestinationMut;
 use super::effects::{ChainEffects, ChainVerdict};
 use super::invoke::Invoked;
 use super::table::{Interceptors, Pool};
+use crate::api::MessageId;
 use crate::limits::MAX_OPERATION_FUEL;
-use crate::model::HookRefusal;
+use crate::model::{HookRefusal, ScopeId, State};
 use crate::op::{Interrupt, Op, OpResult, TraceKind};
 use crate::queue::Queues;
 use crate::topology::Topology;
@@ -31,18 +32,7 @@ impl Interceptors {
             let text = format!("its operation used more than {MAX_OPERATION_FUEL} fuel");
             return Ok(ChainVerdict::Refuse(HookRefusal::by_broker(hook, text)));
         }
-        for position in stages {
-            let stage = &here.chain.stages[position];
-            if !stage.has(hook) || (hook == Hook::Restore && here.chain.scope(stage.scope).fingerprint != 0) {
-                continue;
-            }
-            let verdict = pool.run_stage(&mut here, topology, position, context, effects)?;
-            if !matches!(verdict, ChainVerdict::Pass) {
-                here.op.rely_on_log();
-                return Ok(verdict);
-            }
-        }
-        Ok(ChainVerdict::Pass)
+        pool.run_stages(&mut here, topology, context, stages, effects)
     }
 }
 
@@ -52,9 +42,93 @@ impl DestinationMut<'_> {
     pub fn await_restore(&self) -> OpResult {
         if self.chain.restoring.is_some() && !self.op.is_restore() { Err(Interrupt::Wait) } else { Ok(()) }
     }
+
+    /// Whether an interceptor other than this one has called a waiting message off for the newcomer's sake: by removing
+    /// it unread, or by replacing one that it holds.
+    pub(super) fn is_cancelled(&self, id: MessageId, scope: ScopeId, effects: &ChainEffects) -> bool {
+        effects.superseded().iter().any(|it| it.id == id && it.by != scope && it.merged.is_none())
+            || effects.replaces.iter().any(|it| it.older == id && it.by != scope && self.is_held_by(id, it.by))
+    }
+
+    /// The message that a stage has taken the newcomer for a duplicate of, if a later stage may yet cancel that one: it
+    /// is held, or that stage has a key on it until its delivery.
+    fn cancellable_original(&self, position: usize, hook: Hook, effects: &ChainEffects) -> Option<MessageId> {
+        let scope = self.chain.stages[position].scope;
+        let original = effects.claims.iter().find(|claim| claim.scope == scope && claim.is_contested())?.holder;
+        let later = self.chain.stages[position + 1..].iter().filter(|stage| stage.has(hook));
+        let mut later = later.map(|stage| &self.chain.scope(stage.scope).keys).peekable();
+        later.peek()?;
+        let is_held = self.index().get_waiting(original)?.state == State::Held;
+        (is_held || later.any(|keys| keys.any_until_delivered() && keys.first_of(original, 0).is_some()))
+            .then_some(original)
+    }
 }
 
 impl Pool {
+    fn run_stages(
+        &mut self,
+        here: &mut DestinationMut<'_>,
+        topology: &Topology,
+        context: &HookContext<'_>,
+        stages: Range<usize>,
+        effects: &mut ChainEffects,
+    ) -> OpResult<ChainVerdict> {
+        let hook = context.hook;
+        for position in stages.clone() {
+            let stage = &here.chain.stages[position];
+            if !stage.has(hook) || (hook == Hook::Restore && here.chain.scope(stage.scope).fingerprint != 0) {
+                continue;
+            }
+            let verdict = self.run_stage(here, topology, position, context, effects)?;
+            if !matches!(verdict, ChainVerdict::Pass) {
+                return self.stop(here, topology, context, position..stages.end, effects, verdict);
+            }
+        }
+        Ok(ChainVerdict::Pass)
+    }
+
+    /// Ends the chain with the verdict of the first of these stages. A duplicate's lapses if one of the others, given the
+    /// newcomer, cancels the original.
+    #[inline(never)]
+    fn stop(
+        &mut self,
+        here: &mut DestinationMut<'_>,
+        topology: &Topology,
+        context: &HookContext<'_>,
+        stages: Range<usize>,
+        effects: &mut ChainEffects,
+        verdict: ChainVerdict,
+    ) -> OpResult<ChainVerdict> {
+        let (position, scope) = (stages.start, here.chain.stages[stages.start].scope);
+        here.op.rely_on_log();
+        if matches!(verdict, ChainVerdict::Drop | ChainVerdict::Refuse(_))
+            && let Some(original) = here.cancellable_original(position, context.hook, effects)
+        {
+            let step = here.op.pop_step();
+            let (savepoint, mark) = (here.op.savepoint(), effects.mark());
+            let later = self.run_stages(here, topology, context, position + 1..stages.end, effects)?;
+            if here.is_cancelled(original, scope, effects) {
+                effects
+                    .claims
+                    .iter_mut()
+                    .filter(|it| it.scope == scope && it.holder == original)
+                    .for_each(|it| it.steals = true);
+                let said = if matches!(verdict, ChainVerdict::Drop) { Verdict::Drop } else { Verdict::Refuse };
+                self.call(here, topology, position, context, effects).count_in_stats(position, |stats| {
+                    stats.verdicts[said as usize] -= 1;
+                    stats.verdicts[Verdict::Pass as usize] += 1;
+                });
+                return Ok(later);
+            }
+            here.op.take_steps(savepoint);
+            here.roll_back(savepoint);
+            here.op.push_steps(step);
+            effects.truncate(mark);
+        }
+        effects.stopper = Some((here.id, scope));
+        Ok(verdict)
+    }
+
     #[inline(always)]
     fn run_stage(
         &mut self,
@@ -68,7 +142,7 @@ impl Pool {
         self.take_turn(here.op, interceptor)?;
         let has_value = self.all[interceptor.0].has_value(slot, here.id);
         let slot = if has_value { Ok(slot) } else { self.configure(here, topology, position).map_err(Box::new) };
-        let (savepoint, claims) = (here.op.savepoint(), effects.claims.len());
+        let (savepoint, mark) = (here.op.savepoint(), effects.mark());
         let traces_passes = here.op.is_traced(TraceKind::Verdict(Verdict::Pass));
         let mut call = self.call(here, topology, position, context, effects);
         let invoked = match slot {
@@ -85,7 +159,7 @@ impl Pool {
             Invoked::Quietly | Invoked::Answered => call.apply_verdict(),
             Invoked::Failed(fault) => {
                 call.here.roll_back(savepoint);
-                call.effects.claims.truncate(claims);
+                call.effects.truncate(mark);
                 call.count_in_stats(position, |stats| stats.failures += 1);
                 call.apply_failure(fault.to_string())
             }

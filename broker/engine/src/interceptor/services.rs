@@ -1,11 +1,12 @@
 //! What the services behind the imports have in common: their prices, their checks, and how they answer.
 
 use super::call::Call;
-use super::effects::Claim;
+use super::changes::HookChange;
+use super::effects::{Claim, Superseded};
 use crate::api::MessageId;
 use crate::collections::Item;
-use crate::limits::MAX_STATE_KEY_BYTES;
-use crate::model::{Digest, KeyRef, MapId, QueuedMessage, digest};
+use crate::limits::{MAX_RANKS, MAX_STATE_KEY_BYTES};
+use crate::model::{Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
 use bytes::Bytes;
 use sluice_abi::{Hook, Stop, Verdict};
 
@@ -80,40 +81,138 @@ impl Call<'_, '_> {
             return self.misuse(format!("its state would pass the limit of {most} bytes"));
         }
         let item = Item { value: Bytes::copy_from_slice(value), expires };
-        self.here.put_item(map, key, Some(item));
-        Ok(())
+        self.change(HookChange::Item(map, Bytes::copy_from_slice(key), Some(item)))
     }
 
     pub fn unstore(&mut self, map: MapId, key: &[u8]) -> Result<(), Stop> {
         self.serve(CHANGE)?;
-        self.here.put_item(map, key, None);
-        Ok(())
+        if self.here.map(map).contains(key) {
+            self.change(HookChange::Item(map, Bytes::copy_from_slice(key), None))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn priority(&mut self, value: i64) -> Result<u8, Stop> {
         u8::try_from(value).or_else(|_| self.misuse(format!("the priority {value} is not from 0 to 255")))
     }
 
-    /// Changes a waiting message, unless the interceptor only observes. False if there is none that passes the test.
-    pub fn alter(
-        &mut self,
-        id: MessageId,
-        test: impl Fn(&QueuedMessage) -> bool,
-        change: impl FnOnce(&mut Self, QueuedMessage) -> Result<(), Stop>,
-    ) -> Result<bool, Stop> {
+    /// Makes a change, and notes it where a later stage may yet stop the message.
+    pub fn change(&mut self, change: HookChange) -> Result<(), Stop> {
+        let scope = self.scope;
+        if matches!(self.context.hook, Hook::Publish | Hook::Enqueue | Hook::Deliver) {
+            self.effects.push_change(self.here.id, scope, self.regardless, change.clone());
+        }
+        self.or_wait(|here| here.apply(scope, change))
+    }
+
+    /// Makes a change that others would notice, unless the interceptor only observes.
+    pub fn act(&mut self, change: HookChange) -> Result<(), Stop> {
+        if self.observes() { Ok(()) } else { self.change(change) }
+    }
+
+    /// A waiting message that a service is to change.
+    pub fn reach(&mut self, id: MessageId) -> Result<Option<QueuedMessage>, Stop> {
         self.serve(SEND)?;
         if self.here.declared.is_stream() {
             return self.misuse("a stream is append-only");
         }
         // The message of a deliver hook is the verdict's to decide on.
-        let is_offered =
-            self.context.hook == Hook::Deliver && self.here.declared.as_queue().is_some() && id == self.context.id;
-        let Some(queued) = self.here.index().get_waiting(id).filter(|queued| test(queued) && !is_offered) else {
-            return Ok(false);
-        };
-        if !self.observes() {
-            change(self, queued)?;
+        let is_offered = self.context.hook == Hook::Deliver && self.here.declared.is_queue() && id == self.context.id;
+        Ok(self.here.index().get_waiting(id).filter(|_| !is_offered))
+    }
+
+    /// Whether a service may make this message another, or a part of another.
+    pub fn may_rewrite(&mut self, id: MessageId) -> Result<bool, Stop> {
+        if !self.here.declared.is_queue() {
+            return self.misuse("only a queue's messages can be rewritten or merged");
         }
-        Ok(true)
+        Ok(self.reach(id)?.is_some_and(|queued| !self.here.is_pinned(id, &queued, self.scope)))
+    }
+
+    /// Changes a waiting message. False if there is none.
+    pub fn alter(&mut self, id: MessageId, change: HookChange) -> Result<bool, Stop> {
+        if self.reach(id)?.is_some() { self.act(change).map(|()| true) } else { Ok(false) }
+    }
+
+    /// Notes that the hook is about to remove a message for its newcomer's sake.
+    pub fn supersede(&mut self, id: MessageId, queued: &QueuedMessage) {
+        if self.observes() || !matches!(self.context.hook, Hook::Publish | Hook::Enqueue) {
+            return;
+        }
+        let here = &*self.here;
+        // A hold that lasts until a release goes by the id, and its holder sees the newcomer for itself.
+        let timed =
+            || here.holds_of(id, queued).into_iter().filter(|hold| hold.by != self.scope && hold.until != NEVER);
+        let merged = self.host.read.contains(&id).then(|| (here.keys_of(id), timed().collect()));
+        let birth = here.birth_of(id, queued, here.index().details(id));
+        self.effects.rare_mut().superseded.push(Superseded {
+            id,
+            by: self.scope,
+            birth,
+            stored: queued.stored,
+            merged,
+        });
+    }
+
+    /// Who holds a key against the hook's message, and for how long the claim would last if it is that message's own.
+    #[inline]
+    pub fn contest(&self, key: Option<KeyRef>, digest: Digest, span_ms: u64) -> (MessageId, u64) {
+        let key = key.filter(|key| key.expires() > self.here.op.now());
+        let is_plain = self.effects.rare.is_none() && self.effects.replaces.is_empty();
+        if is_plain && (key.is_none() || self.context.passage.is_none_or(|passage| passage.provenance.is_none())) {
+            return (key.map_or(MessageId::NONE, KeyRef::holder), span_ms);
+        }
+        self.contest_in_full(key, digest, span_ms)
+    }
+
+    #[inline(never)]
+    fn contest_in_full(&self, key: Option<KeyRef>, digest: Digest, span_ms: u64) -> (MessageId, u64) {
+        let Some(key) = key else {
+            let has_it = |it: &&Superseded| {
+                it.by != self.scope
+                    && it.merged.as_ref().is_some_and(|(keys, _)| keys.contains(&ScopedKey(self.scope, digest)))
+            };
+            return (self.effects.superseded().iter().find(has_it).map_or(MessageId::NONE, |it| it.id), span_ms);
+        };
+        let provenance = self.context.passage.and_then(|passage| passage.provenance.as_ref());
+        let is_own = matches!(key, KeyRef::Window(..))
+            && provenance.is_some_and(|it| match self.here.declared.is_queue() {
+                true => it.id_in(self.here.declared.serial) == Some(key.holder()),
+                // An exchange gives what passes no id to keep, but its window began as the message first arrived.
+                false => it.birth.arrival.saturating_add(span_ms) == key.expires(),
+            });
+        if is_own {
+            (MessageId::NONE, key.expires() - self.here.op.now())
+        } else if self.here.is_cancelled(key.holder(), self.scope, self.effects) {
+            (MessageId::NONE, span_ms)
+        } else {
+            (key.holder(), span_ms)
+        }
+    }
+
+    /// Notes that this stage sets ranks, of which a chain has room for only so many.
+    pub fn become_ranker(&mut self) -> Result<(), Stop> {
+        let (observes, chain) = (self.observes(), &mut *self.here.chain);
+        let Some(position) = chain.position_of(self.scope).filter(|at| !observes && !chain.stages[*at].ranks) else {
+            return Ok(());
+        };
+        let others: Vec<_> = chain.rankers().map(|scope| &*chain.scope(scope).name).collect();
+        if others.len() >= MAX_RANKS {
+            let text =
+                format!("at most {MAX_RANKS} interceptors of a chain may set ranks, and {} do", others.join(" and "));
+            return self.misuse(text);
+        }
+        chain.stages[position].ranks = true;
+        Ok(())
+    }
+
+    pub fn reoffer(&mut self, which: crate::op::Reoffer) -> Result<(), Stop> {
+        self.serve(CHANGE)?;
+        // At deliver, the same message would come straight back to the hook that asked.
+        if self.context.hook == Hook::Deliver {
+            return self.misuse("the deliver hook cannot have messages offered again");
+        }
+        self.act(HookChange::Reoffer(which))
     }
 }

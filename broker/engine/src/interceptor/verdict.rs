@@ -1,11 +1,17 @@
 //! What a call's result or failure means for its chain, and how it is traced.
 
 use super::call::{Call, HookResult};
-use super::effects::ChainVerdict;
-use crate::api::{MessageId, OnFailure};
-use crate::model::{Disposition, HookRefusal, NEVER};
+use super::context::HookSubject;
+use super::effects::{ChainVerdict, Replacement};
+use crate::api::{MessageId, Millis, OnFailure};
+use crate::model::{Disposition, Hold, HookRefusal, NEVER, ScopeId, ScopedKey, add_hold};
 use crate::op::TraceKind;
-use sluice_abi::{Hook, Level, Verdict};
+use crate::queue::Deferral;
+use sluice_abi::{Hook, Level, Reach, Verdict};
+
+fn time_of(argument: i64) -> Millis {
+    if argument == sluice_abi::FOREVER { NEVER } else { argument as Millis }
+}
 
 impl Call<'_, '_> {
     /// Traces what the stage did.
@@ -40,7 +46,9 @@ impl Call<'_, '_> {
         match (hook, if self.observes() { OnFailure::Skip } else { self.interceptor.spec.on_failure }) {
             (Hook::Timer, _) => ChainVerdict::Refuse(self.refusal()),
             (_, OnFailure::Skip) => ChainVerdict::Pass,
-            (Hook::Deliver, _) | (Hook::Publish | Hook::Enqueue, OnFailure::Park) => ChainVerdict::Park(self.refusal()),
+            (Hook::Deliver, _) | (Hook::Publish | Hook::Enqueue | Hook::Place, OnFailure::Park) => {
+                ChainVerdict::Park(self.refusal())
+            }
             _ if self.context.refusable => ChainVerdict::Refuse(self.refusal()),
             _ => ChainVerdict::Pass,
         }
@@ -78,32 +86,68 @@ impl Call<'_, '_> {
             self.observe(verdict);
             return ChainVerdict::Pass;
         }
-        let effects = &mut *self.effects;
-        if result.edited.is_some() {
-            effects.edited = result.edited;
-        }
-        effects.shows_priority = result.shows_priority.unwrap_or(effects.shows_priority);
-        (effects.priority, effects.rank) = (result.priority.or(effects.priority), result.rank.or(effects.rank));
-        let hold = (if result.argument == sluice_abi::FOREVER { NEVER } else { argument }, scope);
-        match (verdict, self.context.hook) {
-            (Verdict::Pass, _) => {}
-            (Verdict::Route, _) => effects.routes = Some(result.routes),
-            (Verdict::Replace | Verdict::ReplaceAtTail, _) => {
-                effects.replaces.push((MessageId(argument), verdict == Verdict::Replace))
+        self.add_placing(&mut result);
+        let hold = Hold { until: time_of(result.argument), by: self.holder_scope() };
+        let deferral =
+            result.more.and_then(|more| more.deferral).map(|(reach, digest)| (reach, ScopedKey(scope, digest)));
+        let defer = |deferral| ChainVerdict::Defer(Box::new(deferral));
+        match (verdict, self.context.hook, deferral) {
+            (Verdict::Pass, ..) => {}
+            (Verdict::Route, ..) => self.effects.rare_mut().routes = Some(result.routes),
+            (Verdict::Replace | Verdict::ReplaceAtTail, ..) => self.effects.replaces.push(Replacement {
+                older: MessageId(argument),
+                keeps_place: verdict == Verdict::Replace,
+                by: scope,
+            }),
+            (Verdict::DeadLetter, Hook::Settle, _) => self.effects.rare_mut().dead_letters = Some(self.refusal()),
+            (Verdict::Hold, _, Some((Reach::Key, key))) => return defer(Deferral::WaitOn(key, hold.until)),
+            (Verdict::Hold, _, Some((Reach::Queue, _))) => return defer(Deferral::Pause(scope, hold.until)),
+            (Verdict::Hold, hook, None) => {
+                add_hold(&mut self.effects.rare_mut().holds, hold);
+                if !matches!(hook, Hook::Enqueue | Hook::Settle) {
+                    return ChainVerdict::Hold;
+                }
             }
-            (Verdict::DeadLetter, Hook::Settle) => self.effects.dead_letters = Some(self.refusal()),
-            (Verdict::Hold, Hook::Enqueue | Hook::Settle) => effects.hold = effects.hold.max(Some(hold)),
-            (Verdict::Hold, _) => {
-                effects.hold = Some(hold);
-                return ChainVerdict::Hold;
-            }
-            (Verdict::Drop, _) => return ChainVerdict::Drop,
-            (Verdict::DeadLetter, _) => return ChainVerdict::DeadLetter(self.refusal()),
-            (Verdict::PassOver, _) => return ChainVerdict::PassOver,
-            (Verdict::Reroute, _) => return ChainVerdict::Reroute,
-            (Verdict::Refuse, _) => return ChainVerdict::Refuse(self.refusal()),
+            (Verdict::Drop, ..) => return ChainVerdict::Drop,
+            (Verdict::DeadLetter, ..) => return ChainVerdict::DeadLetter(self.refusal()),
+            (Verdict::PassOver, ..) => return defer(Deferral::PassOver(deferral.map(|(_, key)| key))),
+            (Verdict::Reroute, ..) => return ChainVerdict::Reroute,
+            (Verdict::Refuse, ..) => return ChainVerdict::Refuse(self.refusal()),
         }
         ChainVerdict::Pass
+    }
+
+    /// Whose a hold is. A user's interceptor has no scope in the queue whose message it holds.
+    fn holder_scope(&self) -> ScopeId {
+        if matches!(self.context.subject, HookSubject::Receiver { queue, .. } if queue != self.here.id) {
+            ScopeId::NONE
+        } else {
+            self.scope
+        }
+    }
+
+    /// Adds the edits, and all that places the message, to the chain's effects.
+    fn add_placing(&mut self, result: &mut HookResult) {
+        let (effects, scope) = (&mut *self.effects, self.scope);
+        if result.edited.is_some() {
+            effects.edited = result.edited.take();
+        }
+        effects.shows_priority = result.shows_priority.unwrap_or(effects.shows_priority);
+        effects.priority = result.priority.or(effects.priority);
+        if let Some(rank) = result.rank {
+            let ranks = &mut effects.rare_mut().ranks;
+            ranks.retain(|given| given.0 != scope);
+            ranks.push((scope, rank));
+        }
+        let Some(more) = result.more.as_ref().filter(|more| more.deferral.is_none()) else { return };
+        let rare = effects.rare_mut();
+        if let Some(lane) = more.lane {
+            rare.lanes.retain(|given| given.0 != scope);
+            rare.lanes.push(ScopedKey(scope, lane));
+        }
+        rare.ageing_ms = more.ageing_ms.or(rare.ageing_ms);
+        let until = more.hold.filter(|until| *until > self.here.op.now() as i64);
+        until.into_iter().for_each(|until| add_hold(&mut rare.holds, Hold { until: time_of(until), by: scope }));
     }
 
     /// An observer's keys follow its verdict, and the log tells of it.
@@ -120,10 +164,17 @@ impl Call<'_, '_> {
     /// Turns a verdict that cannot apply here into the one that does.
     fn coerce_verdict(&self, result: &mut HookResult) {
         let (context, now) = (self.context, self.here.op.now() as i64);
+        if context.hook == Hook::Place {
+            (result.edited, result.shows_priority) = (None, None);
+        }
         let has_failed = matches!(context.disposition, Some(Disposition::Requeue | Disposition::Lost));
         match (result.verdict, context.hook) {
             (Verdict::Refuse, _) if !context.refusable => result.verdict = Verdict::Pass,
-            (_, Hook::Settle) if !has_failed || self.effects.dead_letters.is_some() => result.verdict = Verdict::Pass,
+            (_, Hook::Settle)
+                if !has_failed || self.effects.rare.as_ref().is_some_and(|it| it.dead_letters.is_some()) =>
+            {
+                result.verdict = Verdict::Pass
+            }
             // The message would be offered again at once, for ever.
             (Verdict::Hold, Hook::Deliver) if result.argument <= now => result.argument = now + 1,
             (Verdict::Hold, _) if result.argument <= now => result.verdict = Verdict::Pass,

@@ -27,7 +27,7 @@ impl Serial {
 pub struct ConsumerNumber(pub u64);
 
 /// One interceptor's keys and state within a destination. The log names it so, and it therefore never changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ScopeId(pub u16);
 
 impl ScopeId {

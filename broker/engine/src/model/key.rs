@@ -9,7 +9,7 @@ use siphasher::sip128::SipHasher13;
 use sluice_abi::Until;
 
 /// Two numbers, unlike an array, stay in registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub u64, pub u64);
 
 impl Digest {

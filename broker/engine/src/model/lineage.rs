@@ -1,6 +1,6 @@
 //! How a message came to be where it is, and why it goes no further.
 
-use sluice_abi::Hook;
+use sluice_abi::{Cause, Hook};
 use std::sync::Arc;
 
 /// How far a message is from the one that a client sent.
@@ -22,6 +22,18 @@ pub enum DeathCause {
     Overflow,
     DeliveryLimit,
     Interceptor,
+}
+
+impl From<DeathCause> for Cause {
+    fn from(cause: DeathCause) -> Self {
+        match cause {
+            DeathCause::Rejected => Self::Rejected,
+            DeathCause::Expired => Self::Expired,
+            DeathCause::Overflow => Self::Overflow,
+            DeathCause::DeliveryLimit => Self::DeliveryLimit,
+            DeathCause::Interceptor => Self::DeadLettered,
+        }
+    }
 }
 
 /// Who kept a message out, and why.

@@ -1,5 +1,6 @@
 //! What the engine keeps in memory for one message in one queue.
 
+use super::details::Details;
 use super::ids::ScopeId;
 use crate::api::{ContentId, MessageId, Millis};
 use crate::collections::NEVER;
@@ -15,8 +16,10 @@ pub enum State {
 /// The order of delivery: the lowest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortKey {
+    /// With what ageing has added.
     pub priority: Reverse<u8>,
     pub rank: i64,
+    pub second_rank: i64,
     /// Breaks ties: the message's id, or that of the message whose place it took.
     pub order: MessageId,
 }
@@ -97,9 +100,16 @@ impl QueuedMessage {
         Self::join(id, core, None)
     }
 
-    #[inline]
-    pub fn sort_key(&self) -> SortKey {
-        SortKey { priority: Reverse(self.priority), rank: self.rank, order: self.order }
+    #[inline(always)]
+    pub fn sort_key(&self, details: Option<&Details>) -> SortKey {
+        let gained = details.and_then(|details| details.ageing).map_or(0, |ageing| ageing.gained);
+        let second_rank = details.and_then(|details| details.second_rank).map_or(0, |second| second.1);
+        SortKey {
+            priority: Reverse(self.priority.saturating_add(gained)),
+            rank: self.rank,
+            second_rank,
+            order: self.order,
+        }
     }
 
     /// Whether it has a place other than the one that its arrival gives it.

@@ -1,6 +1,7 @@
 //! The plain values that the engine's parts share. None of them owns a part of the vhost.
 
 mod delivery;
+mod details;
 mod ids;
 mod key;
 mod lineage;
@@ -8,6 +9,7 @@ mod message;
 mod settings;
 
 pub use delivery::{Disposition, Identity, Unacked};
+pub use details::{Ageing, Birth, Details, Hold, Holds, Passage, Provenance, ScopedKey, add_hold};
 pub use ids::{ConsumerId, ConsumerNumber, DestinationId, DestinationName, MapId, ScopeId, Serial, SessionKey};
 pub use key::{Digest, KeyRef, STAMP_BITS, Window, digest};
 pub use lineage::{DeathCause, HookRefusal, Lineage};

@@ -2,7 +2,8 @@
 
 use crate::api::MessageId;
 use crate::model::{
-    ConsumerNumber, DeathCause, DestinationId, Disposition, HookRefusal, Identity, Lineage, QueuedMessage, Unacked,
+    ConsumerNumber, DeathCause, DestinationId, Details, Disposition, HookRefusal, Identity, Lineage, Passage,
+    QueuedMessage, ScopeId, ScopedKey, Unacked,
 };
 use sluice_abi::{Hook, Removal};
 use sluice_message::{Message, Table};
@@ -22,10 +23,23 @@ pub enum FollowUp {
         id: MessageId,
         message: Message,
         death: Death,
+        passage: Passage,
         lineage: Lineage,
     },
     Removed(Departure),
-    Reoffer(DestinationId),
+    Reoffer(DestinationId, Reoffer),
+}
+
+/// Which messages are to be offered again.
+#[derive(Clone, Copy)]
+pub enum Reoffer {
+    /// All that consumers have passed over.
+    PassedOver,
+    /// Those too that this interceptor has made wait.
+    Scope(ScopeId),
+    /// Those too that any has.
+    All,
+    Key(ScopedKey),
 }
 
 /// Why a message goes to its queue's dead-letter exchange.
@@ -40,6 +54,7 @@ pub struct Departure {
     pub destination: DestinationId,
     pub id: MessageId,
     pub queued: QueuedMessage,
+    pub details: Option<Arc<Details>>,
     pub message: Message,
     pub reason: Removal,
     pub lineage: Lineage,

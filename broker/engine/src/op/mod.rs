@@ -12,7 +12,7 @@ mod undo;
 
 pub use budget::Slice;
 pub use clock::Clock;
-pub use follow_up::{Death, DeferredTask, Departure, FollowUp, HookEvent};
+pub use follow_up::{Death, DeferredTask, Departure, FollowUp, HookEvent, Reoffer};
 pub use interrupt::{Interrupt, OpResult};
 pub use operation::{Count, Op, Savepoint};
 pub use traces::{TraceKind, TraceStep};

@@ -11,7 +11,7 @@ use super::traces::{PriorityChange, TraceKind, TraceStep, Traces};
 use super::undo::Undo;
 use crate::api::{BatchNumber, ContentId, FeatureLevel, LogLine, MessageId, Millis};
 use crate::collections::Item;
-use crate::model::{ConsumerId, DestinationId, DestinationName, MapId};
+use crate::model::{ConsumerId, DestinationId, DestinationName, Details, MapId};
 use crate::record::RecordWriter;
 use bytes::Bytes;
 use sluice_abi::{Hook, Level, Removal};
@@ -49,6 +49,7 @@ struct Current {
     number: u64,
     undo: Vec<Undo>,
     old_items: Vec<(Bytes, Option<Item>)>,
+    old_details: Vec<Option<Arc<Details>>>,
     /// What members of a stream's groups have acked. Only a whole operation takes that back.
     acknowledged: Vec<(ConsumerId, MessageId)>,
     releases: Vec<ContentId>,
@@ -156,11 +157,15 @@ impl Op {
         if !current.old_items.is_empty() {
             current.old_items.clear();
         }
+        if !current.old_details.is_empty() {
+            current.old_details.clear();
+        }
         if !current.steps.is_empty() {
             current.steps.drain(..).for_each(|step| self.traces.keep(step));
         }
         if current.undo.capacity() > KEPT_CAPACITY {
             (current.undo, current.old_items, current.releases, current.counts, current.steps) = Default::default();
+            current.old_details = Vec::new();
         }
     }
 
@@ -186,6 +191,15 @@ impl Op {
 
     pub fn pop_old_item(&mut self) -> Option<(Bytes, Option<Item>)> {
         self.current.old_items.pop()
+    }
+
+    pub fn push_old_details(&mut self, destination: DestinationId, id: MessageId, old: Option<Arc<Details>>) {
+        self.current.undo.push(Undo::Details(destination, id));
+        self.current.old_details.push(old);
+    }
+
+    pub fn pop_old_details(&mut self) -> Option<Arc<Details>> {
+        self.current.old_details.pop().flatten()
     }
 
     pub fn push_acknowledged(&mut self, consumer: ConsumerId, id: MessageId) {
@@ -310,6 +324,19 @@ impl Op {
 
     pub fn steps_since(&self, savepoint: Savepoint) -> &[TraceStep] {
         &self.current.steps[savepoint.steps..]
+    }
+
+    /// Takes out the steps since a savepoint, so that a rollback can be followed by some of them.
+    pub fn take_steps(&mut self, since: Savepoint) -> Vec<TraceStep> {
+        self.current.steps.split_off(since.steps)
+    }
+
+    pub fn pop_step(&mut self) -> Option<TraceStep> {
+        self.current.steps.pop()
+    }
+
+    pub fn push_steps(&mut self, steps: impl IntoIterator<Item = TraceStep>) {
+        self.current.steps.extend(steps);
     }
 
     /// Takes from the traces since a savepoint the id that a message would have had, if it had got in.

@@ -9,6 +9,8 @@ pub enum Undo {
     Key(DestinationId, ScopeId, KeyUndo),
     /// The key and the old item are kept beside the undo log, so that it has nothing to drop.
     Item(DestinationId, MapId),
+    /// Likewise the old details.
+    Details(DestinationId, MessageId),
     Reference(ContentId),
     PriorityChange,
 }
@@ -30,7 +32,7 @@ pub enum KeyUndo {
 impl Undo {
     pub fn destination(&self) -> Option<DestinationId> {
         match *self {
-            Self::Queue(id, _) | Self::Key(id, ..) | Self::Item(id, _) => Some(id),
+            Self::Queue(id, _) | Self::Key(id, ..) | Self::Item(id, _) | Self::Details(id, _) => Some(id),
             Self::Reference(_) | Self::PriorityChange => None,
         }
     }

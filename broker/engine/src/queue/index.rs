@@ -1,16 +1,21 @@
 //! The messages of one destination, indexed by id, by place, by expiry and by the end of their hold.
 
+use super::order::DeliveryOrder;
+use super::restraints::Restraints;
 use crate::api::{Depth, MessageId, Millis};
-use crate::collections::{IdSet, SortedMap};
-use crate::model::{Core, Extra, NEVER, QueuedMessage, SortKey, State};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::collections::SortedMap;
+use crate::model::{Core, Details, Extra, NEVER, QueuedMessage, SortKey, State};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct QueueIndex {
-    cores: SortedMap<Core>,
+    pub(super) cores: SortedMap<Core>,
     extras: SortedMap<Extra>,
-    /// By descending priority.
-    levels: Vec<Level>,
+    /// The ready messages, but for those that `restraints` keeps back.
+    pub(super) order: DeliveryOrder,
+    /// Only a queue whose plugins need them has any.
+    pub(super) restraints: Option<Box<Restraints>>,
     /// Of those that are ready or held.
     expiries: BTreeSet<(Millis, MessageId)>,
     holds: BTreeSet<(Millis, MessageId)>,
@@ -19,14 +24,6 @@ pub struct QueueIndex {
     watched: bool,
     /// What became ready since the consumers were last told.
     fresh: Vec<MessageId>,
-}
-
-/// The ready messages of one priority.
-struct Level {
-    priority: u8,
-    /// Those in the place of their arrival, for which the order of ids is the order of places.
-    plain: IdSet,
-    ranked: BTreeMap<(i64, MessageId), MessageId>,
 }
 
 impl QueueIndex {
@@ -157,16 +154,13 @@ impl QueueIndex {
             }
             State::Ready => {
                 self.depth.ready += 1;
-                let level = self.level(queued.priority);
-                if queued.is_ranked(id) {
-                    level.ranked.insert((queued.rank, queued.order), id);
-                } else {
-                    level.plain.insert(id.0);
-                }
-                if self.watched {
-                    self.fresh.push(id);
+                if self.restraints.is_none() {
+                    self.make_offerable(id, queued, queued.sort_key(None));
                 }
             }
+        }
+        if self.restraints.is_some() {
+            self.index_restrained(id, queued);
         }
         self.depth.waiting_bytes += bytes;
         if queued.expires != NEVER {
@@ -189,13 +183,13 @@ impl QueueIndex {
             }
             State::Ready => {
                 self.depth.ready -= 1;
-                let level = self.level(queued.priority);
-                if queued.is_ranked(id) {
-                    level.ranked.remove(&(queued.rank, queued.order));
-                } else {
-                    level.plain.remove(id.0);
+                if self.restraints.is_none() {
+                    self.order.remove(id, queued, queued.sort_key(None));
                 }
             }
+        }
+        if self.restraints.is_some() {
+            self.unindex_restrained(id, queued);
         }
         self.depth.waiting_bytes -= bytes;
         if queued.expires != NEVER {
@@ -204,69 +198,45 @@ impl QueueIndex {
     }
 
     #[inline]
-    fn level(&mut self, priority: u8) -> &mut Level {
-        // Where priorities have no gaps, the place follows from the highest.
-        let guess = self.levels.first().map_or(0, |top| top.priority.wrapping_sub(priority)).into();
-        let is_there = self.levels.get(guess).is_some_and(|level: &Level| level.priority == priority);
-        let index = if is_there { guess } else { self.find_level(priority) };
-        &mut self.levels[index]
+    pub fn details(&self, id: MessageId) -> Option<&Details> {
+        self.restraints.as_ref()?.details.get(id.0).map(Arc::as_ref)
     }
 
-    #[inline(never)]
-    fn find_level(&mut self, priority: u8) -> usize {
-        let index = self.levels.partition_point(|level| level.priority > priority);
-        if self.levels.get(index).is_none_or(|level| level.priority != priority) {
-            self.levels.reserve_exact(1);
-            self.levels.insert(index, Level { priority, plain: IdSet::default(), ranked: BTreeMap::new() });
+    pub fn has_details(&self) -> bool {
+        self.restraints.as_ref().is_some_and(|restraints| !restraints.details.is_empty())
+    }
+
+    /// A little more than they take in the log.
+    pub fn details_bytes(&self) -> usize {
+        self.restraints.as_ref().map_or(0, |restraints| 48 * restraints.details.len() + 24 * restraints.lane_members)
+    }
+
+    /// Sets or removes the details of a message, which need not be there yet or any more, and returns what they were.
+    pub(super) fn put_details(&mut self, id: MessageId, new: Option<Arc<Details>>) -> Option<Arc<Details>> {
+        let queued = self.get(id);
+        queued.iter().for_each(|queued| self.unindex(id, queued));
+        let old = self.restraints.get_or_insert_default().details.put(id.0, new);
+        queued.iter().for_each(|queued| self.index(id, queued));
+        old
+    }
+
+    #[inline]
+    pub fn sort_key(&self, id: MessageId, queued: &QueuedMessage) -> SortKey {
+        queued.sort_key(self.details(id))
+    }
+
+    #[inline(always)]
+    pub(super) fn make_offerable(&mut self, id: MessageId, queued: &QueuedMessage, key: SortKey) {
+        self.order.insert(id, queued, key);
+        self.announce(id);
+    }
+
+    /// Has the consumers that passed this message by hear of it.
+    #[inline(always)]
+    pub(super) fn announce(&mut self, id: MessageId) {
+        if self.watched {
+            self.fresh.push(id);
         }
-        index
-    }
-
-    /// The first ready message after this place, or with `None` the head.
-    #[inline]
-    pub fn ready_after(&self, after: Option<SortKey>) -> Option<MessageId> {
-        self.levels.iter().find_map(|level| match after {
-            Some(place) if level.priority > place.priority.0 => None,
-            Some(place) if level.priority == place.priority.0 => self.next_in(level, (place.rank, place.order)),
-            _ => self.head_of(level),
-        })
-    }
-
-    /// The ready messages after this place, in the order of delivery.
-    pub fn ready_in_order(&self, mut after: Option<SortKey>) -> impl Iterator<Item = (MessageId, QueuedMessage)> {
-        std::iter::from_fn(move || {
-            let id = self.ready_after(after)?;
-            let queued = self.get(id)?;
-            after = Some(queued.sort_key());
-            Some((id, queued))
-        })
-    }
-
-    /// The first ready message of the lowest priority.
-    pub fn lowest_ready(&self) -> Option<MessageId> {
-        self.levels.iter().rev().find_map(|level| self.head_of(level))
-    }
-
-    #[inline]
-    fn head_of(&self, level: &Level) -> Option<MessageId> {
-        self.earlier(level.plain.first().map(MessageId), level.ranked.first_key_value())
-    }
-
-    fn next_in(&self, level: &Level, after: (i64, MessageId)) -> Option<MessageId> {
-        let from = match self.cores.get(after.1.0) {
-            // The place is that of a message which is where its arrival put it.
-            Some(core) if core.arrival as i64 == after.0 => Some(after.1.0 + 1),
-            _ => self.cores.seek(|(id, core)| (core.arrival as i64, MessageId(*id)) <= after).map(|next| next.0),
-        };
-        let ranked =
-            if level.ranked.is_empty() { None } else { level.ranked.range((after.0, after.1.next())..).next() };
-        self.earlier(from.and_then(|id| level.plain.starting_at(id)).map(MessageId), ranked)
-    }
-
-    #[inline]
-    fn earlier(&self, plain: Option<MessageId>, ranked: Option<(&(i64, MessageId), &MessageId)>) -> Option<MessageId> {
-        let Some((&place, &ranked)) = ranked else { return plain };
-        plain.filter(|&id| self.cores.get(id.0).is_some_and(|core| (core.arrival as i64, id) < place)).or(Some(ranked))
     }
 
     /// The time and the id of the message that expires next.

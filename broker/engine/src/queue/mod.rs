@@ -4,7 +4,10 @@
 mod contents;
 mod expiry;
 mod index;
+mod offers;
+mod order;
 mod read_ahead;
+mod restraints;
 mod state;
 mod streams;
 mod table;
@@ -12,5 +15,5 @@ mod table;
 pub use contents::Contents;
 pub use index::QueueIndex;
 pub use read_ahead::{AHEAD_BYTES, reach_of};
-pub use state::Queue;
+pub use state::{Deferral, Queue};
 pub use table::Queues;

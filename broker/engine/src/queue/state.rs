@@ -3,11 +3,12 @@
 use super::index::QueueIndex;
 use crate::api::{BatchNumber, MessageId, Millis, QueueCounters};
 use crate::collections::{Item, TtlMap};
-use crate::model::{IdBounds, MapId, QueuedMessage, Serial, State};
-use crate::op::{Count, QueueUndo};
+use crate::model::{Details, IdBounds, MapId, QueuedMessage, ScopeId, ScopedKey, Serial, State};
+use crate::op::{Count, QueueUndo, Reoffer};
 use crate::record::RecordWriter;
 use bytes::Bytes;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Queue {
@@ -22,7 +23,10 @@ pub struct Queue {
     groups: TtlMap,
     consumers: u32,
     last_used: Millis,
+    /// Its consumers are to start again from the head.
     wants_reoffer: bool,
+    /// A pause has ended since they last heard.
+    has_resumed: bool,
 }
 
 /// Its messages.
@@ -52,6 +56,20 @@ impl Queue {
         self.index.remove(id).map(|old| (old, QueueUndo::Message(id, Some(old))))
     }
 
+    /// Returns what they were.
+    pub fn put_details(&mut self, id: MessageId, details: Option<Arc<Details>>) -> Option<Arc<Details>> {
+        self.index.put_details(id, details)
+    }
+
+    /// Removes a message with its details, with no way back. False if it was not there.
+    pub fn forget(&mut self, id: MessageId) -> bool {
+        let was_there = self.index.remove(id).is_some();
+        if self.index.details(id).is_some() {
+            self.index.put_details(id, None);
+        }
+        was_there
+    }
+
     pub fn undo(&mut self, undo: QueueUndo) {
         match undo {
             QueueUndo::Message(id, old) => _ = self.index.put(id, old),
@@ -68,7 +86,9 @@ impl Queue {
     /// Notes that this message, and all after it, may be delivered only once the open batch is on disk.
     #[inline]
     pub fn await_sync(&mut self, records: &RecordWriter, id: MessageId) {
-        if self.unsynced.back().is_none_or(|last| last.1 != records.open_batch()) {
+        if let Some(last) = self.unsynced.back_mut().filter(|last| last.1 == records.open_batch()) {
+            last.0 = last.0.min(id);
+        } else {
             while self.unsynced.pop_front_if(|first| first.1 <= records.synced_batch()).is_some() {}
             self.unsynced.push_back((id, records.open_batch()));
         }
@@ -194,27 +214,6 @@ impl Queue {
         self.index.set_watched(true);
     }
 
-    /// The consumers have heard of all that became ready.
-    pub fn clear_fresh(&mut self) {
-        self.index.clear_fresh();
-    }
-
-    /// Asks that what consumers have passed over be offered to them again.
-    pub fn request_reoffer(&mut self) {
-        self.wants_reoffer = self.index.is_watched();
-    }
-
-    #[inline]
-    pub fn take_reoffer(&mut self) -> bool {
-        std::mem::take(&mut self.wants_reoffer)
-    }
-
-    /// Whether its consumers have something to hear.
-    #[inline]
-    pub fn has_news(&self) -> bool {
-        self.wants_reoffer || !self.index.fresh().is_empty()
-    }
-
     pub fn last_used(&self) -> Millis {
         self.last_used
     }
@@ -222,4 +221,58 @@ impl Queue {
     pub fn mark_used(&mut self, now: Millis) {
         self.last_used = now;
     }
+}
+
+/// What it offers. None of this is part of an operation.
+impl Queue {
+    /// See [`Deferral`].
+    pub fn defer(&mut self, id: MessageId, deferral: Deferral) {
+        match deferral {
+            Deferral::PassOver(key) => self.index.pass_over(id, key),
+            Deferral::WaitOn(key, until) => self.index.wait_on(id, key, until),
+            Deferral::Pause(scope, until) => self.index.pause(scope, until),
+        }
+    }
+
+    pub fn reoffer(&mut self, which: Reoffer) {
+        self.has_resumed |= self.index.reoffer(which);
+        self.wants_reoffer |= self.index.is_watched() && !matches!(which, Reoffer::Key(_));
+    }
+
+    /// Makes one of the changes of [`QueueIndex::next_change`].
+    pub fn advance(&mut self, now: Millis) {
+        self.has_resumed |= self.index.advance(now);
+    }
+
+    /// Whether its consumers have something to hear.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.wants_reoffer || self.has_resumed || !self.index.fresh().is_empty() || self.index.has_open_gates()
+    }
+
+    #[inline]
+    pub fn turn_gates(&mut self) {
+        self.index.turn_gates();
+    }
+
+    pub fn wants_reoffer(&self) -> bool {
+        self.wants_reoffer
+    }
+
+    /// Its consumers have heard.
+    pub fn clear_news(&mut self) {
+        (self.wants_reoffer, self.has_resumed) = (false, false);
+        self.index.clear_fresh();
+    }
+}
+
+/// A deliver hook's "not yet", which leaves the message where it is.
+#[derive(Clone, Copy)]
+pub enum Deferral {
+    /// For this consumer.
+    PassOver(Option<ScopedKey>),
+    /// For all that wait on the key.
+    WaitOn(ScopedKey, Millis),
+    /// For the whole queue.
+    Pause(ScopeId, Millis),
 }

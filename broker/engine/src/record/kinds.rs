@@ -82,6 +82,16 @@ impl Kind {
 pub mod details {
     /// How many of its returns were untried.
     pub const UNTRIED: u8 = 1;
+    /// One more hold, as in [`HELD`](super::flags::HELD).
+    pub const HOLD: u8 = 2;
+    /// `scope`, and 16 bytes of digest.
+    pub const LANE: u8 = 3;
+    /// Since when, and the span.
+    pub const AGEING: u8 = 4;
+    /// `scope`, and the signed rank.
+    pub const SECOND_RANK: u8 = 5;
+    /// Its first arrival, `node` and `id`; a count; and so many times a `node` and its `id` there.
+    pub const PROVENANCE: u8 = 6;
 }
 
 /// The flags of a [`Kind::Entry`]. The fields follow in this order.

@@ -4,6 +4,7 @@ use super::codec::{Read, Reader, bad};
 use super::kinds::{FORMAT, Kind, details, flags};
 use crate::api::{ContentId, ExchangeSpec, MessageId, Millis, NamedBy, Policy, QueueSpec};
 use crate::collections::Item;
+use crate::model::{Ageing, Birth, Details, Hold, Provenance, ScopedKey};
 use crate::model::{Digest, MapId, QueuedMessage, Routing, ScopeId, Serial};
 use bytes::Bytes;
 use sluice_abi::Until;
@@ -46,6 +47,7 @@ pub enum Change {
     Details {
         id: MessageId,
         untried: u16,
+        details: Details,
     },
     Removed(MessageId),
     /// With the stamp and the holder, unless it is freed.
@@ -189,11 +191,21 @@ fn message(reader: &mut Reader<'_>) -> Read<Change> {
 }
 
 fn message_details(reader: &mut Reader<'_>) -> Read<Change> {
-    let (id, mut untried) = (reader.message_id()?, 0);
+    let (id, mut untried, mut own) = (reader.message_id()?, 0, Details::default());
+    let place = |reader: &mut Reader<'_>| Ok((Serial(reader.id()?), reader.message_id()?));
     loop {
         match reader.number()? {
-            0 => return Ok(Change::Details { id, untried }),
+            0 => return Ok(Change::Details { id, untried, details: own }),
             details::UNTRIED => untried = reader.number()?,
+            details::HOLD => own.other_holds.push(Hold { until: reader.time()?, by: reader.scope()? }),
+            details::LANE => own.lanes.push(ScopedKey(reader.scope()?, reader.digest()?)),
+            details::AGEING => own.ageing = Some(Ageing::new(reader.id()?, reader.number()?)),
+            details::SECOND_RANK => own.second_rank = Some((reader.scope()?, reader.signed()?)),
+            details::PROVENANCE => {
+                let (arrival, (queue, id)) = (reader.id()?, place(reader)?);
+                let visits = (0..reader.number::<u8>()?).map(|_| place(reader)).collect::<Read<_>>()?;
+                own.provenance = Some(Provenance { birth: Birth { arrival, queue, id }, visits }.into());
+            }
             tag => return Err(bad(format!("unknown detail {tag}"))),
         }
     }

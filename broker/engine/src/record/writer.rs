@@ -6,7 +6,9 @@ use crate::api::{
     BatchNumber, Binding, ContentId, ExchangeSpec, FeatureLevel, MessageId, Millis, NamedBy, Policy, QueueSpec,
 };
 use crate::collections::Item;
-use crate::model::{Digest, IdBounds, MapId, NEVER, QueuedMessage, Routing, ScopeId, Serial, State, Window};
+use crate::model::{
+    Birth, Details, Digest, IdBounds, MapId, NEVER, QueuedMessage, Routing, ScopeId, Serial, State, Window,
+};
 use sluice_abi::Until;
 
 pub struct RecordWriter {
@@ -205,7 +207,7 @@ impl RecordWriter {
         &mut self,
         serial: Option<Serial>,
         id: MessageId,
-        queued: &QueuedMessage,
+        (queued, details): (&QueuedMessage, Option<&Details>),
         keys: impl FnOnce(&mut KeyWriter<'_>),
     ) {
         let Some(mut record) = self.about(Kind::Entry, serial.filter(|_| queued.stored)) else { return };
@@ -213,11 +215,11 @@ impl RecordWriter {
         let mut writer = KeyWriter(record);
         keys(&mut writer);
         writer.0.number(0_u8);
-        if queued.untried != 0
+        if (queued.untried != 0 || details.is_some())
             && self.may_write(Kind::EntryDetails)
             && let Some(mut record) = self.about(Kind::EntryDetails, serial)
         {
-            record.number(id.0).number(details::UNTRIED).number(queued.untried).number(0_u8);
+            write_details(record.number(id.0), queued.untried, details.unwrap_or(&Details::default()));
         }
     }
 
@@ -273,4 +275,24 @@ fn write_message(record: &mut Writer<'_>, id: MessageId, queued: &QueuedMessage)
     if set & flags::HELD != 0 {
         record.time(queued.held_until).number(queued.held_by.0);
     }
+}
+
+#[inline(never)]
+fn write_details(record: &mut Writer<'_>, untried: u16, own: &Details) {
+    if untried != 0 {
+        record.number(details::UNTRIED).number(untried);
+    }
+    own.other_holds.iter().for_each(|hold| _ = record.number(details::HOLD).time(hold.until).number(hold.by.0));
+    own.lanes.iter().for_each(|lane| _ = record.number(details::LANE).number(lane.0.0).digest(lane.1));
+    own.ageing.iter().for_each(|ageing| _ = record.number(details::AGEING).number(ageing.since).number(ageing.span_ms));
+    own.second_rank
+        .iter()
+        .for_each(|(scope, rank)| _ = record.number(details::SECOND_RANK).number(scope.0).signed(*rank));
+    if let Some(provenance) = &own.provenance {
+        let Birth { arrival, queue, id } = provenance.birth;
+        record.number(details::PROVENANCE).number(arrival).number(queue.0).number(id.0);
+        record.number(provenance.visits.len() as u64);
+        provenance.visits.iter().for_each(|(queue, id)| _ = record.number(queue.0).number(id.0));
+    }
+    record.number(0_u8);
 }

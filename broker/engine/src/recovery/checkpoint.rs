@@ -66,7 +66,7 @@ impl Section {
             Self::Messages { next, below } => {
                 for (id, queued) in queue.index().starting_at(*next).take_while(|(id, _)| id < below).take(SLICE_ITEMS)
                 {
-                    chain.record_message(records, serial, id, &queued);
+                    chain.record_message(records, serial, id, (&queued, queue.index().details(id)));
                     (*next, any) = (id.next(), true);
                 }
             }
@@ -102,7 +102,7 @@ fn weight(declared: &DestinationState, queue: &Queue, chain: &Chain) -> usize {
     let scopes: usize = chain.scopes().map(|(_, scope)| 64 + 40 * scope.keys.len()).sum();
     let maps: usize = chain.map_ids().map(|map| chain.map(queue, map).bytes()).sum();
     let own = 32 + declared.name.text.len() + 48 * declared.arguments().len();
-    own + bindings + scopes + maps + 24 * (queue.index().len() + queue.index().extras())
+    own + bindings + scopes + maps + 24 * (queue.index().len() + queue.index().extras()) + queue.index().details_bytes()
 }
 
 impl Checkpoints {

@@ -3,7 +3,7 @@
 use crate::api::{Binding, ContentId, MessageId};
 use crate::flow::Router;
 use crate::interceptor::DestinationMut;
-use crate::model::{DestinationId, MapId, QueuedMessage, ScopeId, Serial};
+use crate::model::{DestinationId, Details, MapId, QueuedMessage, ScopeId, Serial};
 use crate::record::{BoundKey, Change, Read, Record, bad};
 use crate::topology::{DestinationKind, DestinationState, ResolvedBinding, Topology};
 use hashbrown::HashMap;
@@ -140,11 +140,12 @@ fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
         Change::ScopeCleared { scope, timers } => here.chain.clear_scope(known(here, scope)?, timers),
         Change::ScopeDropped(scope) => here.chain.drop_scope(known(here, scope)?),
         Change::Message(id, queued, keys) => put_message(here, id, queued, &keys)?,
-        Change::Details { id, untried } => {
+        Change::Details { id, untried, details } => {
             let queued = here.index().get(id).ok_or_else(|| bad("it names an unknown message"))?;
             here.queue.put(id, QueuedMessage { untried, ..queued });
+            here.queue.put_details(id, Some(details).filter(|it| *it != Details::default()).map(Arc::new));
         }
-        Change::Removed(id) => here.chain.recover_keys(id, here.queue.remove(id).is_some(), &[]),
+        Change::Removed(id) => here.chain.recover_keys(id, here.queue.forget(id), &[]),
         Change::Window(scope, digest, window) => here.chain.recover_window(known(here, scope)?, digest, window),
         Change::Item(map, key, item) => {
             if let MapId::State(scope) | MapId::Timers(scope) = map {
@@ -158,7 +159,7 @@ fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
 
 fn put_message(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, keys: &[BoundKey]) -> Read<()> {
     keys.iter().try_for_each(|key| known(here, key.scope).map(drop))?;
-    let was_there = here.queue.remove(id).is_some();
+    let was_there = here.queue.forget(id);
     // The consumer of one that was superseded is gone. The end of this hold removes it, with the hooks for that.
     here.queue.put(id, if queued.superseded { queued.held(0, ScopeId::NONE) } else { queued });
     here.queue.skip_ids_below(id.next());

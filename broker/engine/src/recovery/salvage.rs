@@ -4,7 +4,7 @@ use super::replay::Replay;
 use crate::api::{FeatureLevel, QueueSpec};
 use crate::flow::Router;
 use crate::model::ScopeId;
-use crate::record::{Read, Record, RecordWriter};
+use crate::record::{Change, Read, Record, RecordWriter};
 use sluice_abi::Attachment;
 
 /// How many records may be made up for the sake of one.
@@ -69,7 +69,7 @@ impl Replay {
             None => Repair::GiveUp,
         };
         match record {
-            Record::Deleted(_) | Record::Binding { .. } => Repair::LeaveOut,
+            Record::Deleted(_) | Record::Binding { .. } | Record::Within(_, Change::Details { .. }) => Repair::LeaveOut,
             Record::Queue(_, spec) => delete(Attachment::Queue, &spec.name),
             Record::Exchange(_, spec, _) => delete(Attachment::Exchange, &spec.name),
             &Record::Within(serial, _) => Repair::MakeUp(made_up(|records| match self.by_serial.get(&serial) {

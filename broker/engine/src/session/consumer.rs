@@ -2,13 +2,14 @@
 
 use crate::api::{ConsumerKey, MessageId};
 use crate::collections::IdSet;
-use crate::model::{ConsumerNumber, DestinationId, SessionKey, SortKey, State};
+use crate::model::{ConsumerNumber, DestinationId, SessionKey, SortKey};
 use crate::queue::QueueIndex;
 use crate::selector::Selector;
 use sluice_message::Table;
 use std::collections::BTreeSet;
 
-/// How many messages a consumer notes as having appeared behind it, before it goes back to the first of them.
+/// How many messages a consumer notes as having appeared behind it, before it goes back to the first of them. One that
+/// has declined more than this notes as many, so that going back never costs more than the noting did.
 const MAX_BEHIND: usize = 4_096;
 
 pub struct Consumer {
@@ -51,7 +52,7 @@ pub enum ConsumerState {
 pub enum ReadCursor {
     /// Takes messages off a queue. It has declined all that are ready up to `passed`, but for those `behind`, which
     /// became ready since. So no message is offered to it twice, however little it takes.
-    Take { passed: Option<SortKey>, behind: BTreeSet<(SortKey, MessageId)> },
+    Take { passed: Option<SortKey>, behind: BTreeSet<(SortKey, MessageId)>, declined: usize },
     /// Sees copies of the ready messages with ids below a bound.
     Browse { passed: Option<SortKey>, below: MessageId },
     /// Sees a stream's messages in turn. A member of a group keeps those that it has not acked.
@@ -60,7 +61,7 @@ pub enum ReadCursor {
 
 impl ReadCursor {
     pub fn take() -> Self {
-        Self::Take { passed: None, behind: BTreeSet::new() }
+        Self::Take { passed: None, behind: BTreeSet::new(), declined: 0 }
     }
 
     /// Whether a delivery leaves the message where it is.
@@ -81,14 +82,15 @@ impl ReadCursor {
     #[inline]
     pub fn next(&mut self, index: &QueueIndex) -> Option<MessageId> {
         match self {
-            Self::Take { passed, behind } => {
+            Self::Take { .. } if index.is_paused() => None,
+            Self::Take { passed, behind, .. } => {
                 while let Some(&(place, id)) = behind.first() {
-                    if index.get(id).is_some_and(|queued| queued.state == State::Ready && queued.sort_key() == place) {
+                    if index.place_if_offerable(id) == Some(place) {
                         return Some(id);
                     }
                     behind.pop_first();
                 }
-                index.ready_after(*passed)
+                index.offerable_after(*passed)
             }
             Self::Browse { passed, .. } => index.ready_after(*passed),
             Self::Stream { next, .. } => index.first_id_from(*next),
@@ -98,7 +100,8 @@ impl ReadCursor {
     /// Moves past the message that [`Self::next`] gave, which stays in the queue.
     pub fn pass(&mut self, id: MessageId, place: SortKey) {
         match self {
-            Self::Take { passed, behind } => {
+            Self::Take { passed, behind, declined } => {
+                *declined += 1;
                 behind.remove(&(place, id));
                 *passed = (*passed).max(Some(place));
             }
@@ -109,8 +112,9 @@ impl ReadCursor {
 
     /// Hears that a message became ready.
     pub fn notice(&mut self, id: MessageId, place: SortKey) {
-        let Self::Take { passed, behind } = self else { return };
-        if Some(place) <= *passed && behind.insert((place, id)) && behind.len() > MAX_BEHIND {
+        let Self::Take { passed, behind, declined } = self else { return };
+        if Some(place) <= *passed && behind.insert((place, id)) && behind.len() > MAX_BEHIND.max(*declined) {
+            *declined = 0;
             *passed = std::mem::take(behind)
                 .first()
                 .map(|(first, _)| SortKey { order: MessageId(first.order.0 - 1), ..*first });

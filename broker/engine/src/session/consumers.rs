@@ -2,7 +2,7 @@
 
 use super::consumer::{Consumer, ConsumerState, ReadCursor};
 use super::table::Sessions;
-use crate::model::{ConsumerId, ConsumerNumber, DestinationId, SessionKey, State};
+use crate::model::{ConsumerId, ConsumerNumber, DestinationId, SessionKey};
 use crate::op::Op;
 use crate::queue::Queue;
 
@@ -119,9 +119,9 @@ impl Sessions {
 
     /// Tells a queue's consumers what has become ready, or is to be offered again, and gives the idle ones turns.
     pub fn announce(&mut self, id: DestinationId, queue: &mut Queue, is_stream: bool) {
-        let reoffers = queue.take_reoffer();
-        let Some(ring) = self.rings.get_mut(id) else { return queue.clear_fresh() };
-        if reoffers {
+        queue.turn_gates();
+        let Some(ring) = self.rings.get_mut(id) else { return queue.clear_news() };
+        if queue.wants_reoffer() {
             for consumer in &ring.all {
                 let cursor = &mut self.consumers[*consumer].cursor;
                 if !cursor.copies() {
@@ -130,11 +130,11 @@ impl Sessions {
             }
         } else if !is_stream {
             for &message in queue.index().fresh() {
-                let Some(queued) = queue.index().get(message).filter(|it| it.state == State::Ready) else { continue };
-                ring.all.iter().for_each(|id| self.consumers[*id].cursor.notice(message, queued.sort_key()));
+                let Some(place) = queue.index().place_if_offerable(message) else { continue };
+                ring.all.iter().for_each(|id| self.consumers[*id].cursor.notice(message, place));
             }
         }
-        queue.clear_fresh();
+        queue.clear_news();
         for index in 0..ring.idle.len() {
             let consumer = &mut self.consumers[ring.idle[index]];
             consumer.state = ConsumerState::Ready;

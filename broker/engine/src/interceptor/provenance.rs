@@ -1,0 +1,37 @@
+//! What a message carries from one queue to the next, so that it is known when it comes back.
+
+use super::destination::DestinationMut;
+use crate::api::MessageId;
+use crate::model::{Birth, Details, Passage, Provenance, QueuedMessage};
+use sluice_abi::Cause;
+use sluice_message::Message;
+use std::sync::Arc;
+
+impl DestinationMut<'_> {
+    pub fn birth_of(&self, id: MessageId, queued: &QueuedMessage, details: Option<&Details>) -> Birth {
+        let here = Birth { arrival: queued.arrival, queue: self.declared.serial, id };
+        details.and_then(|details| details.provenance.as_ref()).map_or(here, |provenance| provenance.birth)
+    }
+
+    /// How a message that leaves here comes to its next destination.
+    pub fn passage_of(
+        &self,
+        id: MessageId,
+        queued: &QueuedMessage,
+        details: Option<&Details>,
+        message: &Message,
+        cause: Cause,
+    ) -> Passage {
+        let earlier = details.and_then(|details| details.provenance.clone());
+        let Some(queue) = self.declared.as_queue() else {
+            return Passage { cause, provenance: earlier, must_store: queued.stored };
+        };
+        let first = || Provenance { birth: self.birth_of(id, queued, None), visits: Default::default() };
+        let provenance = earlier.map_or_else(first, Arc::unwrap_or_clone).leaving(self.declared.serial, id);
+        Passage {
+            cause,
+            provenance: Some(Arc::new(provenance)),
+            must_store: queued.stored && !queue.settings.stores(message),
+        }
+    }
+}
