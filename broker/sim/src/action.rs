@@ -4,8 +4,8 @@ use crate::Bug;
 use crate::layout::{FANOUT, KEY_HEADER, Queue, SINK};
 use bytes::Bytes;
 use sluice_engine::{
-    AdminRequest, BulkAction, Command, ConsumerKey, DeliveryTag, MessageId, Note, Outcome, Publish, Request, SessionId,
-    Settle, Step, Subscribe, TagRun,
+    AdminRequest, Command, ConsumerKey, DeliveryTag, MessageId, Note, Outcome, Publish, Request, SessionId, Settle,
+    Step, Subscribe, TagRun,
 };
 use sluice_message::{Message, Property, Table};
 
@@ -120,10 +120,12 @@ impl Action {
             Self::Declare(queue) => queue.declaration(bug).remove(0),
             Self::Bulk { from, ref ids, action } => {
                 let action = match action {
-                    BulkAction::Move(_) if bug == Some(Bug::MoveLosesMessage) => BulkAction::Move(SINK.into()),
-                    BulkAction::Move(target) => BulkAction::Move(target.name()),
-                    BulkAction::Delete => BulkAction::Delete,
-                    BulkAction::Replay => BulkAction::Replay,
+                    BulkAction::Move(_) if bug == Some(Bug::MoveLosesMessage) => {
+                        sluice_engine::BulkAction::Move(SINK.into())
+                    }
+                    BulkAction::Move(target) => sluice_engine::BulkAction::Move(target.name()),
+                    BulkAction::Delete => sluice_engine::BulkAction::Delete,
+                    BulkAction::Replay => sluice_engine::BulkAction::Replay,
                 };
                 Request::Admin(AdminRequest::Bulk { queue: from.name(), messages: ids.clone(), action }.into())
             }

@@ -20,13 +20,14 @@ fn recorded(rig: &Rig, interceptor: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_refusal_takes_back_the_whole_chain_and_a_drop_only_its_claims() {
-    for (verdict, confirmed, state) in [(Verdict::Refuse, false, &[][..]), (Verdict::Drop, true, &["bad"])] {
+fn a_refusal_and_a_drop_take_back_what_earlier_interceptors_did() {
+    for (verdict, confirmed) in [(Verdict::Refuse, false), (Verdict::Drop, true)] {
         let mut rig = Rig::with(vec![recorder(), dedup(Until::Elapsed), verdict_on(Hook::Enqueue, "bad", verdict, 0)]);
         assert_eq!(rig.publish(persistent("q", "bad")), confirmed);
+        rig.send(&["good"]);
         rig.crash();
-        assert_eq!(recorded(&rig, "recorder"), state);
-        assert_eq!(rig.engine.totals().keys, 0);
+        assert_eq!(recorded(&rig, "recorder"), ["good"]);
+        assert_eq!(rig.engine.totals().keys, 1);
     }
 }
 

@@ -3,6 +3,7 @@
 mod acks;
 mod chains;
 mod clocks;
+mod composition;
 mod durability;
 mod limits;
 mod losses;

@@ -93,3 +93,10 @@ pub fn verdict_on(hook: Hook, wanted: &'static str, verdict: Verdict, argument: 
         move |_, host| if body(host)? == wanted.as_bytes() { host.decide(verdict, argument) } else { Ok(()) },
     )
 }
+
+/// Does nothing, but says that only one interceptor of a chain can play this role.
+pub fn sole(name: &str, role: &str) -> InterceptorSpec {
+    let manifest = Manifest { abi: 1, name: name.into(), sole: vec![role.into()], ..Manifest::default() };
+    let module = Arc::new(Closure { manifest, code: Arc::new(|_, _| Ok(())), elapsed_ns: 0 });
+    InterceptorSpec::new(name, module, Attach::Queues(vec!["q".into()]))
+}

@@ -1,7 +1,8 @@
 //! The ABI's page is enough to write a guest from, and a module that does not fit it is refused.
 
 use super::*;
-use sluice_abi::{Attachment, Fact, Field, Hook, Level, Number, Placement, Removal, Settlement, Tag, Until};
+use sluice_abi::{Attachment, Cause, Fact, Field, Hook, Level, Number, Placement, Reach};
+use sluice_abi::{Removal, Settlement, Tag, Until};
 use sluice_tests::{persistent, text};
 
 fn documented_guest() -> String {
@@ -57,7 +58,8 @@ fn the_page_has_every_code() {
             $kind::ALL.iter().for_each(|code| assert_has(section.unwrap(), &format!("| {} | `{}` |", *code as u8, code.name())));
         )*};
     }
-    assert_listed!(Attachment, Fact, Field, Level, Number, Placement, Removal, Settlement, Tag, Until, Verdict);
+    assert_listed!(Attachment, Cause, Fact, Field, Level, Number, Placement, Reach);
+    assert_listed!(Removal, Settlement, Tag, Until, Verdict);
     Hook::ALL.iter().for_each(|hook| assert_has(&page, &format!("`{}`", hook.name())));
 }
 
