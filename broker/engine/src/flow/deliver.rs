@@ -164,7 +164,10 @@ impl Dispatcher<'_> {
             _ if receiver.copies => return Ok(Offer::DECLINED),
             ChainVerdict::Defer(deferral) => return Ok(Offer::Deferred(*deferral)),
             ChainVerdict::Pass | ChainVerdict::Reroute => return Ok(Offer::DECLINED),
-            ChainVerdict::Drop => router.at(queue).remove(id, Removal::Dropped, lineage)?,
+            ChainVerdict::Drop => {
+                router.op.hand_on_emits(savepoint, queued.stored);
+                router.at(queue).remove(id, Removal::Dropped, lineage)?
+            }
             ChainVerdict::DeadLetter(verdict) => router.at(queue).dead_letter(id, verdict, lineage)?,
             ChainVerdict::Hold => router.at(queue).save_held(id, *queued, effects.holds()),
             ChainVerdict::Refuse(refusal) | ChainVerdict::Park(refusal) => {

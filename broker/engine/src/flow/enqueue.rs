@@ -99,10 +99,18 @@ impl Router<'_> {
         if let ChainVerdict::DeadLetter(verdict) = verdict {
             let death = Death { cause: DeathCause::Interceptor, parks_as: Some(verdict) };
             self.dead_letter_newcomer(newcomer, effects.edited.as_ref().unwrap_or(message), death);
-        } else if self.topology[queue].settings().stores(message) {
+            return Ok(Admission::Dropped);
+        }
+        let stored = self.would_store(newcomer, message);
+        self.op.hand_on_emits(savepoint, stored);
+        if stored {
             self.at(queue).store_holders(&effects.claims)?;
         }
         Ok(Admission::Dropped)
+    }
+
+    fn would_store(&self, newcomer: &Newcomer<'_>, message: &Message) -> bool {
+        newcomer.origin.passage.must_store || self.topology[newcomer.queue].settings().stores(message)
     }
 
     fn refuse(
@@ -120,7 +128,8 @@ impl Router<'_> {
 
     fn dead_letter_newcomer(&mut self, newcomer: &Newcomer<'_>, message: &Message, death: Death) {
         let (from, message, lineage) = (newcomer.queue, message.clone(), newcomer.origin.lineage);
-        let passage = Passage { cause: death.cause.into(), ..newcomer.origin.passage.clone() };
+        let must_store = self.would_store(newcomer, &message);
+        let passage = Passage { cause: death.cause.into(), must_store, ..newcomer.origin.passage.clone() };
         self.op.push_follow_up(FollowUp::DeadLetter { from, id: MessageId::NONE, message, death, passage, lineage });
     }
 

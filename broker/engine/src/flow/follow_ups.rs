@@ -5,7 +5,7 @@ use super::park::TOO_MUCH_WORK;
 use super::router::Router;
 use crate::api::Destination;
 use crate::interceptor::{ChainEffects, HookContext};
-use crate::model::{HookRefusal, Lineage, Passage};
+use crate::model::{HookRefusal, Passage};
 use crate::op::{Departure, FollowUp, OpResult};
 use sluice_abi::Hook;
 use sluice_message::Message;
@@ -21,7 +21,14 @@ impl Router<'_> {
 
     fn run_follow_up(&mut self, follow_up: FollowUp) -> OpResult {
         match follow_up {
-            FollowUp::Emit { queue, message, lineage } => self.emit(queue, &message, lineage)?,
+            FollowUp::Emit { queue, message, lineage, stands_for } => {
+                let passage = &Passage { must_store: stands_for == Some(true), ..Passage::EMITTED.clone() };
+                self.emit(
+                    queue,
+                    &message,
+                    Origin { lineage, passage, must_land: stands_for.is_some(), ..Origin::default() },
+                )?
+            }
             FollowUp::DeadLetter { from, id, message, death, passage, lineage } => {
                 self.dead_letter(from, id, &message, death, Origin { lineage, passage: &passage, ..Origin::default() })?
             }
@@ -43,8 +50,7 @@ impl Router<'_> {
         self.run_chain(&context.about_message(id, Some(queued), message), &mut ChainEffects::default()).map(drop)
     }
 
-    fn emit(&mut self, queue: Option<String>, message: &Message, lineage: Lineage) -> OpResult {
-        let origin = Origin { lineage, passage: Passage::EMITTED, ..Origin::default() };
+    fn emit(&mut self, queue: Option<String>, message: &Message, origin: Origin<'_>) -> OpResult {
         let target = queue.map_or_else(|| Destination::Exchange(message.exchange().into()), Destination::Queue);
         let text = match (self.topology.find(&target), &target) {
             (None, _) => self.topology.not_found(target.kind(), target.name()).text,
@@ -52,7 +58,14 @@ impl Router<'_> {
             (Some(queue), Destination::Queue(_)) => {
                 return self.enqueue(queue, &mut Envelope::of(message), origin).map(drop);
             }
-            (Some(exchange), _) => return self.route(exchange, message, origin, &mut PublishOutcome::default()),
+            (Some(exchange), _) => {
+                let mut outcome = PublishOutcome::default();
+                self.route(exchange, message, origin, &mut outcome)?;
+                if !(origin.must_land && outcome.is_unroutable()) {
+                    return Ok(());
+                }
+                "a plugin sent it here in place of a message that it dropped, and it was routed to no queue".into()
+            }
         };
         self.park(&target, message, origin.passage, &HookRefusal::by_broker(Hook::Publish, text))
     }

@@ -12,13 +12,15 @@ pub struct Origin<'a> {
     pub sender: Option<&'a Identity>,
     /// Someone hears of a refusal. Otherwise a refused message is parked.
     pub attended: bool,
+    /// Its sender gets it back if it finds no queue.
+    pub mandatory: bool,
     pub lineage: Lineage,
     pub passage: &'a Passage,
     /// The queues that would close a cycle of dead-letterings.
     pub barred: &'a [String],
     /// A dead-letter routing key has taken the place of all its keys, those in `CC` too.
     pub rekeyed: bool,
-    /// It is a dead letter that nobody asked to have discarded.
+    /// It is a dead letter, or stands for a dropped message, and nobody asked to have it discarded.
     pub must_land: bool,
     /// An operator moves it, so it may push no other message out.
     pub is_moved: bool,

@@ -17,7 +17,7 @@ impl Dispatcher<'_> {
         let exchange = self.check_publish(client, &publish.message)?;
         let mut outcome = PublishOutcome::default();
         self.as_client_of(key, |this, sender| {
-            this.router.atomically(|router| router.submit(sender, exchange, &publish.message, &mut outcome))
+            this.router.atomically(|router| router.submit(sender, exchange, publish, &mut outcome))
         })?;
         self.report_routing(key, publish, &outcome);
         if publish.confirm {
@@ -62,10 +62,11 @@ impl Router<'_> {
         &mut self,
         sender: &Identity,
         exchange: DestinationId,
-        message: &Message,
+        publish: &Publish,
         outcome: &mut PublishOutcome,
     ) -> OpResult {
-        let origin = Origin { sender: Some(sender), attended: true, ..Origin::default() };
+        let Publish { ref message, mandatory, .. } = *publish;
+        let origin = Origin { sender: Some(sender), attended: true, mandatory, ..Origin::default() };
         let first = self.user_with(Hook::Publish, sender).unwrap_or(exchange);
         self.route(first, rabbitmq::mark_foreign_history(message).as_ref().unwrap_or(message), origin, outcome)
     }

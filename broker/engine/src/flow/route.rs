@@ -33,6 +33,8 @@ struct Walk<'a> {
     queues: SmallVec<[(DestinationId, usize); 4]>,
     /// The keys that are due once the message is taken: where, its id there, and whether they are stored.
     claims: Vec<(DestinationId, MessageId, bool, Claim)>,
+    /// The latest hop that a plugin rerouted the message to.
+    rerouted: Option<RouteHop>,
     outcome: PublishOutcome,
 }
 
@@ -101,6 +103,7 @@ impl Router<'_> {
             hops,
             queues: SmallVec::new(),
             claims: Vec::new(),
+            rerouted: None,
             outcome: PublishOutcome::default(),
         };
         self.topology.begin_walk(first.at);
@@ -126,6 +129,10 @@ impl Router<'_> {
                 let stored = stored || (is_stored && self.topology[at].stored);
                 self.at(at).grant(id, &[claim], stored);
             }
+        } else if let Some(hop) = walk.rerouted.filter(|_| !walk.outcome.routed && !origin.mandatory) {
+            let refusal = HookRefusal::by_broker(Hook::Publish, "a plugin rerouted it, and it found no queue".into());
+            self.park_from(hop.at, &walk.envelopes[hop.envelope].message, origin.passage, &refusal)?;
+            walk.outcome.routed = true;
         } else if !walk.outcome.routed {
             self.at(first.at).trace(Hook::Publish, TraceKind::Unroutable, MessageId::NONE, Some(message));
         }
@@ -168,7 +175,7 @@ impl Router<'_> {
                 self.park_from(hop.at, message, walk.origin.passage, &refusal)?;
             }
             ChainVerdict::Hold => {
-                self.hold(hop.at, effects.edited.as_ref().unwrap_or(message), &effects, walk.origin.passage, stored);
+                self.hold(hop.at, effects.edited.as_ref().unwrap_or(message), &effects, walk.origin.passage);
                 walk.outcome.taken = true;
             }
             ChainVerdict::Pass => {
@@ -181,11 +188,14 @@ impl Router<'_> {
                 let mut hop = self.let_through(hop, effects, stored, walk);
                 walk.envelopes[hop.envelope].must_store = must_store;
                 (walk.outcome.diverted, hop.lineage.hops) = (true, hop.lineage.hops + 1);
-                return self.go_to_address(hop, walk).map(|()| None);
+                self.go_to_address(hop, walk)?;
+                walk.rerouted = walk.hops.last().copied();
+                return Ok(None);
             }
             ChainVerdict::Drop | ChainVerdict::DeadLetter(_) | ChainVerdict::Defer(_) => {
                 self.keep_stoppers_changes(savepoint, &mut effects)?;
                 self.keep_out(hop.at, id, savepoint, Count::Dropped);
+                self.op.hand_on_emits(savepoint, is_kept);
                 if stored {
                     self.at(hop.at).store_holders(&effects.claims)?;
                 }
@@ -195,8 +205,9 @@ impl Router<'_> {
         Ok(None)
     }
 
-    /// Keeps a message in an exchange or a user.
-    fn hold(&mut self, at: DestinationId, message: &Message, effects: &ChainEffects, passage: &Passage, stored: bool) {
+    /// Keeps a message in an exchange or a user. A transient one is stored too, as it may be bound for a quorum queue.
+    fn hold(&mut self, at: DestinationId, message: &Message, effects: &ChainEffects, passage: &Passage) {
+        let stored = self.topology[at].stored;
         let id = self.queues.take_id(self.op, self.topology, at, stored);
         let mut here = self.at(at);
         let content = here.contents.refer_to(here.op, &mut None, message, stored);

@@ -97,7 +97,7 @@ impl Dispatcher<'_> {
 
     fn run_publish(&mut self, client: ClientId, identity: &Identity, publish: &Publish) -> OpResult<PublishOutcome> {
         let (exchange, mut outcome) = (self.check_publish(client, &publish.message)?, PublishOutcome::default());
-        self.router.submit(identity, exchange, &publish.message, &mut outcome)?;
+        self.router.submit(identity, exchange, publish, &mut outcome)?;
         if let Some(refusal) = outcome.refusal {
             return Err(aborted(ErrorKind::PreconditionFailed, refusal.text));
         }

@@ -47,7 +47,7 @@ impl DestinationMut<'_> {
                 self.chain.scope(scope).keys.find(digest).into_iter().for_each(|key| self.free_key(scope, key))
             }
             HookChange::Emit(queue, message, lineage) => {
-                self.op.push_follow_up(FollowUp::Emit { queue, message, lineage })
+                self.op.push_follow_up(FollowUp::Emit { queue, message, lineage, stands_for: None })
             }
             HookChange::Reoffer(which) => self.op.push_follow_up(FollowUp::Reoffer(self.id, which)),
             HookChange::Remove(id, lineage) => {

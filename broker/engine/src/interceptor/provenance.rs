@@ -23,15 +23,12 @@ impl DestinationMut<'_> {
         cause: Cause,
     ) -> Passage {
         let earlier = details.and_then(|details| details.provenance.clone());
-        let Some(queue) = self.declared.as_queue() else {
-            return Passage { cause, provenance: earlier, must_store: queued.stored };
-        };
+        let must_store = queued.stored && !message.is_persistent();
+        if !self.declared.is_queue() {
+            return Passage { cause, provenance: earlier, must_store };
+        }
         let first = || Provenance { birth: self.birth_of(id, queued, None), visits: Default::default() };
         let provenance = earlier.map_or_else(first, Arc::unwrap_or_clone).leaving(self.declared.serial, id);
-        Passage {
-            cause,
-            provenance: Some(Arc::new(provenance)),
-            must_store: queued.stored && !queue.settings.stores(message),
-        }
+        Passage { cause, provenance: Some(Arc::new(provenance)), must_store }
     }
 }

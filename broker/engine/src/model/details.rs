@@ -102,7 +102,7 @@ impl Provenance {
 pub struct Passage {
     pub cause: Cause,
     pub provenance: Option<Arc<Provenance>>,
-    /// It has superseded a stored message, so it is stored whatever its own delivery mode.
+    /// It was stored where it comes from, or has superseded one that was, so it is stored whatever its delivery mode.
     pub must_store: bool,
 }
 

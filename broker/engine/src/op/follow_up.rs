@@ -17,6 +17,8 @@ pub enum FollowUp {
         queue: Option<String>,
         message: Message,
         lineage: Lineage,
+        /// Set if its hook dropped a message, whose place this may take: whether that one was or would have been stored.
+        stands_for: Option<bool>,
     },
     DeadLetter {
         from: DestinationId,

@@ -230,6 +230,15 @@ impl Op {
         self.current.follow_ups.pop_front()
     }
 
+    /// Notes that the hook which has emitted since the savepoint has dropped its own message.
+    pub fn hand_on_emits(&mut self, since: Savepoint, stored: bool) {
+        for follow_up in self.current.follow_ups.range_mut(since.follow_ups..) {
+            if let FollowUp::Emit { stands_for, .. } = follow_up {
+                *stands_for = Some(stored);
+            }
+        }
+    }
+
     /// Leaves remove hooks to an operation of their own, if this one stands.
     pub fn defer_remove_hooks(&mut self, departure: Departure) {
         self.current.unhooked.push(departure);

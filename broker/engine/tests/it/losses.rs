@@ -2,9 +2,9 @@
 
 use crate::plugins::*;
 use crate::rig::*;
-use sluice_abi::{Hook, Number, Until, Verdict};
+use sluice_abi::{Field, Hook, Number, Until, Verdict};
 use sluice_engine::*;
-use sluice_message::Table;
+use sluice_message::{Message, Table};
 
 #[test]
 fn a_quorum_queue_stores_a_transient_message() {
@@ -12,6 +12,70 @@ fn a_quorum_queue_stores_a_transient_message() {
     assert!(rig.publish(transient("q", "kept")));
     rig.crash();
     assert_eq!(rig.drain("q"), ["kept"]);
+}
+
+#[test]
+fn what_a_quorum_queue_has_stored_stays_stored_wherever_it_goes() {
+    let forwards = on("forwards", &[Hook::Enqueue], |_, host| match &body(host)?[..] {
+        b"emitted" => host.emit(0, b"", b"classic").and_then(|()| host.decide(Verdict::Drop, 0)),
+        b"condemned" => host.decide(Verdict::DeadLetter, 0),
+        _ => Ok(()),
+    });
+    let arguments = dead_letters_to("classic").with("x-queue-type", "quorum");
+    let mut rig = Rig::declaring(arguments, vec![InterceptorSpec { emit_to: vec!["*".into()], ..forwards }]);
+    rig.declare("classic", Table::new());
+    let bodies = ["emitted", "condemned", "rejected", "moved"];
+    bodies.into_iter().for_each(|body| assert!(rig.publish(transient("q", body))));
+    rig.take("q", Outcome::Reject);
+    rig.bulk("q", None, BulkAction::Move("classic".into()));
+    rig.crash();
+    assert_eq!(rig.drain("classic"), bodies);
+}
+
+fn on_exchange(interceptor: InterceptorSpec) -> InterceptorSpec {
+    InterceptorSpec { attach: Attach::Exchanges(vec!["in".into()]), ..interceptor }
+}
+
+#[test]
+fn a_transient_message_that_is_held_on_its_way_to_a_quorum_queue_is_stored() {
+    let later = verdict_on(Hook::Publish, "held", Verdict::Hold, 1_700_000_001_000);
+    let mut rig = Rig::declaring(quorum(), vec![on_exchange(later)]);
+    rig.fanout("in", &["q"]);
+    assert!(rig.publish(Message::new("in", "", "held").unwrap()));
+    rig.crash();
+    rig.advance(1_000);
+    assert_eq!(rig.drain("q"), ["held"]);
+}
+
+#[test]
+fn what_a_plugin_sends_to_no_queue_in_place_of_a_message_is_parked() {
+    let emits = |hook| {
+        on("emits", &[hook], |_, host| {
+            host.emit(0, b"out", b"")?;
+            if body(host)? == b"only a copy" { Ok(()) } else { host.decide(Verdict::Drop, 0) }
+        })
+    };
+    let reroutes = on("reroutes", &[Hook::Publish], |_, host| {
+        if body(host)? == b"only a copy" {
+            return Ok(());
+        }
+        host.message_set(0, Field::Exchange, b"", b"\x04\x03\0\0\0out")?;
+        host.decide(Verdict::Reroute, 0)
+    });
+    for interceptor in
+        [emits(Hook::Enqueue), emits(Hook::Deliver), on_exchange(emits(Hook::Publish)), on_exchange(reroutes)]
+    {
+        let mut rig = Rig::with(vec![InterceptorSpec { emit_to: vec!["*".into()], ..interceptor }]);
+        rig.fanout("in", &["q"]);
+        rig.fanout("out", &[]);
+        ["only a copy", "job"].into_iter().for_each(|body| assert!(rig.publish(Message::new("in", "", body).unwrap())));
+        assert_eq!(rig.drain("q"), ["only a copy"]);
+        rig.crash();
+        rig.fanout("out", &["q"]);
+        rig.install(Vec::new());
+        assert_eq!(rig.bulk(FAILED_QUEUE, None, BulkAction::Replay).done, 1);
+        assert_eq!(rig.drain("q"), ["job"]);
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Browsing, surgery, keys and traces.
+//! Browsing, bulk actions, keys and traces.
 
 use crate::plugins::*;
 use crate::rig::*;
