@@ -1,10 +1,10 @@
 //! What waits for the disk, what survives a crash, and what is read back.
 
-use crate::plugins::{dedup, replace};
+use crate::plugins::{body, dedup, on, replace};
 use crate::rig::*;
-use sluice_abi::{Removal, Until};
+use sluice_abi::{Hook, Removal, Until};
 use sluice_engine::*;
-use sluice_message::Table;
+use sluice_message::{Message, Table};
 
 fn small_cache(chain: Vec<InterceptorSpec>) -> Rig {
     let mut rig =
@@ -167,4 +167,44 @@ fn a_cut_or_changed_log_is_an_error_and_never_a_panic() {
         }
     }
     assert!(refused > 1_000);
+}
+
+/// Many queues, keys, state and every way out, across a checkpoint.
+fn busy_vhost() -> Rig {
+    let counts = on("counts", &[Hook::Enqueue], |_, host| body(host).and_then(|key| host.state_put(&key, b"", 0)));
+    let mut rig = Rig::declaring(dead_letters_to("q0"), vec![dedup(Until::Elapsed), replace(), counts]);
+    let names = Vec::from_iter((0..20).map(|number| format!("q{number}")));
+    names.iter().for_each(|name| rig.declare(name, Table::new().with("x-max-length", 5)));
+    rig.fanout("all", &Vec::from_iter(names.iter().map(String::as_str).chain(["q"])));
+    for round in 0..60 {
+        let mut message = Message::new("all", "", format!("{} {round}", char::from(b'a' + round % 26))).unwrap();
+        message.set_persistent(true);
+        assert!(rig.publish(message));
+        match round % 10 {
+            3 => _ = rig.take("q", Outcome::Reject),
+            5 => _ = rig.take("q", Outcome::Requeue),
+            7 => _ = rig.take("q", Outcome::Ack),
+            _ if round == 30 => rig.engine.request_checkpoint(),
+            _ => rig.advance(7),
+        }
+    }
+    rig
+}
+
+/// Each hash map has a seed of its own, so one that was walked would give another order the second time.
+#[test]
+fn the_same_input_writes_the_same_log() {
+    assert_eq!(busy_vhost().disk.log, busy_vhost().disk.log);
+}
+
+#[test]
+fn a_batch_that_is_replayed_twice_counts_once() {
+    let (mut once, mut twice) = (busy_vhost(), busy_vhost());
+    twice.disk.log = twice.disk.log.iter().flat_map(|batch| [batch.clone(), batch.clone()]).collect();
+    let [once, twice] = [&mut once, &mut twice].map(|rig| {
+        rig.crash();
+        (rig.engine.totals().keys, ["q", "q0", "q19"].map(|queue| rig.drain(queue)))
+    });
+    assert!(once.0 > 0 && once.1.iter().all(|bodies| !bodies.is_empty()));
+    assert_eq!(once, twice);
 }
