@@ -3,7 +3,7 @@
 pub const CLOCK: u8 = 2;
 pub const ENTRY: u8 = 15;
 pub const WINDOW: u8 = 17;
-const ENTRY_DETAILS: u8 = 22;
+pub const ENTRY_DETAILS: u8 = 22;
 
 /// The fields of each kind, from 1: a number, bytes behind a length, or 16 bytes of digest.
 const SHAPES: [&str; 22] = [
@@ -12,6 +12,8 @@ const SHAPES: [&str; 22] = [
 ];
 /// The fields that an entry's flags announce.
 const OPTIONAL: [(usize, &str); 5] = [(8, "n"), (16, "nn"), (32, "n"), (64, "n"), (128, "nn")];
+/// The fields of each tag in an entry's details, from 1. The last ends with a count, and so many pairs.
+const DETAILS: [&str; 6] = ["n", "nn", "nd", "nn", "nn", "nnn"];
 
 /// Each record, whose first byte is its kind. Panics if the piece is not as documented.
 pub fn split(mut piece: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -25,9 +27,7 @@ pub fn split(mut piece: &[u8]) -> impl Iterator<Item = &[u8]> {
                 skip("nd", &mut rest);
             }
         }
-        while kind == ENTRY_DETAILS && number(&mut rest) != 0 {
-            skip("n", &mut rest);
-        }
+        while kind == ENTRY_DETAILS && skip_detail(&mut rest).is_some() {}
         piece.split_off(..piece.len() - rest.len())
     })
 }
@@ -35,6 +35,23 @@ pub fn split(mut piece: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The vhost's time at the end of a piece.
 pub fn time(piece: &[u8]) -> Option<u64> {
     split(piece).filter(|record| record[0] == CLOCK).last().map(|record| number(&mut &record[1..]) as u64)
+}
+
+/// The tags in a record of the kind [`ENTRY_DETAILS`].
+pub fn detail_tags(record: &[u8]) -> impl Iterator<Item = usize> {
+    let mut rest = &record[1..];
+    skip("nn", &mut rest);
+    std::iter::from_fn(move || skip_detail(&mut rest))
+}
+
+/// Returns its tag, or `None` at the end of the record.
+fn skip_detail(bytes: &mut &[u8]) -> Option<usize> {
+    let tag = number(bytes);
+    skip(DETAILS[tag.checked_sub(1)?], bytes);
+    if tag == DETAILS.len() {
+        (0..number(bytes)).for_each(|_| skip("nn", bytes));
+    }
+    Some(tag)
 }
 
 fn number(bytes: &mut &[u8]) -> usize {

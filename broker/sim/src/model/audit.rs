@@ -184,6 +184,10 @@ impl Model {
             // A vhost whose wall clock went back resumes at its last commit, when these may have been open.
             let ended = windows.iter().filter(|window| window.opened + WINDOW_MS <= self.clock.now);
             let mut kept = Vec::from_iter(ended.map(|window| Window { tick: 0, sure: false, ..*window }));
+            // A restore may yet open a window for a message that has come back.
+            let waits = |window: &Window| self.copies.contains_key(&(Queue::Window, window.serial));
+            let returned = windows.iter().filter(|it| !it.sure && it.opened + WINDOW_MS > self.clock.now && waits(it));
+            kept.extend(returned.map(|window| Window { tick: 0, ..*window }));
             let must_be_open = |window: &&Window| {
                 window.sure && window.opened + WINDOW_MS > self.clock.now && (window.lasting || !self.restarted)
             };

@@ -43,13 +43,16 @@ impl Model {
         }
         let windows = self.windows.entry(newcomer.message.key).or_default();
         let open = || windows.iter().filter(|window| window.opened + WINDOW_MS >= self.clock.now);
-        if let Some(window) = open().find(|window| window.sure && window.opened + WINDOW_MS > self.clock.now) {
+        let surely_open = open().find(|window| window.sure && window.opened + WINDOW_MS > self.clock.now);
+        // One that comes back is no duplicate of itself. Its window goes on, unless a restore opens another for it.
+        if let Some(window) = surely_open.filter(|window| window.serial != message.serial) {
             newcomer.entered = Known::No;
             return Vec::from_iter((window.lasting || newcomer.lasting == Known::Yes).then_some(window.tick));
         }
         let sure = open().next().is_none();
         newcomer.entered = if sure { Known::Yes } else { Known::Maybe };
-        windows.push(Window { opened: self.clock.now, tick: self.tick, sure, lasting: newcomer.lasting == Known::Yes });
+        let lasting = newcomer.lasting == Known::Yes;
+        windows.push(Window { opened: self.clock.now, serial: message.serial, tick: self.tick, sure, lasting });
         Vec::new()
     }
 

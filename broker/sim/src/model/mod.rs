@@ -45,7 +45,7 @@ macro_rules! promise {
 pub(crate) use promise;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Known {
+pub enum Known {
     No,
     Maybe,
     Yes,
@@ -65,6 +65,8 @@ struct Copy {
     /// Its place in the order of arrival.
     order: u64,
     arrival: Millis,
+    /// Its arrival in its first queue.
+    born: Millis,
     entered: Known,
     entered_at: Tick,
     /// Whether it outlasts a restart, once `entered_at` is on disk.
@@ -126,6 +128,8 @@ impl Copy {
 #[derive(Clone, Copy, Debug)]
 struct Window {
     opened: Millis,
+    /// The message that opened it.
+    serial: u64,
     tick: Tick,
     sure: bool,
     /// Its message was stored, so it is too.
@@ -238,6 +242,7 @@ impl Model {
             message,
             order: self.arrivals,
             arrival: self.clock.now,
+            born: self.clock.now,
             entered: Known::Yes,
             entered_at: self.tick,
             lasting: if queue.stores(&message) { Known::Yes } else { Known::No },

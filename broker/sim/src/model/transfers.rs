@@ -66,15 +66,17 @@ impl Model {
 
     pub(super) fn park(&mut self, from: Queue, copy: &Copy) {
         let history = History { parked_from: Some(from), ..copy.history };
-        self.arrive(Queue::Failed, copy, history, Transfer::Parked);
+        let parked = self.next_copy(Queue::Failed, copy, history);
+        self.arrive(Queue::Failed, parked, Transfer::Parked);
     }
 
     pub(super) fn dead_letter(&mut self, from: Queue, to: Queue, copy: &Copy) {
         let history = History { parked_from: None, dead_lettered_from: Some(from) };
-        self.arrive(to, copy, history, Transfer::DeadLettered);
+        let letter = self.next_copy(to, copy, history);
+        self.arrive(to, letter, Transfer::DeadLettered);
     }
 
-    /// The broker says that the target took the message, so it must have, and at no other message's cost.
+    /// The broker says that the target took the message, so it must have, and at no newer message's cost.
     fn transfer(&mut self, copy: Copy, action: BulkAction) -> Result<(), Violation> {
         let mut history = copy.history;
         let (target, how) = match action {
@@ -83,13 +85,17 @@ impl Model {
             BulkAction::Delete => (None, Transfer::Moved),
         };
         let target = target.ok_or_else(|| format!("{copy:?} is moved, and has nowhere to go"))?;
-        let mut newcomer = self.new_copy(target, copy.message);
-        if target.keys() != Keys::Replace {
-            self.meet_rivals(target, &mut newcomer);
-        }
+        let is_newer = |rival: &&mut Copy| {
+            let is_there = rival.left_at.is_none() && rival.doubt.is_none();
+            is_there && rival.message.key == copy.message.key && rival.born > copy.born
+        };
+        let newer = self.in_queue(target).find(is_newer).filter(|_| target.keys() == Keys::Replace);
+        promise!(newer.is_none(), "{copy:?} is moved to {target:?}, where it replaces the newer {newer:?}");
+        let mut newcomer = self.next_copy(target, &copy, history);
+        self.meet_rivals(target, &mut newcomer);
         let is_taken = newcomer.entered != Known::No && !target.condemns(&copy.message);
         promise!(is_taken, "{copy:?} is reported as moved to {target:?}, which does not take it");
-        self.arrive(target, &copy, history, how);
+        self.arrive(target, Copy { entered: Known::Yes, ..newcomer }, how);
         // What a closed session held may come back later, and find the queue full.
         if self.sessions.values().any(|session| session.ended) {
             self.crowd(target);
@@ -97,8 +103,14 @@ impl Model {
         Ok(())
     }
 
-    fn arrive(&mut self, queue: Queue, from: &Copy, history: History, how: Transfer) {
-        let copy = Copy { history, ..self.new_copy(queue, from.message) };
+    /// What a message becomes in another queue. One that was stored stays so.
+    fn next_copy(&mut self, to: Queue, copy: &Copy, history: History) -> Copy {
+        let new = self.new_copy(to, copy.message);
+        let carried = if to == Queue::Passing { Known::No } else { copy.lasting };
+        Copy { history, born: copy.born, lasting: new.lasting.max(carried), ..new }
+    }
+
+    fn arrive(&mut self, queue: Queue, copy: Copy, how: Transfer) {
         self.insert(queue, copy);
         *self.transfers.entry(how).or_default() += 1;
         self.note_unacked_reads();
