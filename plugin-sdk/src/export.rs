@@ -1,6 +1,6 @@
 //! What `#[interceptor]` generates code against.
 
-use crate::destination::{fact, number};
+use crate::facts::{fact, number};
 use crate::prelude::*;
 use crate::subject::Record;
 use crate::sys;

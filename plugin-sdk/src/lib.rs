@@ -30,7 +30,6 @@
 //!
 //! No service returns an error. One that is misused, or reaches a limit, ends the call as a failure, and all that the
 //! call did is discarded.
-#![deny(unsafe_code)]
 
 /// An example whose code stands in a hook, with `message`, `queue` and `exchange` at hand.
 macro_rules! example {
@@ -57,15 +56,17 @@ mod config;
 mod destination;
 mod error;
 mod export;
+mod facts;
 mod interceptor;
 mod key;
 mod message;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
 mod subject;
-#[allow(unsafe_code)]
+#[allow(unsafe_code, reason = "Wasm imports, exports and the allocator")]
 mod sys;
 mod time;
+mod to_key;
 mod value;
 mod verdict;
 
@@ -73,10 +74,11 @@ pub use config::{Config, Setup};
 pub use destination::{Destination, Exchange, Queue, State, Stored, Until};
 pub use error::{Error, Result};
 pub use interceptor::Interceptor;
-pub use key::{Key, ToKey};
+pub use key::Key;
 pub use message::{Message, MessageId, Property};
 pub use subject::{Binding, Client, Consumer, Declaration};
 pub use time::Time;
+pub use to_key::ToKey;
 pub use value::Value;
 pub use verdict::{Deliver, Enqueue, Permit, Publish, Settle};
 
@@ -159,6 +161,7 @@ pub use sluice_macros::Config;
 /// | `queue_argument = "x-name"` | A queue with this argument switches it on. May be repeated |
 /// | `exchange_type("x-name", routes_as = "fanout")` | Likewise an exchange of this type |
 /// | `sole = "chooses the consumer"` | What only one interceptor of a chain can do. A chain with two that say the same is refused. May be repeated |
+/// | `invariant(RULE, name = "value", …)` | A promise that the test kit's `Check` and `sluice plugin check` hold it to. The manual's page on testing lists the rules. May be repeated |
 /// | `example = r#"{"limit": 5}"#` | A valid config in JSON, for tools that need one. May be repeated |
 ///
 /// `routes_as` is `direct`, `fanout`, `topic`, `headers`, or `argument:NAME` for the one that an argument gives.

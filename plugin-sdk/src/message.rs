@@ -1,9 +1,12 @@
 //! A message, read and edited field by field.
 
+use crate::facts::fact;
+use crate::to_key::decimal;
 use crate::value::json;
 use crate::value::wire::{self, Raw};
-use crate::{Time, Value, sys};
-use sluice_abi::{Field, Handle, Number, Placement};
+use crate::{Time, ToKey, Value, sys};
+use sluice_abi::{Fact, Field, Handle, Number, Placement};
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -32,6 +35,13 @@ pub struct MessageId(pub(crate) u64);
 impl MessageId {
     pub(crate) fn from_host(id: u64) -> Option<Self> {
         (id != 0).then_some(Self(id))
+    }
+}
+
+impl ToKey for MessageId {
+    #[inline]
+    fn to_key(&self) -> Cow<'_, [u8]> {
+        decimal(self.0, 20, false).into()
     }
 }
 
@@ -286,7 +296,7 @@ impl Message {
     #[doc = example!(r#"let rounds: u64 = queue.state().get(("rounds", message.identity())).unwrap_or(0);"#)]
     pub fn identity(&self) -> Vec<u8> {
         self.assert_own();
-        crate::destination::fact(sluice_abi::Fact::Identity, |raw| raw.data.to_vec()).unwrap_or_default()
+        fact(Fact::Identity, |raw| raw.data.to_vec()).unwrap_or_default()
     }
 
     /// Why it arrives. At publish, enqueue and place.
@@ -328,7 +338,7 @@ impl Message {
     /// At enqueue, place or restore, puts it in a lane. It is not offered while an earlier message of that lane waits
     /// or is held, whoever holds it. Priority and rank choose between lanes.
     #[doc = example!("message.set_lane(message.routing_key());")]
-    pub fn set_lane(&self, key: impl crate::ToKey) {
+    pub fn set_lane(&self, key: impl ToKey) {
         self.assert_own();
         let key = key.to_key();
         sys::host(|host| host.lane(&key));

@@ -1,6 +1,6 @@
 //! What a hook is about, other than a message: a client, a consumer, a binding or a declaration.
 
-use crate::destination::{fact, number};
+use crate::facts::{fact, number};
 use crate::value::wire::Raw;
 use crate::{Attachment, Value};
 use sluice_abi::{Fact, Number, Tag};

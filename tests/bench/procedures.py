@@ -60,6 +60,12 @@ def fill_then_drain(load: Load) -> Sample:
     }
 
 
+def drain_keyed(load: Load) -> Sample:
+    """Each key has ten messages, in two bursts of five."""
+    load.run(f"--mode fill --key-header key --keys {max(1, load.messages // 10)} --key-burst 5")
+    return {"drain": load.run("--mode drain")["messages_per_second"]}
+
+
 def replay(load: Load) -> Sample:
     load.run(f"--mode fill {STREAM}")
     return {"rate": load.run("--mode drain --consumer-arg x-stream-offset=first")["messages_per_second"]}

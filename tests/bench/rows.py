@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import cluster
 import mqtt
-from procedures import Procedure, fill_then_drain, flow, replay, seek
+from procedures import Procedure, drain_keyed, fill_then_drain, flow, replay, seek
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,9 @@ def interceptor(plugin: str, config: str) -> str:
 DEDUP = interceptor("dedup", 'key = "header:key"')
 REPLACE = interceptor("replace", 'key = "header:key"')
 PRIORITY = interceptor("priority", 'from = "header:class", map = { high = 9, normal = 4, low = 1 }')
+GROUPS = interceptor("groups", 'key = "header:key"')
+# Most of each burst has to wait, but for a span that is short beside the whole drain.
+RATE_LIMIT = interceptor("rate-limit", 'key = "header:key", limit = 2, per = "20ms"')
 
 SLUICE = Case("Sluice")
 CHAIN = Case("Sluice, three plugins", config=DEDUP + REPLACE + PRIORITY)
@@ -70,6 +73,8 @@ WITH_REPLACE = Case("Sluice, replace", config=REPLACE)
 TEN_PRIORITIES = "--priorities 10 --arg x-max-priority=10"
 PRIORITIES = Case("Sluice, ten priorities", options=TEN_PRIORITIES)
 MANY_QUEUES = Case("Sluice, 1,000 queues", options="--queues 1000")
+LIMITED_GROUPS = Case("Sluice, groups and rate-limit", config=GROUPS + RATE_LIMIT)
+FEWER_GROUPS = Case("Sluice, a tenth as many", config=GROUPS + RATE_LIMIT, share=0.1)
 SHORT_STREAM = Case("Sluice, a hundredth as long", share=0.01)
 RABBITMQ_MQTT = Case("RabbitMQ", "rabbitmq", share=0.1)
 MOSQUITTO = Case("Mosquitto, which does not sync", "mosquitto", share=0.2)
@@ -168,6 +173,16 @@ ROWS = [
         procedure=fill_then_drain,
         metrics=["fill", "drain"],
         full_messages=1_000_000,
+    ),
+    Row(
+        "groups",
+        "Four consumers drain ten messages for each key, with a rate limit",
+        1_000_000,
+        [LIMITED_GROUPS, FEWER_GROUPS],
+        [versus(LIMITED_GROUPS, FEWER_GROUPS, 0.7, "drain")],
+        "--consumers 4",
+        drain_keyed,
+        ["drain"],
     ),
     Row(
         "large",

@@ -89,6 +89,9 @@ pub struct Workload {
     /// How many different keys there are [default: one for each message]
     #[arg(long, value_name = "N", requires = "key_header", value_parser = value_parser!(u64).range(1..))]
     pub keys: Option<u64>,
+    /// How many messages in a row have the same key
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "key_header", value_parser = value_parser!(u64).range(1..))]
+    pub key_burst: u64,
     /// Go round this many priorities, from 0
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=256))]
     pub priorities: Option<u64>,

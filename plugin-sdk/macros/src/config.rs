@@ -121,6 +121,9 @@ impl<'a> Setting<'a> {
         if let Fallback::Literal(default, _) = &self.fallback {
             before += &format!(r#""default":{default},"#);
         }
+        if let Some(argument) = &self.argument {
+            before += &format!(r#""argument":{},"#, json::string(argument));
+        }
         let kind = &self.field.ty;
         quote!(__sdk::Text::Plain(#before), <#kind as ::sluice_sdk::Config>::SCHEMA, __sdk::Text::Plain("}"))
     }

@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, Parser};
 use syn::spanned::Spanned;
-use syn::{Error, Ident, ImplItem, ItemImpl, LitStr, Result, Token};
+use syn::{Error, Ident, ImplItem, ItemImpl, Lit, LitStr, Result, Token};
 
 const MESSAGE_HOOKS: [&str; 7] = ["publish", "enqueue", "place", "deliver", "settle", "remove", "restore"];
 const ROUTINGS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
@@ -21,6 +21,8 @@ struct Options {
     exchange_types: Vec<String>,
     examples: Vec<String>,
     sole: Vec<String>,
+    /// As JSON.
+    invariants: Vec<String>,
 }
 
 impl Options {
@@ -33,9 +35,11 @@ impl Options {
             "queue_argument" => self.queue_arguments.push(text()?),
             "exchange_type" => self.exchange_types.push(exchange_type(option)?),
             "sole" => self.sole.push(text()?),
+            "invariant" => self.invariants.push(invariant(option)?),
             "example" => self.examples.push(text()?),
             _ => {
-                let known = "`name`, `attaches`, `reads_body`, `queue_argument`, `exchange_type`, `sole` or `example`";
+                let known = "`name`, `attaches`, `reads_body`, `queue_argument`, `exchange_type`, `sole`, \
+                             `invariant` or `example`";
                 return Err(option.error(format!("expected {known}")));
             }
         }
@@ -72,6 +76,23 @@ fn exchange_type(option: &ParseNestedMeta) -> Result<String> {
     Ok(format!(r#"{{"name":{},"routes_as":{}}}"#, json::string(&name.value()), json::string(&routing)))
 }
 
+/// `(rule, name = "text", name = 2)`. The test kit knows the rules.
+fn invariant(option: &ParseNestedMeta) -> Result<String> {
+    let inner;
+    syn::parenthesized!(inner in option.input);
+    let mut members = vec![format!(r#""rule":{}"#, json::string(&inner.parse::<Ident>()?.to_string()))];
+    while inner.parse::<Option<Token![,]>>()?.is_some() && !inner.is_empty() {
+        let (name, _) = (inner.parse::<Ident>()?, inner.parse::<Token![=]>()?);
+        let value = match inner.parse()? {
+            Lit::Str(text) => json::string(&text.value()),
+            Lit::Int(number) => number.base10_digits().into(),
+            other => return Err(Error::new(other.span(), "expected a string or a whole number")),
+        };
+        members.push(format!("{}:{value}", json::string(&name.to_string())));
+    }
+    Ok(format!("{{{}}}", members.join(",")))
+}
+
 /// The members of the manifest that need nothing of the plugin's type.
 fn members(options: &Options, hooks: &[String]) -> String {
     let package = |variable| std::env::var(variable).unwrap_or_default();
@@ -105,7 +126,11 @@ pub fn expand(arguments: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
 
     let plugin = &block.self_ty;
     let members = members(&options, &hooks) + r#","description":"#;
-    let examples = format!(r#","config":{{"examples":[{}],"#, options.examples.join(","));
+    let examples = format!(
+        r#","config":{{"examples":[{}],"invariants":[{}],"#,
+        options.examples.join(","),
+        options.invariants.join(",")
+    );
     let exports = hooks.iter().map(|hook| format_ident!("sluice_on_{hook}"));
     let variants = hooks.iter().map(|hook| format_ident!("{}", capitalized(hook)));
     Ok(quote! {

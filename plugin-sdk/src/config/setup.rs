@@ -1,7 +1,7 @@
 //! What a plugin can know while it is being built.
 
 use super::Fields;
-use crate::destination::{fact, number, text};
+use crate::facts::{fact, number, text};
 use crate::{Attachment, Config, Result, Value};
 use sluice_abi::{Fact, Number};
 

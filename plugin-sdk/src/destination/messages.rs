@@ -1,6 +1,6 @@
 //! The messages that wait in a queue, or that an exchange holds.
 
-use super::number;
+use crate::facts::number;
 use crate::{Destination, Message, MessageId, ToKey, sys};
 use sluice_abi::{Number, Placement};
 

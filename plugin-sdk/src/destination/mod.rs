@@ -7,8 +7,8 @@ mod state;
 pub use keys::Until;
 pub use state::{State, Stored};
 
+use crate::facts::{fact, number, text};
 use crate::subject::Record;
-use crate::value::wire::Raw;
 use crate::{Binding, Client, Consumer, Level, Message, Time, ToKey, sys};
 use sluice_abi::{Fact, Number};
 use std::marker::PhantomData;
@@ -31,18 +31,6 @@ pub type Queue = Destination;
 /// The [`Destination`] at publish. Where the interceptor is on a user, it is that user.
 #[doc = example!("let is_unbound = exchange.bindings().is_empty();")]
 pub type Exchange = Destination;
-
-pub(crate) fn number(which: Number) -> i64 {
-    sys::host(|host| Ok(host.number(which)))
-}
-
-pub(crate) fn fact<T>(which: Fact, read: impl FnOnce(Raw) -> T) -> Option<T> {
-    sys::host(|host| Ok(host.fact(which)?.and_then(Raw::parse).map(read)))
-}
-
-pub(crate) fn text(which: Fact) -> String {
-    fact(which, |raw| raw.text()).unwrap_or_default()
-}
 
 /// Who and what the call is about.
 impl Destination {

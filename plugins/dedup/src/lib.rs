@@ -11,9 +11,8 @@ const BAD_WINDOW: &str = "the header `x-cache-ttl` must be a whole number of mil
 /// Drops a message whose key is already taken.
 #[derive(Config)]
 struct Dedup {
-    /// What makes two messages the same.
-    #[config(default = "body")]
-    key: Key,
+    /// What makes two messages the same. The default is "body"; on an exchange, the body with the routing key.
+    key: Option<Key>,
     /// How long a key is taken. The default is "ack" on a queue; an exchange has only "window".
     until: Option<Term>,
     /// With until = "window": how long, from the first copy. The default is "10m".
@@ -26,6 +25,9 @@ struct Dedup {
     duplicate: Answer,
     #[config(skip)]
     by_client: bool,
+    /// The routing key is a part of the key.
+    #[config(skip)]
+    by_route: bool,
 }
 
 #[derive(Config, Clone, Copy, PartialEq)]
@@ -51,12 +53,38 @@ enum Finding {
 #[interceptor(
     attaches = [queues, exchanges],
     queue_argument = "x-message-deduplication",
-    exchange_type("x-message-deduplication", routes_as = "fanout")
+    exchange_type("x-message-deduplication", routes_as = "fanout"),
+    invariant(
+        no_duplicate,
+        only = "configured",
+        needs = "key",
+        key = "{key}",
+        until = "{until}",
+        window = "{window}",
+        unless = "max_keys"
+    ),
+    invariant(
+        no_duplicate,
+        only = "configured, queues",
+        key = "body",
+        until = "{until}",
+        window = "{window}",
+        unless = "key, max_keys"
+    ),
+    invariant(
+        no_duplicate,
+        only = "requested, queues",
+        key = "header:x-deduplication-header",
+        unless = "x-cache-ttl, x-cache-size"
+    )
 )]
 impl Interceptor for Dedup {
     fn setup(&mut self, setup: &Setup) -> Result<()> {
         if setup.is_by_client() {
             self.use_arguments(setup)?;
+        }
+        if self.key.is_none() {
+            (self.key, self.by_route) = (Some("body".parse()?), setup.attachment() == Attachment::Exchange);
         }
         if setup.attachment() == Attachment::Exchange && *self.until.get_or_insert(Term::Window) != Term::Window {
             return Err(Error::setting("until", r#"an exchange sees no delivery or ack; expected `until` = "window""#));
@@ -88,7 +116,7 @@ impl Interceptor for Dedup {
     }
 
     fn on_restore(&mut self, message: &Message, queue: &mut Queue) -> Result<()> {
-        let Some(key) = self.key.of(message) else { return Ok(()) };
+        let Some(key) = self.key_of(message, queue) else { return Ok(()) };
         match self.term(message, queue.now() - message.arrival()) {
             // Of copies that are already waiting, the newest leaves last.
             Some(until @ (Until::Removed | Until::Delivered)) => queue.take_over(key, until),
@@ -108,15 +136,21 @@ impl Dedup {
         }
         let ttl = setup.argument::<NonZeroU64>("x-cache-ttl")?.map(|ms| Duration::from_millis(ms.get()));
         self.by_client = true;
-        self.key = "header:x-deduplication-header".parse()?;
+        self.key = Some("header:x-deduplication-header".parse()?);
         self.window = ttl.or(self.max_keys.and(Some(CENTURY)));
         self.until = self.window.and(Some(Term::Window));
         Ok(())
     }
 
     #[inline(always)]
+    fn key_of(&self, message: &Message, here: &Destination) -> Option<Vec<u8>> {
+        let key = self.key.as_ref()?.of(message)?;
+        Some(if self.by_route { with_route(key, message, here) } else { key })
+    }
+
+    #[inline(always)]
     fn admit(&self, message: &Message, here: &mut Destination) -> Finding {
-        let Some(key) = self.key.of(message) else { return Finding::New };
+        let Some(key) = self.key_of(message, here) else { return Finding::New };
         let Some(until) = self.term(message, Duration::ZERO) else { return Finding::BadWindow };
         here.claim(key, until).map_or(Finding::New, |_| Finding::Duplicate(self.duplicate))
     }
@@ -135,6 +169,12 @@ impl Dedup {
         let left = window.checked_sub(age).filter(|left| !left.is_zero())?;
         Some(self.max_keys.map_or(Until::Elapsed(left), |max| Until::ElapsedOrEvicted(left, max.get())))
     }
+}
+
+/// A window that was opened for the body alone, by version 0.1.0 or under another config, lasts to its end.
+#[inline(never)]
+fn with_route(body: Vec<u8>, message: &Message, exchange: &Exchange) -> Vec<u8> {
+    if exchange.holder(&body).is_some() { body } else { [&body, &b"/"[..], message.routing_key().as_bytes()].concat() }
 }
 
 #[cfg(test)]

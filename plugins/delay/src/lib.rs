@@ -27,7 +27,9 @@ const INVALID: &str = "the header `x-delay` must be a number of milliseconds";
 
 #[interceptor(
     attaches = [queues, exchanges],
-    exchange_type("x-delayed-message", routes_as = "argument:x-delayed-type")
+    exchange_type("x-delayed-message", routes_as = "argument:x-delayed-type"),
+    invariant(not_early, delay = "header:x-delay", default = "{default}"),
+    invariant(newest_wins, key = "{key}", until = "deliver", only = "queues")
 )]
 impl Interceptor for Delay {
     fn on_publish(&mut self, message: &mut Message, exchange: &mut Exchange) -> Result<Publish> {

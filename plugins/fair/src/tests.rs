@@ -53,3 +53,23 @@ fn an_older_backlog_goes_first() {
     send(&mut queue, "A3 A4 B1");
     assert_eq!(queue.drain(), ["A1", "A2", "A3", "B1", "A4"]);
 }
+
+#[test]
+fn a_tenant_keeps_its_order_when_its_newest_message_leaves_early() {
+    let mut queue = TestQueue::with(fair());
+    send(&mut queue, "A1 A2 A3");
+    queue.send(message("gone").with_header("tenant", "A").with_property("expiration", "10"));
+    queue.advance(Duration::from_secs(1));
+    send(&mut queue, "A4 B1 B2 B3 B4");
+    assert_eq!(queue.drain(), ["A1", "B1", "A2", "B2", "A3", "B3", "A4", "B4"]);
+    assert_eq!(queue.usage().state_entries, 1);
+}
+
+#[test]
+fn each_priority_has_turns_of_its_own() {
+    let mut queue = TestQueue::declare([fair()], json!({ "x-max-priority": 9 })).unwrap();
+    for (body, priority) in [("A1", 1), ("A2", 1), ("A3", 1), ("A4", 9), ("B1", 9), ("B2", 9), ("B3", 1)] {
+        queue.send(message(body).with_header("tenant", &body[..1]).with_property("priority", priority));
+    }
+    assert_eq!(queue.drain(), ["A4", "B1", "B2", "A1", "B3", "A2", "A3"]);
+}

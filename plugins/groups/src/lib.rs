@@ -1,9 +1,9 @@
-//! Message groups: each key goes to one consumer at a time, in order.
+//! Message groups: each key goes to one consumer at a time. A group is a lane, so the broker keeps its order.
 //!
 //! | State | Meaning |
 //! |---|---|
 //! | `era` | Goes up at each restart, which voids all that is below in one step |
-//! | `ERA/owner/GROUP` | The consumer that the group sticks to (0 for a get), and how many of its messages that has |
+//! | `ERA/owner/GROUP` | The group's [`Owner`] |
 //! | `ERA/live/CONSUMER` | That consumer is still subscribed |
 //! | `ERA/out/MESSAGE` | A consumer has this message, and this is its group |
 //!
@@ -25,6 +25,29 @@ struct Groups {
     idle: Duration,
 }
 
+/// The consumer that a group sticks to.
+#[derive(Clone, Copy)]
+struct Owner {
+    /// 0 for a get.
+    consumer: u64,
+    /// How many of the group's messages it has.
+    unacked: u64,
+    last_delivery: Time,
+}
+
+impl Stored for Owner {
+    fn store(&self, out: &mut Vec<u8>) {
+        self.consumer.store(out);
+        self.unacked.store(out);
+        self.last_delivery.store(out);
+    }
+
+    fn load(bytes: &[u8]) -> Option<Self> {
+        let ([consumer, unacked, time], []) = bytes.as_chunks::<8>() else { return None };
+        Some(Self { consumer: u64::load(consumer)?, unacked: u64::load(unacked)?, last_delivery: Time::load(time)? })
+    }
+}
+
 /// The state of this era.
 struct Ledger {
     state: State,
@@ -36,7 +59,7 @@ impl Ledger {
         Self { state: queue.state(), era: queue.state().get("era").unwrap_or(0) }
     }
 
-    fn owner(&self, group: &[u8]) -> Option<(u64, u64)> {
+    fn owner(&self, group: &[u8]) -> Option<Owner> {
         self.state.get((self.era, "owner", group))
     }
 
@@ -44,28 +67,19 @@ impl Ledger {
         self.state.get::<bool>((self.era, "live", consumer)).is_some()
     }
 
+    fn keeps_group(&self, owner: Owner) -> bool {
+        owner.unacked > 0 || self.is_live(owner.consumer)
+    }
+
     fn free(&self, group: &[u8], queue: &mut Queue) {
         self.state.delete((self.era, "owner", group));
         queue.cancel_timer(idle_timer(group));
-        queue.reoffer();
+        queue.reoffer_key(group);
     }
 }
 
 fn idle_timer(group: &[u8]) -> Vec<u8> {
     [b"idle:", group].concat()
-}
-
-/// The message is no longer with a consumer. If that was all that a departed owner had, the group moves on.
-fn came_back(message: MessageId, queue: &mut Queue) {
-    let ledger @ Ledger { era, .. } = Ledger::of(queue);
-    let Some(group) = ledger.state.get::<Vec<u8>>((era, "out", message)) else { return };
-    ledger.state.delete((era, "out", message));
-    match ledger.owner(&group) {
-        Some((owner, out)) if out > 1 || ledger.is_live(owner) => {
-            ledger.state.put((era, "owner", &group), &(owner, out.saturating_sub(1)));
-        }
-        _ => ledger.free(&group, queue),
-    }
 }
 
 fn sweep(queue: &mut Queue) {
@@ -79,42 +93,61 @@ fn sweep(queue: &mut Queue) {
     }
 }
 
-#[interceptor(attaches = [queues], reads_body = [deliver])]
+#[interceptor(
+    attaches = [queues],
+    reads_body = [place, restore, deliver],
+    sole = "chooses the consumer",
+    invariant(in_order, key = "{key}"),
+    invariant(one_consumer, key = "{key}")
+)]
 impl Interceptor for Groups {
     fn setup(&mut self, _: &Setup) -> Result<()> {
         if self.idle.is_zero() { Err(Error::setting("idle", "`idle` must be longer than zero")) } else { Ok(()) }
     }
 
+    fn on_place(&mut self, message: &mut Message, queue: &mut Queue) -> Result<()> {
+        self.on_restore(message, queue)
+    }
+
+    fn on_restore(&mut self, message: &Message, _: &mut Queue) -> Result<()> {
+        if let Some(group) = self.key.of(message) {
+            message.set_lane(group);
+        }
+        Ok(())
+    }
+
     fn on_deliver(&mut self, message: &mut Message, queue: &mut Queue) -> Result<Deliver> {
         let Some(group) = self.key.of(message) else { return Ok(Deliver::Pass) };
         let ledger @ Ledger { era, .. } = Ledger::of(queue);
-        let consumer = queue.consumer().and_then(|consumer| consumer.id()).unwrap_or(0);
-        // A later interceptor may have kept the message back, after this one had counted it.
-        let counted = u64::from(ledger.state.get::<Vec<u8>>((era, "out", message.id())).is_some());
-        let out = match ledger.owner(&group).map(|(owner, out)| (owner, out.saturating_sub(counted))) {
+        let (consumer, now) = (queue.consumer().and_then(|consumer| consumer.id()).unwrap_or(0), queue.now());
+        let unacked = match ledger.owner(&group) {
             // Gets cannot be told apart, so they take a group's messages one at a time.
-            Some((owner, out)) if owner == consumer && consumer != 0 => out,
-            Some((owner, out)) if out > 0 || ledger.is_live(owner) => return Ok(Deliver::PassOver),
-            _ => 0,
+            Some(owner) if owner.consumer == consumer && consumer != 0 => owner.unacked,
+            Some(owner) if ledger.keeps_group(owner) => return Ok(Deliver::PassOverKey(group)),
+            _ => {
+                if consumer != 0 && !ledger.is_live(consumer) {
+                    ledger.state.put((era, "live", consumer), &true);
+                }
+                queue.set_timer(idle_timer(&group), now + self.idle);
+                0
+            }
         };
-        if consumer != 0 && !ledger.is_live(consumer) {
-            ledger.state.put((era, "live", consumer), &true);
-        }
-        ledger.state.put((era, "owner", &group), &(consumer, out + 1));
+        ledger.state.put((era, "owner", &group), &Owner { consumer, unacked: unacked + 1, last_delivery: now });
         ledger.state.put((era, "out", message.id()), &group);
-        queue.set_timer(idle_timer(&group), self.idle_at(queue.now()));
         Ok(Deliver::Pass)
     }
 
+    /// If this was all that a departed owner had, the group moves on.
     fn on_settle(&mut self, message: &Message, _: Settlement, queue: &mut Queue) -> Result<Settle> {
-        came_back(message.id(), queue);
+        let ledger @ Ledger { era, .. } = Ledger::of(queue);
+        let out = (era, "out", message.id()).to_key().into_owned();
+        let Some(group) = ledger.state.get::<Vec<u8>>(&out) else { return Ok(Settle::Pass) };
+        ledger.state.delete(out);
+        match ledger.owner(&group).map(|owner| Owner { unacked: owner.unacked.saturating_sub(1), ..owner }) {
+            Some(owner) if ledger.keeps_group(owner) => ledger.state.put((era, "owner", &group), &owner),
+            _ => ledger.free(&group, queue),
+        }
         Ok(Settle::Pass)
-    }
-
-    /// For a message that a later interceptor dropped on its way out.
-    fn on_remove(&mut self, message: &Message, _: Removal, queue: &mut Queue) -> Result<()> {
-        came_back(message.id(), queue);
-        Ok(())
     }
 
     fn on_unsubscribe(&mut self, consumer: &Consumer, queue: &mut Queue) -> Result<()> {
@@ -127,8 +160,11 @@ impl Interceptor for Groups {
         match name.strip_prefix(b"idle:").map(|group| (group, ledger.owner(group))) {
             None => sweep(queue),
             Some((_, None)) => {}
-            Some((group, Some((_, 0)))) => ledger.free(group, queue),
-            Some(_) => queue.set_timer(name, self.idle_at(queue.now())),
+            Some((_, Some(owner))) if owner.last_delivery + self.idle > queue.now() => {
+                queue.set_timer(name, owner.last_delivery + self.idle);
+            }
+            Some((group, Some(Owner { unacked: 0, .. }))) => ledger.free(group, queue),
+            Some(_) => queue.set_timer(name, queue.now() + self.idle),
         }
         Ok(())
     }
@@ -137,15 +173,6 @@ impl Interceptor for Groups {
         queue.state().put("era", &(Ledger::of(queue).era + 1));
         sweep(queue);
         Ok(())
-    }
-}
-
-impl Groups {
-    /// Rounded up to a tenth of `idle`. Freeing a group has the backlog offered again, so groups go in batches.
-    fn idle_at(&self, now: Time) -> Time {
-        let tick = (self.idle.as_millis() as u64 / 10).max(1);
-        let due = ((now + self.idle).as_millis() as u64).next_multiple_of(tick);
-        due.try_into().map_or(Time::NEVER, Time::from_millis)
     }
 }
 

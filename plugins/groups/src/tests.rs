@@ -104,5 +104,22 @@ fn idle_groups_do_not_each_have_the_backlog_offered_again() {
     queue.verdicts();
     queue.advance(Duration::from_secs(700));
     assert_eq!(queue.usage().timers, 1);
-    assert!(queue.verdicts().len() < 200);
+    assert!(queue.verdicts().is_empty());
+}
+
+#[test]
+fn a_group_that_its_busy_owner_leaves_idle_goes_to_another() {
+    let mut queue = TestQueue::with(plugin::<Groups>(json!({})));
+    let busy = queue.subscribe(TestQueue::NAME, 1).unwrap();
+    for pause in [300, 0] {
+        send(&mut queue, "A1");
+        queue.deliveries(busy).into_iter().for_each(|delivery| queue.ack(delivery));
+        queue.advance(Duration::from_secs(pause));
+    }
+    send(&mut queue, "B1 A2");
+    let free = queue.subscribe(TestQueue::NAME, 0).unwrap();
+    queue.advance(Duration::from_secs(599));
+    assert!(queue.deliveries(free).is_empty());
+    queue.advance(Duration::from_secs(1));
+    assert_eq!(texts(&queue.deliveries(free)), ["A2"]);
 }

@@ -1,7 +1,7 @@
 //! Joins the parts of a message into one.
 //!
-//! Parts are held in the queue, and the state lists them under their key. The last to arrive becomes the whole, so if
-//! the queue cannot take that, the others stay as they are.
+//! Parts are held in the queue, and the state lists them under their key, with their deadline. The last to arrive
+//! becomes the whole, so if the queue cannot take that, the others stay as they are.
 
 use sluice_sdk::prelude::*;
 
@@ -37,6 +37,8 @@ enum Format {
 /// Positions and messages.
 type Parts = Vec<(i64, MessageId)>;
 const UNNUMBERED: i64 = i64::MAX;
+/// How many wholes a recovery looks at, well within its fuel.
+const RECOVERED: usize = 1_000;
 
 #[interceptor(attaches = [queues], example = r#"{"key": "routing_key", "parts": 3, "format": "concat"}"#)]
 impl Interceptor for Join {
@@ -59,19 +61,25 @@ impl Interceptor for Join {
             Ok(part) => part,
             Err(reason) => return Ok(Enqueue::Refuse.because(reason)),
         };
-        let mut parts: Parts = queue.state().get(&key).unwrap_or_default();
+        let (mut deadline, mut parts) = self.waiting(&key, queue);
+        if deadline <= queue.now() {
+            give_up(std::mem::take(&mut parts), queue);
+        }
         // A part may have expired or been purged.
         parts.retain(|part| queue.contains(part.1));
         if position != UNNUMBERED && parts.iter().any(|part| part.0 == position) {
             return Ok(Enqueue::Drop.because(format!("part {position} is already here")));
         }
         if parts.is_empty() {
-            queue.set_timer(&key, queue.now() + self.timeout);
+            deadline = queue.now() + self.timeout;
         }
         parts.insert(parts.partition_point(|part| part.0 <= position), (position, message.id()));
         if parts.len() < wanted {
-            queue.state().put(&key, &parts);
-            return Ok(Enqueue::Hold(Time::NEVER).because(format!("{} of {wanted} parts", parts.len())));
+            let reason = format!("{} of {wanted} parts", parts.len());
+            queue.state().put(&key, &(deadline, parts));
+            // Set for every part, because the timer is lost if the plugin is detached for a while.
+            queue.set_timer(&key, deadline);
+            return Ok(Enqueue::Hold(Time::NEVER).because(reason));
         }
         self.join(&parts, message, queue);
         queue.state().delete(&key);
@@ -80,15 +88,38 @@ impl Interceptor for Join {
     }
 
     fn on_timer(&mut self, key: &[u8], queue: &mut Queue) -> Result<()> {
-        for (_, part) in queue.state().get::<Parts>(key).unwrap_or_default() {
-            queue.dead_letter(part);
-        }
+        give_up(self.waiting(key, queue).1, queue);
         queue.state().delete(key);
+        Ok(())
+    }
+
+    /// Has the lists that were left by a detachment forgotten in their time.
+    fn on_recover(&mut self, queue: &mut Queue) -> Result<()> {
+        for key in queue.state().scan("").take(RECOVERED) {
+            if let Some((deadline, _)) = queue.state().get::<(Time, Vec<u8>)>(&key) {
+                queue.set_timer(key, deadline);
+            }
+        }
         Ok(())
     }
 }
 
+/// A part that an operator or a detachment has released is left to be delivered.
+fn give_up(parts: Parts, queue: &mut Queue) {
+    for (_, part) in parts {
+        if queue.release(part) {
+            queue.dead_letter(part);
+        }
+    }
+}
+
 impl Join {
+    /// The deadline and the parts of a key. Version 0.1.0 stored only the parts.
+    fn waiting(&self, key: &[u8], queue: &Queue) -> (Time, Parts) {
+        let state = queue.state();
+        state.get(key).unwrap_or_else(|| (queue.now() + self.timeout, state.get(key).unwrap_or_default()))
+    }
+
     /// The part's position and the number of parts, or what is wrong with it.
     fn check(&self, part: &Message) -> Result<(i64, usize), String> {
         let stated = || part.header("x-parts")?.as_int()?.try_into().ok();

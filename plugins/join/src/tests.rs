@@ -61,3 +61,21 @@ fn a_part_that_cannot_be_joined_is_refused() {
         assert!(queue.send(bad).is_nacked());
     }
 }
+
+#[test]
+fn a_detachment_strands_no_part_and_dead_letters_none_that_it_released() {
+    let join = || plugin::<Join>(json!({ "parts": 3 }));
+    for away in [10, 100] {
+        let mut queue = TestQueue::with(join());
+        queue.send(part("a", "1"));
+        queue.send(part("b", "2"));
+        queue.reload([]).unwrap();
+        queue.advance(Duration::from_secs(away));
+        queue.reload([join()]).unwrap();
+        queue.send(part("a", "3"));
+        queue.advance(Duration::from_secs(60));
+        assert_eq!(queue.drain(), ["1", "2"]);
+        assert_eq!(queue.dead_letters(), ["3"]);
+        assert_eq!(queue.usage(), Usage::default());
+    }
+}

@@ -13,7 +13,7 @@ struct Priority {
     map: Option<BTreeMap<String, u8>>,
     /// The priority for any other value. Without it, the priority is unchanged.
     default: Option<u8>,
-    /// This much waiting is worth one level, so that no message starves.
+    /// Each full span of waiting adds one level, so that no message starves.
     age: Option<Duration>,
 }
 
@@ -26,22 +26,37 @@ impl Interceptor for Priority {
         }
     }
 
-    fn on_enqueue(&mut self, message: &mut Message, queue: &mut Queue) -> Result<Enqueue> {
+    fn on_enqueue(&mut self, message: &mut Message, _: &mut Queue) -> Result<Enqueue> {
         match (self.level(message), self.age) {
             (Some(level), None) => message.set_priority(level),
             (None, None) => {}
             (level, Some(age)) => {
-                let senders = || message.property(Property::Priority)?.as_int()?.try_into().ok();
-                if let Some(level) = level.or_else(senders) {
-                    // Rank alone orders: all messages are in one class, and the consumer still sees the level.
-                    message.set_priority(0);
-                    message.set_property(Property::Priority, level);
-                    message.set_rank((queue.now() - age.saturating_mul(level.into())).as_millis());
+                if let Some(level) = level.or_else(|| stated_level(message)) {
+                    message.set_priority(level);
                 }
+                message.set_ageing(age);
             }
         }
         Ok(Enqueue::Pass)
     }
+
+    fn on_restore(&mut self, message: &Message, queue: &mut Queue) -> Result<()> {
+        let Some(age) = self.age else { return Ok(()) };
+        message.set_ageing(age);
+        // Version 0.1.0 stored such a message with priority 0, and its level as a head start in its rank.
+        let is_in_rank = |level: &u8| {
+            message.priority() == 0
+                && message.rank() == (message.arrival() - age.saturating_mul((*level).into())).as_millis()
+        };
+        if let Some(level) = stated_level(message).filter(|level| *level > 0).filter(is_in_rank) {
+            queue.set_priority(message.id(), level);
+        }
+        Ok(())
+    }
+}
+
+fn stated_level(message: &Message) -> Option<u8> {
+    message.property(Property::Priority)?.as_int()?.try_into().ok()
 }
 
 impl Priority {

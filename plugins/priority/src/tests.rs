@@ -51,6 +51,18 @@ fn each_span_of_waiting_is_worth_one_level() {
 }
 
 #[test]
+fn a_backlog_from_before_the_plugin_ages_too() {
+    let mut queue = TestQueue::with_chain([]);
+    queue.send("old");
+    queue.advance(Duration::from_secs(70));
+    queue.reload([plugin::<Priority>(json!({ "age": "30s" }))]).unwrap();
+    for level in [2, 3] {
+        queue.send(message(level.to_string()).with_property("priority", level));
+    }
+    assert_eq!(queue.drain(), ["3", "old", "2"]);
+}
+
+#[test]
 fn a_level_above_255_is_refused() {
     let refused = TestQueue::declare([plugin::<Priority>(json!({ "map": { "gold": 256 } }))], json!({})).err().unwrap();
     assert!(refused.to_string().contains("`map.gold`; expected a whole number from 0 to 255"), "{refused}");

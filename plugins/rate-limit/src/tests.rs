@@ -87,10 +87,50 @@ fn a_backlog_is_not_looked_at_again_in_each_span() {
 #[test]
 fn a_line_goes_on_after_a_restart_however_many_were_lost() {
     let mut queue = TestQueue::with(limit(1));
-    (0..3 * SLICE).for_each(|_| drop(queue.send(call("A").transient())));
+    (0..75).for_each(|_| drop(queue.send(call("A").transient())));
     send(&mut queue, "A-last");
     queue.drain();
     queue.crash_and_restart();
     queue.advance(SECOND);
     assert_eq!(queue.drain(), ["A-last"]);
+}
+
+#[test]
+fn what_waits_is_not_held_and_takes_no_state() {
+    for config in [json!({ "limit": 1 }), json!({ "limit": 1, "key": "header:host" })] {
+        let mut queue = TestQueue::with(plugin::<RateLimit>(config));
+        send(&mut queue, "A1 A2 A3 A4");
+        assert_eq!(queue.drain(), ["A1"]);
+        assert_eq!((queue.ready(), queue.held(), queue.usage().state_entries), (3, 0, 2));
+        queue.advance(SECOND);
+        assert_eq!(queue.drain(), ["A2"]);
+    }
+}
+
+/// Leaves what version 0.1.0 left of a message over the limit.
+#[derive(Config)]
+struct Released {}
+
+#[interceptor]
+impl Interceptor for Released {
+    fn on_enqueue(&mut self, message: &mut Message, queue: &mut Queue) -> Result<Enqueue> {
+        queue.state().put(("line", "A", message.id()), &message.id());
+        queue.state().put(("held", message.id()), &(message.id(), b"A".to_vec()));
+        Ok(Enqueue::Hold(Time::NEVER))
+    }
+}
+
+#[test]
+fn what_the_released_version_held_flows_at_the_limit() {
+    let mut queue = TestQueue::with(plugin::<Released>(json!({})));
+    (0..300).for_each(|_| drop(queue.send(call("A").transient())));
+    send(&mut queue, "A1 A2 A3");
+    queue.crash_and_restart();
+    queue.reload([limit(2)]).unwrap();
+    assert_eq!(queue.drain(), ["A1", "A2"]);
+    queue.crash_and_restart();
+    queue.advance(SECOND);
+    assert_eq!(queue.drain(), ["A3"]);
+    queue.advance(2 * SECOND);
+    assert_eq!(queue.usage(), Usage::default());
 }

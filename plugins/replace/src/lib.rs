@@ -19,7 +19,12 @@ enum Position {
     Tail,
 }
 
-#[interceptor(attaches = [queues], queue_argument = "x-replace-key", example = r#"{"key": "routing_key"}"#)]
+#[interceptor(
+    attaches = [queues],
+    queue_argument = "x-replace-key",
+    example = r#"{"key": "routing_key"}"#,
+    invariant(newest_wins, key = "{key}")
+)]
 impl Interceptor for Replace {
     fn on_enqueue(&mut self, message: &mut Message, queue: &mut Queue) -> Result<Enqueue> {
         let older = self.key.of(message).and_then(|key| queue.claim(key, Until::Removed));

@@ -199,7 +199,9 @@ def check_plugins(node: Node, amqp: Amqp) -> None:
 
     amqp.send("calls", "another user's", headers={"user": "bob"})
     assert amqp.drain("calls") == ["another user's"]
-    assert node.http("queues/%2F/calls")["messages_held"] == 1
+    # The released module holds what is over the limit, and today's leaves it in its place.
+    calls, holds = node.http("queues/%2F/calls"), "rate-limit.wasm" in node.config.read_text()
+    assert (calls["messages"], calls["messages_held"]) == (1, int(holds))
 
     amqp.send("parts", "right", correlation_id="pair", headers={"x-part": 2})
     assert amqp.drain("parts") == ["left right"]

@@ -83,8 +83,9 @@ impl Producer {
             message[queue_end - queue.len()..queue_end].copy_from_slice(queue);
         }
         if workload.key_header.is_some() {
+            let burst = serial / workload.key_burst;
             // An odd factor scatters the keys, as real ones are, and keeps them distinct.
-            let key = workload.keys.map_or(serial, |keys| serial % keys).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let key = workload.keys.map_or(burst, |keys| burst % keys).wrapping_mul(0x9E37_79B9_7F4A_7C15);
             for (place, digit) in message[headers_end - KEY_BYTES..headers_end].iter_mut().enumerate() {
                 *digit = b"0123456789abcdef"[(key >> (4 * place)) as usize & 15];
             }
