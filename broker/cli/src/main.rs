@@ -11,6 +11,7 @@ mod data;
 mod demo;
 mod hash_password;
 mod panic_hook;
+mod password;
 mod plugin;
 mod remote;
 mod serve;

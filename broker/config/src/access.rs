@@ -1,7 +1,7 @@
 //! `[[user]]`, `[[vhost]]` and `[[permission]]`.
 
 use crate::Error;
-use crate::document::{Node, Section};
+use crate::document::{Section, SpannedValue};
 use crate::secret::Secrets;
 use crate::unique::read_unique;
 use sluice_runtime::{PasswordHash, Permission, Settings, User, Vhost};
@@ -23,19 +23,19 @@ fn user(entry: &Section, secrets: &Secrets) -> Result<User, Error> {
     let given = entry.at_most_one(&["password", "password_file", "password_hash"])?;
     Ok(User {
         name: entry.required("name")?.name()?,
-        password: given.map(|node| password(node, secrets)).transpose()?,
+        password: given.map(|value| password(value, secrets)).transpose()?,
         tags: entry.or("tags", |tags| tags.items().iter().map(|tag| tag.word(TAGS)).collect(), Vec::new())?,
     })
 }
 
 /// Its errors never show the value.
-fn password(node: &Node, secrets: &Secrets) -> Result<PasswordHash, Error> {
-    let text = secrets.read(node)?;
-    if node.key != "password_hash" {
+fn password(value: &SpannedValue, secrets: &Secrets) -> Result<PasswordHash, Error> {
+    let text = secrets.read(value)?;
+    if value.key != "password_hash" {
         return Ok(PasswordHash::quick(&text));
     }
     text.parse().map_err(|cause| {
-        node.error(format!("`password_hash` is not valid: {cause}")).hint("make one with `sluice hash-password`")
+        value.error(format!("`password_hash` is not valid: {cause}")).hint("make one with `sluice hash-password`")
     })
 }
 
@@ -43,15 +43,15 @@ fn vhost(entry: &Section) -> Result<Vhost, Error> {
     let types = Vhost::QUEUE_TYPES.map(|kind| (kind.name(), kind));
     Ok(Vhost {
         name: entry.required("name")?.name()?,
-        description: entry.or("description", Node::text, String::new())?,
-        tags: entry.or("tags", Node::texts, Vec::new())?,
-        default_queue_type: entry.optional("default_queue_type", |node| node.choice(&types))?.unwrap_or_default(),
-        protected_from_deletion: entry.or("protected_from_deletion", Node::flag, false)?,
+        description: entry.or("description", SpannedValue::text, String::new())?,
+        tags: entry.or("tags", SpannedValue::texts, Vec::new())?,
+        default_queue_type: entry.optional("default_queue_type", |value| value.choice(&types))?.unwrap_or_default(),
+        protected_from_deletion: entry.or("protected_from_deletion", SpannedValue::flag, false)?,
     })
 }
 
 fn permission(entry: &Section) -> Result<Permission, Error> {
-    let pattern = |key| entry.or(key, Node::pattern, String::new());
+    let pattern = |key| entry.or(key, SpannedValue::pattern, String::new());
     Ok(Permission {
         user: entry.required("user")?.name()?,
         vhost: entry.vhost()?,

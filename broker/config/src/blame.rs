@@ -1,6 +1,6 @@
 //! Finds the line behind an error that only the broker or a plugin could detect.
 
-use crate::document::Node;
+use crate::document::SpannedValue;
 use crate::error::nearest;
 use crate::interceptors::AUTO;
 use crate::{Config, Error};
@@ -52,15 +52,15 @@ impl Config {
         let index =
             self.settings.interceptors.iter().position(is_it).filter(|_| !error.interceptor.starts_with(AUTO))?;
         let entry = self.entry("interceptor", index)?;
-        let mut node = entry.child("config").unwrap_or(entry);
+        let mut value = entry.child("config").unwrap_or(entry);
         for key in error.setting.iter().flat_map(|path| path.split('.')) {
-            let Some(child) = node.child(key) else { break };
-            node = child;
+            let Some(child) = value.child(key) else { break };
+            value = child;
         }
-        Some(Error::new(&node.place, error))
+        Some(Error::new(&value.place, error))
     }
 
-    fn entry(&self, list: &str, index: usize) -> Option<&Node> {
+    fn entry(&self, list: &str, index: usize) -> Option<&SpannedValue> {
         self.document.child(list)?.children().get(index)
     }
 }

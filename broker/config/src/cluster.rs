@@ -1,6 +1,6 @@
 //! `[cluster]`.
 
-use crate::document::{Node, Section};
+use crate::document::{Section, SpannedValue};
 use crate::{Error, network, secret::Secrets};
 use sluice_cluster::{ClusterSettings, ClusterTls};
 use sluice_net::{Tls, TlsFiles};
@@ -31,14 +31,14 @@ pub(crate) fn read(root: &Section, folder: &Path, secrets: &Secrets) -> Result<O
     }))
 }
 
-fn name(node: &Node) -> Result<String, Error> {
+fn name(value: &SpannedValue) -> Result<String, Error> {
     let is_plain = |name: &String| name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.@".contains(letter));
-    Some(node.name()?).filter(is_plain).ok_or_else(|| node.mismatch("a name of letters, digits and `-_.@`"))
+    Some(value.name()?).filter(is_plain).ok_or_else(|| value.mismatch("a name of letters, digits and `-_.@`"))
 }
 
 /// A host's name stays one, as its address may change.
 fn advertise(section: &Section, listen: SocketAddr) -> Result<String, Error> {
-    let Some(node) = section.get("advertise") else {
+    let Some(value) = section.get("advertise") else {
         if listen.ip().is_unspecified() || listen.port() == 0 {
             return Err(section.node.error(format!("`advertise` is needed, as other members cannot dial {listen}")));
         }
@@ -48,14 +48,18 @@ fn advertise(section: &Section, listen: SocketAddr) -> Result<String, Error> {
         let parts = text.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains(char::is_whitespace));
         parts.is_some_and(|(_, port)| port.parse::<u16>().is_ok_and(|port| port > 0))
     };
-    node.name().ok().filter(is_address).ok_or_else(|| node.mismatch("a host and a port, such as \"mq1.example:25672\""))
+    value
+        .name()
+        .ok()
+        .filter(is_address)
+        .ok_or_else(|| value.mismatch("a host and a port, such as \"mq1.example:25672\""))
 }
 
-fn secret(node: &Node, secrets: &Secrets) -> Result<String, Error> {
-    let secret = secrets.read(node)?;
-    let secret = if node.key == "secret_file" { secret.trim().to_owned() } else { secret };
+fn secret(value: &SpannedValue, secrets: &Secrets) -> Result<String, Error> {
+    let secret = secrets.read(value)?;
+    let secret = if value.key == "secret_file" { secret.trim().to_owned() } else { secret };
     if secret.len() < ClusterSettings::MIN_SECRET_BYTES {
-        let error = node.error(format!("the secret is shorter than {} bytes", ClusterSettings::MIN_SECRET_BYTES));
+        let error = value.error(format!("the secret is shorter than {} bytes", ClusterSettings::MIN_SECRET_BYTES));
         return Err(error.hint("make one with `openssl rand -hex 24`"));
     }
     Ok(secret)
@@ -72,9 +76,9 @@ fn tls(section: &Section, folder: &Path) -> Result<Option<ClusterTls>, Error> {
     Ok(Some(tls))
 }
 
-fn election_timeout(node: &Node) -> Result<Duration, Error> {
+fn election_timeout(value: &SpannedValue) -> Result<Duration, Error> {
     let allowed = Duration::from_millis(200)..=Duration::from_secs(60);
-    Some(node.duration()?)
+    Some(value.duration()?)
         .filter(|span| allowed.contains(span))
-        .ok_or_else(|| node.mismatch("a time from \"200ms\" to \"60s\""))
+        .ok_or_else(|| value.mismatch("a time from \"200ms\" to \"60s\""))
 }

@@ -1,6 +1,6 @@
 //! `[[interceptor]]` and `[[plugin]]`.
 
-use crate::document::{Node, Section};
+use crate::document::{Section, SpannedValue as Node};
 use crate::unique::read_unique;
 use crate::{Error, limits};
 use sluice_engine::{Attach, InterceptorSpec, Limits, Manifest, Module, OnFailure};

@@ -19,7 +19,7 @@ pub use error::Error;
 pub use log::{Log, LogFormat};
 pub use network::{Listen, Protocol};
 
-use document::{Data, Node, Section};
+use document::{Data, Section, SpannedValue};
 use sluice_net::TlsFiles;
 use sluice_runtime::{Broker, Settings};
 use sluice_sandbox::Sandbox;
@@ -71,7 +71,7 @@ pub struct Config {
     pub log: Log,
     /// `None` on a single node.
     pub cluster: Option<sluice_cluster::ClusterSettings>,
-    document: Node,
+    document: SpannedValue,
 }
 
 impl Config {
@@ -129,7 +129,7 @@ impl Loader {
         let root = Section::new(document, KEYS)?;
         let folder = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
 
-        let in_file = root.or("data_dir", |node| path(node, folder), folder.join("data"))?;
+        let in_file = root.or("data_dir", |value| path(value, folder), folder.join("data"))?;
         let mut settings = Settings::new(self.data_dir.clone().unwrap_or(in_file));
         let (options, connection_limits) = limits::of_broker(&root)?;
         (settings.options, settings.watermarks) = (options, limits::watermarks(&root)?);
@@ -149,19 +149,19 @@ impl Loader {
 }
 
 /// Comes before all else, since another version may have other keys.
-fn check_version(document: &Node) -> Result<(), Error> {
-    let Some(node) = document.child("version") else { return Ok(()) };
-    match node.integer(1..=i32::MAX.into())? {
+fn check_version(document: &SpannedValue) -> Result<(), Error> {
+    let Some(value) = document.child("version") else { return Ok(()) };
+    match value.integer(1..=i32::MAX.into())? {
         VERSION => Ok(()),
-        other => Err(node.error(format!("the config has version {other}, but this Sluice reads version {VERSION}"))),
+        other => Err(value.error(format!("the config has version {other}, but this Sluice reads version {VERSION}"))),
     }
 }
 
 /// A path in the file counts from the file's `folder`, and one in the environment from the working directory.
-fn path(node: &Node, folder: &Path) -> Result<PathBuf, Error> {
-    match &node.data {
+fn path(value: &SpannedValue, folder: &Path) -> Result<PathBuf, Error> {
+    match &value.data {
         Data::Text(text) if !text.is_empty() => Ok(folder.join(text)),
         Data::Untyped(text) => Ok(text.into()),
-        _ => Err(node.mismatch("a path")),
+        _ => Err(value.mismatch("a path")),
     }
 }

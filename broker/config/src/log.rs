@@ -30,7 +30,7 @@ const FORMATS: &[(&str, LogFormat)] = &[("text", LogFormat::Text), ("json", LogF
 pub(crate) fn read(root: &Section) -> Result<Log, Error> {
     let section = root.section("log", KEYS)?;
     Ok(Log {
-        level: section.or("level", |node| node.choice(LEVELS), LevelFilter::INFO)?,
-        format: section.or("format", |node| node.choice(FORMATS), LogFormat::Text)?,
+        level: section.or("level", |value| value.choice(LEVELS), LevelFilter::INFO)?,
+        format: section.or("format", |value| value.choice(FORMATS), LogFormat::Text)?,
     })
 }

@@ -1,7 +1,7 @@
 //! `[listen]`, `[tls]` and `[websocket]`.
 
 use crate::Error;
-use crate::document::{Data, Node, Section};
+use crate::document::{Data, Section, SpannedValue};
 use sluice_net::{Tls, TlsFiles};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
@@ -68,7 +68,7 @@ pub(crate) fn listeners(root: &Section, has_certificate: bool) -> Result<Vec<Lis
     }
     for (name, protocol, _) in PROTOCOLS {
         for key in LISTEN_KEYS.iter().filter(|key| key.starts_with(name)) {
-            for item in section.get(key).filter(|node| !node.is_off()).map(Node::items).unwrap_or_default() {
+            for item in section.get(key).filter(|value| !value.is_off()).map(SpannedValue::items).unwrap_or_default() {
                 let listen = Listen { key, protocol, address: address(&item)? };
                 if listen.has_tls() && !has_certificate {
                     return Err(item.error(format!("`{key}` needs a `certificate` and a `key` under [tls]")));
@@ -89,18 +89,18 @@ fn clash(one: SocketAddr, other: SocketAddr) -> bool {
 }
 
 /// `HOST:PORT`, or a port alone, which is on loopback.
-pub(crate) fn address(node: &Node) -> Result<SocketAddr, Error> {
-    let wrong = || node.mismatch("an address such as \"127.0.0.1:5672\" or \"[::]:5672\", a port, or false");
-    let text = match &node.data {
+pub(crate) fn address(value: &SpannedValue) -> Result<SocketAddr, Error> {
+    let wrong = || value.mismatch("an address such as \"127.0.0.1:5672\" or \"[::]:5672\", a port, or false");
+    let text = match &value.data {
         Data::Integer(port) => port.to_string(),
-        _ => node.text().map_err(|_| wrong())?,
+        _ => value.text().map_err(|_| wrong())?,
     };
     if let Ok(port) = text.parse::<u16>() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
     let (host, _) = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).ok_or_else(wrong)?;
     let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| node.error(format!("cannot find the address of the host {host:?} in `{}`", node.key)))
+    found.ok_or_else(|| value.error(format!("cannot find the address of the host {host:?} in `{}`", value.key)))
 }
 
 /// The files have been tried.
@@ -109,27 +109,27 @@ pub(crate) fn tls(root: &Section, folder: &Path) -> Result<Option<TlsFiles>, Err
     if TLS_KEYS.iter().all(|key| section.get(key).is_none()) {
         return Ok(None);
     }
-    let path = |node: &Node| crate::path(node, folder);
+    let path = |value: &SpannedValue| crate::path(value, folder);
     let files = TlsFiles {
         certificate: path(section.required("certificate")?)?,
         key: path(section.required("key")?)?,
         client_ca: section.optional("client_ca", path)?,
-        require_client_certificate: section.or("require_client_certificate", Node::flag, false)?,
+        require_client_certificate: section.or("require_client_certificate", SpannedValue::flag, false)?,
     };
     if files.require_client_certificate {
         section.required("client_ca")?;
     }
     Tls::load(&files).map_err(|error| {
         let mut nodes = TLS_KEYS.iter().filter_map(|key| section.get(key));
-        nodes.find(|node| path(node).is_ok_and(|path| path == error.path)).unwrap_or(&section.node).error(error)
+        nodes.find(|value| path(value).is_ok_and(|path| path == error.path)).unwrap_or(&section.node).error(error)
     })?;
     Ok(Some(files))
 }
 
 pub(crate) fn websocket_origins(root: &Section) -> Result<Vec<String>, Error> {
-    let origin = |node: &Node| {
-        let origin = Some(node.text()?).filter(|origin| origin == "*" || origin.contains("://"));
-        origin.ok_or_else(|| node.mismatch("origins such as \"https://app.example.com\", or \"*\""))
+    let origin = |value: &SpannedValue| {
+        let origin = Some(value.text()?).filter(|origin| origin == "*" || origin.contains("://"));
+        origin.ok_or_else(|| value.mismatch("origins such as \"https://app.example.com\", or \"*\""))
     };
     root.section("websocket", WEBSOCKET_KEYS)?.or("origins", |list| list.items().iter().map(origin).collect(), vec![])
 }

@@ -1,7 +1,7 @@
 //! Secrets, which can be kept out of the file: in a variable, or in a file of their own. No error shows one.
 
 use crate::Error;
-use crate::document::{Data, Node};
+use crate::document::{Data, SpannedValue};
 use std::{fs::File, io::Read, path::Path};
 
 const MAX_FILE_BYTES: usize = 4 << 10;
@@ -14,24 +14,24 @@ pub(crate) struct Secrets<'a> {
 
 impl Secrets<'_> {
     /// A key that ends in `_file` names the file that has the secret. The result is never empty.
-    pub fn read(&self, node: &Node) -> Result<String, Error> {
-        let (text, folder) = match &node.data {
-            Data::Text(text) => (self.expand(node, text)?, self.folder),
+    pub fn read(&self, value: &SpannedValue) -> Result<String, Error> {
+        let (text, folder) = match &value.data {
+            Data::Text(text) => (self.expand(value, text)?, self.folder),
             Data::Untyped(text) => (text.clone(), Path::new("")),
             _ => (String::new(), self.folder),
         };
         if text.is_empty() {
-            return Err(node.error(format!("`{}` takes text in quotes that is not empty", node.key)));
+            return Err(value.error(format!("`{}` takes text in quotes that is not empty", value.key)));
         }
-        if !node.key.ends_with("_file") {
+        if !value.key.ends_with("_file") {
             return Ok(text);
         }
         let file = folder.join(text);
-        read_file(&file).map_err(|cause| node.error(format!("cannot read {}: {cause}", file.display())))
+        read_file(&file).map_err(|cause| value.error(format!("cannot read {}: {cause}", file.display())))
     }
 
     /// Replaces each `${NAME}`. `$${` stands for `${` itself, and a variable's value is taken as it is.
-    fn expand(&self, node: &Node, mut rest: &str) -> Result<String, Error> {
+    fn expand(&self, value: &SpannedValue, mut rest: &str) -> Result<String, Error> {
         let mut expanded = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             expanded.push_str(before);
@@ -41,23 +41,23 @@ impl Secrets<'_> {
                 continue;
             }
             let (name, after) = after.split_once('}').filter(|(name, _)| is_name(name)).ok_or_else(|| {
-                let error = node.error(format!("`{}` has a `${{` that starts no variable's name", node.key));
+                let error = value.error(format!("`{}` has a `${{` that starts no variable's name", value.key));
                 error.hint("write `${NAME}` for a variable, or `$${` for the characters themselves")
             })?;
-            expanded.push_str(self.variable(node, name)?);
+            expanded.push_str(self.variable(value, name)?);
             rest = after;
         }
         Ok(expanded + rest)
     }
 
-    fn variable(&self, node: &Node, name: &str) -> Result<&str, Error> {
+    fn variable(&self, value: &SpannedValue, name: &str) -> Result<&str, Error> {
         let fault = match self.variables.iter().find(|(known, _)| known == name) {
             None => "is not set",
             Some((_, value)) if value.is_empty() => "is empty",
             Some((_, value)) if value.contains(char::REPLACEMENT_CHARACTER) => "is not UTF-8 text",
             Some((_, value)) => return Ok(value),
         };
-        Err(node.error(format!("`{}` needs the variable {name}, which {fault}", node.key)))
+        Err(value.error(format!("`{}` needs the variable {name}, which {fault}", value.key)))
     }
 }
 

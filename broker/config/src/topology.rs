@@ -1,7 +1,7 @@
 //! `[[queue]]`, `[[exchange]]`, `[[binding]]` and `[[policy]]`.
 
 use crate::Error;
-use crate::document::{Node, Section};
+use crate::document::{Section, SpannedValue};
 use crate::unique::read_unique;
 use sluice_engine::{Binding, Destination, ExchangeSpec, FAILED_QUEUE, Manifest, Policy, QueueSpec};
 use sluice_message::Table;
@@ -61,9 +61,9 @@ fn read_in_vhosts<T>(
 fn queue(entry: &Section, known: &[&str]) -> Result<QueueSpec, Error> {
     Ok(QueueSpec {
         name: entry.required("name")?.name()?,
-        durable: entry.or("durable", Node::flag, true)?,
-        auto_delete: entry.or("auto_delete", Node::flag, false)?,
-        arguments: entry.or("arguments", |node| arguments(node, known), Table::new())?,
+        durable: entry.or("durable", SpannedValue::flag, true)?,
+        auto_delete: entry.or("auto_delete", SpannedValue::flag, false)?,
+        arguments: entry.or("arguments", |value| arguments(value, known), Table::new())?,
         ..QueueSpec::default()
     })
 }
@@ -71,11 +71,11 @@ fn queue(entry: &Section, known: &[&str]) -> Result<QueueSpec, Error> {
 fn exchange(entry: &Section, types: &[&str], known: &[&str]) -> Result<ExchangeSpec, Error> {
     Ok(ExchangeSpec {
         name: entry.required("name")?.name()?,
-        kind: entry.or("type", |node| node.word(types), "direct".into())?,
-        durable: entry.or("durable", Node::flag, true)?,
-        auto_delete: entry.or("auto_delete", Node::flag, false)?,
-        internal: entry.or("internal", Node::flag, false)?,
-        arguments: entry.or("arguments", |node| arguments(node, known), Table::new())?,
+        kind: entry.or("type", |value| value.word(types), "direct".into())?,
+        durable: entry.or("durable", SpannedValue::flag, true)?,
+        auto_delete: entry.or("auto_delete", SpannedValue::flag, false)?,
+        internal: entry.or("internal", SpannedValue::flag, false)?,
+        arguments: entry.or("arguments", |value| arguments(value, known), Table::new())?,
     })
 }
 
@@ -84,19 +84,19 @@ fn policy(entry: &Section, known: &[&str]) -> Result<Policy, Error> {
     Ok(Policy {
         name: entry.required("name")?.name()?,
         pattern: entry.required("pattern")?.pattern()?,
-        apply_to: entry.or("apply_to", |node| node.word(POLICY_TARGETS), "all".into())?,
-        priority: entry.or("priority", |node| node.integer(i32::MIN..=i32::MAX), 0)?.into(),
+        apply_to: entry.or("apply_to", |value| value.word(POLICY_TARGETS), "all".into())?,
+        priority: entry.or("priority", |value| value.integer(i32::MIN..=i32::MAX), 0)?.into(),
         definition: arguments(entry.required("definition")?, &known)?,
     })
 }
 
 /// A plugin may read any argument, so only a name that is nearly a known one is taken for a mistake.
-fn arguments(node: &Node, known: &[&str]) -> Result<Table, Error> {
-    let table = node.fields()?;
+fn arguments(value: &SpannedValue, known: &[&str]) -> Result<Table, Error> {
+    let table = value.fields()?;
     let bare = |name: &str| name.replace('_', "-").trim_start_matches("x-").to_owned();
     for (name, _) in table.iter().filter(|(name, _)| !known.contains(name)) {
         if let Some(meant) = known.iter().find(|known| strsim::osa_distance(&bare(name), &bare(known)) <= 1) {
-            let error = node.child(name).unwrap_or(node).error(format!("unknown argument {name:?}"));
+            let error = value.child(name).unwrap_or(value).error(format!("unknown argument {name:?}"));
             return Err(error.hint(format!("did you mean {meant:?}?")));
         }
     }
@@ -110,21 +110,21 @@ fn binding(entry: &Section, settings: &Settings) -> Result<InVhost<Binding>, Err
     let queues = settings.queues.iter().filter(|it| it.vhost == vhost).map(|it| it.item.name.as_str());
     let source = listed(entry.required("exchange")?, "exchange", exchanges.clone())?;
     let destination = match entry.exactly_one(&["queue", "to_exchange"])? {
-        node if node.key == "queue" => {
-            Destination::Queue(listed(node, "queue", queues.filter(|&q| q != FAILED_QUEUE))?)
+        value if value.key == "queue" => {
+            Destination::Queue(listed(value, "queue", queues.filter(|&q| q != FAILED_QUEUE))?)
         }
-        node => Destination::Exchange(listed(node, "exchange", exchanges)?),
+        value => Destination::Exchange(listed(value, "exchange", exchanges)?),
     };
-    let key = |node: &Node| if node.text()?.is_empty() { Ok(String::new()) } else { node.name() };
+    let key = |value: &SpannedValue| if value.text()?.is_empty() { Ok(String::new()) } else { value.name() };
     let routing_key = entry.or("routing_key", key, String::new())?;
-    let arguments = entry.or("arguments", Node::fields, Table::new())?;
+    let arguments = entry.or("arguments", SpannedValue::fields, Table::new())?;
     Ok(InVhost { item: Binding { source, destination, routing_key, arguments }, vhost })
 }
 
-fn listed<'a>(node: &Node, kind: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<String, Error> {
-    let name = node.name()?;
+fn listed<'a>(value: &SpannedValue, kind: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<String, Error> {
+    let name = value.name()?;
     if names.clone().any(|known| known == name) {
         return Ok(name);
     }
-    Err(node.error(format!("its vhost has no [[{kind}]] named {name:?}")).suggest(&name, &names.collect::<Vec<_>>()))
+    Err(value.error(format!("its vhost has no [[{kind}]] named {name:?}")).suggest(&name, &names.collect::<Vec<_>>()))
 }

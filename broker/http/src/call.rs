@@ -83,14 +83,14 @@ impl Call {
         Ok(self.caller().await?.call(request).await?)
     }
 
-    pub async fn operate(&self, operation: AdminRequest) -> Result<Reply> {
-        self.request(Request::Admin(Box::new(operation))).await
+    pub async fn admin(&self, request: AdminRequest) -> Result<Reply> {
+        self.request(Request::Admin(Box::new(request))).await
     }
 
     /// For what a tag allows, whatever the user's rights on names.
-    pub async fn operate_as_broker(&self, operation: AdminRequest) -> Result<Reply> {
+    pub async fn admin_as_broker(&self, request: AdminRequest) -> Result<Reply> {
         let mut caller = self.broker().caller(None, self.vhost()).await?;
-        Ok(caller.call(Request::Admin(Box::new(operation))).await?)
+        Ok(caller.call(Request::Admin(Box::new(request))).await?)
     }
 
     pub async fn fields(&self) -> Result<Fields> {

@@ -24,6 +24,8 @@ pub const JSON_VALUES: usize = 4_000_000;
 pub const PAGE_ITEMS: usize = 500;
 /// Names in `columns`, and likewise the bytes of a `name` filter.
 pub const FILTER_SIZE: usize = 256;
+/// How long a regular expression may take over all the names of a list.
+pub const FILTER_TIME: Duration = Duration::from_secs(5);
 /// Messages that one `get` takes.
 pub const GET_MESSAGES: usize = 10_000;
 /// A `get` ends with the message that takes it past this size.

@@ -2,17 +2,16 @@
 
 use crate::call::{Call, Query, blocking};
 use crate::fields::wrong;
-use crate::limits::{FILTER_SIZE, PAGE_ITEMS};
+use crate::limits::{FILTER_SIZE, FILTER_TIME, PAGE_ITEMS};
 use crate::problem::{Problem, Result};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use regex_lite::{Regex, RegexBuilder};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
+use sluice_engine::Pattern;
 use std::cmp::Ordering;
-
-const COMPILED_FILTER_BYTES: usize = 64 << 10;
+use std::time::{Duration, Instant};
 
 pub struct Listing {
     filter: Filter,
@@ -27,7 +26,7 @@ pub struct Listing {
 enum Filter {
     /// In lower case.
     Contains(String),
-    Matches(Regex),
+    Matches(Pattern),
 }
 
 /// How many items there were, before and after the filter.
@@ -64,8 +63,9 @@ impl Listing {
         let filter = match query.flag("use_regex")? {
             false => Filter::Contains(name.to_lowercase()),
             true => {
-                let regex = RegexBuilder::new(name).case_insensitive(true).size_limit(COMPILED_FILTER_BYTES).build();
-                Filter::Matches(regex.map_err(|error| wrong("name", &format!("a regular expression: {error}")))?)
+                // It is checked as it was given, so that an error names the right position.
+                let pattern = Pattern::new(name).and_then(|_| Pattern::new(&format!("(?i){name}")));
+                Filter::Matches(pattern.map_err(|error| wrong("name", &format!("a regular expression: {error}")))?)
             }
         };
         let page = match query.text("page") {
@@ -87,7 +87,7 @@ impl Listing {
         match &self.filter {
             Filter::Contains(part) if part.is_empty() => {}
             Filter::Contains(part) => items.retain(|item| name(item).to_lowercase().contains(part)),
-            Filter::Matches(regex) => items.retain(|item| regex.is_match(name(item))),
+            Filter::Matches(pattern) => keep_matching(&mut items, |item| pattern.matches(name(item)), FILTER_TIME)?,
         }
         let counts = Counts { total, filtered: items.len() };
         let mut order: Vec<_> = (0..items.len()).collect();
@@ -145,6 +145,20 @@ impl Listing {
     }
 }
 
+/// A pattern's work is limited for each name, but a list may have any number of names.
+fn keep_matching<T>(items: &mut Vec<T>, matches: impl Fn(&T) -> bool, limit: Duration) -> Result<()> {
+    let (started, mut late) = (Instant::now(), false);
+    items.retain(|item| {
+        late = late || started.elapsed() >= limit;
+        !late && matches(item)
+    });
+    if late {
+        Err(wrong("name", &format!("a regular expression that filters the list within {limit:?}")))
+    } else {
+        Ok(())
+    }
+}
+
 fn field<'a>(item: &'a Value, name: &str) -> Option<&'a Value> {
     name.split('.').try_fold(item, |level, name| level.get(name))
 }
@@ -174,6 +188,17 @@ mod tests {
     fn a_filter_ignores_case() {
         assert_eq!(choose(&[("name", "A.")]).unwrap(), ["a.one", "A.two"]);
         assert_eq!(choose(&[("name", "^B|two$"), ("use_regex", "true")]).unwrap(), ["A.two", "b.one"]);
+    }
+
+    #[test]
+    fn a_filter_may_look_ahead() {
+        assert_eq!(choose(&[("name", r"^(?!a\.)"), ("use_regex", "true")]).unwrap(), ["b.one"]);
+    }
+
+    #[test]
+    fn a_filter_that_runs_out_of_time_gives_an_error_and_no_short_list() {
+        let problem = keep_matching(&mut vec!["a"], |_| true, Duration::ZERO).unwrap_err();
+        assert!(problem.reason.contains("filters the list within"), "{}", problem.reason);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use crate::definitions::{export, import, report::Report};
 use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{permissions, policies, queues, users, vhosts};
-use crate::own::{browse, charts, cluster, interceptors, node, receive, state, surgery, traces, transfer};
+use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transfer};
 use crate::problem::Result;
 use crate::{metrics, openapi, route::Route, signature::Signature};
 use axum::{Json, http::Method, response::IntoResponse};
@@ -155,8 +155,8 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
 
     GET "messages/{vhost}/{queue}" Member browse::page, "Browse a queue, without consuming or reordering",
         query<browse::BrowseQuery>(), answer<browse::MessagePage>();
-    POST "messages/{vhost}/{queue}" Member surgery::operate, "Delete, reprioritise, release, move or replay messages",
-        body<surgery::BulkRequest>(), answer<surgery::BulkResult>();
+    POST "messages/{vhost}/{queue}" Member bulk::apply, "Delete, reprioritise, release, move or replay messages",
+        body<bulk::BulkRequest>(), answer<bulk::BulkResult>();
     GET "messages/{vhost}/{queue}/export" Member transfer::export, "A page of a queue's messages, to the byte",
         query<transfer::ExportQuery>(), answer<transfer::ExportPage>();
     POST "messages/{vhost}/{queue}/import" Member transfer::import, "Publish exported messages to a queue",

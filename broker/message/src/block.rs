@@ -1,12 +1,12 @@
 //! A message's memory: one counted allocation, so that a copy of a message is one pointer and one increment.
 
-use crate::outline::Outline;
+use crate::head_index::HeadIndex;
 use bytes::Bytes;
 use std::mem::MaybeUninit;
 use triomphe::{Arc, HeaderSlice, HeaderWithLength, ThinArc, UniqueArc};
 
 struct Label {
-    outline: Outline,
+    index: HeadIndex,
     body: Body,
 }
 
@@ -24,13 +24,13 @@ pub(crate) struct Block(ThinArc<Label, u8>);
 
 impl Block {
     #[inline]
-    pub fn outline(&self) -> &Outline {
-        &self.0.header.header.outline
+    pub fn index(&self) -> &HeadIndex {
+        &self.0.header.header.index
     }
 
     #[inline]
     pub fn head(&self) -> &[u8] {
-        &self.0.slice[..self.outline().head_bytes as usize]
+        &self.0.slice[..self.index().head_bytes as usize]
     }
 
     #[inline]
@@ -38,7 +38,7 @@ impl Block {
         let owner = self.owner_of_body();
         match &owner.0.header.header.body {
             Body::Apart(body) => body,
-            _ => &owner.0.slice[owner.outline().head_bytes as usize..],
+            _ => &owner.0.slice[owner.index().head_bytes as usize..],
         }
     }
 
@@ -62,17 +62,17 @@ impl Block {
 }
 
 /// A block that is being filled.
-pub(crate) struct Filling {
+pub(crate) struct BlockWriter {
     block: UniqueArc<HeaderSlice<HeaderWithLength<Label>, [MaybeUninit<u8>]>>,
     filled: usize,
 }
 
-impl Filling {
+impl BlockWriter {
     /// With room for the head, and for this much body behind it.
     #[inline]
-    pub fn new(outline: Outline, body_bytes: usize) -> Self {
-        let length = outline.head_bytes as usize + body_bytes;
-        let label = HeaderWithLength::new(Label { outline, body: Body::Behind }, length);
+    pub fn new(index: HeadIndex, body_bytes: usize) -> Self {
+        let length = index.head_bytes as usize + body_bytes;
+        let label = HeaderWithLength::new(Label { index, body: Body::Behind }, length);
         Self { block: UniqueArc::from_header_and_uninit_slice(label, length), filled: 0 }
     }
 

@@ -1,6 +1,6 @@
 //! A message whose body arrives in parts.
 
-use crate::block::{Body, Filling};
+use crate::block::{BlockWriter, Body};
 use crate::message::begin;
 use crate::{Error, Message};
 
@@ -11,7 +11,7 @@ const GROWTH: usize = 9;
 
 /// Builds a message in memory of its own, so that it never pins a connection's read buffer.
 pub struct MessageBuilder {
-    block: Filling,
+    block: BlockWriter,
     /// A body that is too large for the block.
     apart: Vec<u8>,
     body_bytes: usize,

@@ -3,22 +3,26 @@
 //! Every protocol translates to this one shape. Properties and headers keep AMQP 0-9-1's encoding, and are decoded
 //! only where something reads them, so that what a client sent comes back byte for byte.
 
+#[allow(unsafe_code, reason = "a prefetch, and a block that is filled in place")]
 mod block;
 mod builder;
+mod encoding;
+mod head_index;
 mod json;
 mod message;
-mod outline;
+mod names;
 mod properties;
 mod raw;
-mod table;
+#[allow(unsafe_code, reason = "ASCII needs no second check as UTF-8")]
+mod text;
 mod value;
 
 pub use builder::MessageBuilder;
 pub use message::Message;
 pub use properties::Property;
 pub use raw::{RawTable, RawValue};
-pub use table::Table;
-pub use value::Value;
+pub use text::text;
+pub use value::{Table, Value};
 
 /// How deep tables and arrays may nest.
 pub const MAX_DEPTH: usize = 32;
@@ -45,18 +49,6 @@ pub enum Error {
     NotText(&'static str),
     #[error("the property {0} takes {1}")]
     WrongType(&'static str, &'static str),
-}
-
-/// The bytes as text, if they are UTF-8. For a short name this takes a fraction of what `str::from_utf8` does.
-#[inline]
-pub fn text(bytes: &[u8]) -> Option<&str> {
-    const TOP_BITS: u64 = 0x8080_8080_8080_8080;
-    let is_ascii = match bytes.last_chunk() {
-        Some(last) => bytes.as_chunks().0.iter().chain([last]).all(|word| u64::from_ne_bytes(*word) & TOP_BITS == 0),
-        None => bytes.iter().all(u8::is_ascii),
-    };
-    // SAFETY: ASCII is UTF-8.
-    if is_ascii { Some(unsafe { str::from_utf8_unchecked(bytes) }) } else { str::from_utf8(bytes).ok() }
 }
 
 /// Splits `count` bytes off the front.

@@ -1,7 +1,7 @@
 //! The message: an address, properties and a body.
 
-use crate::block::{Block, Body, Filling};
-use crate::outline::Outline;
+use crate::block::{Block, BlockWriter, Body};
+use crate::head_index::HeadIndex;
 use crate::{Error, Property, RawTable, RawValue, Value, properties, put_long, put_short, take_short, text};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,10 +17,15 @@ const NO_PROPERTIES: &[u8] = &[0, 0];
 
 /// Checks a head and writes it, with room for this much body behind it.
 #[inline(always)]
-pub(crate) fn begin(exchange: &str, routing_key: &str, properties: &[u8], body_bytes: usize) -> Result<Filling, Error> {
+pub(crate) fn begin(
+    exchange: &str,
+    routing_key: &str,
+    properties: &[u8],
+    body_bytes: usize,
+) -> Result<BlockWriter, Error> {
     let exchange_bytes = u8::try_from(exchange.len()).map_err(|_| Error::TooLong("the exchange"))?;
     let key_bytes = u8::try_from(routing_key.len()).map_err(|_| Error::TooLong("the routing key"))?;
-    let mut block = Filling::new(Outline::of(2 + exchange.len() + routing_key.len(), properties)?, body_bytes);
+    let mut block = BlockWriter::new(HeadIndex::of(2 + exchange.len() + routing_key.len(), properties)?, body_bytes);
     block.push(&[exchange_bytes]);
     block.push(exchange.as_bytes());
     block.push(&[key_bytes]);
@@ -95,32 +100,30 @@ impl Message {
     /// The start of the head: the exchange and the routing key, each behind its length.
     #[inline]
     pub fn encoded_address(&self) -> &[u8] {
-        &self.head()[..self.0.outline().properties_at.into()]
+        &self.head()[..self.0.index().properties_at.into()]
     }
 
     /// The rest of the head.
     #[inline]
     pub fn encoded_properties(&self) -> &[u8] {
-        &self.head()[self.0.outline().properties_at.into()..]
+        &self.head()[self.0.index().properties_at.into()..]
     }
 
     #[inline]
     pub fn exchange(&self) -> &str {
         let address = self.encoded_address();
-        // SAFETY: every address was written by `begin`, and these are the bytes of the `str` that it was given.
-        unsafe { str::from_utf8_unchecked(&address[1..][..address[0].into()]) }
+        text(&address[1..][..address[0].into()]).expect("`begin` wrote it from a `str`")
     }
 
     #[inline]
     pub fn routing_key(&self) -> &str {
         let address = self.encoded_address();
-        // SAFETY: as for the exchange.
-        unsafe { str::from_utf8_unchecked(&address[2 + usize::from(address[0])..]) }
+        text(&address[2 + usize::from(address[0])..]).expect("`begin` wrote it from a `str`")
     }
 
     #[inline]
     pub fn property(&self, property: Property) -> Option<RawValue<'_>> {
-        if self.0.outline().flags & property.flag() == 0 {
+        if self.0.index().flags & property.flag() == 0 {
             return None;
         }
         property.take(&mut self.values_from(property)).ok()
@@ -129,7 +132,7 @@ impl Message {
     /// The encoded values from the place of this property on, whether it is there or not.
     #[inline]
     fn values_from(&self, property: Property) -> &[u8] {
-        let Outline { flags, headers_end, properties_at, .. } = *self.0.outline();
+        let HeadIndex { flags, headers_end, properties_at, .. } = *self.0.index();
         let (flags, start) = match headers_end != 0 && property.flag() < Property::Headers.flag() {
             true => (flags & (Property::Headers.flag() - 1), headers_end as usize),
             false => (flags, usize::from(properties_at) + 2),
@@ -139,15 +142,15 @@ impl Message {
 
     #[inline]
     pub fn headers(&self) -> RawTable<'_> {
-        let outline = self.0.outline();
-        RawTable(&self.head()[outline.headers_at as usize..outline.headers_end as usize])
+        let index = self.0.index();
+        RawTable(&self.head()[index.headers_at as usize..index.headers_end as usize])
     }
 
     /// Asking for one that is not there costs next to nothing.
     #[inline]
     pub fn header(&self, name: impl AsRef<[u8]>) -> Option<RawValue<'_>> {
         let name = name.as_ref();
-        if self.0.outline().header_names.may_have(name) { self.headers().get(name) } else { None }
+        if self.0.index().header_names.may_have(name) { self.headers().get(name) } else { None }
     }
 
     #[inline]
@@ -161,7 +164,7 @@ impl Message {
     }
 
     pub fn set_body(&mut self, body: impl Into<Bytes>) {
-        let mut block = Filling::new(*self.0.outline(), 0);
+        let mut block = BlockWriter::new(*self.0.index(), 0);
         block.push(self.head());
         self.0 = block.finish(Body::Apart(Box::new(body.into())));
     }
@@ -172,7 +175,7 @@ impl Message {
     }
 
     #[inline]
-    fn set_head(&mut self, head: Filling) {
+    fn set_head(&mut self, head: BlockWriter) {
         self.0 = head.finish(Body::Of(self.0.owner_of_body().clone()));
     }
 
@@ -190,14 +193,14 @@ impl Message {
         self.with_octet(Property::Priority, priority, |bytes| out.extend_from_slice(bytes));
     }
 
-    /// The priority and the delivery mode come after the headers, so the outline hardly changes and nothing needs
+    /// The priority and the delivery mode come after the headers, so the index hardly changes and nothing needs
     /// checking again.
     #[inline]
     fn set_octet(&mut self, property: Property, octet: u8) {
-        let old = *self.0.outline();
+        let old = *self.0.index();
         let (flags, head_bytes) =
             (old.flags | property.flag(), old.head_bytes + u32::from(old.flags & property.flag() == 0));
-        let mut block = Filling::new(Outline { flags, head_bytes, ..old }, 0);
+        let mut block = BlockWriter::new(HeadIndex { flags, head_bytes, ..old }, 0);
         block.push(self.encoded_address());
         self.with_octet(property, octet, |bytes| block.push(bytes));
         self.set_head(block);
@@ -207,7 +210,7 @@ impl Message {
     #[inline(always)]
     fn with_octet(&self, property: Property, octet: u8, mut take: impl FnMut(&[u8])) {
         let (flags, values, after) =
-            (self.0.outline().flags, &self.encoded_properties()[2..], self.values_from(property));
+            (self.0.index().flags, &self.encoded_properties()[2..], self.values_from(property));
         take(&(flags | property.flag()).to_be_bytes());
         take(&values[..values.len() - after.len()]);
         take(&[octet]);
@@ -247,7 +250,7 @@ impl Message {
         &self,
         property: Property,
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), Error>,
-    ) -> Result<Filling, Error> {
+    ) -> Result<BlockWriter, Error> {
         let mut encoded = Vec::with_capacity(self.head().len() + 64);
         properties::splice(self.encoded_properties(), property, &mut encoded, write)?;
         begin(self.exchange(), self.routing_key(), &encoded, 0)

@@ -1,6 +1,6 @@
 //! Field values and tables, read in place.
 
-use crate::outline::Names;
+use crate::names::Names;
 use crate::{Error, MAX_DEPTH, Table, Value, take, take_long, take_short};
 
 /// A value that is still encoded.

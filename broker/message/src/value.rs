@@ -1,6 +1,5 @@
-//! A decoded field value.
+//! Decoded field values, and tables of them. Each may hold the other.
 
-use crate::{Table, put_long};
 use std::fmt;
 
 /// The value of a header, a property or an argument, with the types that RabbitMQ's clients send.
@@ -82,44 +81,6 @@ impl Value {
             _ => self == other,
         }
     }
-
-    /// Appends the type and the value, as AMQP 0-9-1 encodes them.
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        let mut put = |tag: u8, bytes: &[u8]| {
-            out.push(tag);
-            out.extend_from_slice(bytes);
-        };
-        match self {
-            Self::Void => put(b'V', &[]),
-            Self::Bool(flag) => put(b't', &[u8::from(*flag)]),
-            Self::I8(number) => put(b'b', &number.to_be_bytes()),
-            Self::U8(number) => put(b'B', &number.to_be_bytes()),
-            Self::I16(number) => put(b's', &number.to_be_bytes()),
-            Self::U16(number) => put(b'u', &number.to_be_bytes()),
-            Self::I32(number) => put(b'I', &number.to_be_bytes()),
-            Self::U32(number) => put(b'i', &number.to_be_bytes()),
-            Self::I64(number) => put(b'l', &number.to_be_bytes()),
-            Self::F32(number) => put(b'f', &number.to_be_bytes()),
-            Self::F64(number) => put(b'd', &number.to_be_bytes()),
-            Self::Timestamp(seconds) => put(b'T', &seconds.to_be_bytes()),
-            Self::Decimal { scale, digits } => {
-                put(b'D', &[*scale]);
-                out.extend_from_slice(&digits.to_be_bytes());
-            }
-            Self::String(bytes) | Self::Bytes(bytes) => {
-                put(if matches!(self, Self::String(_)) { b'S' } else { b'x' }, &[]);
-                put_long(out, |out| out.extend_from_slice(bytes));
-            }
-            Self::Array(items) => {
-                put(b'A', &[]);
-                put_long(out, |out| items.iter().for_each(|item| item.encode(out)));
-            }
-            Self::Table(table) => {
-                put(b'F', &[]);
-                table.encode(out);
-            }
-        }
-    }
 }
 
 /// A string as it is, and anything else as JSON.
@@ -152,4 +113,63 @@ from! {
     String => |text: String| Self::String(text.into()),
     Vec<Value> => Self::Array,
     Table => Self::Table,
+}
+
+/// Named values, in the order in which they were given. Serde sees its AMQP encoding; see also [`Table::to_json`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table(pub(crate) Vec<(String, Value)>);
+
+impl Table {
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.iter().find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    /// Sets a value. The encoding has room for only the first
+    /// [`MAX_NAME_BYTES`](crate::MAX_NAME_BYTES) of a name.
+    pub fn insert(&mut self, name: impl Into<String>, value: impl Into<Value>) {
+        let (name, value) = (name.into(), value.into());
+        match self.0.iter_mut().find(|(key, _)| *key == name) {
+            Some(entry) => entry.1 = value,
+            None => self.0.push((name, value)),
+        }
+    }
+
+    /// [`Table::insert`], for chaining.
+    pub fn with(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.insert(name, value);
+        self
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        let index = self.0.iter().position(|(key, _)| key == name)?;
+        Some(self.0.remove(index).1)
+    }
+
+    /// Orders the entries by name, so that equal tables encode alike.
+    pub fn sort(&mut self) {
+        self.0.sort_by(|left, right| left.0.cmp(&right.0));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// Keeps every entry, also where a name repeats; [`Table::get`] finds the first.
+impl<Name: Into<String>, Item: Into<Value>> FromIterator<(Name, Item)> for Table {
+    fn from_iter<Entries: IntoIterator<Item = (Name, Item)>>(entries: Entries) -> Self {
+        Self(entries.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
 }

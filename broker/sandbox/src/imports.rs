@@ -42,10 +42,9 @@ impl Fault {
     }
 }
 
-/// The guest's memory.
-struct Heap<'call>(&'call mut [u8]);
+struct GuestMemory<'call>(&'call mut [u8]);
 
-impl Heap<'_> {
+impl GuestMemory<'_> {
     #[inline]
     fn at(&self, start: u32, length: u32) -> Result<&[u8], Fault> {
         self.0.get(start as usize..).and_then(|rest| rest.get(..length as usize)).ok_or(Fault::OutOfBounds)
@@ -67,17 +66,21 @@ impl Heap<'_> {
     }
 }
 
-/// Runs a service, and charges its cost to the guest.
+/// Runs a service, and charges its cost to the guest. One that takes no pointer is spared the search for the memory.
 #[inline(always)]
-fn serve<T>(
+fn serve<T, const USES_MEMORY: bool>(
     import: &str,
     mut caller: Caller<'_, Context>,
-    service: impl FnOnce(&mut dyn Host, Heap) -> Result<T, Fault>,
+    service: impl FnOnce(&mut dyn Host, GuestMemory) -> Result<T, Fault>,
 ) -> Result<T> {
-    let Some((host, memory)) = Context::lend(&mut caller) else { return Err(Fault::TooSoon.into_trap(import)) };
-    let answer = service(host, Heap(memory));
+    let (memory, context) = match caller.data().memory {
+        Some(memory) if USES_MEMORY => memory.data_and_store_mut(&mut caller),
+        _ => (&mut [][..], caller.data_mut()),
+    };
+    let Some(host) = context.host.get() else { return Err(Fault::TooSoon.into_trap(import)) };
+    let answer = service(host, GuestMemory(memory));
     let cost = host.take_cost().saturating_add_unsigned(IMPORT_FUEL);
-    let owed = &mut caller.data_mut().owed_fuel;
+    let owed = &mut context.owed_fuel;
     let paid = if cost >= 0 && *owed + (cost as u64) < MAX_OWED_FUEL {
         *owed += cost as u64;
         Ok(())
@@ -122,7 +125,9 @@ macro_rules! wasm_type {
 
 /// Declares each import once, for the linker and for the check of a module's outline.
 macro_rules! imports {
-    (|$host:ident, $heap:ident| $($name:ident($($param:ident: $type:ident),*) $(-> $result:ident)? = $body:expr;)*) => {
+    ($(
+        $name:ident($($param:ident: $type:ident),*) $(-> $result:ident)? = |$host:ident $(, $memory:ident)?| $body:expr;
+    )*) => {
         pub static SIGNATURES: &[Signature] = &[$(
             Signature { name: stringify!($name), params: &[$(wasm_type!($type)),*], results: &[$(wasm_type!($result))?] },
         )*];
@@ -130,7 +135,9 @@ macro_rules! imports {
         #[allow(unused_mut, unused_variables, unused_parens, reason = "the imports share one form")]
         pub fn define(linker: &mut Linker<Context>) -> Result<()> {
             $(linker.func_wrap(IMPORT_MODULE, stringify!($name), |caller: Caller<'_, Context>, $($param: $type),*| {
-                serve::<($($result)?)>(stringify!($name), caller, |$host, mut $heap| {
+                const USES_MEMORY: bool = !stringify!($($memory)?).is_empty();
+                serve::<($($result)?), USES_MEMORY>(stringify!($name), caller, |$host, memory| {
+                    $(let mut $memory = memory;)?
                     let answer = $body;
                     Ok(answer)
                 })
@@ -140,61 +147,65 @@ macro_rules! imports {
     };
 }
 
-imports! { |host, heap|
-    number(which: u32) -> i64 = host.number(code!(Number, which));
-    fact(which: u32, out: u32, capacity: u32) -> i32 = heap.answer(host.fact(code!(Fact, which))?, out, capacity)?;
+imports! {
+    number(which: u32) -> i64 = |host| host.number(code!(Number, which));
+    fact(which: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(host.fact(code!(Fact, which))?, out, capacity)?;
 
-    decide(verdict: u32, argument: i64) = host.decide(code!(Verdict, verdict), argument)?;
-    reason(text: u32, text_len: u32) = host.reason(heap.at(text, text_len)?)?;
-    fail(setting: u32, setting_len: u32, text: u32, text_len: u32) =
-        host.fail(heap.at(setting, setting_len)?, heap.at(text, text_len)?);
-    place(what: u32, value: i64) = host.place(code!(Placement, what), value)?;
-    lane(key: u32, key_len: u32) = host.lane(heap.at(key, key_len)?)?;
-    defer(reach: u32, key: u32, key_len: u32) = host.defer(code!(Reach, reach), heap.at(key, key_len)?)?;
-    keep(regardless: u32) = host.keep(regardless != 0)?;
-    choose(binding: u32) = host.choose(binding)?;
+    decide(verdict: u32, argument: i64) = |host| host.decide(code!(Verdict, verdict), argument)?;
+    reason(text: u32, text_len: u32) = |host, memory| host.reason(memory.at(text, text_len)?)?;
+    fail(setting: u32, setting_len: u32, text: u32, text_len: u32) = |host, memory|
+        host.fail(memory.at(setting, setting_len)?, memory.at(text, text_len)?);
+    place(what: u32, value: i64) = |host| host.place(code!(Placement, what), value)?;
+    lane(key: u32, key_len: u32) = |host, memory| host.lane(memory.at(key, key_len)?)?;
+    defer(reach: u32, key: u32, key_len: u32) = |host, memory|
+        host.defer(code!(Reach, reach), memory.at(key, key_len)?)?;
+    keep(regardless: u32) = |host| host.keep(regardless != 0)?;
+    choose(binding: u32) = |host| host.choose(binding)?;
 
-    message_get(message: u32, field: u32, name: u32, name_len: u32, out: u32, capacity: u32) -> i32 =
-        heap.answer(host.message_get(message, code!(Field, field), heap.at(name, name_len)?)?, out, capacity)?;
-    message_set(message: u32, field: u32, name: u32, name_len: u32, value: u32, value_len: u32) =
-        host.message_set(message, code!(Field, field), heap.at(name, name_len)?, heap.at(value, value_len)?)?;
-    message_body(message: u32, out: u32, capacity: u32) -> i32 =
-        heap.answer(Some(host.message_body(message)?), out, capacity)?;
-    message_set_body(message: u32, body: u32, body_len: u32) =
-        host.message_set_body(message, heap.at(body, body_len)?)?;
-    message_new() -> u32 = host.message_new()?;
-    message_copy(message: u32) -> u32 = host.message_copy(message)?;
-    emit(message: u32, exchange: u32, exchange_len: u32, key: u32, key_len: u32) =
-        host.emit(message, heap.at(exchange, exchange_len)?, heap.at(key, key_len)?)?;
+    message_get(message: u32, field: u32, name: u32, name_len: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(host.message_get(message, code!(Field, field), memory.at(name, name_len)?)?, out, capacity)?;
+    message_set(message: u32, field: u32, name: u32, name_len: u32, value: u32, value_len: u32) = |host, memory|
+        host.message_set(message, code!(Field, field), memory.at(name, name_len)?, memory.at(value, value_len)?)?;
+    message_body(message: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(Some(host.message_body(message)?), out, capacity)?;
+    message_set_body(message: u32, body: u32, body_len: u32) = |host, memory|
+        host.message_set_body(message, memory.at(body, body_len)?)?;
+    message_new() -> u32 = |host| host.message_new()?;
+    message_copy(message: u32) -> u32 = |host| host.message_copy(message)?;
+    emit(message: u32, exchange: u32, exchange_len: u32, key: u32, key_len: u32) = |host, memory|
+        host.emit(message, memory.at(exchange, exchange_len)?, memory.at(key, key_len)?)?;
 
-    key_claim(key: u32, key_len: u32, until: u32, span_ms: u64, max_keys: u64) -> u64 =
-        host.key_claim(heap.at(key, key_len)?, code!(Until, until), span_ms, max_keys)?;
-    key_holder(key: u32, key_len: u32) -> u64 = host.key_holder(heap.at(key, key_len)?)?;
-    key_release(key: u32, key_len: u32) = host.key_release(heap.at(key, key_len)?)?;
+    key_claim(key: u32, key_len: u32, until: u32, span_ms: u64, max_keys: u64) -> u64 = |host, memory|
+        host.key_claim(memory.at(key, key_len)?, code!(Until, until), span_ms, max_keys)?;
+    key_holder(key: u32, key_len: u32) -> u64 = |host, memory| host.key_holder(memory.at(key, key_len)?)?;
+    key_release(key: u32, key_len: u32) = |host, memory| host.key_release(memory.at(key, key_len)?)?;
 
-    state_get(key: u32, key_len: u32, out: u32, capacity: u32) -> i32 =
-        heap.answer(host.state_get(heap.at(key, key_len)?)?, out, capacity)?;
-    state_put(key: u32, key_len: u32, value: u32, value_len: u32, ttl_ms: u64) =
-        host.state_put(heap.at(key, key_len)?, heap.at(value, value_len)?, ttl_ms)?;
-    state_delete(key: u32, key_len: u32) = host.state_delete(heap.at(key, key_len)?)?;
-    state_next(prefix: u32, prefix_len: u32, from: u32, from_len: u32, out: u32, capacity: u32) -> i32 =
-        heap.answer(host.state_next(heap.at(prefix, prefix_len)?, heap.at(from, from_len)?)?, out, capacity)?;
+    state_get(key: u32, key_len: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(host.state_get(memory.at(key, key_len)?)?, out, capacity)?;
+    state_put(key: u32, key_len: u32, value: u32, value_len: u32, ttl_ms: u64) = |host, memory|
+        host.state_put(memory.at(key, key_len)?, memory.at(value, value_len)?, ttl_ms)?;
+    state_delete(key: u32, key_len: u32) = |host, memory| host.state_delete(memory.at(key, key_len)?)?;
+    state_next(prefix: u32, prefix_len: u32, from: u32, from_len: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(host.state_next(memory.at(prefix, prefix_len)?, memory.at(from, from_len)?)?, out, capacity)?;
 
-    timer_set(name: u32, name_len: u32, due: i64) = host.timer_set(heap.at(name, name_len)?, due)?;
-    timer_cancel(name: u32, name_len: u32) = host.timer_cancel(heap.at(name, name_len)?)?;
+    timer_set(name: u32, name_len: u32, due: i64) = |host, memory| host.timer_set(memory.at(name, name_len)?, due)?;
+    timer_cancel(name: u32, name_len: u32) = |host, memory| host.timer_cancel(memory.at(name, name_len)?)?;
 
-    queue_next(after: u64) -> u64 = host.queue_next(after)?;
-    queue_read(id: u64) -> i32 = host.queue_read(id)?.map_or(-1, u32::cast_signed);
-    queue_remove(id: u64, dead_letter: u32) -> u32 = host.queue_remove(id, dead_letter != 0)?.into();
-    queue_reorder(id: u64, what: u32, value: i64) -> u32 = host.queue_reorder(id, code!(Placement, what), value)?.into();
-    queue_release(id: u64) -> u32 = host.queue_release(id)?.into();
-    queue_reoffer() = host.queue_reoffer()?;
-    queue_reoffer_key(key: u32, key_len: u32) = host.queue_reoffer_key(heap.at(key, key_len)?)?;
-    queue_rewrite(id: u64, message: u32) -> u32 = host.queue_rewrite(id, message)?.into();
-    queue_merge(id: u64, into: u64) -> u32 = host.queue_merge(id, into)?.into();
-    queue_is_pinned(id: u64) -> u32 = host.queue_is_pinned(id)?.into();
+    queue_next(after: u64) -> u64 = |host| host.queue_next(after)?;
+    queue_read(id: u64) -> i32 = |host| host.queue_read(id)?.map_or(-1, u32::cast_signed);
+    queue_remove(id: u64, dead_letter: u32) -> u32 = |host| host.queue_remove(id, dead_letter != 0)?.into();
+    queue_reorder(id: u64, what: u32, value: i64) -> u32 = |host|
+        host.queue_reorder(id, code!(Placement, what), value)?.into();
+    queue_release(id: u64) -> u32 = |host| host.queue_release(id)?.into();
+    queue_reoffer() = |host| host.queue_reoffer()?;
+    queue_reoffer_key(key: u32, key_len: u32) = |host, memory| host.queue_reoffer_key(memory.at(key, key_len)?)?;
+    queue_rewrite(id: u64, message: u32) -> u32 = |host| host.queue_rewrite(id, message)?.into();
+    queue_merge(id: u64, into: u64) -> u32 = |host| host.queue_merge(id, into)?.into();
+    queue_is_pinned(id: u64) -> u32 = |host| host.queue_is_pinned(id)?.into();
 
-    log(level: u32, text: u32, text_len: u32) = host.log(code!(Level, level), heap.at(text, text_len)?);
-    count(name: u32, name_len: u32, amount: u64) = host.count(heap.at(name, name_len)?, amount)?;
-    random(out: u32, length: u32) = host.random(heap.at_mut(out, length)?);
+    log(level: u32, text: u32, text_len: u32) = |host, memory|
+        host.log(code!(Level, level), memory.at(text, text_len)?);
+    count(name: u32, name_len: u32, amount: u64) = |host, memory| host.count(memory.at(name, name_len)?, amount)?;
+    random(out: u32, length: u32) = |host, memory| host.random(memory.at_mut(out, length)?);
 }

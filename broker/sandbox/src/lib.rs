@@ -3,10 +3,13 @@
 //! Loading a module reads only its manifest, imports and exports, which takes microseconds. It is compiled by
 //! [`Plugin::compile`], or else when the engine first makes an instance.
 
+#[allow(unsafe_code, reason = "loads machine code that this user compiled")]
 mod cache;
 mod compiler;
 mod error;
 mod guest;
+#[allow(unsafe_code, reason = "a store's data must be 'static, and the host is borrowed")]
+mod host_slot;
 mod imports;
 pub mod limits;
 mod outline;

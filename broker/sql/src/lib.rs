@@ -12,6 +12,7 @@
 //! ```
 
 mod expr;
+mod lex;
 mod like;
 mod number;
 mod parse;
@@ -75,7 +76,7 @@ impl Condition {
             return Err(SyntaxError { position, text: format!("longer than {MAX_SOURCE_BYTES} bytes") });
         }
         let converts = source.starts_with(CONVERT_PREFIX);
-        let tokens = token::split(source, if converts { CONVERT_PREFIX.len() } else { 0 })?;
+        let tokens = lex::split(source, if converts { CONVERT_PREFIX.len() } else { 0 })?;
         Ok(Self { root: parse::condition(tokens)?, converts })
     }
 

@@ -3,7 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
-use sluice_abi::{Fact, Field, Hook, Host, Level, Number, Placement, Stop, Until, Verdict};
+use sluice_abi::{Fact, Field, Hook, Host, Level, Number, Placement, Reach, Stop, Until, Verdict};
 use sluice_engine::*;
 use sluice_fuzz::Rig;
 use sluice_message::{Message, Table};
@@ -53,7 +53,7 @@ fn pick<T: Copy>(all: &[T], choice: u8) -> T {
 fn make(&Call(which, [a, b, c], ref bytes): &Call, host: &mut dyn Host) -> Result<(), Stop> {
     let number = pick(&[0, 1, 2, 3, 5, 1000, NOW as i64, NOW as i64 + 500, i64::MAX, i64::MIN, -1], b);
     let (name, handle, id) = (pick(&NAMES, c).as_bytes(), u32::from(c % 4), number as u64);
-    match which % 30 {
+    match which % 37 {
         0 => Ok(host.number(pick(Number::ALL, a))).map(drop),
         1 => host.fact(pick(Fact::ALL, a)).map(drop),
         2 => host.decide(pick(Verdict::ALL, a), number),
@@ -87,6 +87,13 @@ fn make(&Call(which, [a, b, c], ref bytes): &Call, host: &mut dyn Host) -> Resul
         26 => host.queue_reorder(u64::from(c % 6), pick(Placement::ALL, a), number).map(drop),
         27 => host.queue_release(id).map(drop),
         28 => host.queue_reoffer(),
+        29 => host.queue_reoffer_key(name),
+        30 => host.lane(name),
+        31 => host.defer(pick(Reach::ALL, a), name),
+        32 => host.keep(a % 2 == 0),
+        33 => host.queue_rewrite(u64::from(a % 6), handle).map(drop),
+        34 => host.queue_merge(u64::from(a % 6), u64::from(c % 6)).map(drop),
+        35 => host.queue_is_pinned(id).map(drop),
         _ => host.count(bytes, id),
     }
 }

@@ -57,12 +57,12 @@ pub fn run(Args { action, server }: Args) -> Result<()> {
             let is_taken =
                 items(&client.get(&["users"], &[("columns", "name")])?).iter().any(|user| user["name"] == name);
             ensure!(!is_taken, "the user {name:?} exists; see `sluice users password` and `sluice users tags`");
-            client.put(&["users", &name], &json!({ "password": crate::hash_password::read()?, "tags": tags }))?;
+            client.put(&["users", &name], &json!({ "password": crate::password::read()?, "tags": tags }))?;
             format!("added {name}, who has no rights until `sluice users grant`")
         }
         Action::Password { name } => {
             client.get(&["users", &name], &[])?;
-            client.put(&["users", &name], &json!({ "password": crate::hash_password::read()? }))?;
+            client.put(&["users", &name], &json!({ "password": crate::password::read()? }))?;
             format!("changed the password of {name}")
         }
         Action::Tags { name, tags } => {

@@ -1,12 +1,12 @@
 //! `SLUICE_SECTION_KEY` overrides `key` under `[section]`.
 
-use super::{Data, Node};
+use super::{Data, SpannedValue};
 use crate::Error;
 
 /// `sections` names each table that can be overridden, with its keys. Variables outside them are left alone, since
 /// the command's client side and container platforms use the same prefix.
 pub(crate) fn override_from(
-    root: &mut Node,
+    root: &mut SpannedValue,
     variables: &[(String, String)],
     sections: &[(&str, &[&str])],
 ) -> Result<(), Error> {
@@ -16,7 +16,7 @@ pub(crate) fn override_from(
             let Some(key) = variable.strip_prefix(&prefix).map(str::to_lowercase) else { continue };
             if keys.contains(&key.as_str()) {
                 if let Some(entry) = entry(root, section, variable).and_then(|table| entry(table, &key, variable)) {
-                    *entry = Node::new(&key, variable, Data::Untyped(value.clone()));
+                    *entry = SpannedValue::new(&key, variable, Data::Untyped(value.clone()));
                 }
             } else if !is_service_link(&key) {
                 let error = Error::new(variable, format!("there is no setting `{key}` under [{section}]"));
@@ -33,10 +33,10 @@ fn is_service_link(key: &str) -> bool {
 }
 
 /// Adds the entry if need be. `None` if `table` is no table, which its reader reports.
-fn entry<'a>(table: &'a mut Node, key: &str, place: &str) -> Option<&'a mut Node> {
+fn entry<'a>(table: &'a mut SpannedValue, key: &str, place: &str) -> Option<&'a mut SpannedValue> {
     let Data::Table(entries) = &mut table.data else { return None };
     if !entries.iter().any(|entry| entry.key == key) {
-        entries.push(Node::new(key, place, Data::Table(Vec::new())));
+        entries.push(SpannedValue::new(key, place, Data::Table(Vec::new())));
     }
     entries.iter_mut().find(|entry| entry.key == key)
 }

@@ -13,7 +13,7 @@ use crate::Error;
 use std::fmt::Display;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
+pub(crate) struct SpannedValue {
     /// An item of a list has the list's key.
     pub key: String,
     pub place: String,
@@ -28,14 +28,14 @@ pub(crate) enum Data {
     Integer(i64),
     Float(f64),
     Flag(bool),
-    List(Vec<Node>),
+    List(Vec<SpannedValue>),
     /// In the order of the file.
-    Table(Vec<Node>),
+    Table(Vec<SpannedValue>),
     /// From the environment, where all is text: it takes the type that its key needs.
     Untyped(String),
 }
 
-impl Node {
+impl SpannedValue {
     pub fn new(key: &str, place: &str, data: Data) -> Self {
         Self { key: key.into(), place: place.into(), owner: String::new(), data }
     }
@@ -61,7 +61,7 @@ impl Node {
     }
 
     /// A table's entry by its key, or a list's by its index.
-    pub fn child(&self, key: &str) -> Option<&Node> {
+    pub fn child(&self, key: &str) -> Option<&SpannedValue> {
         match &self.data {
             Data::Table(entries) => entries.iter().find(|entry| entry.key == key),
             Data::List(items) => items.get(key.parse::<usize>().ok()?),
@@ -70,7 +70,7 @@ impl Node {
     }
 
     /// A table's entries or a list's items.
-    pub fn children(&self) -> &[Node] {
+    pub fn children(&self) -> &[SpannedValue] {
         match &self.data {
             Data::List(children) | Data::Table(children) => children,
             _ => &[],
@@ -78,7 +78,7 @@ impl Node {
     }
 
     /// The items of a list. One value stands for a list of one, and a variable's commas separate items.
-    pub fn items(&self) -> Vec<Node> {
+    pub fn items(&self) -> Vec<SpannedValue> {
         match &self.data {
             Data::List(items) => items.clone(),
             Data::Untyped(text) => {

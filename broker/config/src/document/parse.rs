@@ -1,6 +1,6 @@
 //! From a file's bytes to the tree.
 
-use super::{Data, Node};
+use super::{Data, SpannedValue};
 use crate::Error;
 use std::{fs::File, io::Read, path::Path};
 use toml::Spanned;
@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 
-pub(crate) fn read(path: &Path) -> Result<Node, Error> {
+pub(crate) fn read(path: &Path) -> Result<SpannedValue, Error> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
@@ -22,7 +22,7 @@ pub(crate) fn read(path: &Path) -> Result<Node, Error> {
     parse(&name, text)
 }
 
-pub(crate) fn parse(name: &str, text: &str) -> Result<Node, Error> {
+pub(crate) fn parse(name: &str, text: &str) -> Result<SpannedValue, Error> {
     let text = text.trim_start_matches('\u{feff}');
     let lines = Lines::new(name, text.as_bytes());
     let table = DeTable::parse(text).map_err(|error| {
@@ -32,7 +32,7 @@ pub(crate) fn parse(name: &str, text: &str) -> Result<Node, Error> {
         let column = line.chars().count() + 1;
         Error::new(lines.place(span.start), format!("not valid TOML at column {column}: {}", error.message()))
     })?;
-    Ok(Node::new("", name, lines.table(table.get_ref())?))
+    Ok(SpannedValue::new("", name, lines.table(table.get_ref())?))
 }
 
 struct Lines<'a> {
@@ -58,7 +58,7 @@ impl<'a> Lines<'a> {
     }
 
     /// The parser bounds the depth.
-    fn node(&self, key: &str, offset: usize, value: &Spanned<DeValue>) -> Result<Node, Error> {
+    fn node(&self, key: &str, offset: usize, value: &Spanned<DeValue>) -> Result<SpannedValue, Error> {
         let place = self.place(offset);
         let out_of_range = || Error::new(&place, format!("the number in `{key}` is out of range"));
         let data = match value.get_ref() {
@@ -77,6 +77,6 @@ impl<'a> Lines<'a> {
             }
             DeValue::Table(table) => self.table(table)?,
         };
-        Ok(Node::new(key, &place, data))
+        Ok(SpannedValue::new(key, &place, data))
     }
 }

@@ -1,6 +1,6 @@
 //! Reading a value as the type that its key needs.
 
-use super::{Data, Node};
+use super::{Data, SpannedValue};
 use crate::Error;
 use sluice_message::{MAX_DEPTH, MAX_NAME_BYTES, Table, Value};
 use std::fmt::Display;
@@ -21,7 +21,7 @@ const UNITS: [(&str, u64); 10] = [
 ];
 const MAX_DURATION: Duration = Duration::from_secs(3650 * 24 * 3600);
 
-impl Node {
+impl SpannedValue {
     pub fn text(&self) -> Result<String, Error> {
         match &self.data {
             Data::Text(text) | Data::Untyped(text) => Ok(text.clone()),
@@ -112,7 +112,7 @@ impl Node {
 
     fn fields_at(&self, depth: usize) -> Result<Table, Error> {
         let Data::Table(entries) = &self.data else { return Err(self.mismatch("a table")) };
-        let field = |entry: &Node| match entry.key.len() {
+        let field = |entry: &SpannedValue| match entry.key.len() {
             0..=MAX_NAME_BYTES => Ok((entry.key.clone(), entry.value_at(depth)?)),
             _ => Err(entry.error(format!("a key is longer than {MAX_NAME_BYTES} bytes"))),
         };

@@ -1,7 +1,7 @@
 //! Reads a definitions file. Nothing is deleted, and each entry stands or falls alone, but for a permission: that falls
 //! with whatever should have restricted it.
 
-use super::report::{Entry, Report};
+use super::report::{ImportResult, Report};
 use super::restrictions::Restrictions;
 use super::{OWN_HASH, arguments};
 use crate::call::{Call, destination, done, ok};
@@ -69,7 +69,7 @@ async fn run(call: &Call) -> Result<Report> {
     Ok(report)
 }
 
-type Sections = BTreeMap<&'static str, Vec<(Entry, Fields)>>;
+type Sections = BTreeMap<&'static str, Vec<(ImportResult, Fields)>>;
 
 /// Checks the file's shape before anything is changed. With `vhost`, every entry goes there.
 fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
@@ -84,7 +84,7 @@ fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
         let entry = |item| {
             let mut fields = Fields::of(item).map_err(|_| misshapen())?;
             fields.0.extend(vhost.map(|vhost| ("vhost".into(), vhost.as_str().into())));
-            Ok((Entry::of(section, &fields), fields))
+            Ok((ImportResult::of(section, &fields), fields))
         };
         sections.insert(section, items.into_iter().map(entry).collect::<Result<_>>()?);
     }
@@ -100,7 +100,7 @@ fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
 async fn change_directory(
     call: &Call,
     section: &str,
-    entries: Vec<(Entry, Fields)>,
+    entries: Vec<(ImportResult, Fields)>,
     restrictions: &mut Restrictions,
     report: &mut Report,
 ) {

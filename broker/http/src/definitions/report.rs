@@ -14,23 +14,23 @@ pub struct Report {
     /// By section.
     imported: BTreeMap<&'static str, u64>,
     /// What has no effect in Sluice, at no cost to a message or a right.
-    skipped: Vec<Entry>,
+    skipped: Vec<ImportResult>,
     skipped_count: u64,
     /// What is malformed, conflicts with what exists, or cannot be enforced.
-    failed: Vec<Entry>,
+    failed: Vec<ImportResult>,
     failed_count: u64,
 }
 
 #[derive(Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = ImportEntry)]
-pub struct Entry {
+pub struct ImportResult {
     section: &'static str,
     vhost: Option<String>,
     name: String,
     reason: String,
 }
 
-impl Entry {
+impl ImportResult {
     pub fn of(section: &'static str, fields: &Fields) -> Self {
         let text = |name| fields.optional_text(name).ok().flatten();
         let ends = text("source").zip(text("destination")).map(|(source, target)| format!("{source} -> {target}"));
@@ -40,14 +40,14 @@ impl Entry {
 }
 
 impl Report {
-    pub fn record(&mut self, entry: &Entry, outcome: Result<()>) {
+    pub fn record(&mut self, entry: &ImportResult, outcome: Result<()>) {
         match outcome {
             Ok(()) => *self.imported.entry(entry.section).or_default() += 1,
             Err(problem) => add(&mut self.failed, &mut self.failed_count, entry, problem.reason),
         }
     }
 
-    pub fn skip(&mut self, entry: &Entry, reason: impl Into<String>) {
+    pub fn skip(&mut self, entry: &ImportResult, reason: impl Into<String>) {
         add(&mut self.skipped, &mut self.skipped_count, entry, reason.into());
     }
 
@@ -57,7 +57,7 @@ impl Report {
 
     /// What failed, in a sentence.
     pub fn failure(&self) -> Option<String> {
-        let Entry { section, name, reason, .. } = self.failed.first()?;
+        let ImportResult { section, name, reason, .. } = self.failed.first()?;
         Some(format!(
             "{} of the entries failed and the others were imported; in {section}, '{name}': {reason}",
             self.failed_count
@@ -65,9 +65,9 @@ impl Report {
     }
 }
 
-fn add(list: &mut Vec<Entry>, count: &mut u64, entry: &Entry, reason: String) {
+fn add(list: &mut Vec<ImportResult>, count: &mut u64, entry: &ImportResult, reason: String) {
     *count += 1;
     if list.len() < LISTED {
-        list.push(Entry { reason, ..entry.clone() });
+        list.push(ImportResult { reason, ..entry.clone() });
     }
 }

@@ -1,6 +1,6 @@
 //! What a file asks for that Sluice cannot do. Where that narrows a right, the right is not granted without it.
 
-use super::report::{Entry, Report};
+use super::report::{ImportResult, Report};
 use crate::fields::Fields;
 use crate::management::limits;
 use crate::problem::{Problem, Result};
@@ -12,7 +12,7 @@ pub struct Restrictions(HashMap<(Option<String>, Option<String>), &'static str>)
 
 impl Restrictions {
     /// Reports on an entry of `topic_permissions`, `parameters` or `global_parameters`.
-    pub fn review(&mut self, section: &str, entry: &Entry, fields: &Fields, report: &mut Report) {
+    pub fn review(&mut self, section: &str, entry: &ImportResult, fields: &Fields, report: &mut Report) {
         let text = |name| fields.optional_text(name).ok().flatten();
         let outcome = match (section, text("component").unwrap_or_default()) {
             ("topic_permissions", _) if ["write", "read"].into_iter().all(|right| text(right) == Some(".*")) => Ok(()),

@@ -1,10 +1,9 @@
 //! What tags and permissions allow. The tags mean what they mean in RabbitMQ.
 
 use crate::problem::{Problem, Result};
-use parking_lot::Mutex;
-use sluice_engine::{Access, Destination, FAILED_QUEUE};
+use sluice_engine::{Destination, FAILED_QUEUE, Pattern};
 use sluice_runtime::{ConnectionInfo, Directory, Login};
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 /// What a route asks of its caller. The vhost is the one in the route's path, if it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,10 +101,9 @@ impl Rights {
 
     pub fn readable(&self, vhost: &str) -> Readable {
         let permission = self.directory.permission(self.user(), vhost);
-        let read = permission.map(|permission| permission.read.clone()).unwrap_or_default();
+        let read = permission.map(|permission| &permission.read).filter(|read| !read.is_empty());
         Readable {
-            access: Access { read, ..Access::full() },
-            verdicts: Mutex::default(),
+            names: read.and_then(|read| Pattern::new(read).ok()),
             user: self.user().into(),
             administrator: self.is_administrator(),
         }
@@ -114,10 +112,8 @@ impl Rights {
 
 /// Whose traces, keys, state and log lines a user may see. They quote messages, so they take the right to read.
 pub struct Readable {
-    /// Only its right to read is narrowed.
-    access: Access,
-    /// By name, since each question to `access` compiles its patterns.
-    verdicts: Mutex<HashMap<String, bool>>,
+    /// `None` if the user may read nothing.
+    names: Option<Pattern>,
     user: String,
     administrator: bool,
 }
@@ -130,7 +126,7 @@ impl Readable {
             Destination::Exchange(name) if name.is_empty() => "amq.default",
             other => other.name(),
         };
-        *self.verdicts.lock().entry(name.into()).or_insert_with(|| self.access.allows_all(name))
+        self.names.as_ref().is_some_and(|names| names.matches(name))
     }
 
     pub fn require(&self, destination: &Destination) -> Result<()> {

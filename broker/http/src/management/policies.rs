@@ -51,13 +51,13 @@ pub async fn put(call: Call) -> Result {
     let policy = spec(call.path("policy").into(), &call.fields().await?)?;
     check_not_listed(&call, call.vhost(), &policy).await?;
     let is_new = find(&call).await?.is_none();
-    call.operate_as_broker(AdminRequest::SetPolicy(policy)).await?;
+    call.admin_as_broker(AdminRequest::SetPolicy(policy)).await?;
     created(is_new)
 }
 
 pub async fn delete(call: Call) -> Result {
     call.rights.directory.check_policy_not_listed(call.vhost(), call.path("policy"))?;
-    match count(&call.operate_as_broker(AdminRequest::DeletePolicy(call.path("policy").into())).await?) {
+    match count(&call.admin_as_broker(AdminRequest::DeletePolicy(call.path("policy").into())).await?) {
         0 => Err(Problem::missing("policy", call.path("policy"))),
         _ => done(),
     }

@@ -182,7 +182,7 @@ pub async fn delete(call: Call) -> Result {
     let (if_unused, if_empty) = (call.query.flag("if-unused")?, call.query.flag("if-empty")?);
     let QueueSpec { name, exclusive, .. } = find(&call, call.path("queue")).await?.spec;
     match exclusive && call.rights.is_administrator() && !if_unused && !if_empty {
-        true => call.operate(AdminRequest::ForceDeleteQueue(name)).await?,
+        true => call.admin(AdminRequest::ForceDeleteQueue(name)).await?,
         false => call.request(Request::DeleteQueue { name, if_unused, if_empty }).await?,
     };
     done()

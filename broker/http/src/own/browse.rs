@@ -94,7 +94,7 @@ pub(super) async fn read_page(
     selector: Option<&str>,
 ) -> Result<(Vec<Browsed>, Option<String>)> {
     let (queue, after) = (call.path("queue").into(), after.map(|cursor| Cursor(cursor.into())));
-    match call.operate(AdminRequest::Browse { queue, after, limit, selector: selector.map(String::from) }).await? {
+    match call.admin(AdminRequest::Browse { queue, after, limit, selector: selector.map(String::from) }).await? {
         Reply::Page(messages, next) => Ok((messages, next.map(|cursor| cursor.0))),
         _ => Err(Problem::internal("the engine sent no page")),
     }

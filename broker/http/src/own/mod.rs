@@ -1,6 +1,7 @@
 //! The routes that RabbitMQ does not have, under `/api/sluice/v1`. The comments on their types are the API's manual.
 
 pub mod browse;
+pub mod bulk;
 pub mod charts;
 pub mod cluster;
 mod destination;
@@ -8,7 +9,6 @@ pub mod interceptors;
 pub mod node;
 pub mod receive;
 pub mod state;
-pub mod surgery;
 pub mod traces;
 pub mod transfer;
 

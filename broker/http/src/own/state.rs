@@ -108,15 +108,15 @@ pub async fn page(call: Call) -> Result {
 }
 
 pub async fn drop_all(call: Call) -> Result {
-    let operation = AdminRequest::DropState { interceptor: call.path("interceptor").into() };
-    answer(DroppedState { count: count(&call.operate_as_broker(operation).await?) })
+    let request = AdminRequest::DropState { interceptor: call.path("interceptor").into() };
+    answer(DroppedState { count: count(&call.admin_as_broker(request).await?) })
 }
 
 async fn key(call: &Call, release: bool) -> Result {
     let (interceptor, destination) = scope(call)?;
     let query = KeyQuery { key: call.query.required("key")?, encoding: call.query.text("encoding") };
     let key = decode(query.key, query.encoding, "encoding")?;
-    match call.operate(AdminRequest::Key { interceptor, destination, key, release }).await? {
+    match call.admin(AdminRequest::Key { interceptor, destination, key, release }).await? {
         Reply::Key(Some(info)) => answer(Key { holder: info.holder.0, until: info.until, expires: info.expires }),
         _ => Err(Problem::not_found("no message holds this key")),
     }

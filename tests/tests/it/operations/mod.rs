@@ -2,13 +2,13 @@
 
 mod access;
 mod api;
+mod bulk;
 mod commands;
 mod definitions;
 mod management;
 mod metrics;
 mod rights;
 mod safety;
-mod surgery;
 mod traces;
 
 use api::Api;

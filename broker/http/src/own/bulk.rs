@@ -1,4 +1,4 @@
-//! Work on chosen messages of a queue.
+//! Bulk actions on chosen messages of a queue.
 
 use super::answer;
 use crate::call::Call;
@@ -37,7 +37,7 @@ impl BulkRequest {
         Ok(Self { action: action.into(), messages: chosen(fields)?, priority, to })
     }
 
-    fn operation(self, queue: &str) -> Result<AdminRequest> {
+    fn for_queue(self, queue: &str) -> Result<AdminRequest> {
         let action = match &*self.action {
             "delete" => BulkAction::Delete,
             "set_priority" => BulkAction::SetPriority(self.priority.ok_or_else(|| missing("priority"))?),
@@ -77,14 +77,14 @@ struct LeftMessage {
     reason: String,
 }
 
-pub async fn operate(call: Call) -> Result {
+pub async fn apply(call: Call) -> Result {
     let fields = call.fields().await?;
     // Browsing has the same path, and a condition that was ignored here would widen "all".
     if call.query.text("selector").is_some() || fields.get("selector").is_some() {
         return Err(Problem::bad("this takes no `selector`: browse with it, and give the ids in `messages`"));
     }
-    let operation = BulkRequest::read(&fields)?.operation(call.path("queue"))?;
-    answer(match call.operate(operation).await? {
+    let request = BulkRequest::read(&fields)?.for_queue(call.path("queue"))?;
+    answer(match call.admin(request).await? {
         Reply::Bulk(outcome) => {
             let left = outcome.reasons.into_iter().map(|(MessageId(id), reason)| LeftMessage { id, reason }).collect();
             BulkResult { count: outcome.done, left_count: outcome.left, left }
