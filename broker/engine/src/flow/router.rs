@@ -44,7 +44,7 @@ impl Router<'_> {
     #[cold]
     pub(super) fn abandon(&mut self, start: Savepoint, interrupt: &Interrupt) {
         self.roll_back(start);
-        self.op.abandon(!matches!(interrupt, Interrupt::Failed(_)));
+        self.op.abandon(interrupt);
     }
 
     #[inline]

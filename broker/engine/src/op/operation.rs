@@ -6,6 +6,7 @@
 use super::budget::Budget;
 use super::clock::Clock;
 use super::follow_up::{DeferredTask, Departure, FollowUp};
+use super::interrupt::Interrupt;
 use super::scheduler::Scheduler;
 use super::traces::{PriorityChange, TraceKind, TraceStep, Traces};
 use super::undo::Undo;
@@ -59,6 +60,8 @@ struct Current {
     steps: Vec<TraceStep>,
     /// The length of the open batch's records when it began.
     records_before: usize,
+    /// How many destinations were dirty then.
+    dirty_before: usize,
     hooks_wrote: bool,
     relies_on_log: bool,
     restores: bool,
@@ -91,7 +94,7 @@ impl Op {
     pub fn begin(&mut self) -> Savepoint {
         let current = &mut self.current;
         current.number += 1;
-        current.records_before = self.records.len();
+        (current.records_before, current.dirty_before) = (self.records.len(), self.scheduler.dirty_count());
         (current.hooks_wrote, current.relies_on_log, current.restores) = (false, false, false);
         self.budget.begin();
         self.savepoint()
@@ -131,10 +134,14 @@ impl Op {
     }
 
     /// The operation has been taken back. One that will be tried again leaves no trace.
-    pub fn abandon(&mut self, will_retry: bool) {
+    pub fn abandon(&mut self, interrupt: &Interrupt) {
         self.current.unhooked.clear();
-        if will_retry {
+        if !matches!(interrupt, Interrupt::Failed(_)) {
             self.current.steps.clear();
+        }
+        // Its own changes must not have it run again before what it waits for has come.
+        if matches!(interrupt, Interrupt::Wait) {
+            self.scheduler.postpone_dirty_after(self.current.dirty_before);
         }
     }
 

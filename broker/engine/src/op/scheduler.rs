@@ -77,6 +77,21 @@ impl Scheduler {
         }
     }
 
+    #[inline]
+    pub fn dirty_count(&self) -> usize {
+        self.dirty.len()
+    }
+
+    /// Postpones those that have become dirty since there were so many.
+    pub fn postpone_dirty_after(&mut self, count: usize) {
+        for id in self.dirty.split_off(count) {
+            if let Some(flags) = self.flags.get_mut(id) {
+                flags.dirty = false;
+                self.postpone(id);
+            }
+        }
+    }
+
     /// Has its due work run by this time. What is due already has put it on another list.
     #[inline]
     pub fn schedule_by(&mut self, id: DestinationId, time: Millis, now: Millis) {

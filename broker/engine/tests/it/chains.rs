@@ -5,6 +5,8 @@ use crate::rig::*;
 use sluice_abi::{FOREVER, Hook, Number, Placement, Stop, Until, Verdict};
 use sluice_engine::*;
 use sluice_message::{Property, Table};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Keeps each body as a key of its state.
 fn recorder() -> InterceptorSpec {
@@ -139,6 +141,25 @@ fn a_failed_timer_is_retried_later_and_then_fires_once() {
     rig.crash();
     rig.advance(1_000_000);
     assert_eq!(rig.drain("q"), [""]);
+}
+
+#[test]
+fn a_timer_that_waits_for_a_body_is_not_run_again_until_that_is_read() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counter = calls.clone();
+    let reads = on("reads", &[Hook::Enqueue, Hook::Timer], move |hook, host| {
+        if hook == Hook::Enqueue {
+            return host.timer_set(b"t", 1_700_000_000_010);
+        }
+        counter.fetch_add(1, Relaxed);
+        host.queue_read(1)?;
+        host.state_put(b"read", b"", 0)
+    });
+    let mut rig = Rig::with(vec![reads]);
+    rig.send(&["on disk"]);
+    rig.crash();
+    rig.advance(10);
+    assert_eq!((recorded(&rig, "reads"), calls.load(Relaxed)), (vec!["read".into()], 2));
 }
 
 #[test]
