@@ -8,6 +8,7 @@ the deliberate differences in docs/amqp.md.
 import contextlib
 import json
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -22,6 +23,8 @@ OPERATIONS = 40
 KEYS = ["", "a", "b", "a.b", "a.b.c", "a..c"]
 PATTERNS = [*KEYS, "#", "*", "a.*", "a.#", "#.c", "*.b.#", "#.#", "a.*.c"]
 KINDS = ["direct", "fanout", "topic", "headers"]
+CONSUMER_COUNT = re.compile(r', \d+ consumers|"consumer_count": \d+, ')
+REDELIVERY = re.compile(r'"redelivered": true, |, "redelivered": true|"x-delivery-count": \d+, ')
 
 # An operation, and then a line for each thing that followed.
 Step = list[str]
@@ -69,6 +72,12 @@ class Actor:
 
 
 class Sequence:
+    """On classic queues."""
+
+    priorities = (0, 1, 3, 9)
+    channels = 4
+    has_shared_prefetch = True
+
     def __init__(self, seed: int, port: int, pause_seconds: float) -> None:
         self.random, self.pause_seconds, self.prefix = random.Random(seed), pause_seconds, unique("diff") + "."
         self.queues = [f"{self.prefix}q{index}" for index in range(3)]
@@ -78,7 +87,7 @@ class Sequence:
         self.transactions = "tx" in modes
         self.actors = [
             Actor(f"c{index}", self.connections[index % 2], self.queues[index % 3], self.pick(modes))
-            for index in range(4)
+            for index in range(self.channels)
         ]
         self.probes = [self.connections[0].channel(confirms=False) for _ in self.queues]
         self.declared: dict[str, Method] = {}
@@ -121,13 +130,18 @@ class Sequence:
         arguments |= self.some(0.15, x_max_priority=[1, 5], x_max_length_bytes=[5, 10], x_queue_type=["classic"])
         arguments |= self.some(0.1, x_single_active_consumer=[True, False], x_message_ttl=[0, 600_000])
         arguments |= self.some(0.01, x_max_length=[-1, "1"], x_overflow=["x"], x_expires=[0], x_message_ttl=[-1])
-        if name == self.queues[0] and self.chance(0.7):
-            arguments["x-dead-letter-exchange"] = self.pick(["", *self.exchanges])
-            arguments |= self.some(0.6, x_dead_letter_routing_key=["a", *self.queues])
+        if dead_lettering := self.dead_lettering(name):
+            arguments |= dead_lettering
             if arguments.get("x-message-ttl") == 0 and {"x-max-length", "x-max-length-bytes"} & set(arguments):
                 del arguments["x-message-ttl"]
         flags = {"durable": self.chance(0.5), "exclusive": self.chance(0.05), "auto_delete": self.chance(0.1)}
         self.declare(actor, name, Queue.Declare(queue=name, arguments=arguments, **flags))
+
+    def dead_lettering(self, queue: str) -> Table:
+        if queue != self.queues[0] or not self.chance(0.7):
+            return {}
+        exchange = {"x-dead-letter-exchange": self.pick(["", *self.exchanges])}
+        return exchange | self.some(0.6, x_dead_letter_routing_key=["a", *self.queues])
 
     def declare_exchange(self, actor: Actor, name: str | None = None) -> None:
         name = name or self.pick(self.exchanges)
@@ -156,7 +170,8 @@ class Sequence:
             keys = KEYS if exchange else self.queues
             headers = self.some(0.3, h=[1, "1"], g=[2, 3], x_h=[1])
             headers |= self.some(0.1, CC=[[self.pick(keys)]], BCC=[[self.pick(keys)]])
-            options = self.some(0.4, priority=[0, 1, 3, 9], mandatory=[True]) | self.some(0.1, expiration=["600000"])
+            options = self.some(0.4, priority=[*self.priorities], mandatory=[True])
+            options |= self.some(0.1, expiration=["600000"])
             options |= {"headers": headers or None, "delivery_mode": self.pick([1, 2])}
             if actor.mode == "tx" and count > 1 and prioritised:
                 # A transaction's messages arrive together here, so a later one could overtake.
@@ -177,7 +192,7 @@ class Sequence:
     def consume(self, actor: Actor) -> None:
         tag, no_ack = f"t{len(self.steps)}", self.chance(0.2)
         if self.chance(0.6):
-            shared = self.chance(0.15) and not actor.unacked
+            shared = self.chance(0.15) and not actor.unacked and self.has_shared_prefetch
             prefetch = self.pick([0, 1, 1, 2])
             self.call(actor, Basic.Qos(prefetch_count=prefetch, global_qos=shared))
             actor.shared_prefetch = shared and prefetch > 0
@@ -195,14 +210,17 @@ class Sequence:
             return self.get(actor)
         tag, multiple, requeue = self.pick(list(actor.unacked) or [999]), self.chance(0.25), self.chance(0.5)
         multiple &= not actor.holds_mixed()
-        # RabbitMQ frees a channel's prefetch only after the requeue, so another channel may get there first.
-        rivals = [other for other in self.actors if other is not actor and other.queue == actor.queue]
-        requeue &= not (actor.shared_prefetch and any(other.consumers for other in rivals))
+        requeue &= self.may_requeue(actor)
         method = self.pick([Basic.Ack(tag, multiple), Basic.Nack(tag, multiple, requeue), Basic.Reject(tag, requeue)])
         self.send(actor, method)
         lowest = 0 if getattr(method, "multiple", False) else tag
         if actor.mode != "tx" or self.end_transaction(actor):
             actor.unacked = {other: by for other, by in actor.unacked.items() if not lowest <= other <= tag}
+
+    def may_requeue(self, actor: Actor) -> bool:
+        """RabbitMQ frees a channel's prefetch only after the requeue, so another channel may get there first."""
+        rivals = [other for other in self.actors if other is not actor and other.queue == actor.queue]
+        return not (actor.shared_prefetch and any(other.consumers for other in rivals))
 
     def end_transaction(self, actor: Actor) -> bool:
         commits = self.chance(0.8)
@@ -217,13 +235,20 @@ class Sequence:
 
     def reopen(self, actor: Actor) -> None:
         self.call(actor, spec.Channel.Close(200, "", 0, 0))
+        self.restart(actor)
+
+    def restart(self, actor: Actor) -> None:
+        """After its channel has closed."""
         actor.reopen()
+
+    def deletion(self, queue: str, if_unused: bool) -> Method:
+        return Queue.Delete(queue=queue, if_unused=if_unused, if_empty=self.chance(0.5))
 
     def tidy(self, actor: Actor) -> None:
         queue, exchange, if_unused = self.pick(self.queues), self.pick(self.exchanges), self.chance(0.5)
         methods = [
             Queue.Purge(queue=queue),
-            Queue.Delete(queue=queue, if_unused=if_unused, if_empty=self.chance(0.5)),
+            self.deletion(queue, if_unused),
             Exchange.Delete(exchange=exchange, if_unused=if_unused),
             Exchange.Declare(exchange=exchange, passive=True),
         ]
@@ -238,7 +263,7 @@ class Sequence:
         except Closed as closed:
             assert not closed.whole_connection, f"{closed} after {self.steps[-1]}"
             self.steps[-1].append(f"closed with {closed.code} at {divmod(closed.method, 1 << 16)}")
-            actor.reopen()
+            self.restart(actor)
         time.sleep(self.pause_seconds)
         self.steps[-1] += self.observe()
 
@@ -268,6 +293,9 @@ class Sequence:
             return str(closed.code)
         return f"{method.message_count} ready, {method.consumer_count} consumers"
 
+    def comparable(self, line: str) -> str:
+        return line.replace(self.prefix, "")
+
     def run(self) -> None:
         for name in self.queues:
             self.step(lambda actor, name=name: self.declare_queue(actor, name))
@@ -295,8 +323,65 @@ class Sequence:
         self.connections[0].close()
 
 
-def play(seed: int, port: int, pause_seconds: float) -> list[Step]:
-    sequence = Sequence(seed, port, pause_seconds)
+class QuorumSequence(Sequence):
+    """Keeps clear, too, of the differences of quorum queues. Most of the care goes to the order after a requeue."""
+
+    priorities = (0, 1, 3, 4)
+    channels = 3
+    has_shared_prefetch = False
+
+    def declare_queue(self, actor: Actor, name: str | None = None) -> None:
+        name = name or self.pick(self.queues)
+        arguments = {"x-queue-type": "quorum"} | self.some(0.4, x_delivery_limit=[-1, 0, 1, 2])
+        arguments |= self.some(0.2, x_max_length=[1, 2, 3], x_max_length_bytes=[5, 10], x_overflow=["drop-head"])
+        arguments |= self.some(0.1, x_message_ttl=[600_000], x_quorum_initial_group_size=[1])
+        arguments |= self.some(0.01, x_max_length=[-1, "1"], x_max_priority=[5], x_queue_mode=["lazy"], x_expires=[0])
+        arguments |= self.dead_lettering(name)
+        flags = {"durable": self.chance(0.98), "exclusive": self.chance(0.02), "auto_delete": self.chance(0.02)}
+        self.declare(actor, name, Queue.Declare(queue=name, arguments=arguments, **flags))
+
+    def deletion(self, queue: str, if_unused: bool) -> Method:
+        return Queue.Delete(queue=queue)
+
+    def consume(self, actor: Actor) -> None:
+        """One at a time, since consumers that were full take their turns in another order."""
+        if actor.consumers:
+            self.call(actor, Basic.Cancel(actor.consumers.pop()))
+        super().consume(actor)
+
+    def step(self, operation: Callable[[Actor], None]) -> None:
+        """RabbitMQ counts a get, or a cancelled consumer, as a consumer until its messages are settled."""
+        super().step(operation)
+        for queue in (actor.queue for actor in self.actors if actor.unacked):
+            self.steps[-1] = [CONSUMER_COUNT.sub("", line) if queue in line else line for line in self.steps[-1]]
+
+    def comparable(self, line: str) -> str:
+        """RabbitMQ lets a dead letter keep its delivery count."""
+        return super().comparable(REDELIVERY.sub("", line) if '"x-death"' in line else line)
+
+    def may_requeue(self, actor: Actor) -> bool:
+        return len(actor.unacked) == 1
+
+    def recover(self, actor: Actor) -> None:
+        return super().recover(actor) if len(actor.unacked) <= 1 else self.settle(actor)
+
+    def restart(self, actor: Actor) -> None:
+        """Several messages that went back together may wait in another order, so they are purged."""
+        held = len(actor.unacked)
+        super().restart(actor)
+        if held > 1:
+            time.sleep(self.pause_seconds)
+            try:
+                self.call(actor, Queue.Purge(queue=actor.queue))
+            except Closed:
+                super().restart(actor)
+
+
+SEQUENCES = {"classic": Sequence, "quorum": QuorumSequence}
+
+
+def play(queue_type: str, seed: int, port: int, pause_seconds: float) -> list[Step]:
+    sequence = SEQUENCES[queue_type](seed, port, pause_seconds)
     sequence.run()
     sequence.clean_up()
-    return [[line.replace(sequence.prefix, "") for line in step] for step in sequence.steps]
+    return [[sequence.comparable(line) for line in step] for step in sequence.steps]
