@@ -1,16 +1,16 @@
 //! From the protocol header to `connection.open`.
 
-use crate::conversation::Terms;
 use crate::exception::{Code, Exception};
 use crate::limits::{CHANNEL_MAX, FRAME_MAX, FRAME_MIN, HEARTBEAT_SECONDS};
 use crate::output::{Output, Put};
+use crate::sasl;
+use crate::state::Negotiated;
 use crate::wire::{Frame, FrameKind, Malformed, Method, MethodId};
-use crate::{sasl, socket};
+use bytes::BytesMut;
+use sluice_connection::{Socket, connect};
 use sluice_message::{Table, Value};
-use sluice_net::{Peer, Stream};
-use sluice_runtime::{Broker, ConnectionSpec, Error, Link, TlsInfo};
+use sluice_runtime::{Broker, ConnectionSpec, Error, Link};
 use std::io;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x00\x00\x09\x01";
 /// AMQP 0-9, which RabbitMQ serves as if it were 0-9-1.
@@ -53,37 +53,36 @@ impl From<Malformed> for Stop {
     }
 }
 
-/// Logs the client in and connects it to its vhost. It reads no byte past `connection.open`.
-pub async fn handshake(broker: &Broker, stream: &mut Stream, peer: &Peer) -> Result<(Link, Terms), Stop> {
-    greet(stream, peer).await?;
-    let payload = next_method(stream).await?;
+/// Logs the client in and connects it to its vhost. What follows `connection.open` stays in the input.
+pub async fn handshake(broker: &Broker, socket: &mut Socket) -> Result<(Link, Negotiated), Stop> {
+    greet(socket).await?;
+    let payload = next_method(socket).await?;
     let Method::StartOk { properties, mechanism, response } = Method::parse(&payload)? else {
         return Err(out_of_order(&payload, "starting"));
     };
-    let login = match sasl::log_in(broker, peer, mechanism, response).await {
+    let login = match sasl::log_in(broker, &socket.peer, mechanism, response).await {
         Err(refusal) if refusal.code == Code::AccessRefused && !can(&properties, "authentication_failure_close") => {
             return Err(Stop::Silent);
         }
         outcome => outcome?,
     };
-    let terms = tune(stream, &properties, broker.max_message_bytes()).await?;
+    let negotiated = tune(socket, &properties, broker.max_message_bytes()).await?;
 
-    let payload = next_method(stream).await?;
+    let payload = next_method(socket).await?;
     let Method::ConnectionOpen { vhost } = Method::parse(&payload)? else {
         return Err(out_of_order(&payload, "opening"));
     };
-    let spec = describe(peer, mechanism, properties, terms);
-    let link = broker.connect(&login, vhost, spec).await.map_err(refusal)?;
-    send(stream, MethodId::CONNECTION_OPEN_OK, |put| put.text("")).await?;
-    Ok((link, terms))
+    let spec = describe(mechanism, properties, negotiated);
+    let link = connect(broker, &socket.peer, &login, vhost, spec).await.map_err(refusal)?;
+    send(socket, MethodId::CONNECTION_OPEN_OK, |put| put.text("")).await?;
+    Ok((link, negotiated))
 }
 
-async fn greet(stream: &mut Stream, peer: &Peer) -> Result<(), Stop> {
-    let mut header = [0; 8];
-    stream.read_exact(&mut header).await?;
-    if header != PROTOCOL_HEADER && header != OLD_PROTOCOL_HEADER {
-        tracing::info!(connection = %peer, "not an AMQP 0-9-1 client: it began with \"{}\"", header.escape_ascii());
-        stream.write_all(&PROTOCOL_HEADER).await?;
+async fn greet(socket: &mut Socket) -> Result<(), Stop> {
+    let header = take(socket, PROTOCOL_HEADER.len()).await?;
+    if *header != PROTOCOL_HEADER && *header != OLD_PROTOCOL_HEADER {
+        tracing::info!(connection = %socket.peer, "not an AMQP 0-9-1 client: it began with \"{}\"", header.escape_ascii());
+        socket.output().bytes.extend_from_slice(&PROTOCOL_HEADER);
         return Err(Stop::Silent);
     }
     let properties = Table::new()
@@ -94,22 +93,22 @@ async fn greet(stream: &mut Stream, peer: &Peer) -> Result<(), Stop> {
         .with("platform", "Rust")
         .with("product", "Sluice")
         .with("version", env!("CARGO_PKG_VERSION"));
-    let mechanisms = sasl::mechanisms(peer);
-    Ok(send(stream, MethodId::CONNECTION_START, |put| {
+    let mechanisms = sasl::mechanisms(&socket.peer);
+    Ok(send(socket, MethodId::CONNECTION_START, |put| {
         put.u8(0).u8(9).table(&properties).long(mechanisms).long("en_US")
     })
     .await?)
 }
 
-async fn tune(stream: &mut Stream, properties: &Table, max_body_bytes: usize) -> Result<Terms, Stop> {
-    send(stream, MethodId::CONNECTION_TUNE, |put| put.u16(CHANNEL_MAX).u32(FRAME_MAX).u16(HEARTBEAT_SECONDS)).await?;
-    let payload = next_method(stream).await?;
+async fn tune(socket: &mut Socket, properties: &Table, max_body_bytes: usize) -> Result<Negotiated, Stop> {
+    send(socket, MethodId::CONNECTION_TUNE, |put| put.u16(CHANNEL_MAX).u32(FRAME_MAX).u16(HEARTBEAT_SECONDS)).await?;
+    let payload = next_method(socket).await?;
     let Method::TuneOk { channel_max, frame_max, heartbeat_seconds } = Method::parse(&payload)? else {
         return Err(out_of_order(&payload, "tuning"));
     };
     check_choice("frame_max", frame_max, FRAME_MIN, FRAME_MAX)?;
     check_choice("channel_max", channel_max.into(), 1, CHANNEL_MAX.into())?;
-    Ok(Terms {
+    Ok(Negotiated {
         frame_max,
         channel_max,
         heartbeat_seconds,
@@ -134,18 +133,14 @@ fn can(properties: &Table, capability: &str) -> bool {
     capabilities.and_then(|table| table.get(capability)?.as_bool()).unwrap_or(false)
 }
 
-fn describe(peer: &Peer, mechanism: &str, client_properties: Table, terms: Terms) -> ConnectionSpec {
-    let peer_name = peer.certificate_name().map(Into::into);
+fn describe(mechanism: &str, client_properties: Table, negotiated: Negotiated) -> ConnectionSpec {
     ConnectionSpec {
         protocol: "AMQP 0-9-1".into(),
-        peer: Some(peer.address),
-        local: Some(peer.local),
-        tls: peer.tls.clone().map(|tls| TlsInfo { version: tls.version, cipher: tls.cipher, peer_name }),
         mechanism: mechanism.into(),
         client_properties,
-        heartbeat_seconds: terms.heartbeat_seconds.into(),
-        frame_max: terms.frame_max,
-        channel_max: terms.channel_max.into(),
+        heartbeat_seconds: negotiated.heartbeat_seconds.into(),
+        frame_max: negotiated.frame_max,
+        channel_max: negotiated.channel_max.into(),
         ..ConnectionSpec::default()
     }
 }
@@ -167,19 +162,27 @@ fn out_of_order(payload: &[u8], state: &str) -> Stop {
     Code::ChannelError.with(format!("unexpected method in connection state {state}")).during(id).into()
 }
 
-async fn send(stream: &mut Stream, id: MethodId, fields: impl FnOnce(Put) -> Put) -> io::Result<()> {
+async fn send(socket: &mut Socket, id: MethodId, fields: impl FnOnce(Put) -> Put) -> io::Result<()> {
     let mut output = Output::new(FRAME_MIN);
     output.method(0, id, fields);
-    socket::write_all(stream, &mut output).await
+    socket.output().bytes.extend_from_slice(output.frames());
+    socket.flush().await
+}
+
+/// The client's next bytes.
+async fn take(socket: &mut Socket, count: usize) -> io::Result<BytesMut> {
+    while socket.input().len() < count {
+        socket.read().await?;
+    }
+    Ok(socket.input().split_to(count))
 }
 
 /// The payload of the client's next method.
-async fn next_method(stream: &mut Stream) -> Result<Vec<u8>, Stop> {
+async fn next_method(socket: &mut Socket) -> Result<Vec<u8>, Stop> {
     let mut bytes = Vec::new();
     loop {
-        let (start, end) = (bytes.len(), Frame::length(&bytes, FRAME_MIN)?);
-        bytes.resize(end, 0);
-        stream.read_exact(&mut bytes[start..]).await?;
+        let missing = Frame::length(&bytes, FRAME_MIN)? - bytes.len();
+        bytes.extend_from_slice(&take(socket, missing).await?);
         match Frame::take(&mut &bytes[..], FRAME_MIN)? {
             None => {}
             Some(Frame { kind: FrameKind::Heartbeat, channel: 0, .. }) => bytes.clear(),
@@ -187,7 +190,7 @@ async fn next_method(stream: &mut Stream) -> Result<Vec<u8>, Stop> {
                 if MethodId::parse(payload)? != MethodId::CONNECTION_CLOSE {
                     return Ok(payload.to_vec());
                 }
-                send(stream, MethodId::CONNECTION_CLOSE_OK, |put| put).await?;
+                send(socket, MethodId::CONNECTION_CLOSE_OK, |put| put).await?;
                 return Err(Stop::Silent);
             }
             Some(_) => return Err(Code::UnexpectedFrame.with("the connection is not open yet").into()),

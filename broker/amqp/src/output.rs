@@ -47,6 +47,11 @@ impl Output {
         self.bytes.len()
     }
 
+    /// Its frames, which must have no large bodies and none of which may have left.
+    pub fn frames(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Fills `slices` with what to write next, and says how many it used.
     pub fn slices<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
         let mut start = self.written;

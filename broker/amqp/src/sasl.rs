@@ -1,6 +1,7 @@
 //! The ways to log in.
 
 use crate::exception::{Code, Exception};
+use sluice_connection::authenticate;
 use sluice_message::RawTable;
 use sluice_net::Peer;
 use sluice_runtime::{Broker, Login};
@@ -14,15 +15,12 @@ pub fn mechanisms(peer: &Peer) -> &'static str {
 }
 
 pub async fn log_in(broker: &Broker, peer: &Peer, mechanism: &str, response: &[u8]) -> Result<Login, Exception> {
-    let address = peer.address.ip();
-    let (user, outcome) = match (mechanism, peer.certificate_name()) {
-        ("EXTERNAL", Some(name)) => (name, broker.authenticate_certificate(name, address)),
-        _ => {
-            let (user, password) = credentials(mechanism, response)?;
-            (user, broker.authenticate(user, password, address).await)
-        }
+    let (user, password) = match (mechanism, peer.certificate_name()) {
+        ("EXTERNAL", Some(_)) => (None, &[][..]),
+        _ => credentials(mechanism, response).map(|(user, password)| (Some(user), password))?,
     };
-    outcome.map_err(|error| {
+    authenticate(broker, peer, user, password).await.map_err(|error| {
+        let user = user.or(peer.certificate_name()).unwrap_or_default();
         tracing::warn!(connection = %peer, ?user, "login refused: {error}");
         Code::AccessRefused.with(format!(
             "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."

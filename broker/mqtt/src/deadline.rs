@@ -1,7 +1,7 @@
 //! The end of a Message Expiry Interval. The interval is a span, so setting the wall clock must not move its end.
 
+use sluice_connection::mapping;
 use sluice_engine::limits::MAX_TTL_MS;
-use sluice_gateway::mapping;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::time::Instant;

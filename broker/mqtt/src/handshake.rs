@@ -5,8 +5,8 @@ use crate::session::{self, Client, End, Will};
 use rmqtt_codec::error::DecodeError;
 use rmqtt_codec::v5::{Connect, ConnectAck, ConnectAckReason as Reason, DisconnectReasonCode, Packet};
 use rmqtt_codec::version::ProtocolVersion;
-use sluice_gateway::mapping::MAX_HEAD_BYTES;
-use sluice_gateway::{Credentials, Pulse, Refusal, Socket, Wire, log_in, unique_name};
+use sluice_connection::mapping::MAX_HEAD_BYTES;
+use sluice_connection::{ClientConnection, Credentials, Heartbeat, Refusal, Socket, log_in, unique_name};
 use sluice_runtime::{Broker, ConnectionSpec, Error, Link, View};
 use std::time::Duration;
 
@@ -36,8 +36,9 @@ pub(crate) async fn run(broker: &Broker, mut socket: Socket) -> Option<Client> {
     codec.set_max_received_bytes(max_packet_bytes);
     ack.max_packet_size = Some(max_packet_bytes);
     let keep_alive = (connect.keep_alive > 0).then(|| Duration::from_millis(1500 * u64::from(connect.keep_alive)));
-    let wire = Wire::new(socket, link, Pulse { idle_after: None, silent_after: keep_alive });
-    let mut client = Client::new(wire, codec, &connect, will, broker.max_message_bytes());
+    let connection =
+        ClientConnection::new(socket, link, Heartbeat { silent_after: keep_alive, ..Heartbeat::default() });
+    let mut client = Client::new(connection, codec, &connect, will, broker.max_message_bytes());
     match client.start(&vhost, connect.clean_start, ack).await {
         Ok(()) => Some(client),
         Err(end) => {
@@ -52,14 +53,14 @@ pub(crate) async fn run(broker: &Broker, mut socket: Socket) -> Option<Client> {
 
 async fn read_connect(socket: &mut Socket, codec: &mut Codec) -> Option<Result<Box<Connect>, Refused>> {
     *codec = loop {
-        match Codec::detect(&mut socket.input) {
+        match Codec::detect(socket.input()) {
             Ok(Some(codec)) => break codec,
             Ok(None) => socket.read_handshake().await.then_some(())?,
             Err(error) => return Some(Err(malformed(&error))),
         }
     };
     loop {
-        match codec.decode(&mut socket.input) {
+        match codec.decode(socket.input()) {
             Ok(Some(Packet::Connect(connect))) => return Some(Ok(connect)),
             Ok(Some(_)) => return Some(Err((Reason::ProtocolError, "expected CONNECT".into()))),
             Ok(None) => socket.read_handshake().await.then_some(())?,
@@ -118,7 +119,7 @@ async fn admit(broker: &Broker, socket: &Socket, protocol: &str, mut connect: Co
 async fn refuse(mut socket: Socket, mut codec: Codec, (reason_code, text): Refused) -> Option<Client> {
     tracing::info!(peer = %socket.peer, "refusing an MQTT connection: {text:?}");
     let ack = ConnectAck { reason_code, reason_string: codec.reason(&text), ..ConnectAck::default() };
-    codec.encode(Packet::ConnectAck(ack.into()), &mut socket.output.bytes);
+    codec.encode(Packet::ConnectAck(ack.into()), &mut socket.output().bytes);
     socket.close().await;
     None
 }

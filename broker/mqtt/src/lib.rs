@@ -8,7 +8,7 @@ mod session;
 mod topic;
 mod user_properties;
 
-use sluice_gateway::Socket;
+use sluice_connection::Socket;
 use sluice_net::{Connection, Frames, WebSocket};
 use sluice_runtime::Broker;
 

@@ -7,7 +7,7 @@ use crate::user_properties::{self, LONG_CORRELATION, REPLY_TOPIC};
 use bytes::Bytes;
 use rmqtt_codec::types::QoS;
 use rmqtt_codec::v5::PublishProperties;
-use sluice_gateway::mapping::{self, Draft, TOPIC_EXCHANGE, TOPIC_PREFIX};
+use sluice_connection::mapping::{self, Draft, TOPIC_EXCHANGE, TOPIC_PREFIX};
 use sluice_message::{Error, MAX_NAME_BYTES, Message, Property, Value};
 
 /// Only for QoS 2. The lower levels are a transient and a persistent message.

@@ -1,7 +1,7 @@
 //! User properties as a message's properties and headers, and back as they were sent: in order, repeats included.
 
 use rmqtt_codec::v5::{UserProperties, UserProperty};
-use sluice_gateway::mapping::{self, Draft, EXPIRES_AT, REPLY_SPELLING};
+use sluice_connection::mapping::{self, Draft, EXPIRES_AT, REPLY_SPELLING};
 use sluice_message::{Error, MAX_NAME_BYTES, Message, Property, Value};
 use std::borrow::Cow;
 

@@ -1,6 +1,6 @@
 //! Destinations, as RabbitMQ spells them.
 
-use sluice_gateway::mapping::{TOPIC_EXCHANGE, TOPIC_PREFIX, escape, unescape};
+use sluice_connection::mapping::{TOPIC_EXCHANGE, TOPIC_PREFIX, escape, unescape};
 use sluice_message::MAX_NAME_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

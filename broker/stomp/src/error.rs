@@ -1,7 +1,7 @@
 //! Why a connection ends with an ERROR frame.
 
 use crate::frame::{Version, Writer};
-use sluice_gateway::{CallError, Socket};
+use sluice_connection::{CallError, Socket};
 
 /// The text of an ERROR frame.
 #[derive(Debug)]
@@ -26,12 +26,12 @@ impl Error {
         const MAX_TEXT_BYTES: usize = 2048;
         let text = &self.0[..self.0.floor_char_boundary(MAX_TEXT_BYTES)];
         tracing::info!(peer = %socket.peer, "closing a STOMP connection: {text:?}");
-        Writer::new(&mut socket.output.bytes, version, "ERROR")
+        Writer::new(&mut socket.output().bytes, version, "ERROR")
             .header("message", text)
             .header("version", "1.0,1.1,1.2")
             .header("content-type", "text/plain")
             .optional("receipt-id", receipt)
             .body(text.as_bytes());
-        socket.output.end_frame();
+        socket.output().end_frame();
     }
 }

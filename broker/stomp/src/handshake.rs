@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::frame::{Decoder, Frame, Version, Writer, parse};
-use sluice_gateway::{Credentials, Pulse, Refusal, Socket, log_in, unique_name};
+use sluice_connection::{Credentials, Heartbeat, Refusal, Socket, log_in, unique_name};
 use sluice_message::MAX_NAME_BYTES;
 use sluice_runtime::{Broker, ConnectionSpec, Link};
 use std::{net::IpAddr, time::Duration};
@@ -20,11 +20,11 @@ pub(crate) struct Negotiated {
 }
 
 /// `None` if the client left first.
-pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(Link, Pulse, Negotiated)>, Error> {
+pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(Link, Heartbeat, Negotiated)>, Error> {
     // CONNECT and CONNECTED have no escapes, in any version.
     let mut decoder = Decoder::new(Version::V10, MAX_CONNECT_BODY_BYTES);
     let mut frame = loop {
-        match decoder.decode(&mut socket.input)? {
+        match decoder.decode(socket.input())? {
             Some(frame) => break frame,
             None if socket.read_handshake().await => {}
             None => return Ok(None),
@@ -42,17 +42,20 @@ pub(crate) async fn run(broker: &Broker, socket: &mut Socket) -> Result<Option<(
     }
     let negotiated = Negotiated { version, session: format!("session-{}", unique_name()), client_id };
     let link = connect(broker, socket, &frame, &negotiated, receive_ms).await?;
-    Writer::new(&mut socket.output.bytes, Version::V10, "CONNECTED")
+    Writer::new(&mut socket.output().bytes, Version::V10, "CONNECTED")
         .header("version", version.name())
         .header("session", &negotiated.session)
         .header("server", concat!("Sluice/", env!("CARGO_PKG_VERSION")))
         .header("heart-beat", &format!("{send_ms},{receive_ms}"))
         .end();
-    socket.output.end_frame();
+    socket.output().end_frame();
     let span = |ms: u32| (ms > 0).then(|| Duration::from_millis(ms.into()));
-    let pulse =
-        Pulse { idle_after: span(send_ms).map(|span| span / 2), silent_after: span(receive_ms).map(|span| span * 2) };
-    Ok(Some((link, pulse, negotiated)))
+    let heartbeat = Heartbeat {
+        idle_after: span(send_ms).map(|span| span / 2),
+        silent_after: span(receive_ms).map(|span| span * 2),
+        is_coarse: false,
+    };
+    Ok(Some((link, heartbeat, negotiated)))
 }
 
 /// STOMP 1.0 allows `name: value`.

@@ -7,7 +7,7 @@ pub mod frame;
 mod handshake;
 mod message;
 
-use sluice_gateway::{Socket, Wire};
+use sluice_connection::{ClientConnection, Socket};
 use sluice_net::{Connection, Frames, WebSocket};
 use sluice_runtime::Broker;
 
@@ -15,8 +15,10 @@ use sluice_runtime::Broker;
 pub async fn serve(broker: Broker, connection: Connection) {
     let mut socket = Socket::new(connection);
     match handshake::run(&broker, &mut socket).await {
-        Ok(Some((link, pulse, negotiated))) => {
-            client::Client::new(Wire::new(socket, link, pulse), negotiated, broker.max_message_bytes()).run().await;
+        Ok(Some((link, heartbeat, negotiated))) => {
+            client::Client::new(ClientConnection::new(socket, link, heartbeat), negotiated, broker.max_message_bytes())
+                .run()
+                .await;
         }
         Ok(None) => {}
         Err(error) => {

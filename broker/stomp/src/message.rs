@@ -2,7 +2,7 @@
 
 use crate::destination::Destination;
 use crate::frame::{Frame, Writer, parse};
-use sluice_gateway::mapping::{self, Draft, EXPIRES_AT, REPLY_SPELLING};
+use sluice_connection::mapping::{self, Draft, EXPIRES_AT, REPLY_SPELLING};
 use sluice_message::{Message, Property};
 
 const PROPERTIES: [(&str, Property); 10] = [

@@ -3,8 +3,8 @@
 use super::outbound::InFlight;
 use super::{Client, notes};
 use rmqtt_codec::v5::{Packet, PublishAck, PublishAck2, PublishAck2Reason};
+use sluice_connection::transaction;
 use sluice_engine::{ConsumerKey, Outcome, Request, SessionId};
-use sluice_gateway::transaction;
 use std::num::NonZeroU16;
 
 pub(super) fn release(packet_id: NonZeroU16, reason_code: PublishAck2Reason) -> Packet {
@@ -31,7 +31,7 @@ impl Client {
         }
         if self.left_consumers.contains(&session) && !self.outbound.needs(session) {
             self.left_consumers.retain(|left| *left != session);
-            self.wire.request(session, Request::Close);
+            self.connection.request(session, Request::Close);
         }
     }
 
@@ -76,12 +76,12 @@ impl Client {
     pub(super) fn hand_back(&mut self, is_orderly: bool) {
         let steps = self.flight_notes();
         if !steps.is_empty() && self.expiry_seconds > 0 {
-            let session = self.wire.new_session();
-            transaction(steps).for_each(|request| self.wire.request(session, request));
+            let session = self.connection.new_session();
+            transaction(steps).for_each(|request| self.connection.request(session, request));
         }
         for session in self.consumers() {
             let request = if is_orderly { Request::Close } else { Request::Unsubscribe(ConsumerKey::default()) };
-            self.wire.request(session, request);
+            self.connection.request(session, request);
         }
         if is_orderly {
             (self.own_consumer, self.shared_consumers, self.left_consumers) = Default::default();

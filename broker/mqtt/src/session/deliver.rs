@@ -11,9 +11,9 @@ use crate::message::{self, RETAINED_FOR};
 use crate::topic;
 use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::Packet;
+use sluice_connection::mapping::TOPIC_EXCHANGE;
+use sluice_connection::{note, transaction};
 use sluice_engine::{Delivery, DeliveryTag, Outcome, Request, SessionId, Settle, Step};
-use sluice_gateway::mapping::TOPIC_EXCHANGE;
-use sluice_gateway::{note, transaction};
 use sluice_message::Message;
 use std::num::{NonZeroU16, NonZeroU32};
 
@@ -31,7 +31,7 @@ impl Client {
         if self.is_consumer(session) {
             return self.outbound.waiting.push_back((session, delivery));
         }
-        self.wire.socket.output.add_weight(delivery.weight());
+        self.connection.output().add_weight(delivery.weight());
         self.settle(session, delivery.tag, Outcome::Release);
     }
 
@@ -56,7 +56,7 @@ impl Client {
         if self.outbound.is_starting() && publish.as_ref().is_some_and(|publish| publish.qos != QoS::ExactlyOnce) {
             return false;
         }
-        self.wire.socket.output.add_weight(delivery.weight());
+        self.connection.output().add_weight(delivery.weight());
         match publish {
             // Rejected, so that it is counted and can be dead-lettered.
             None => self.settle(session, delivery.tag, Outcome::Reject),
@@ -195,14 +195,14 @@ impl Client {
     }
 
     fn commit(&mut self, session: SessionId, steps: Vec<Step>, then: Option<Packet>) {
-        transaction(steps).for_each(|request| self.wire.request(session, request));
+        transaction(steps).for_each(|request| self.connection.request(session, request));
         self.outbound.await_reply(session, then);
     }
 
     /// The deliveries of a session that was closed went back with it.
     pub(super) fn settle(&mut self, session: SessionId, tag: DeliveryTag, outcome: Outcome) {
         if self.is_consumer(session) || self.left_consumers.contains(&session) {
-            self.wire.request(session, Request::Settle(Settle { tag, multiple: false, outcome }));
+            self.connection.request(session, Request::Settle(Settle { tag, multiple: false, outcome }));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Why something was refused, or a connection ends.
 
 use rmqtt_codec::v5::DisconnectReasonCode as Code;
+use sluice_connection::CallError;
 use sluice_engine::ErrorKind;
-use sluice_gateway::CallError;
 use sluice_runtime::CloseReason;
 
 #[derive(Debug)]

@@ -21,8 +21,8 @@ pub(crate) use {end::End, publish::MAX_TOPIC_ALIASES, will::Will};
 
 use crate::codec::Codec;
 use rmqtt_codec::v5::{Connect, Disconnect, DisconnectReasonCode as Code, Packet, ToReasonCode};
+use sluice_connection::{ClientConnection, Input, Socket};
 use sluice_engine::{Event, Request, SessionId};
-use sluice_gateway::{Input, Socket, Wire};
 use sluice_message::MAX_NAME_BYTES;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use subscription::Subscription;
@@ -33,7 +33,7 @@ const QUEUE_PREFIX: &str = "mqtt-subscription-";
 pub(crate) const MAX_CLIENT_ID_BYTES: usize = MAX_NAME_BYTES - QUEUE_PREFIX.len();
 
 pub(crate) struct Client {
-    wire: Wire,
+    connection: ClientConnection,
     codec: Codec,
     id: String,
     queue: String,
@@ -56,9 +56,15 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub fn new(wire: Wire, codec: Codec, connect: &Connect, will: Option<Will>, max_body_bytes: usize) -> Self {
+    pub fn new(
+        connection: ClientConnection,
+        codec: Codec,
+        connect: &Connect,
+        will: Option<Will>,
+        max_body_bytes: usize,
+    ) -> Self {
         Self {
-            wire,
+            connection,
             codec,
             id: connect.client_id.to_string(),
             queue: format!("{QUEUE_PREFIX}{}", connect.client_id),
@@ -77,29 +83,29 @@ impl Client {
 
     /// Leaves the vhost, for a client that is refused after all.
     pub fn abandon(self) -> (Socket, Codec) {
-        (self.wire.split().0, self.codec)
+        (self.connection.split().0, self.codec)
     }
 
     pub async fn run(mut self) {
-        let Err(end) = self.converse().await;
+        let Err(end) = self.exchange_packets().await;
         if end.is_ours {
-            tracing::info!(peer = %self.wire.socket.peer, "closing an MQTT connection: {:?}", end.text);
+            tracing::info!(peer = %self.connection.socket.peer, "closing an MQTT connection: {:?}", end.text);
             let reason_string = self.codec.reason(&end.text);
             self.send(Packet::Disconnect(Disconnect { reason_string, ..Disconnect::new(end.code) }));
         }
         self.hand_back(end.is_orderly());
         if self.stored && self.expiry_seconds == 0 {
             let delete = Request::DeleteQueue { name: self.queue.clone(), if_unused: false, if_empty: false };
-            let session = self.wire.new_session();
-            self.wire.request(session, delete);
+            let session = self.connection.new_session();
+            self.connection.request(session, delete);
         }
         self.close_with_will(end.code).await;
     }
 
-    async fn converse(&mut self) -> Result<std::convert::Infallible, End> {
+    async fn exchange_packets(&mut self) -> Result<std::convert::Infallible, End> {
         loop {
             while self.inbound.has_room() {
-                let decoded = self.codec.decode(&mut self.wire.socket.input);
+                let decoded = self.codec.decode(self.connection.input());
                 match decoded.map_err(|error| End::new(error.to_reason_code(), format!("bad packet: {error}")))? {
                     Some(packet) => self.packet(packet).await?,
                     None => break,
@@ -107,19 +113,20 @@ impl Client {
             }
             self.send_answers()?;
             self.send_deliveries();
-            let next = self.wire.next(self.inbound.has_room());
+            let next = self.connection.next(self.inbound.has_room());
             let input = match self.outbound.patient_until {
                 None => next.await,
                 Some(deadline) => Box::pin(timeout_at(deadline, next)).await.unwrap_or(Input::Idle),
             };
             match input {
-                Input::Bytes | Input::Idle => {}
+                Input::Bytes | Input::Written | Input::Idle => {}
+                Input::Blocked(_) | Input::Unwritable(_) | Input::Stopping => {}
                 Input::Events(events) => {
                     events.into_iter().try_for_each(|(session, event)| self.event(session, event))?;
                     self.send_answers()?;
                 }
                 Input::Silent => return Err(End::new(Code::KeepAliveTimeout, "the keep-alive was missed")),
-                Input::Gone => return Err(End::by_client(Code::UnspecifiedError)),
+                Input::Gone(_) => return Err(End::by_client(Code::UnspecifiedError)),
                 Input::Closed(reason) => return Err(reason.into()),
             }
         }
@@ -185,7 +192,7 @@ impl Client {
 
     /// False if the client cannot take the packet.
     fn send(&mut self, packet: Packet) -> bool {
-        let output = &mut self.wire.socket.output;
+        let output = self.connection.output();
         let is_sent = self.codec.encode(packet, &mut output.bytes);
         if is_sent {
             output.end_frame();

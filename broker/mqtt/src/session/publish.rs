@@ -9,8 +9,8 @@ use bytes::Bytes;
 use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::{DisconnectReasonCode as Code, Packet, PublishAck, PublishAck2};
 use rmqtt_codec::v5::{PublishAck2Reason, PublishAckReason};
+use sluice_connection::{note, transaction};
 use sluice_engine::{Note, Request, SessionId, Step};
-use sluice_gateway::{note, transaction};
 use sluice_message::Message;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::num::NonZeroU16;
@@ -149,7 +149,7 @@ impl Client {
             return Ok(());
         }
         let confirm = publish.packet_id.is_some();
-        self.wire
+        self.connection
             .request(PLAIN_SESSION, Request::Publish(sluice_engine::Publish { message, mandatory: false, confirm }));
         if confirm {
             let number = self.inbound.push(answer, Outcome::Unknown);
@@ -171,8 +171,8 @@ impl Client {
     }
 
     fn answer_after(&mut self, steps: Vec<Step>, answer: Answer) {
-        let session = self.wire.new_session();
-        transaction(steps).chain([Request::Close]).for_each(|request| self.wire.request(session, request));
+        let session = self.connection.new_session();
+        transaction(steps).chain([Request::Close]).for_each(|request| self.connection.request(session, request));
         let number = self.inbound.push(answer, Outcome::Unknown);
         self.inbound.commits.insert(session, number);
     }

@@ -6,21 +6,21 @@ use super::subscription::{self, MAX_SUBSCRIPTIONS, Subscription};
 use super::{Client, End};
 use crate::topic::Filter;
 use rmqtt_codec::v5::{ConnectAck, DisconnectReasonCode as Code, Packet};
+use sluice_connection::mapping::{TOPIC_EXCHANGE, classic_by_default};
+use sluice_connection::{CallError, note, transaction};
 use sluice_engine::{Destination, ErrorKind, NamedBy, QueueSpec, Reply, Request, SessionId, Subscribe};
-use sluice_gateway::mapping::{TOPIC_EXCHANGE, classic_by_default};
-use sluice_gateway::{CallError, note, transaction};
 use sluice_message::Table;
 use sluice_runtime::View;
 
 impl Client {
     /// Finds or makes the session, and sends the CONNACK.
     pub async fn start(&mut self, vhost: &View, clean: bool, mut ack: ConnectAck) -> Result<(), End> {
-        let exists = match self.wire.has_queue(&self.queue).await {
+        let exists = match self.connection.has_queue(&self.queue).await {
             // Who may not see the queue cannot have a session in it, but may well publish.
             Err(CallError::Refused(error)) if error.kind == ErrorKind::AccessRefused => false,
             outcome => outcome?,
         };
-        let stored = if exists { self.wire.notes(&self.queue, notes::ALL.as_bytes()).await? } else { Vec::new() };
+        let stored = if exists { self.connection.notes(&self.queue, notes::ALL.as_bytes()).await? } else { Vec::new() };
         let mut entries: Vec<_> = stored.into_iter().filter_map(notes::decode).collect();
         if exists && clean {
             self.discard(std::mem::take(&mut entries)).await?;
@@ -36,7 +36,9 @@ impl Client {
                 SessionNote::Subscription(filter, subscription) => _ = self.subscriptions.insert(filter, subscription),
                 SessionNote::Inbound(id) => self.inbound.restore(id),
                 SessionNote::Outbound(id, progress) => unfinished.push((id, progress)),
-                SessionNote::Will(_) => _ = self.wire.call(transaction([note(&self.queue, notes::WILL, None)])).await?,
+                SessionNote::Will(_) => {
+                    _ = self.connection.call(transaction([note(&self.queue, notes::WILL, None)])).await?
+                }
             }
         }
         if ack.session_present {
@@ -72,11 +74,13 @@ impl Client {
 
     /// Ends the client's earlier session, which makes its will due.
     async fn discard(&mut self, entries: Vec<SessionNote>) -> Result<(), End> {
-        self.wire.call([Request::DeleteQueue { name: self.queue.clone(), if_unused: false, if_empty: false }]).await?;
+        self.connection
+            .call([Request::DeleteQueue { name: self.queue.clone(), if_unused: false, if_empty: false }])
+            .await?;
         for entry in entries {
             let outcome = match entry {
                 SessionNote::Subscription(filter, _) if is_shared(&filter) => self.store_membership(&filter, 0).await,
-                SessionNote::Will(will) => self.wire.call(super::will::requests(&will)).await.map(drop),
+                SessionNote::Will(will) => self.connection.call(super::will::requests(&will)).await.map(drop),
                 _ => Ok(()),
             };
             if let Err(CallError::Closed(reason)) = outcome {
@@ -98,7 +102,7 @@ impl Client {
             named_by: if self.stored { NamedBy::Client } else { NamedBy::Protocol },
         });
         let declare = declare.map(|spec| Request::DeclareQueue(spec.into()));
-        let reply = self.wire.call(declare.into_iter().chain(requests)).await?;
+        let reply = self.connection.call(declare.into_iter().chain(requests)).await?;
         if self.own_consumer.is_none() {
             self.own_consumer = Some(self.consume(&self.queue.clone()).await?);
         }
@@ -108,11 +112,11 @@ impl Client {
     pub(super) async fn consume(&mut self, queue: &str) -> Result<SessionId, CallError> {
         let prefetch = self.outbound.window.into();
         let subscribe = Subscribe { tag: self.id.clone(), queue: queue.into(), prefetch, ..Subscribe::default() };
-        self.wire.open(Request::Subscribe(subscribe.into())).await
+        self.connection.open(Request::Subscribe(subscribe.into())).await
     }
 
     pub(super) async fn store_expiry(&mut self) -> Result<(), CallError> {
-        self.wire.call([set_expiry(&self.queue, self.expiry_seconds)]).await?;
+        self.connection.call([set_expiry(&self.queue, self.expiry_seconds)]).await?;
         for filter in self.shared_consumers.values().cloned().collect::<Vec<_>>() {
             self.store_membership(&filter, self.expiry_seconds).await?;
         }

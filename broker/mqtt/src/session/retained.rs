@@ -7,7 +7,7 @@ use crate::topic::{self, Filter};
 use bytes::Bytes;
 use sluice_engine::limits::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
 use sluice_engine::{EnqueueRetained, Reply, Request};
-use sluice_gateway::{CallError, read_notes};
+use sluice_connection::{CallError, read_notes};
 use sluice_message::Table;
 
 impl Client {
@@ -22,7 +22,7 @@ impl Client {
             requests.extend(self.enqueue(filter, &[notes::key(notes::RETAINED, filter.pattern)]));
             return self.call_with_queue(requests).await.map(drop);
         };
-        let page = self.wire.notes_after(None, &prefix, None).await?;
+        let page = self.connection.notes_after(None, &prefix, None).await?;
         let listed = self.matching_keys(filter, &prefix, page).await?;
         requests.extend(self.enqueue(filter, &listed));
 
@@ -32,7 +32,7 @@ impl Client {
         let mut added = self.matching_keys(filter, &prefix, page).await?;
         added.retain(|key| listed.binary_search(key).is_err());
         if !added.is_empty() {
-            self.wire.call(self.enqueue(filter, &added)).await?;
+            self.connection.call(self.enqueue(filter, &added)).await?;
         }
         Ok(())
     }
@@ -55,7 +55,7 @@ impl Client {
             if !is_full {
                 break;
             }
-            page = self.wire.notes_after(None, prefix, Some(last)).await?;
+            page = self.connection.notes_after(None, prefix, Some(last)).await?;
         }
         Ok(keys)
     }

@@ -3,9 +3,9 @@
 use super::{Client, notes, subscription};
 use crate::topic::Filter;
 use bytes::{Buf, Bytes};
+use sluice_connection::mapping::classic_by_default;
+use sluice_connection::{CallError, note, transaction};
 use sluice_engine::{ConsumerKey, ErrorKind, QueueSpec, Request};
-use sluice_gateway::mapping::classic_by_default;
-use sluice_gateway::{CallError, note, transaction};
 use sluice_message::{MAX_NAME_BYTES, Table};
 
 /// The shortest life of an abandoned queue: `x-expires` cannot be 0.
@@ -32,7 +32,7 @@ impl Client {
         }
         let arguments = classic_by_default(Table::new());
         let spec = QueueSpec { name: queue.clone(), durable: true, arguments, ..QueueSpec::default() };
-        match self.wire.call([Request::DeclareQueue(spec.into())]).await {
+        match self.connection.call([Request::DeclareQueue(spec.into())]).await {
             // It exists, and has had its expiry set since.
             Err(CallError::Refused(error)) if error.kind == ErrorKind::PreconditionFailed => {}
             outcome => _ = outcome?,
@@ -40,7 +40,7 @@ impl Client {
         let session = self.consume(&queue).await?;
         self.shared_consumers.insert(session, text.into());
         let bind = Request::Bind(subscription::binding(&queue, filter).into());
-        let outcome = match self.wire.call([bind]).await {
+        let outcome = match self.connection.call([bind]).await {
             Ok(_) => self.store_membership(text, self.expiry_seconds).await,
             Err(error) => Err(error),
         };
@@ -55,11 +55,11 @@ impl Client {
         let outcome = self.store_membership(filter, 0).await;
         for (session, _) in self.shared_consumers.extract_if(|_, joined| joined == filter) {
             if self.outbound.needs(session) {
-                self.wire.request(session, Request::Unsubscribe(ConsumerKey::default()));
+                self.connection.request(session, Request::Unsubscribe(ConsumerKey::default()));
                 self.outbound.await_reply(session, None);
                 self.left_consumers.push(session);
             } else {
-                self.wire.request(session, Request::Close);
+                self.connection.request(session, Request::Close);
             }
         }
         for (session, delivery) in std::mem::take(&mut self.outbound.waiting) {
@@ -72,16 +72,16 @@ impl Client {
     pub(super) async fn store_membership(&mut self, filter: &str, expiry_seconds: u32) -> Result<(), CallError> {
         let queue = queue_name(filter);
         let value = (expiry_seconds > 0).then(|| Bytes::copy_from_slice(&expiry_seconds.to_be_bytes()));
-        self.wire.call(transaction([note(&queue, notes::key(notes::MEMBER, &self.id), value)])).await?;
+        self.connection.call(transaction([note(&queue, notes::key(notes::MEMBER, &self.id), value)])).await?;
         // Members race. Whoever writes last reads once more, and so has seen them all.
         let mut written = None;
         loop {
-            let members = self.wire.notes(&queue, notes::MEMBER.as_bytes()).await?;
+            let members = self.connection.notes(&queue, notes::MEMBER.as_bytes()).await?;
             let longest = members.into_iter().filter_map(|(_, mut value)| value.try_get_u32().ok()).max().unwrap_or(0);
             if written.replace(longest) == Some(longest) {
                 return Ok(());
             }
-            self.wire.call([set_expiry(&queue, longest)]).await?;
+            self.connection.call([set_expiry(&queue, longest)]).await?;
         }
     }
 }

@@ -6,8 +6,8 @@ use crate::topic::Filter;
 use bytes::Bytes;
 use rmqtt_codec::v5::{self, DisconnectReasonCode as Code, Packet, RetainHandling};
 use rmqtt_codec::v5::{SubscribeAckReason, UnsubscribeAckReason};
+use sluice_connection::{CallError, note, transaction};
 use sluice_engine::{Binding, ErrorKind, Request};
-use sluice_gateway::{CallError, note, transaction};
 
 /// A refusal concerns one filter; only a closed link concerns the connection.
 fn refusal(outcome: Result<(), CallError>) -> Result<Option<End>, End> {
@@ -49,7 +49,7 @@ impl Client {
         let store = self.store_subscription(text, Some(notes::subscription(subscription)));
         if filter.group.is_some() {
             self.join_group(text).await?;
-            if let Err(error) = self.wire.call(store).await {
+            if let Err(error) = self.connection.call(store).await {
                 if previous.is_none() {
                     self.leave_group(text).await?;
                 }
@@ -88,7 +88,7 @@ impl Client {
             }
         };
         // What could not be made cannot be removed either.
-        let _ = self.wire.call(requests).await;
+        let _ = self.connection.call(requests).await;
     }
 
     pub(super) async fn unsubscribe(&mut self, packet: v5::Unsubscribe) -> Result<(), End> {
@@ -112,7 +112,7 @@ impl Client {
     async fn remove(&mut self, text: &str, filter: Filter<'_>, subscription: Subscription) -> Result<(), CallError> {
         let unbind = if filter.group.is_none() { self.unbind(filter, subscription, None) } else { Vec::new() };
         let forget = self.store_subscription(text, None);
-        self.wire.call(unbind.into_iter().chain(forget)).await?;
+        self.connection.call(unbind.into_iter().chain(forget)).await?;
         self.subscriptions.remove(text);
         if filter.group.is_some() {
             return self.leave_group(text).await;

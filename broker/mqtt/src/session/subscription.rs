@@ -6,8 +6,8 @@
 use crate::topic::{self, Filter};
 use rmqtt_codec::types::QoS;
 use rmqtt_codec::v5::SubscriptionOptions;
+use sluice_connection::mapping::TOPIC_EXCHANGE;
 use sluice_engine::{Binding, Destination};
-use sluice_gateway::mapping::TOPIC_EXCHANGE;
 use sluice_message::{Table, Value};
 use std::num::NonZeroU32;
 

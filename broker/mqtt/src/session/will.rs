@@ -5,8 +5,8 @@ use crate::codec;
 use bytes::BytesMut;
 use rmqtt_codec::types::Publish;
 use rmqtt_codec::v5::{ConnectAckReason, DisconnectReasonCode as Code, LastWill, PublishProperties};
+use sluice_connection::{note, transaction};
 use sluice_engine::{Command, DeliveryTag, Outcome, Request, Settle};
-use sluice_gateway::{note, transaction};
 use sluice_runtime::{CloseReason, Link, Signal};
 use std::time::Duration;
 
@@ -57,14 +57,14 @@ impl Client {
     /// While a will waits for its delay the client keeps its link, and so hears if it comes back, on any node. The
     /// note is for the connection that then takes over, which publishes the will if it discards the session.
     pub(super) async fn close_with_will(mut self, code: Code) {
-        let Some(Will { publish, delay_seconds }) = self.will.take() else { return self.wire.close().await };
+        let Some(Will { publish, delay_seconds }) = self.will.take() else { return self.connection.close().await };
         let delay = Duration::from_secs(delay_seconds.min(self.expiry_seconds).into());
-        let (keeping, publishing) = (self.wire.new_session(), self.wire.new_session());
+        let (keeping, publishing) = (self.connection.new_session(), self.connection.new_session());
         let commands = |session| move |request| Command::Session(session, request);
         let due = || requests(&publish).into_iter().map(commands(publishing));
         let mut packed = BytesMut::new();
         if delay.is_zero() || !codec::pack(publish.clone(), &mut packed) {
-            let (socket, link) = self.wire.split();
+            let (socket, link) = self.connection.split();
             link.send(&mut due().collect());
             drop(link);
             return socket.close().await;
@@ -72,11 +72,11 @@ impl Client {
         for session in self.consumers() {
             // Closing alone would hand them back as untried.
             let all = Settle { tag: DeliveryTag(0), multiple: true, outcome: Outcome::Requeue };
-            self.wire.request(session, Request::Settle(all));
-            self.wire.request(session, Request::Close);
+            self.connection.request(session, Request::Settle(all));
+            self.connection.request(session, Request::Close);
         }
         let store = |value| transaction([note(&self.queue, notes::WILL, value)]).map(commands(keeping));
-        let (socket, link) = self.wire.split();
+        let (socket, link) = self.connection.split();
         link.send(&mut store(Some(packed.freeze())).collect());
         let wait = async move {
             if code != Code::SessionTakenOver && !is_back_within(&link, delay).await {

@@ -35,7 +35,7 @@ pub(super) struct Consumer {
 
 impl Client {
     pub(super) fn deliver(&mut self, key: ConsumerKey, delivery: &Delivery) {
-        let output = &mut self.wire.socket.output;
+        let output = self.connection.output();
         output.add_weight(delivery.weight());
         self.last_tag = self.last_tag.max(delivery.tag);
         let Some(consumer) = self.consumers.get(&key) else { return };
@@ -66,7 +66,7 @@ impl Client {
         if consumer.mode != AckMode::Browse {
             return Err(format!("the queue of the subscription {:?} was deleted", consumer.id).into());
         }
-        let output = &mut self.wire.socket.output;
+        let output = self.connection.output();
         Writer::new(&mut output.bytes, self.negotiated.version, "MESSAGE")
             .header("subscription", &consumer.id)
             .header("message-id", &format!("{}-0", self.negotiated.session))
@@ -88,7 +88,7 @@ impl Client {
         let is_orphan =
             |tag: &DeliveryTag, key: &mut ConsumerKey| !self.consumers.contains_key(key) && !is_claimed(tag);
         for (tag, _) in self.unsettled.extract_if(.., is_orphan) {
-            self.wire.request(SESSION, Request::Settle(Settle { tag, multiple: false, outcome }));
+            self.connection.request(SESSION, Request::Settle(Settle { tag, multiple: false, outcome }));
         }
     }
 
@@ -104,7 +104,7 @@ impl Client {
             None => {
                 for tag in tags {
                     self.unsettled.remove(&tag);
-                    self.wire.request(SESSION, Request::Settle(Settle { tag, multiple: false, outcome }));
+                    self.connection.request(SESSION, Request::Settle(Settle { tag, multiple: false, outcome }));
                 }
             }
         }

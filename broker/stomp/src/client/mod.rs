@@ -13,8 +13,8 @@ use crate::frame::{Decoder, Frame, Writer};
 use crate::handshake::{self, Negotiated};
 use deliver::Consumer;
 use known_queues::KnownQueues;
+use sluice_connection::{ClientConnection, Input};
 use sluice_engine::{ConsumerKey, DeliveryTag, During, Event, Request, SessionId};
-use sluice_gateway::{Input, Wire};
 use sluice_runtime::CloseReason;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use transaction::Transaction;
@@ -38,7 +38,7 @@ struct FinalFrame {
 }
 
 pub(crate) struct Client {
-    wire: Wire,
+    connection: ClientConnection,
     decoder: Decoder,
     negotiated: Negotiated,
     /// The receipts of publishes that await their confirms, oldest first.
@@ -64,9 +64,9 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub fn new(wire: Wire, negotiated: Negotiated, max_body_bytes: usize) -> Self {
+    pub fn new(connection: ClientConnection, negotiated: Negotiated, max_body_bytes: usize) -> Self {
         Self {
-            wire,
+            connection,
             decoder: Decoder::new(negotiated.version, max_body_bytes),
             negotiated,
             confirms: VecDeque::new(),
@@ -88,34 +88,35 @@ impl Client {
     pub async fn run(mut self) {
         self.read_frames().await;
         let FinalFrame { error, receipt } = loop {
-            match self.wire.next(self.final_frame.is_none()).await {
+            match self.connection.next(self.final_frame.is_none()).await {
                 Input::Bytes => self.read_frames().await,
                 Input::Events(events) => {
                     if let Some(final_frame) = events.into_iter().find_map(|(_, event)| self.event(event)) {
                         break final_frame;
                     }
                 }
+                Input::Written | Input::Blocked(_) | Input::Unwritable(_) | Input::Stopping => {}
                 Input::Idle => {
-                    self.wire.socket.output.bytes.extend_from_slice(b"\n");
-                    self.wire.socket.output.end_frame();
+                    self.connection.output().bytes.extend_from_slice(b"\n");
+                    self.connection.output().end_frame();
                 }
                 // It may have closed only its sending half, and still wait for receipts.
-                Input::Gone => self.leave(None, None),
+                Input::Gone(_) => self.leave(None, None),
                 Input::Silent => break FinalFrame { error: Some("heart-beats were missed".into()), receipt: None },
                 Input::Closed(reason) => {
                     // No message can be the cause of that.
                     if reason == CloseReason::Shutdown {
-                        self.wire.request(SESSION, Request::Close);
+                        self.connection.request(SESSION, Request::Close);
                     }
                     break FinalFrame { error: Some(reason.to_string().into()), receipt: None };
                 }
             }
         };
         match error {
-            Some(error) => error.write(&mut self.wire.socket, self.negotiated.version, receipt.as_deref()),
+            Some(error) => error.write(&mut self.connection.socket, self.negotiated.version, receipt.as_deref()),
             None => self.write_receipt(receipt),
         }
-        self.wire.close().await;
+        self.connection.close().await;
     }
 
     async fn read_frames(&mut self) {
@@ -123,7 +124,7 @@ impl Client {
             self.known_queues.doubt();
         }
         while self.final_frame.is_none() {
-            match self.decoder.decode(&mut self.wire.socket.input) {
+            match self.decoder.decode(self.connection.input()) {
                 Ok(Some(mut frame)) => {
                     handshake::trim(&mut frame, self.negotiated.version);
                     if let Err(error) = self.frame(&frame).await {
@@ -147,7 +148,7 @@ impl Client {
             "DISCONNECT" => {
                 // What the client has not acked goes back untried. After any other end it counts as lost.
                 self.ask(Request::Sync, Pending::default());
-                self.wire.request(SESSION, Request::Close);
+                self.connection.request(SESSION, Request::Close);
                 self.await_end(FinalFrame { error: None, receipt: receipt(frame) });
                 Ok(())
             }
@@ -162,7 +163,7 @@ impl Client {
     }
 
     fn await_end(&mut self, last: FinalFrame) {
-        self.wire.disconnect();
+        self.connection.disconnect();
         self.final_frame = Some(last);
     }
 
@@ -222,7 +223,7 @@ impl Client {
     }
 
     fn ask(&mut self, request: Request, pending: Pending) {
-        self.wire.request(SESSION, request);
+        self.connection.request(SESSION, request);
         self.replies.push_back(pending);
     }
 
@@ -245,7 +246,7 @@ impl Client {
 
     fn write_receipt(&mut self, receipt: Option<String>) {
         if let Some(id) = receipt {
-            let output = &mut self.wire.socket.output;
+            let output = self.connection.output();
             Writer::new(&mut output.bytes, self.negotiated.version, "RECEIPT").header("receipt-id", &id).end();
             output.end_frame();
         }

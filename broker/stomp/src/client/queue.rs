@@ -5,8 +5,8 @@ use super::known_queues::Knowledge;
 use super::subscribe::CONSUMER_ARGUMENTS;
 use crate::error::Error;
 use crate::frame::Frame;
+use sluice_connection::unique_name;
 use sluice_engine::{NamedBy, QueueSpec, Request, SessionId};
-use sluice_gateway::unique_name;
 use sluice_message::{Table, Value};
 
 /// The engine's session for asking whether a queue exists.
@@ -88,7 +88,7 @@ impl Client {
     }
 
     pub(super) async fn declare_if_missing(&mut self, spec: QueueSpec, frame: &Frame) -> Result<(), Error> {
-        if !self.wire.probe_queue(PROBE_SESSION, &spec.name).await.map_err(Error::from_call)? {
+        if !self.connection.probe_queue(PROBE_SESSION, &spec.name).await.map_err(Error::from_call)? {
             self.prepare(Request::DeclareQueue(spec.into()), frame);
         }
         Ok(())

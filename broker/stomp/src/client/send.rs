@@ -41,11 +41,11 @@ impl Client {
                 }
             }
             let publish = Publish { message, mandatory, confirm: mandatory };
-            self.wire.request(SESSION, Request::Stage(number, Step::Publish(publish).into()));
+            self.connection.request(SESSION, Request::Stage(number, Step::Publish(publish).into()));
             self.sync(frame);
         } else {
             // Confirmed even without a receipt, so that a refusal is never silent.
-            self.wire.request(SESSION, Request::Publish(Publish { message, mandatory, confirm: true }));
+            self.connection.request(SESSION, Request::Publish(Publish { message, mandatory, confirm: true }));
             self.confirms.push_back(receipt(frame));
         }
         Ok(())

@@ -5,9 +5,9 @@ use super::{Client, queue};
 use crate::destination::Destination as Address;
 use crate::error::Error;
 use crate::frame::Frame;
+use sluice_connection::mapping::{TOPIC_EXCHANGE, classic_by_default};
+use sluice_connection::{note, transaction, unique_name};
 use sluice_engine::{Binding, Destination, NamedBy, QueueSpec, Request};
-use sluice_gateway::mapping::{TOPIC_EXCHANGE, classic_by_default};
-use sluice_gateway::{note, transaction, unique_name};
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
 
 const QUEUE_PREFIX: &str = "stomp-subscription-";
@@ -51,11 +51,11 @@ impl Client {
         let routing_key = if exchange == TOPIC_EXCHANGE { with_amqp_wildcards(pattern) } else { pattern.into() };
         let binding =
             Binding { source: exchange, destination: Destination::Queue(name.clone()), routing_key, arguments };
-        let is_new = !private && !self.wire.has_queue(&name).await.map_err(Error::from_call)?;
+        let is_new = !private && !self.connection.has_queue(&name).await.map_err(Error::from_call)?;
         let requests = [Request::DeclareQueue(spec.into()), Request::Bind(binding.clone().into())];
-        if let Err(error) = self.wire.call(requests).await {
+        if let Err(error) = self.connection.call(requests).await {
             if is_new {
-                let _ = self.wire.call([Request::DeleteQueue { name, if_unused: true, if_empty: true }]).await;
+                let _ = self.connection.call([Request::DeleteQueue { name, if_unused: true, if_empty: true }]).await;
             }
             return Err(Error::from_call(error));
         }
@@ -70,7 +70,7 @@ impl Client {
     async fn replace_binding(&mut self, queue: &str, binding: Binding) -> Result<(), Error> {
         let Binding { source, routing_key, arguments, destination } = binding;
         let current = Table::new().with("exchange", source).with("key", routing_key).with("arguments", arguments);
-        let notes = self.wire.notes(queue, BINDING_NOTE).await.map_err(Error::from_call)?;
+        let notes = self.connection.notes(queue, BINDING_NOTE).await.map_err(Error::from_call)?;
         let previous = notes.first().and_then(|(_, value)| Table::decode(value).ok());
         if previous.as_ref() == Some(&current) {
             return Ok(());
@@ -82,7 +82,7 @@ impl Client {
             Some(Request::Unbind(binding.into()))
         });
         let remember = transaction([note(queue, BINDING_NOTE, Some(current.to_bytes().into()))]);
-        self.wire.call(unbind.into_iter().chain(remember)).await.map(drop).map_err(Error::from_call)
+        self.connection.call(unbind.into_iter().chain(remember)).await.map(drop).map_err(Error::from_call)
     }
 
     /// The queue of the durable subscription that a frame names, if it names one.

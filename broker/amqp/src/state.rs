@@ -2,8 +2,10 @@
 
 use crate::channel::{Channel, Shared};
 use crate::exception::{Code, Exception};
+use crate::limits::{CHANNEL_MAX, FRAME_MIN};
 use crate::output::Output;
 use crate::wire::{FRAME_END, Frame, FrameKind, Malformed, Method, MethodId};
+use sluice_connection::Closing;
 use sluice_engine::{Command, Event, SessionId};
 use sluice_runtime::{Alarm, Unfinished};
 use std::{collections::BTreeMap, mem};
@@ -14,7 +16,7 @@ const CLOSE_OK_FRAME: [u8; 12] = [1, 0, 0, 0, 0, 0, 4, 0, 10, 0, 51, FRAME_END];
 
 /// What the handshake settled.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct Negotiated {
     pub frame_max: u32,
     pub channel_max: u16,
     pub heartbeat_seconds: u16,
@@ -23,9 +25,21 @@ pub struct Terms {
     pub notify_blocked: bool,
 }
 
-pub struct Conversation {
+impl Negotiated {
+    /// What holds for a connection that has not agreed on anything.
+    pub const INITIAL: Self = Self {
+        frame_max: FRAME_MIN,
+        channel_max: CHANNEL_MAX,
+        heartbeat_seconds: 0,
+        max_body_bytes: 1 << 20,
+        notify_cancel: true,
+        notify_blocked: true,
+    };
+}
+
+pub struct ConnectionState {
     pub shared: Shared,
-    terms: Terms,
+    negotiated: Negotiated,
     phase: Phase,
     channels: BTreeMap<u16, Box<Channel>>,
     /// The start of a frame whose end has not arrived.
@@ -45,32 +59,39 @@ enum Phase {
     Closed,
 }
 
-impl Conversation {
-    pub fn new(name: String, terms: Terms) -> Self {
+impl ConnectionState {
+    pub fn new(name: String, negotiated: Negotiated) -> Self {
         let shared = Shared {
             commands: Vec::new(),
-            output: Output::new(terms.frame_max),
+            output: Output::new(negotiated.frame_max),
             name,
-            frame_max: terms.frame_max,
-            max_body_bytes: terms.max_body_bytes,
+            frame_max: negotiated.frame_max,
+            max_body_bytes: negotiated.max_body_bytes,
             unfinished: Unfinished::default(),
-            notify_cancel: terms.notify_cancel,
+            notify_cancel: negotiated.notify_cancel,
         };
-        Self { shared, terms, phase: Phase::Open, channels: BTreeMap::new(), partial_frame: Vec::new(), garbled: false }
+        Self {
+            shared,
+            negotiated,
+            phase: Phase::Open,
+            channels: BTreeMap::new(),
+            partial_frame: Vec::new(),
+            garbled: false,
+        }
     }
 
     pub fn needs_engine(&self) -> bool {
         matches!(self.phase, Phase::Open | Phase::Leaving(_))
     }
 
-    /// Nothing more is expected of the client.
-    pub fn is_closed(&self) -> bool {
-        matches!(self.phase, Phase::Answered | Phase::Closed)
-    }
-
-    /// The client asked to close, and has its answer.
-    pub fn is_answered(&self) -> bool {
-        matches!(self.phase, Phase::Answered)
+    /// What is still expected of the client, once the engine has no more part in the connection.
+    pub fn closing(&self) -> Closing {
+        match self.phase {
+            Phase::Open | Phase::Leaving(_) | Phase::Closing => Closing::AwaitAnswer,
+            // Some clients report an error if the stream ends before they have dealt with the answer.
+            Phase::Answered => Closing::AwaitHangUp,
+            Phase::Closed => Closing::HangUp,
+        }
     }
 
     /// What has arrived of frames and bodies that are not whole.
@@ -94,7 +115,7 @@ impl Conversation {
     }
 
     fn split(&mut self, mut bytes: &[u8]) -> Result<(), Malformed> {
-        let frame_max = self.terms.frame_max;
+        let frame_max = self.negotiated.frame_max;
         let mut partial = mem::take(&mut self.partial_frame);
         while !partial.is_empty() && !bytes.is_empty() {
             let missing = Frame::length(&partial, frame_max)? - partial.len();
@@ -130,7 +151,7 @@ impl Conversation {
                 return;
             }
             let mut rest = *bytes;
-            match Frame::take(&mut rest, self.terms.frame_max) {
+            match Frame::take(&mut rest, self.negotiated.frame_max) {
                 Ok(Some(next)) if belongs(&next) => (frame, *bytes) = (next, rest),
                 _ => return,
             }
@@ -193,7 +214,7 @@ impl Conversation {
         if frame.kind != FrameKind::Method {
             return Err(Code::UnexpectedFrame.with("expected method frame, got non method frame instead"));
         }
-        let (id, open, limit) = (MethodId::parse(frame.payload)?, self.channels.len(), self.terms.channel_max);
+        let (id, open, limit) = (MethodId::parse(frame.payload)?, self.channels.len(), self.negotiated.channel_max);
         match Method::parse(frame.payload) {
             Ok(Method::ChannelOpen) if open >= limit.into() => Err(Code::NotAllowed
                 .with(format!("number of channels opened ({open}) has reached the negotiated channel_max ({limit})"))),
@@ -226,7 +247,7 @@ impl Conversation {
     pub fn blocked(&mut self, alarm: Option<Alarm>) {
         let output = &mut self.shared.output;
         match alarm {
-            _ if !self.terms.notify_blocked => {}
+            _ if !self.negotiated.notify_blocked => {}
             Some(alarm) => output.method(0, MethodId::CONNECTION_BLOCKED, |put| put.text(&alarm.to_string())),
             None => output.bare(0, MethodId::CONNECTION_UNBLOCKED),
         }

@@ -1,7 +1,7 @@
 //! The engine's events that wait for room in the output.
 
-use crate::conversation::Conversation;
 use crate::output::Output;
+use crate::state::ConnectionState;
 use sluice_engine::{Event, Reply, SessionId};
 use std::{collections::VecDeque, mem};
 
@@ -27,22 +27,18 @@ impl Backlog {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.events.is_empty()
-    }
-
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
     /// Encodes events until the output is full.
-    pub fn encode(&mut self, conversation: &mut Conversation) {
-        self.encode_until(conversation, Output::is_full);
+    pub fn encode(&mut self, state: &mut ConnectionState) {
+        self.encode_until(state, Output::is_full);
     }
 
     /// Encodes every event, before a close.
-    pub fn encode_all(&mut self, conversation: &mut Conversation) {
-        self.encode_until(conversation, |_| false);
+    pub fn encode_all(&mut self, state: &mut ConnectionState) {
+        self.encode_until(state, |_| false);
     }
 
     /// The weight of the deliveries that were encoded since the last call.
@@ -51,9 +47,9 @@ impl Backlog {
     }
 
     /// The events are dropped together at the end: letting go of a message waits for all the writes before it.
-    fn encode_until(&mut self, conversation: &mut Conversation, is_enough: fn(&Output) -> bool) {
+    fn encode_until(&mut self, state: &mut ConnectionState, is_enough: fn(&Output) -> bool) {
         let mut done = 0;
-        while !is_enough(&conversation.shared.output)
+        while !is_enough(&state.shared.output)
             && let Some(&(session, ref event)) = self.events.get(done)
         {
             if let Some((_, Event::Delivered(_, later))) = self.events.get(done + PREFETCH_EVENTS) {
@@ -70,12 +66,12 @@ impl Backlog {
                     {
                         (count, done) = (count + more, done + 1);
                     }
-                    conversation.event(session, &Event::Confirmed(count));
+                    state.event(session, &Event::Confirmed(count));
                     continue;
                 }
                 _ => {}
             }
-            conversation.event(session, event);
+            state.event(session, event);
         }
         self.bytes -= self.events.range(..done).map(|(_, event)| bytes(event)).sum::<usize>();
         if done == self.events.len() {

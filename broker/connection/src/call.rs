@@ -1,6 +1,6 @@
 //! Requests whose replies a protocol needs before it can go on.
 
-use crate::Wire;
+use crate::{buffers::Buffers, client::ClientConnection};
 use bytes::Bytes;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
 use sluice_engine::{Error, ErrorKind, Event, Note, NoteQuery, Reply, Request, SessionId, Step};
@@ -36,9 +36,9 @@ pub fn read_notes(queue: Option<&str>, prefix: &[u8], after: Option<Bytes>) -> R
     Request::ReadNotes(NoteQuery { queue, prefix, after, limit: MAX_PAGE_ITEMS }.into())
 }
 
-impl Wire {
+impl<B: Buffers> ClientConnection<B> {
     /// Runs requests up to the first that fails, and returns the last reply. They have a session to themselves, so a
-    /// failure costs nothing else. Other events wait for [`Wire::next`].
+    /// failure costs nothing else. Other events wait for [`Self::next`].
     pub async fn call(&mut self, requests: impl IntoIterator<Item = Request>) -> Result<Reply, CallError> {
         let session = self.new_session();
         requests.into_iter().chain([Request::Close]).for_each(|request| self.request(session, request));
@@ -66,7 +66,7 @@ impl Wire {
         is_found(self.call([Request::CheckQueue(name.into())]).await)
     }
 
-    /// [`Wire::has_queue`] on a session that is kept for such questions, and so with no wait for other clients' commits.
+    /// [`Self::has_queue`] on a session that is kept for such questions, and so with no wait for other clients' commits.
     pub async fn probe_queue(&mut self, session: SessionId, name: &str) -> Result<bool, CallError> {
         is_found(self.ask(session, Request::CheckQueue(name.into())).await)
     }
@@ -126,9 +126,13 @@ impl Wire {
                     }
                 }
                 Signal::Closed(reason) => return Err(CallError::Closed(reason)),
-                Signal::Ready | Signal::Blocked(_) | Signal::Unblocked => {}
+                Signal::Blocked(alarm) => self.deferred_block = Some(Some(alarm)),
+                Signal::Unblocked => self.deferred_block = Some(None),
+                Signal::Ready => {}
             }
         }
+        // The socket was not read meanwhile.
+        self.liveness.heard();
         Ok(())
     }
 }
