@@ -36,7 +36,7 @@ pub fn init(data_dir: &Path, settings: &ClusterSettings, force: bool) -> Result<
     let registry = Registry {
         directory_version: directory.version(),
         directory: directory.to_json().into(),
-        first_voters: directory.vhost_ids().map(|(_, id)| (id, BTreeSet::new())).collect(),
+        first_voters: directory.vhost_ids().map(|(_, id)| (id.0, BTreeSet::new())).collect(),
         members: [(FIRST, address(settings))].into(),
         last_node: FIRST,
         chains: None,

@@ -2,7 +2,7 @@
 
 /// A member. One that loses its disk comes back under a new id, so Raft never meets a node that forgot its vote.
 pub type NodeId = u64;
-/// A vhost's number in the directory, or [`REGISTRY`].
+/// The number of a [`VhostId`](sluice_runtime::VhostId), or [`REGISTRY`].
 pub type GroupId = u64;
 pub const REGISTRY: GroupId = 0;
 

@@ -66,7 +66,7 @@ impl<B: Buffers> ClientConnection<B> {
         is_found(self.call([Request::CheckQueue(name.into())]).await)
     }
 
-    /// [`Self::has_queue`] on a session that is kept for such questions, and so with no wait for other clients' commits.
+    /// [`Self::has_queue`] on a session that is kept for this, and so with no wait for other clients' commits.
     pub async fn probe_queue(&mut self, session: SessionId, name: &str) -> Result<bool, CallError> {
         is_found(self.ask(session, Request::CheckQueue(name.into())).await)
     }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde_json::Value;
 use sluice_engine::{AdminRequest, Destination, Reply, Request};
 use sluice_net::Peer;
-use sluice_runtime::{Broker, Caller, Error, View};
+use sluice_runtime::{Broker, Error, InternalClient, View};
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
 /// A larger body is parsed away from the threads that serve clients.
@@ -75,12 +75,12 @@ impl Call {
     }
 
     /// Acts in the path's vhost, with the user's rights.
-    pub async fn caller(&self) -> Result<Caller> {
-        Ok(self.broker().caller(Some(self.rights.login()?), self.vhost()).await?)
+    pub async fn internal_client(&self) -> Result<InternalClient> {
+        Ok(self.broker().internal_client(Some(self.rights.login()?), self.vhost()).await?)
     }
 
     pub async fn request(&self, request: Request) -> Result<Reply> {
-        Ok(self.caller().await?.call(request).await?)
+        Ok(self.internal_client().await?.call(request).await?)
     }
 
     pub async fn admin(&self, request: AdminRequest) -> Result<Reply> {
@@ -89,8 +89,8 @@ impl Call {
 
     /// For what a tag allows, whatever the user's rights on names.
     pub async fn admin_as_broker(&self, request: AdminRequest) -> Result<Reply> {
-        let mut caller = self.broker().caller(None, self.vhost()).await?;
-        Ok(caller.call(Request::Admin(Box::new(request))).await?)
+        let mut client = self.broker().internal_client(None, self.vhost()).await?;
+        Ok(client.call(Request::Admin(Box::new(request))).await?)
     }
 
     pub async fn fields(&self) -> Result<Fields> {

@@ -1,6 +1,6 @@
 //! The data folder: `lock`, `directory.json`, the disk's reserve, and `vhosts/ID.redb` for each vhost.
 
-use crate::{Directory, SetupError};
+use crate::{Directory, SetupError, VhostId};
 use sluice_store::{Reserve, ReserveFile};
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -57,8 +57,7 @@ impl DataDir {
         Ok(self.read_directory()?.vhost_ids().map(|(name, id)| (name.into(), self.store_file(id))).collect())
     }
 
-    /// The store of the vhost with this number.
-    pub fn store_file(&self, id: u64) -> PathBuf {
+    pub fn store_file(&self, VhostId(id): VhostId) -> PathBuf {
         self.path.join(format!("vhosts/{id}.redb"))
     }
 
@@ -96,9 +95,9 @@ impl DataDir {
         self.lock.unlock().ok();
     }
 
-    fn store_ids(&self) -> impl Iterator<Item = u64> {
+    fn store_ids(&self) -> impl Iterator<Item = VhostId> {
         let files = fs::read_dir(self.path.join("vhosts")).into_iter().flatten().flatten();
-        files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".redb")?.parse().ok())
+        files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".redb")?.parse().ok().map(VhostId))
     }
 }
 
@@ -112,10 +111,10 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn write_and_rename(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let temporary = path.with_extension("new");
+    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
     file.write_all(bytes)?;
     file.sync_all()?;
-    fs::rename(&draft, path)?;
+    fs::rename(&temporary, path)?;
     File::open(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))?.sync_all()
 }

@@ -1,40 +1,42 @@
 //! Feeds Sluice's engines, commits their batches and releases their events.
 //!
 //! A protocol logs a user in with [`Broker::authenticate`], opens a [`Link`] with [`Broker::connect`], and from then
-//! on trades batches of commands for batches of events. The HTTP API uses a [`Caller`] to act and a [`View`] to look.
+//! on trades batches of commands for batches of events. The HTTP API acts through an [`InternalClient`] and
+//! looks through a [`View`].
 
 mod broker;
-mod caller;
 mod clock;
+mod cluster_status;
 mod connection;
 mod damage;
 mod data_dir;
+mod definitions;
 mod directory;
+mod dry_run;
 mod error;
 mod gauges;
 mod link;
 mod log;
 pub mod member;
+mod password;
 mod random;
-mod rehearsal;
 mod settings;
 mod status;
 #[cfg(test)]
 mod tests;
 mod vhost;
-mod view;
 
-pub use broker::{Broker, ReloadRequest};
-pub use caller::{Caller, Published};
+pub use broker::{Broker, InternalClient, Published, ReloadRequest, View};
+pub use cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use connection::{ConnectionInfo, ConnectionSpec, TlsInfo};
 pub use damage::{DamagedMessages, read_through};
 pub use data_dir::{DataDir, replace_file};
-pub use directory::{Change, Directory, Login, PasswordHash, Permission, User, Vhost};
+pub use definitions::{Permission, User, Vhost, VhostId};
+pub use directory::{Change, Directory, Login};
 pub use error::{Error, Item, LoginError, SetupError};
 pub use link::{CloseReason, Link, Signal, Unfinished, Upload};
-pub use member::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
+pub use password::PasswordHash;
 pub use settings::{InVhost, Interceptor, Settings, Watermarks};
 pub use status::{Alarm, NodeStatus, VhostStatus};
-pub use view::View;
 
 use random::random;

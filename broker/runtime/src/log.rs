@@ -1,14 +1,14 @@
-//! Engines' notices as log lines, in which users' text cannot forge a line or steer a terminal.
+//! Writes engines' log lines, in which users' text cannot forge a line or steer a terminal.
 
 use sluice_engine::LogLine;
 use std::any::Any;
 use std::fmt::{self, Write};
 
-pub(crate) fn notice(vhost: &str, notice: &LogLine) {
-    let interceptor = notice.interceptor.as_deref();
-    let destination = notice.destination.as_ref().map(|place| format!("{} {}", place.kind(), place.name()));
-    let (destination, text) = (destination.as_deref(), Escaped(&notice.text));
-    match notice.level.as_str() {
+pub(crate) fn write(vhost: &str, line: &LogLine) {
+    let interceptor = line.interceptor.as_deref();
+    let destination = line.destination.as_ref().map(|place| format!("{} {}", place.kind(), place.name()));
+    let (destination, text) = (destination.as_deref(), Escaped(&line.text));
+    match line.level.as_str() {
         "error" => tracing::error!(vhost, interceptor, destination, "{text}"),
         "warn" => tracing::warn!(vhost, interceptor, destination, "{text}"),
         "debug" => tracing::debug!(vhost, interceptor, destination, "{text}"),
@@ -21,9 +21,9 @@ pub(crate) struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '"' | '\'' => formatter.write_char(letter),
-            _ => write!(formatter, "{}", letter.escape_debug()),
+        self.0.chars().try_for_each(|character| match character {
+            '"' | '\'' => formatter.write_char(character),
+            _ => write!(formatter, "{}", character.escape_debug()),
         })
     }
 }

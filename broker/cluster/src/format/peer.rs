@@ -8,7 +8,7 @@ use crate::raft::{Applied, Types, Vote};
 use crate::registry::{ApplyResult, Edit, MemberAddress};
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use sluice_engine::{Command, Event, FeatureLevel, SessionId};
-use sluice_runtime::member::{Arrival, Question};
+use sluice_runtime::member::{ConnectRequest, ViewQuery};
 use sluice_runtime::{Alarm, CloseReason, ClusterStatus, Error, GroupStatus, MemberStatus, ReplicaStatus};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,9 +24,9 @@ pub enum Request {
     /// `()`; then, after the snapshot's chunks, `SnapshotResponse`.
     Snapshot(GroupId, Vote, Applied),
     /// `Result<(), sluice_runtime::Error>`; then the client's traffic.
-    Forward(GroupId, Arrival),
+    Forward(GroupId, ConnectRequest),
     /// `Result<Answer, sluice_runtime::Error>`.
-    Ask(GroupId, Question),
+    Ask(GroupId, ViewQuery),
     /// [`Report`].
     Report,
     /// [`Proposed`], from the registry's leader.
@@ -116,7 +116,7 @@ enums! {
         3 TakeOver(group, offer),
         4 Snapshot(group, vote, applied),
         5 Forward(group, client),
-        6 Ask(group, question),
+        6 Ask(group, query),
         7 Report,
         8 Edit(edit),
         9 HandOver(group, to),
@@ -139,7 +139,7 @@ structs! {
         #[optional_since(2)] feature_level = FeatureLevel::FIRST,
     }
     GroupReport { leader, term, serving, committed, stored, voters, matched }
-    Arrival { id, peer, take_over }
+    ConnectRequest { id, peer, take_over }
     ToLeader { written, commands }
     ClusterStatus { node, members, groups, #[optional_since(2)] feature_level = FeatureLevel::FIRST.0 }
     MemberStatus { name, address, reachable, version, cannot_lead }

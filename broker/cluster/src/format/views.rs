@@ -3,11 +3,11 @@
 use super::codec::{Decoder, Encoder, Format, invalid, unsupported};
 use super::layout::{enums, structs};
 use sluice_engine::*;
-use sluice_runtime::member::{Answer, Question};
+use sluice_runtime::member::{Answer, ViewQuery};
 use std::io;
 
 enums! {
-    Question {
+    ViewQuery {
         0 Totals {},
         1 Queue { name },
         2 Queues { names },

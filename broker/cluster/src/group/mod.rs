@@ -1,8 +1,8 @@
 //! This node's replica of one Raft group.
 
-mod journal;
+mod commit_log;
 
-pub use journal::Replicated;
+pub use commit_log::Replicated;
 
 use crate::format::peer::GroupReport;
 use crate::ids::{GroupId, NodeId, REGISTRY};

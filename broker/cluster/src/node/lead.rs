@@ -18,7 +18,7 @@ const RETRY: Duration = Duration::from_secs(1);
 /// Runs a vhost's replica until it is retired.
 pub async fn host(node: Arc<ClusterNode>, replica: Replica) {
     let name = format!("vhost {:?}", replica.name());
-    keep(&node, replica.id(), &name, replica.path(), replica.retired(), Some(&replica)).await;
+    keep(&node, replica.id().0, &name, replica.path(), replica.retired(), Some(&replica)).await;
 }
 
 /// Runs the registry's replica until the node stops.
@@ -139,9 +139,9 @@ impl ClusterNode {
         self.check_chains(&chains)?;
         let Some(Ok(())) = deposed.run_until_cancelled(group.settle()).await else { return Ok(()) };
         let runtime = tokio::runtime::Handle::current();
-        let journal = Replicated { group: group.clone(), leader, deposed: deposed.clone(), runtime };
+        let commit_log = Replicated { group: group.clone(), leader, deposed: deposed.clone(), runtime };
         let level = group.feature_level();
-        let term = replica.lead(Box::new(journal), settings, level).await.map_err(|error| error.to_string())?;
+        let term = replica.lead(Box::new(commit_log), settings, level).await.map_err(|error| error.to_string())?;
         group.serving.store(true, Relaxed);
         tracing::info!("this node leads {} in term {}", group.name, leader.term);
         tokio::select! {

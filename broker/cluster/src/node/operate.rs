@@ -58,10 +58,8 @@ impl ClusterNode {
         }
         let to = to.map(|name| registry.id_of(&name)).transpose()?;
         let mut moves = Vec::new();
-        for (name, group) in directory.vhost_ids().filter(|(name, _)| vhost.as_deref().is_none_or(|only| only == *name))
-        {
-            let moved =
-                self.move_lead(group, to).await.map_err(|why| format!("vhost {name:?} was not moved: {why}"))?;
+        for (name, id) in directory.vhost_ids().filter(|(name, _)| vhost.as_deref().is_none_or(|only| only == *name)) {
+            let moved = self.move_lead(id.0, to).await.map_err(|why| format!("vhost {name:?} was not moved: {why}"))?;
             moves.extend(moved.map(|leader| (name.into(), registry.name_of(leader))));
         }
         Ok(moves)

@@ -56,7 +56,7 @@ impl ClusterNode {
 
     pub(super) async fn replicate(&self, next: Directory) -> Result<bool, Error> {
         let (version, before) = (next.version(), self.member().broker().directory());
-        let vhosts: Vec<_> = next.vhost_ids().map(|(_, id)| id).collect();
+        let vhosts: Vec<_> = next.vhost_ids().map(|(_, id)| id.0).collect();
         // An older member could not read it. Its formats are numbered as the feature levels are.
         if next.format() > u64::from(self.registry().feature_level.0) {
             return Err(Error::Unavailable(NOT_UPGRADED.into()));
@@ -67,7 +67,7 @@ impl ClusterNode {
             return Err(Error::Unavailable("this node lags behind the cluster's directory".into()));
         }
         // The next request may go to another member, or to a new vhost. One that is slow does not undo the change.
-        let is_new = |id: &&u64| before.vhost_ids().all(|(_, old)| old != **id);
+        let is_new = |id: &&u64| before.vhost_ids().all(|(_, old)| old.0 != **id);
         let has_spread = || {
             let all_have_it = self.reports().iter().all(|(_, report)| report.directory_version >= version);
             all_have_it && vhosts.iter().filter(is_new).all(|&id| self.serves(id).is_ok())

@@ -1,4 +1,4 @@
-//! The cluster as the broker sees it: finds each vhost's leader, and takes clients and questions there.
+//! The cluster as the broker sees it: finds each vhost's leader, and takes clients and queries there.
 
 use super::{ClusterNode, lead};
 use crate::format::peer::Request;
@@ -7,8 +7,8 @@ use crate::ids::{GroupId, NodeId};
 use crate::peer::{forward, within};
 use crate::registry::MAX_NODE_ID;
 use sluice_engine::ClientId;
-use sluice_runtime::member::{self, Answer, Arrival, Cluster, Forwarding, Pending, Question, Relay, Replica};
-use sluice_runtime::{ClusterStatus, Directory, Error};
+use sluice_runtime::member::{self, Answer, Cluster, ConnectRequest, Forwarding, Pending, Relay, Replica, ViewQuery};
+use sluice_runtime::{ClusterStatus, Directory, Error, VhostId};
 use sluice_store::Reader;
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
@@ -30,14 +30,14 @@ impl Cluster for Routes {
         Box::pin(lead::host(self.0.clone(), replica))
     }
 
-    fn forward(&self, vhost: u64, arrival: Arrival) -> Pending<Result<Forwarding, Error>> {
+    fn forward(&self, VhostId(vhost): VhostId, client: ConnectRequest) -> Pending<Result<Forwarding, Error>> {
         let node = self.0.clone();
-        Box::pin(async move { node.forward(vhost, arrival).await.map_err(unavailable)? })
+        Box::pin(async move { node.forward(vhost, client).await.map_err(unavailable)? })
     }
 
-    fn ask(&self, vhost: u64, question: Question) -> Pending<Result<Answer, Error>> {
+    fn ask(&self, VhostId(vhost): VhostId, query: ViewQuery) -> Pending<Result<Answer, Error>> {
         let node = self.0.clone();
-        Box::pin(async move { node.ask(vhost, question).await.map_err(unavailable)? })
+        Box::pin(async move { node.ask(vhost, query).await.map_err(unavailable)? })
     }
 
     fn replicate(&self, next: Directory) -> Pending<Result<bool, Error>> {
@@ -45,11 +45,11 @@ impl Cluster for Routes {
         Box::pin(async move { node.replicate(next).await })
     }
 
-    fn reader(&self, vhost: u64) -> Result<Reader, String> {
+    fn reader(&self, VhostId(vhost): VhostId) -> Result<Reader, String> {
         self.0.group(vhost)?.storage.flushed_reader().map_err(|error| error.to_string())
     }
 
-    fn serves(&self, vhost: u64) -> Result<(), String> {
+    fn serves(&self, VhostId(vhost): VhostId) -> Result<(), String> {
         self.0.serves(vhost)
     }
 
@@ -94,12 +94,12 @@ impl ClusterNode {
         Ok((leader, replaced))
     }
 
-    async fn forward(&self, group: GroupId, arrival: Arrival) -> Result<Result<Forwarding, Error>, String> {
+    async fn forward(&self, group: GroupId, client: ConnectRequest) -> Result<Result<Forwarding, Error>, String> {
         let (leader, replaced) = self.remote_leader(group)?;
         let mut replaced = Box::pin(replaced);
         let opening = within(PATIENCE, async {
             let mut connection = self.peers.connect(leader).await?;
-            Ok(connection.call::<Result<(), Error>>(&Request::Forward(group, arrival)).await?.map(|()| connection))
+            Ok(connection.call::<Result<(), Error>>(&Request::Forward(group, client)).await?.map(|()| connection))
         });
         let admitted = tokio::select! {
             admitted = opening => admitted.map_err(|error| error.to_string())?,
@@ -118,8 +118,8 @@ impl ClusterNode {
         }))
     }
 
-    async fn ask(&self, group: GroupId, question: Question) -> Result<Result<Answer, Error>, String> {
-        let ((leader, replaced), request) = (self.remote_leader(group)?, Request::Ask(group, question));
+    async fn ask(&self, group: GroupId, query: ViewQuery) -> Result<Result<Answer, Error>, String> {
+        let ((leader, replaced), request) = (self.remote_leader(group)?, Request::Ask(group, query));
         tokio::select! {
             answer = self.peers.call(leader, &request, PATIENCE) => answer.map_err(|error| error.to_string()),
             () = replaced => Err("its leader is gone".into()),

@@ -9,7 +9,7 @@ use crate::raft::{Applied, Vote};
 use crate::settings::ClusterSettings;
 use sluice_engine::FeatureLevel;
 use sluice_net::{Acceptor, Connection, Limits, Listener, Stream, Tls};
-use sluice_runtime::member::Arrival;
+use sluice_runtime::{VhostId, member::ConnectRequest};
 use std::{fmt::Display, io, sync::Arc};
 
 /// Each client of another node takes one.
@@ -71,8 +71,8 @@ async fn welcome(node: &ClusterNode, secret: &Secret, stream: Stream) -> io::Res
 async fn answer_all(node: &Arc<ClusterNode>, dialler: Dialler, mut connection: PeerConnection) -> io::Result<()> {
     while within(2 * MAX_IDLE, connection.has_more()).await? {
         match (within(20 * MAX_IDLE, connection.receive()).await?, dialler.member) {
-            (Request::Forward(group, arrival), Some(from)) => {
-                return take_client(node, from, connection, group, arrival).await;
+            (Request::Forward(group, client), Some(from)) => {
+                return take_client(node, from, connection, group, client).await;
             }
             // Boxed, so that a forwarded client's task stays small.
             (request, _) => Box::pin(answer(node, dialler, &mut connection, request)).await?,
@@ -101,8 +101,8 @@ async fn answer(
         }
         Request::Snapshot(group, vote, applied) => take_snapshot(node, connection, group, vote, applied).await,
         Request::Forward(..) => Err(io::Error::other("only a member forwards clients")),
-        Request::Ask(group, question) => {
-            reply(connection, async { Ok(node.member().answer(group, question).await) }).await
+        Request::Ask(group, query) => {
+            reply(connection, async { Ok(node.member().answer(VhostId(group), query).await) }).await
         }
         Request::Report => reply(connection, async { Ok(node.report()) }).await,
         Request::Edit(edit) => reply(connection, node.propose_here(edit)).await,
@@ -157,10 +157,10 @@ async fn take_client(
     from: NodeId,
     mut connection: PeerConnection,
     group: GroupId,
-    arrival: Arrival,
+    client: ConnectRequest,
 ) -> io::Result<()> {
     let (link, lost) = match node.when_lost(from) {
-        Ok(lost) => (Box::pin(node.member().admit(group, arrival)).await, lost),
+        Ok(lost) => (Box::pin(node.member().admit(VhostId(group), client)).await, lost),
         Err(why) => return connection.reply::<()>(Err(why)).await,
     };
     connection.reply(Ok(link.as_ref().map(drop).map_err(Clone::clone))).await?;

@@ -62,7 +62,7 @@ impl ClusterNode {
         };
         let mut members: Vec<_> = registry.members.iter().map(member).collect();
         members.sort_by(|one, other| one.name.cmp(&other.name));
-        let vhosts = directory.vhost_ids().map(|(name, id)| self.group_status(id, Some(name)));
+        let vhosts = directory.vhost_ids().map(|(name, id)| self.group_status(id.0, Some(name)));
         let groups = [self.group_status(REGISTRY, None)].into_iter().chain(vhosts).collect();
         ClusterStatus { node: self.settings.name.clone(), members, groups, feature_level: registry.feature_level.0 }
     }

@@ -21,11 +21,11 @@ pub async fn relay(connection: PeerConnection, relay: &Relay) -> io::Result<()> 
     let (mut from_leader, mut to_leader) = connection.split();
     let up = async {
         loop {
-            let news = relay.news().await;
-            if news.written > 0 || !news.commands.is_empty() {
-                to_leader.send(&Some(ToLeader { written: news.written, commands: news.commands })).await?;
+            let input = relay.input().await;
+            if input.written > 0 || !input.commands.is_empty() {
+                to_leader.send(&Some(ToLeader { written: input.written, commands: input.commands })).await?;
             }
-            if news.dropped {
+            if input.dropped {
                 // The leader closes first. A reset from this end could cost it commands that it has not read.
                 to_leader.send(&None::<ToLeader>).await?;
                 tokio::time::sleep(CLOSING).await;

@@ -177,7 +177,7 @@ async fn declare(call: &Call, section: &str, fields: &Fields) -> Result<()> {
             Request::Bind(Box::new(Binding { arguments: arguments()?, ..binding }))
         }
     };
-    call.broker().caller(None, fields.text("vhost")?).await?.call(request).await?;
+    call.broker().internal_client(None, fields.text("vhost")?).await?.call(request).await?;
     Ok(())
 }
 

@@ -14,7 +14,7 @@ pub async fn publish(call: Call) -> Result {
     let (fields, exchange) = (call.fields().await?, exchange_name(call.path("exchange")).to_owned());
     let message = blocking(move || message_json::from_json(&exchange, &fields)).await??;
     let message = message_json::within_limits(message, call.broker().max_message_bytes())?;
-    match call.caller().await?.publish(message).await? {
+    match call.internal_client().await?.publish(message).await? {
         Published::Nacked(reason) => Err(Problem { code: "rejected", ..Problem::bad(reason) }),
         published => ok(json!({ "routed": published == Published::Routed })),
     }
@@ -33,16 +33,16 @@ pub async fn get(call: Call) -> Result {
     let payload = Payload::new(fields.optional_text("encoding")?, fields.number("truncate")?)?;
 
     // All are settled at the end, so that a failure on the way gives every one of them back.
-    let mut caller = call.caller().await?;
+    let mut client = call.internal_client().await?;
     let (mut got, mut bytes) = (Vec::new(), 0);
     while got.len() < count && bytes < GET_BYTES {
         let request = Request::Get { queue: call.path("queue").into(), auto_ack: false };
-        let Reply::Got(Some(delivery), left) = caller.call(request).await? else { break };
+        let Reply::Got(Some(delivery), left) = client.call(request).await? else { break };
         bytes += delivery.weight();
         got.push((delivery, left));
     }
     if let Some((last, _)) = got.last() {
-        caller.settle(Settle { tag: last.tag, multiple: true, outcome }).await?;
+        client.settle(Settle { tag: last.tag, multiple: true, outcome }).await?;
     }
     blocking(move || {
         let shown: Vec<_> = got.iter().map(|(delivery, left)| Received::new(delivery, *left, payload)).collect();

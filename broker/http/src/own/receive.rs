@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 use sluice_engine::{DeliveryTag, Outcome, Reply, Request, Settle};
-use sluice_runtime::Caller;
+use sluice_runtime::InternalClient;
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 use tokio::sync::{mpsc, oneshot};
 use utoipa::ToSchema;
@@ -54,9 +54,9 @@ fn key(call: &Call, receipt: &str) -> [String; 4] {
 pub async fn receive(call: Call) -> Result {
     let mut secret = [0; 16];
     getrandom::fill(&mut secret).map_err(Problem::internal)?;
-    let (receipt, mut caller) = (BASE64_URL_SAFE_NO_PAD.encode(secret), call.caller().await?);
+    let (receipt, mut client) = (BASE64_URL_SAFE_NO_PAD.encode(secret), call.internal_client().await?);
     let request = Request::Get { queue: call.path("queue").into(), auto_ack: false };
-    let Reply::Got(Some(delivery), left) = caller.call(request).await? else { return done() };
+    let Reply::Got(Some(delivery), left) = client.call(request).await? else { return done() };
 
     let (tag, key) = (delivery.tag, key(&call, &receipt));
     let held = move || HeldDelivery { receipt, message: Received::new(&delivery, left, Payload::default()) };
@@ -73,7 +73,7 @@ pub async fn receive(call: Call) -> Result {
             () = call.broker().stopping() => None,
         };
         call.api.receipts.0.lock().remove(&key);
-        conclude(caller, tag, order).await;
+        conclude(client, tag, order).await;
     });
     let body = futures_util::stream::poll_fn(move |cx| unsent.poll_recv(cx).map(|line| line.map(Ok::<_, Infallible>)));
     // nginx would otherwise wait for the end of the answer.
@@ -88,9 +88,9 @@ async fn keep_open(lines: &mpsc::Sender<Bytes>) {
     }
 }
 
-async fn conclude(mut caller: Caller, tag: DeliveryTag, order: Option<Order>) {
+async fn conclude(mut client: InternalClient, tag: DeliveryTag, order: Option<Order>) {
     let outcome = order.as_ref().map_or(Outcome::Release, |order| order.outcome);
-    let result = caller.settle(Settle { tag, multiple: false, outcome }).await;
+    let result = client.settle(Settle { tag, multiple: false, outcome }).await;
     if let Some(order) = order {
         order.settled.send(result.map_err(Into::into)).ok();
     }

@@ -121,7 +121,8 @@ pub async fn import(call: Call) -> Result {
         Published::Unroutable => Some("the queue is gone".to_owned()),
         Published::Nacked(reason) => Some(reason),
     };
-    let refusals: Vec<_> = call.caller().await?.publish_all(messages).await?.into_iter().map(refusal).collect();
+    let refusals: Vec<_> =
+        call.internal_client().await?.publish_all(messages).await?.into_iter().map(refusal).collect();
     answer(Imported { refusals, invalid })
 }
 

@@ -5,9 +5,9 @@ use super::{Client, notes};
 use crate::message::RETAINED_FOR;
 use crate::topic::{self, Filter};
 use bytes::Bytes;
+use sluice_connection::{CallError, read_notes};
 use sluice_engine::limits::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
 use sluice_engine::{EnqueueRetained, Reply, Request};
-use sluice_connection::{CallError, read_notes};
 use sluice_message::Table;
 
 impl Client {

@@ -1,21 +1,21 @@
 //! Applies the settings to the listed queues and exchanges that exist already.
 
-use crate::vhost::Desk;
+use crate::vhost::VhostExecutor;
 use crate::{Error, Item, Settings, log::Escaped};
 use sluice_engine::{Amended, Request};
 
 /// Returns the declarations that are still to be made. What cannot change is logged, and stays as it is: a reload has
 /// been refused before this, and a start goes on, since only a serving broker can drain and delete it.
 ///
-/// There is no `desk` where another member leads. That member's settings then decide.
+/// There is no `executor` where another member leads. That member's settings then decide.
 pub(super) async fn amend_listed(
-    desk: Option<&Desk>,
+    executor: Option<&VhostExecutor>,
     settings: &Settings,
     vhost: &str,
 ) -> Result<Vec<(Item, Request)>, Error> {
     let declarations = settings.declarations(vhost);
-    let Some(desk) = desk else { return Ok(declarations) };
-    let amending = desk.run(|engine| {
+    let Some(executor) = executor else { return Ok(declarations) };
+    let amending = executor.run(|engine| {
         declarations.into_iter().map(|(item, request)| (engine.amend(&request), item, request)).collect::<Vec<_>>()
     });
     let mut absent = Vec::new();

@@ -1,7 +1,7 @@
 //! A copy of the data folder, made while the broker serves.
 
 use super::blocking;
-use crate::{Broker, DamagedMessages, DataDir, SetupError, read_through, vhost::Site};
+use crate::{Broker, DamagedMessages, DataDir, SetupError, read_through, vhost::VhostHandle};
 use sluice_store::{Finding, Inspection};
 use std::io::{self, Read};
 use std::path::Path;
@@ -16,9 +16,9 @@ impl Broker {
         target: &Path,
         mut progress: impl FnMut(&str, u64, u64) + Send + 'static,
     ) -> Result<Vec<DamagedMessages>, SetupError> {
-        let (directory, sites) = {
+        let (directory, handles) = {
             let _adopting = self.0.adopting.lock().await;
-            (self.directory(), self.sites())
+            (self.directory(), self.handles())
         };
         let (target, broker) = (target.to_owned(), self.clone());
         blocking(move || {
@@ -27,10 +27,10 @@ impl Broker {
             }
             let copy = DataDir::lock(&target)?;
             let mut lacking = Vec::new();
-            for site in &sites {
-                let path = copy.store_file(site.id);
-                copy_store(&broker, site, &path, |done, all| progress(&site.name, done, all))?;
-                lacking.extend(Some(check_copy(&site.name, &path)?).filter(|damaged| damaged.count > 0));
+            for handle in &handles {
+                let path = copy.store_file(handle.id);
+                copy_store(&broker, handle, &path, |done, all| progress(&handle.name, done, all))?;
+                lacking.extend(Some(check_copy(&handle.name, &path)?).filter(|damaged| damaged.count > 0));
             }
             // Last, so that a copy that was cut short is never taken for a whole one.
             copy.write_directory(&directory).map(|()| lacking)
@@ -39,13 +39,18 @@ impl Broker {
     }
 }
 
-fn copy_store(broker: &Broker, site: &Site, path: &Path, mut progress: impl FnMut(u64, u64)) -> Result<(), SetupError> {
+fn copy_store(
+    broker: &Broker,
+    handle: &VhostHandle,
+    path: &Path,
+    mut progress: impl FnMut(u64, u64),
+) -> Result<(), SetupError> {
     let reader = match &broker.0.cluster {
-        Some(cluster) => cluster.reader(site.id),
-        None => site.reader.lock().clone().ok_or("its store is not open".into()),
+        Some(cluster) => cluster.reader(handle.id),
+        None => handle.reader.lock().clone().ok_or("its store is not open".into()),
     };
-    let (reader, stopping) = (reader.map_err(|why| site.data_error(why))?, &broker.0.stopping);
-    let snapshot = reader.snapshot().map_err(|error| site.data_error(error))?;
+    let (reader, stopping) = (reader.map_err(|why| handle.data_error(why))?, &broker.0.stopping);
+    let snapshot = reader.snapshot().map_err(|error| handle.data_error(error))?;
     let (estimate, mut done) = (reader.sizes().disk_bytes, 0);
     let watched = Watched(snapshot, |bytes| {
         done += bytes as u64;

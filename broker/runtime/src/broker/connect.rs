@@ -1,10 +1,10 @@
-//! Finds a vhost's engine, here or on another node, for a link or a question.
+//! Finds a vhost's engine, here or on another node, for a link or a query.
 
-use crate::link::{Entry, FarEnd, Line};
-use crate::member::{Arrival, Relay};
-use crate::vhost::{Desk, Site};
-use crate::view::{Answer, Question};
-use crate::{Broker, Caller, CloseReason, ConnectionSpec, Error, Link, Login, clock};
+use super::cluster::ConnectRequest;
+use super::view::{Answer, ViewQuery};
+use crate::link::{ConnectionRecord, LinkBuffer, LinkTarget, Relay};
+use crate::vhost::{VhostExecutor, VhostHandle};
+use crate::{Broker, CloseReason, ConnectionSpec, Error, InternalClient, Link, Login, clock};
 use parking_lot::Mutex;
 use sluice_engine::{Access, ClientId, Command, Peer};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
@@ -24,19 +24,19 @@ impl Broker {
     }
 
     /// A client with the user's rights and the protocol `http`; with `None`, the broker itself with every right.
-    pub async fn caller(&self, login: Option<&Login>, vhost: &str) -> Result<Caller, Error> {
-        Ok(Caller::new(self.clone(), self.open(login.map(Login::user), vhost, None).await?))
+    pub async fn internal_client(&self, login: Option<&Login>, vhost: &str) -> Result<InternalClient, Error> {
+        Ok(InternalClient::new(self.clone(), self.open(login.map(Login::user), vhost, None).await?))
     }
 
-    pub(crate) async fn ask(&self, vhost: &str, question: Question) -> Result<Answer, Error> {
-        let site = self.site(vhost)?;
+    pub(crate) async fn ask(&self, vhost: &str, query: ViewQuery) -> Result<Answer, Error> {
+        let handle = self.handle(vhost)?;
         match &self.0.cluster {
-            Some(cluster) if site.desk().is_none() => cluster.ask(site.id, question).await,
-            _ => site.serving()?.run(|engine| question.answer(engine)).await,
+            Some(cluster) if handle.executor().is_none() => cluster.ask(handle.id, query).await,
+            _ => handle.serving()?.run(|engine| query.answer(engine)).await,
         }
     }
 
-    /// With no `spec`, the link is a caller's.
+    /// With no `spec`, the link is an internal client's.
     pub(crate) async fn open(
         &self,
         user: Option<&str>,
@@ -45,12 +45,12 @@ impl Broker {
     ) -> Result<Link, Error> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            let site = self.site(vhost)?;
-            let mut service = site.service.subscribe();
+            let handle = self.handle(vhost)?;
+            let mut service = handle.service.subscribe();
             let no_access = |user: &str| Error::NoAccess { user: user.into(), vhost: vhost.into() };
             let access = user.map(|user| self.directory().access(user, vhost).ok_or_else(|| no_access(user)));
-            let arrival = self.arrival(user.unwrap_or_default(), access.unwrap_or(Ok(Access::full()))?, spec.as_ref());
-            match self.try_open(&site, arrival, spec.clone()).await {
+            let request = self.request(user.unwrap_or_default(), access.unwrap_or(Ok(Access::full()))?, spec.as_ref());
+            match self.try_open(&handle, request, spec.clone()).await {
                 Err(Error::Unavailable(_)) if Instant::now() < deadline => {
                     drop(timeout(RETRY, service.changed()).await)
                 }
@@ -60,36 +60,47 @@ impl Broker {
     }
 
     /// A link of the broker's own, to an engine that does not serve clients yet.
-    pub(crate) async fn open_own(&self, site: &Site, desk: Arc<Desk>) -> Result<Link, Error> {
-        let arrival = self.arrival("", Access::full(), None);
-        let link = self.enter(site, FarEnd::Desk(desk), &arrival, None);
-        self.introduce(link, arrival.peer).await
+    pub(crate) async fn open_own(&self, handle: &VhostHandle, executor: Arc<VhostExecutor>) -> Result<Link, Error> {
+        let request = self.request("", Access::full(), None);
+        let link = self.enter(handle, LinkTarget::Executor(executor), &request, None);
+        self.introduce(link, request.peer).await
     }
 
     /// A link for a client of another node, which watches over its rights.
-    pub(crate) async fn open_forwarded(&self, site: &Site, arrival: Arrival) -> Result<Link, Error> {
-        let mut unwatched = arrival.clone();
+    pub(crate) async fn open_forwarded(&self, handle: &VhostHandle, request: ConnectRequest) -> Result<Link, Error> {
+        let mut unwatched = request.clone();
         unwatched.peer.user.clear();
-        let link = self.enter(site, FarEnd::Desk(site.serving()?), &unwatched, None);
-        self.introduce(link, arrival.peer).await
+        let link = self.enter(handle, LinkTarget::Executor(handle.serving()?), &unwatched, None);
+        self.introduce(link, request.peer).await
     }
 
-    async fn try_open(&self, site: &Site, arrival: Arrival, spec: Option<ConnectionSpec>) -> Result<Link, Error> {
+    async fn try_open(
+        &self,
+        handle: &VhostHandle,
+        request: ConnectRequest,
+        spec: Option<ConnectionSpec>,
+    ) -> Result<Link, Error> {
         let link = match &self.0.cluster {
-            Some(cluster) if site.desk().is_none() => {
-                let forwarding = cluster.forward(site.id, arrival.clone()).await?;
-                let link = self.enter(site, FarEnd::Relay(Notify::new()), &arrival, spec);
-                forwarding(Relay(link.entry.line.clone()));
+            Some(cluster) if handle.executor().is_none() => {
+                let forwarding = cluster.forward(handle.id, request.clone()).await?;
+                let link = self.enter(handle, LinkTarget::Relay(Notify::new()), &request, spec);
+                forwarding(Relay(link.record.buffer.clone()));
                 link
             }
-            _ => self.introduce(self.enter(site, FarEnd::Desk(site.serving()?), &arrival, spec), arrival.peer).await?,
+            _ => {
+                self.introduce(
+                    self.enter(handle, LinkTarget::Executor(handle.serving()?), &request, spec),
+                    request.peer,
+                )
+                .await?
+            }
         };
         // The directory may have changed before the link was registered.
-        link.entry.follow(|| self.directory());
+        link.record.follow(|| self.directory());
         Ok(link)
     }
 
-    fn arrival(&self, user: &str, access: Access, spec: Option<&ConnectionSpec>) -> Arrival {
+    fn request(&self, user: &str, access: Access, spec: Option<&ConnectionSpec>) -> ConnectRequest {
         let id = ClientId(self.0.next_client.fetch_add(1, Relaxed));
         let protocol = spec.map_or("http", |spec| spec.protocol.split(' ').next().unwrap_or_default()).to_lowercase();
         let name = match spec.and_then(|spec| spec.peer.zip(spec.local)) {
@@ -98,41 +109,47 @@ impl Broker {
         };
         let client_id = spec.map(|spec| spec.client_id.clone()).unwrap_or_default();
         let take_over = spec.is_some_and(|spec| spec.take_over);
-        Arrival { id, take_over, peer: Peer { user: user.into(), name, protocol, client_id, access } }
+        ConnectRequest { id, take_over, peer: Peer { user: user.into(), name, protocol, client_id, access } }
     }
 
-    fn enter(&self, site: &Site, far_end: FarEnd, arrival: &Arrival, spec: Option<ConnectionSpec>) -> Link {
-        let Arrival { id, peer, take_over } = arrival;
-        let link = self.0.register.add(Entry {
-            line: Line::new(*id, far_end),
+    fn enter(
+        &self,
+        handle: &VhostHandle,
+        target: LinkTarget,
+        request: &ConnectRequest,
+        spec: Option<ConnectionSpec>,
+    ) -> Link {
+        let ConnectRequest { id, peer, take_over } = request;
+        let link = self.0.connections.add(ConnectionRecord {
+            buffer: LinkBuffer::new(*id, target),
             name: peer.name.clone(),
             user: peer.user.clone(),
-            vhost: site.name.clone(),
+            vhost: handle.name.clone(),
             connected_at: clock::now(),
             spec,
-            identity: take_over.then(|| (site.name.clone(), peer.protocol.clone(), peer.client_id.clone())),
+            identity: take_over.then(|| (handle.name.clone(), peer.protocol.clone(), peer.client_id.clone())),
             access: Mutex::new(peer.access.clone()),
             received_bytes: 0.into(),
             sent_bytes: 0.into(),
         });
         if self.0.stopping.is_cancelled() {
-            link.entry.line.close(CloseReason::Shutdown);
+            link.record.buffer.close(CloseReason::Shutdown);
         }
         link
     }
 
     async fn introduce(&self, link: Link, peer: Peer) -> Result<Link, Error> {
-        let owns_session = link.entry.identity.is_some()
+        let owns_session = link.record.identity.is_some()
             && peer.access.allows_all(&format!("{}-subscription-{}", peer.protocol, peer.client_id));
-        self.0.register.take_over(&link.entry, &peer.user).await;
+        self.0.connections.take_over(&link.record, &peer.user).await;
         {
             // Under the lock, so that a change of rights is either in this command or after it.
-            let access = link.entry.access.lock();
+            let access = link.record.access.lock();
             link.send_one(Command::Connect(Box::new(Peer { access: access.clone(), ..peer })));
         }
         let link = link.admitted().await?;
         if owns_session {
-            self.0.register.take_over_others(&link.entry).await;
+            self.0.connections.take_over_others(&link.record).await;
         }
         Ok(link)
     }

@@ -2,21 +2,28 @@
 
 mod amend;
 mod backup;
+mod cluster;
 mod connect;
+mod internal_client;
 mod queue_types;
 mod reload;
+mod replica;
 mod vhosts;
+mod view;
 mod watermarks;
 
+pub use cluster::{Cluster, ConnectRequest, Forwarding, Pending};
+pub use internal_client::{InternalClient, Published};
 pub use reload::ReloadRequest;
-pub(crate) use reload::install;
+pub use replica::{Replica, Term};
+pub use view::{Answer, View, ViewQuery};
 
+use crate::cluster_status::ClusterStatus;
 use crate::directory::Verifier;
-use crate::link::{CLOSING_GRACE, Register};
-use crate::member::{Cluster, ClusterStatus};
-use crate::vhost::Site;
+use crate::link::{CLOSING_GRACE, ConnectionTable};
+use crate::vhost::VhostHandle;
 use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, Login, LoginError, NodeStatus};
-use crate::{Settings, SetupError, VhostStatus, View, clock, gauges::Gauges, rehearsal};
+use crate::{Settings, SetupError, VhostStatus, clock, dry_run, gauges::Gauges};
 use parking_lot::{Mutex, RwLock};
 use sluice_engine::{ClientId, Millis};
 use std::sync::{Arc, atomic::AtomicU64};
@@ -33,8 +40,8 @@ pub(crate) struct Shared {
     pub cluster: Option<Arc<dyn Cluster>>,
     settings: RwLock<Arc<Settings>>,
     directory: RwLock<Arc<Directory>>,
-    sites: RwLock<BTreeMap<String, Arc<Site>>>,
-    register: Arc<Register>,
+    handles: RwLock<BTreeMap<String, Arc<VhostHandle>>>,
+    connections: Arc<ConnectionTable>,
     verifier: Verifier,
     queue_types: queue_types::QueueTypes,
     gauges: Mutex<Gauges>,
@@ -51,14 +58,11 @@ pub(crate) struct Shared {
 impl Broker {
     /// Tries the settings on empty engines in memory. It touches no file.
     pub fn check(settings: &Settings) -> Result<(), SetupError> {
-        Self::rehearse(settings, &Directory::default())
+        Self::dry_run(settings, &Directory::default())
     }
 
-    fn rehearse(settings: &Settings, directory: &Directory) -> Result<(), SetupError> {
-        directory
-            .with_listed(settings)?
-            .vhosts()
-            .try_for_each(|vhost| rehearsal::run(settings, &vhost.name, Vec::new()))
+    fn dry_run(settings: &Settings, directory: &Directory) -> Result<(), SetupError> {
+        directory.with_listed(settings)?.vhosts().try_for_each(|vhost| dry_run::run(settings, &vhost.name, Vec::new()))
     }
 
     /// Locks the data folder, recovers every vhost with its chains, and declares what the settings list. Open the
@@ -84,7 +88,7 @@ impl Broker {
         cluster: Option<Arc<dyn Cluster>>,
     ) -> Result<Self, SetupError> {
         let directory = data_dir.read_directory()?;
-        Self::rehearse(&settings, &directory)?;
+        Self::dry_run(&settings, &directory)?;
         let (requests, requested) = mpsc::channel(1);
         let broker = Self(Arc::new(Shared {
             directory: RwLock::new(Arc::new(directory)),
@@ -92,8 +96,8 @@ impl Broker {
             next_client: AtomicU64::new(cluster.as_ref().map_or(1, |cluster| cluster.first_client().0)),
             cluster,
             settings: RwLock::new(Arc::new(settings)),
-            sites: RwLock::default(),
-            register: Arc::default(),
+            handles: RwLock::default(),
+            connections: Arc::default(),
             verifier: Verifier::new(),
             queue_types: Default::default(),
             gauges: Mutex::default(),
@@ -111,8 +115,8 @@ impl Broker {
     /// what is left and unlocks the data folder. It fails if that last commit did.
     pub async fn stop(&self) -> Result<(), Error> {
         self.0.stopping.cancel();
-        self.0.register.entries().iter().for_each(|entry| entry.line.close(CloseReason::Shutdown));
-        tokio::time::timeout(CLOSING_GRACE, self.0.register.emptied()).await.ok();
+        self.0.connections.records().iter().for_each(|record| record.buffer.close(CloseReason::Shutdown));
+        tokio::time::timeout(CLOSING_GRACE, self.0.connections.emptied()).await.ok();
         let outcome = self.stop_vhosts().await;
         if let Some(cluster) = &self.0.cluster {
             cluster.stop().await;
@@ -176,16 +180,16 @@ impl Broker {
 
     /// This node's open connections, oldest first.
     pub fn connections(&self) -> Vec<ConnectionInfo> {
-        self.0.register.connections()
+        self.0.connections.list()
     }
 
     pub fn connection(&self, id: ClientId) -> Option<ConnectionInfo> {
-        self.0.register.connection(id)
+        self.0.connections.get(id)
     }
 
     /// False if there is no such connection.
     pub fn close_connection(&self, id: ClientId, reason: &str) -> bool {
-        self.0.register.close(id, CloseReason::Operator(reason.into()))
+        self.0.connections.close(id, CloseReason::Operator(reason.into()))
     }
 
     /// Why clients should not be sent here: the broker is stopping, or a vhost is down. Alarms are in `status`.
@@ -194,8 +198,9 @@ impl Broker {
             return Err(Error::stopping().to_string());
         }
         self.0.cluster.iter().try_for_each(|cluster| cluster.readiness())?;
-        let down = |site: &Arc<Site>| Some(format!("vhost {:?} is down: {}", site.name, self.why_down(site)?));
-        self.sites().iter().find_map(down).map_or(Ok(()), Err)
+        let down =
+            |handle: &Arc<VhostHandle>| Some(format!("vhost {:?} is down: {}", handle.name, self.why_down(handle)?));
+        self.handles().iter().find_map(down).map_or(Ok(()), Err)
     }
 
     pub fn status(&self) -> NodeStatus {
@@ -211,13 +216,13 @@ impl Broker {
             alarms,
             ..NodeStatus::default()
         };
-        self.0.register.count(&mut status);
+        self.0.connections.count(&mut status);
         status
     }
 
     /// By name.
     pub fn vhost_statuses(&self) -> Vec<VhostStatus> {
-        self.sites().iter().map(|site| VhostStatus { down: self.why_down(site), ..site.status() }).collect()
+        self.handles().iter().map(|handle| VhostStatus { down: self.why_down(handle), ..handle.status() }).collect()
     }
 
     /// The members, leaders and lag as this node sees them. `None` on a single node.
@@ -225,9 +230,9 @@ impl Broker {
         self.0.cluster.as_ref().map(|cluster| cluster.status())
     }
 
-    fn why_down(&self, site: &Site) -> Option<String> {
-        let here = site.down()?;
-        self.0.cluster.as_ref().map_or(Some(here), |cluster| cluster.serves(site.id).err())
+    fn why_down(&self, handle: &VhostHandle) -> Option<String> {
+        let here = handle.down()?;
+        self.0.cluster.as_ref().map_or(Some(here), |cluster| cluster.serves(handle.id).err())
     }
 }
 

@@ -1,8 +1,8 @@
 //! New settings for a running broker, and the declaration of what settings list.
 
 use super::{amend::amend_listed, blocking, to_the_end};
-use crate::vhost::{Desk, Site};
-use crate::{Broker, Caller, Directory, Error, Item, Settings, SetupError, rehearsal};
+use crate::vhost::{VhostExecutor, VhostHandle};
+use crate::{Broker, Directory, Error, InternalClient, Item, Settings, SetupError, dry_run};
 use sluice_engine::{AdminRequest, Engine, Request};
 use std::sync::Arc;
 use tokio::sync::oneshot;
@@ -66,8 +66,8 @@ impl Broker {
         }
         self.read_gauges();
         if self.0.cluster.is_none() {
-            for site in self.sites() {
-                install(&site, &settings).await?;
+            for handle in self.handles() {
+                install(&handle, &settings).await?;
             }
         }
         self.declare_everywhere(&before).await
@@ -78,15 +78,15 @@ impl Broker {
         for name in directory.vhosts().map(|vhost| vhost.name.clone()) {
             let (own, vhost) = (settings.clone(), name.clone());
             let inspect = move |engine: &mut Engine| {
-                engine.check_install(&own.interceptors_of(&vhost)).map(|()| rehearsal::clashes(engine, &own, &vhost))
+                engine.check_install(&own.interceptors_of(&vhost)).map(|()| dry_run::clashes(engine, &own, &vhost))
             };
-            let clashes = match self.site(&name).ok().and_then(|site| site.desk()) {
-                Some(desk) => desk.run(inspect).await?,
+            let clashes = match self.handle(&name).ok().and_then(|handle| handle.executor()) {
+                Some(executor) => executor.run(inspect).await?,
                 None => Ok(Vec::new()),
             };
             let clashes = clashes.map_err(|error| SetupError::Interceptor { vhost: name.clone(), error })?;
             let settings = settings.clone();
-            blocking(move || rehearsal::run(&settings, &name, clashes)).await?;
+            blocking(move || dry_run::run(&settings, &name, clashes)).await?;
         }
         Ok(())
     }
@@ -94,46 +94,51 @@ impl Broker {
     /// Declares in each vhost that serves, and removes the policies that were listed `before` and are no longer.
     pub(crate) async fn declare_everywhere(&self, before: &Directory) -> Result<(), SetupError> {
         let (settings, now) = (self.settings(), self.directory());
-        for site in self.sites().iter().filter(|site| self.why_down(site).is_none()) {
+        for handle in self.handles().iter().filter(|handle| self.why_down(handle).is_none()) {
             let unlisted = before.listed.policies.difference(&now.listed.policies);
-            let unlisted = unlisted.filter(|(vhost, _)| *vhost == site.name).map(|(_, name)| name.clone());
+            let unlisted = unlisted.filter(|(vhost, _)| *vhost == handle.name).map(|(_, name)| name.clone());
             let unlisted: Vec<_> = unlisted.collect();
-            if unlisted.is_empty() && settings.declarations(&site.name).is_empty() {
+            if unlisted.is_empty() && settings.declarations(&handle.name).is_empty() {
                 continue;
             }
-            let mut caller = self.caller(None, &site.name).await?;
+            let mut client = self.internal_client(None, &handle.name).await?;
             for name in unlisted {
-                caller.call(Request::Admin(Box::new(AdminRequest::DeletePolicy(name)))).await?;
+                client.call(Request::Admin(Box::new(AdminRequest::DeletePolicy(name)))).await?;
             }
-            declare_through(caller, amend_listed(site.desk().as_deref(), &settings, &site.name).await?).await?;
+            declare_through(client, amend_listed(handle.executor().as_deref(), &settings, &handle.name).await?).await?;
         }
         Ok(())
     }
 
     /// Declares in an engine that does not serve yet.
-    pub(super) async fn declare(&self, site: &Site, desk: &Arc<Desk>, settings: &Settings) -> Result<(), SetupError> {
-        if settings.declarations(&site.name).is_empty() {
+    pub(super) async fn declare(
+        &self,
+        handle: &VhostHandle,
+        executor: &Arc<VhostExecutor>,
+        settings: &Settings,
+    ) -> Result<(), SetupError> {
+        if settings.declarations(&handle.name).is_empty() {
             return Ok(());
         }
-        let caller = Caller::new(self.clone(), self.open_own(site, desk.clone()).await?);
-        declare_through(caller, amend_listed(Some(desk), settings, &site.name).await?).await
+        let client = InternalClient::new(self.clone(), self.open_own(handle, executor.clone()).await?);
+        declare_through(client, amend_listed(Some(executor), settings, &handle.name).await?).await
     }
 }
 
-async fn declare_through(mut caller: Caller, declarations: Vec<(Item, Request)>) -> Result<(), SetupError> {
+async fn declare_through(mut client: InternalClient, declarations: Vec<(Item, Request)>) -> Result<(), SetupError> {
     let (items, requests): (Vec<_>, Vec<_>) = declarations.into_iter().unzip();
     let mut replies = Vec::new();
-    caller.call_all(requests, &mut replies).await.map_err(|error| match (error, items.get(replies.len())) {
+    client.call_all(requests, &mut replies).await.map_err(|error| match (error, items.get(replies.len())) {
         (Error::Refused(error), Some(&item)) => SetupError::Declaration { item, text: error.text },
         (error, _) => error.into(),
     })
 }
 
 /// Swaps the chains of a vhost that serves here.
-pub(crate) async fn install(site: &Site, settings: &Settings) -> Result<(), SetupError> {
-    let Some(desk) = site.desk() else { return Ok(()) };
-    let interceptors = settings.interceptors_of(&site.name);
+pub(crate) async fn install(handle: &VhostHandle, settings: &Settings) -> Result<(), SetupError> {
+    let Some(executor) = handle.executor() else { return Ok(()) };
+    let interceptors = settings.interceptors_of(&handle.name);
     // An engine that has just failed is recovered with the new chains.
-    let outcome = desk.run(|engine| engine.install(interceptors)).await.unwrap_or(Ok(()));
-    outcome.map_err(|error| SetupError::Interceptor { vhost: site.name.clone(), error })
+    let outcome = executor.run(|engine| engine.install(interceptors)).await.unwrap_or(Ok(()));
+    outcome.map_err(|error| SetupError::Interceptor { vhost: handle.name.clone(), error })
 }

@@ -1,9 +1,9 @@
 //! Keeps the running vhosts in line with the directory, and recovers one that fails.
 
 use super::blocking;
-use crate::member::Replica;
-use crate::vhost::{Desk, Journal, Letter, Site};
-use crate::{Broker, Directory, Error, Settings, SetupError, log::Escaped};
+use super::replica::Replica;
+use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle};
+use crate::{Broker, Directory, Error, Settings, SetupError, VhostId, log::Escaped};
 use sluice_store::Store;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -14,15 +14,15 @@ const LAST_PAUSE: Duration = Duration::from_secs(2);
 const EDIT_ATTEMPTS: usize = 20;
 
 impl Broker {
-    pub(crate) fn sites(&self) -> Vec<Arc<Site>> {
-        self.0.sites.read().values().cloned().collect()
+    pub(crate) fn handles(&self) -> Vec<Arc<VhostHandle>> {
+        self.0.handles.read().values().cloned().collect()
     }
 
-    pub(crate) fn site(&self, vhost: &str) -> Result<Arc<Site>, Error> {
+    pub(crate) fn handle(&self, vhost: &str) -> Result<Arc<VhostHandle>, Error> {
         if self.0.stopping.is_cancelled() {
             return Err(Error::stopping());
         }
-        self.0.sites.read().get(vhost).cloned().ok_or_else(|| Error::NoVhost(vhost.into()))
+        self.0.handles.read().get(vhost).cloned().ok_or_else(|| Error::NoVhost(vhost.into()))
     }
 
     /// Opens a single node's vhosts, and declares what the settings list.
@@ -68,17 +68,20 @@ impl Broker {
         if self.0.stopping.is_cancelled() {
             return Err(Error::stopping().into());
         }
-        let (next, before) = (Arc::new(next), self.sites());
-        let is_new = |&(_, id): &(&str, u64)| before.iter().all(|site| site.id != id);
-        let new = next.vhost_ids().filter(is_new).map(|(name, id)| Site::new(name, id, self.0.data_dir.store_file(id)));
+        let (next, before) = (Arc::new(next), self.handles());
+        let is_new = |&(_, id): &(&str, VhostId)| before.iter().all(|handle| handle.id != id);
+        let new = next
+            .vhost_ids()
+            .filter(is_new)
+            .map(|(name, id)| VhostHandle::new(name, id, self.0.data_dir.store_file(id)));
         let new: Vec<_> = new.collect();
         self.0.queue_types.follow(&next, &new);
         if let Err(error) = self.prepare(&new, &next).await {
             stop(&new).await.ok();
             return Err(error);
         }
-        let (kept, gone): (Vec<_>, Vec<_>) = before.into_iter().partition(|site| !next.was_deleted(site.id));
-        *self.0.sites.write() = kept.iter().chain(&new).map(|site| (site.name.clone(), site.clone())).collect();
+        let (kept, gone): (Vec<_>, Vec<_>) = before.into_iter().partition(|handle| !next.was_deleted(handle.id));
+        *self.0.handles.write() = kept.iter().chain(&new).map(|handle| (handle.name.clone(), handle.clone())).collect();
         self.0.queue_types.follow(&next, &kept);
         let previous = std::mem::replace(&mut *self.0.directory.write(), next.clone());
         if next.has_retired_guest(&previous) {
@@ -87,13 +90,13 @@ impl Broker {
                  to keep guest, list it in the config or give it a password"
             );
         }
-        new.iter().for_each(|site| self.supervise(site));
+        new.iter().for_each(|handle| self.supervise(handle));
         self.0.verifier.forget_deleted(&next);
-        self.0.register.entries().iter().for_each(|entry| entry.follow(|| self.directory()));
-        for site in &gone {
-            self.0.queue_types.forget(site);
-            site.retired.cancel();
-            site.desk().inspect(|desk| desk.end(Err("it was deleted".into())));
+        self.0.connections.records().iter().for_each(|record| record.follow(|| self.directory()));
+        for handle in &gone {
+            self.0.queue_types.forget(handle);
+            handle.retired.cancel();
+            handle.executor().inspect(|executor| executor.end(Err("it was deleted".into())));
         }
         stop(&gone).await.ok();
         let data_dir = self.0.data_dir.clone();
@@ -105,11 +108,11 @@ impl Broker {
     }
 
     /// The part of `adopt` that can fail.
-    async fn prepare(&self, new: &[Arc<Site>], next: &Arc<Directory>) -> Result<(), SetupError> {
+    async fn prepare(&self, new: &[Arc<VhostHandle>], next: &Arc<Directory>) -> Result<(), SetupError> {
         if self.0.cluster.is_none() {
-            let open = |site: &Arc<Site>| {
-                let (broker, site) = (self.clone(), site.clone());
-                tokio::spawn(async move { broker.open_store(&site).await })
+            let open = |handle: &Arc<VhostHandle>| {
+                let (broker, handle) = (self.clone(), handle.clone());
+                tokio::spawn(async move { broker.open_store(&handle).await })
             };
             let mut outcome = Ok(());
             for opening in new.iter().map(open).collect::<Vec<_>>() {
@@ -124,106 +127,112 @@ impl Broker {
         blocking(move || data_dir.write_directory(&next)).await
     }
 
-    async fn open_store(&self, site: &Arc<Site>) -> Result<(), SetupError> {
-        let own = site.clone();
+    async fn open_store(&self, handle: &Arc<VhostHandle>) -> Result<(), SetupError> {
+        let own = handle.clone();
         let store = blocking(move || Store::open(&own.path).map_err(|error| own.data_error(error))).await?;
-        self.bring_up(site, Box::new(store), self.settings()).await.map(drop)
+        self.bring_up(handle, Box::new(store), self.settings()).await.map(drop)
     }
 
     /// Recovers an engine and opens it to clients.
     pub(crate) async fn bring_up(
         &self,
-        site: &Arc<Site>,
-        journal: Box<dyn Journal>,
+        handle: &Arc<VhostHandle>,
+        commit_log: Box<dyn CommitLog>,
         settings: Arc<Settings>,
-    ) -> Result<Arc<Desk>, SetupError> {
-        let (own, used) = (site.clone(), settings.clone());
-        let desk = blocking(move || own.recover(journal, &used)).await?;
-        self.0.queue_types.brief(site, &desk, || {});
+    ) -> Result<Arc<VhostExecutor>, SetupError> {
+        let (own, used) = (handle.clone(), settings.clone());
+        let executor = blocking(move || own.recover(commit_log, &used)).await?;
+        self.0.queue_types.initialize(handle, &executor, || {});
         // What is listed but not durable went with the last engine. A start reports these errors in a later step.
-        if let Err(error) = self.declare(site, &desk, &settings).await {
-            tracing::warn!(vhost = site.name, "cannot declare what the config lists: {}", Escaped(&error.to_string()));
+        if let Err(error) = self.declare(handle, &executor, &settings).await {
+            tracing::warn!(
+                vhost = handle.name,
+                "cannot declare what the config lists: {}",
+                Escaped(&error.to_string())
+            );
         }
         let gauges = self.0.gauges.lock();
-        desk.post(Letter::Alarm(gauges.blocking()));
+        executor.post(DriverMessage::Alarm(gauges.blocking()));
         // Again, as a change since then has passed over this engine.
-        self.0.queue_types.brief(site, &desk, || drop(site.service.send_replace(Ok(desk.clone()))));
-        if site.retired.is_cancelled() {
-            desk.post(Letter::Stop);
+        self.0.queue_types.initialize(handle, &executor, || drop(handle.service.send_replace(Ok(executor.clone()))));
+        if handle.retired.is_cancelled() {
+            executor.post(DriverMessage::Stop);
         }
-        Ok(desk)
+        Ok(executor)
     }
 
-    fn supervise(&self, site: &Arc<Site>) {
+    fn supervise(&self, handle: &Arc<VhostHandle>) {
         match &self.0.cluster {
-            Some(cluster) => site.supervisor.spawn(cluster.host(Replica { broker: self.clone(), site: site.clone() })),
-            None => site.supervisor.spawn(self.clone().recover_failures(site.clone())),
+            Some(cluster) => {
+                handle.supervisor.spawn(cluster.host(Replica { broker: self.clone(), handle: handle.clone() }))
+            }
+            None => handle.supervisor.spawn(self.clone().recover_failures(handle.clone())),
         };
     }
 
-    async fn recover_failures(self, site: Arc<Site>) {
+    async fn recover_failures(self, handle: Arc<VhostHandle>) {
         let (mut pause, mut reported) = (FIRST_PAUSE, String::new());
         loop {
-            let (service, since) = (site.service.borrow().clone(), Instant::now());
+            let (service, since) = (handle.service.borrow().clone(), Instant::now());
             let Err(why) = async { service?.finished().await }.await else { return };
-            if site.retired.is_cancelled() {
+            if handle.retired.is_cancelled() {
                 return;
             }
-            if site.service.send_replace(Err(why.clone())).is_ok() {
-                site.counters.failures.fetch_add(1, Relaxed);
+            if handle.service.send_replace(Err(why.clone())).is_ok() {
+                handle.counters.failures.fetch_add(1, Relaxed);
             }
             if since.elapsed() > 2 * LAST_PAUSE {
                 (pause, reported) = (FIRST_PAUSE, String::new());
             }
             if reported != why {
-                tracing::error!(vhost = site.name, "the vhost is down and will be recovered: {}", Escaped(&why));
+                tracing::error!(vhost = handle.name, "the vhost is down and will be recovered: {}", Escaped(&why));
                 reported = why;
             }
-            if site.retired.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+            if handle.retired.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
                 return;
             }
             pause = LAST_PAUSE.min(2 * pause);
-            self.recover_once(&site).await;
+            self.recover_once(&handle).await;
         }
     }
 
-    async fn recover_once(&self, site: &Arc<Site>) {
+    async fn recover_once(&self, handle: &Arc<VhostHandle>) {
         let settings = self.settings();
-        let outcome = match site.path.exists() {
-            true => self.open_store(site).await,
-            false => Err(site.data_error("the store is missing")),
+        let outcome = match handle.path.exists() {
+            true => self.open_store(handle).await,
+            false => Err(handle.data_error("the store is missing")),
         };
         match outcome {
-            Ok(()) => tracing::info!(vhost = site.name, "the vhost serves again"),
-            Err(error) => drop(site.service.send_replace(Err(error.to_string()))),
+            Ok(()) => tracing::info!(vhost = handle.name, "the vhost serves again"),
+            Err(error) => drop(handle.service.send_replace(Err(error.to_string()))),
         }
         // A reload passes over a vhost that is down.
-        if let Some(desk) = site.desk().filter(|_| !Arc::ptr_eq(&settings, &self.settings())) {
-            desk.end(Err("the config changed during its recovery".into()));
+        if let Some(executor) = handle.executor().filter(|_| !Arc::ptr_eq(&settings, &self.settings())) {
+            executor.end(Err("the config changed during its recovery".into()));
         }
     }
 
     pub(super) async fn stop_vhosts(&self) -> Result<(), Error> {
         let _adopting = self.0.adopting.lock().await;
-        stop(&self.sites()).await
+        stop(&self.handles()).await
     }
 }
 
 /// Waits until the vhosts' stores are closed. It fails if an engine could not commit its last batch.
-async fn stop(sites: &[Arc<Site>]) -> Result<(), Error> {
-    let mut desks = Vec::new();
-    for site in sites {
-        site.retired.cancel();
-        site.supervisor.close();
-        desks.push(site.desk().inspect(|desk| desk.post(Letter::Stop)));
+async fn stop(handles: &[Arc<VhostHandle>]) -> Result<(), Error> {
+    let mut executors = Vec::new();
+    for handle in handles {
+        handle.retired.cancel();
+        handle.supervisor.close();
+        executors.push(handle.executor().inspect(|executor| executor.post(DriverMessage::Stop)));
     }
     let mut outcome = Ok(());
-    for (site, desk) in sites.iter().zip(desks) {
-        site.supervisor.wait().await;
-        if let Some(desk) = desk
-            && let Err(why) = desk.finished().await
+    for (handle, executor) in handles.iter().zip(executors) {
+        handle.supervisor.wait().await;
+        if let Some(executor) = executor
+            && let Err(why) = executor.finished().await
         {
-            outcome = Err(Error::Unavailable(format!("vhost {:?} did not stop cleanly: {why}", site.name)));
+            outcome = Err(Error::Unavailable(format!("vhost {:?} did not stop cleanly: {why}", handle.name)));
         }
     }
     outcome

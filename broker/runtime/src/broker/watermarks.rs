@@ -1,6 +1,6 @@
 //! Blocks publishers while disk or memory is short.
 
-use crate::{Alarm, Broker, Error, Upload, gauges::Gauges, vhost::Letter};
+use crate::{Alarm, Broker, Error, Upload, gauges::Gauges, vhost::DriverMessage};
 use sluice_engine::ClientId;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::{thread, time::Duration};
@@ -10,7 +10,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 impl Broker {
     /// A share of the budget for bodies on their way in, for one that comes by no [`Link`](crate::Link).
     pub fn upload(&self) -> Upload {
-        Upload::new(ClientId(self.0.next_client.fetch_add(1, Relaxed)), self.0.register.clone())
+        Upload::new(ClientId(self.0.next_client.fetch_add(1, Relaxed)), self.0.connections.clone())
     }
 
     /// On a thread of its own, because a sick disk can block the call that measures it.
@@ -30,8 +30,8 @@ impl Broker {
 
     pub(super) fn read_gauges(&self) {
         let (settings, last) = (self.settings(), self.0.gauges.lock().clone());
-        let (vhosts, register) = (self.directory().vhosts().count(), &self.0.register);
-        let next = last.read(self.0.data_dir.path(), settings.watermarks, vhosts, || register.incoming_bytes());
+        let (vhosts, connections) = (self.directory().vhosts().count(), &self.0.connections);
+        let next = last.read(self.0.data_dir.path(), settings.watermarks, vhosts, || connections.incoming_bytes());
         let mut gauges = self.0.gauges.lock();
         if !Arc::ptr_eq(&settings, &self.settings()) {
             return;
@@ -40,8 +40,8 @@ impl Broker {
         *gauges = Gauges { peer_low_on_disk: gauges.peer_low_on_disk, ..next };
         // Memory first: it stops every large body, whereas the disk only explains a wait.
         let alarm = gauges.alarms.contains(&Alarm::Memory).then_some(Alarm::Memory).or(gauges.blocking());
-        register.is_memory_tight.store(gauges.is_memory_tight(), Relaxed);
-        register.budget.lock().review(gauges.body_budget_bytes(), alarm, INTERVAL);
+        connections.is_memory_tight.store(gauges.is_memory_tight(), Relaxed);
+        connections.budget.lock().review(gauges.body_budget_bytes(), alarm, INTERVAL);
         if changed {
             report(&gauges);
             self.announce(&gauges);
@@ -61,7 +61,10 @@ impl Broker {
 
     /// Call it with the gauges locked, so that an engine that starts meanwhile misses nothing.
     fn announce(&self, gauges: &Gauges) {
-        self.sites().iter().filter_map(|site| site.desk()).for_each(|desk| desk.post(Letter::Alarm(gauges.blocking())));
+        self.handles()
+            .iter()
+            .filter_map(|handle| handle.executor())
+            .for_each(|executor| executor.post(DriverMessage::Alarm(gauges.blocking())));
     }
 }
 

@@ -56,7 +56,7 @@ impl Directory {
         if let Some((_, known)) = self.vhosts.get_mut(&vhost.name) {
             *known = vhost;
         } else if self.vhosts.len() < MAX_VHOSTS {
-            self.last_vhost_id += 1;
+            self.last_vhost_id.0 += 1;
             self.vhosts.insert(vhost.name.clone(), (self.last_vhost_id, vhost));
         } else {
             return Err(Error::invalid(format!("there can be at most {MAX_VHOSTS} vhosts")));

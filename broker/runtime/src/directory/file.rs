@@ -4,6 +4,7 @@
 //! that holds what is set in it. A field that an older member can ignore and drop needs no new format.
 
 use super::{Directory, Listed, Permission, User, Vhost};
+use crate::{VhostId, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -20,7 +21,7 @@ struct Versioned {
 struct Stored {
     format: u64,
     version: u64,
-    last_vhost_id: u64,
+    last_vhost_id: VhostId,
     vhosts: Vec<StoredVhost>,
     users: Vec<User>,
     permissions: Vec<Permission>,
@@ -31,7 +32,7 @@ struct Stored {
 
 #[derive(Serialize, Deserialize)]
 struct StoredVhost {
-    id: u64,
+    id: VhostId,
     #[serde(flatten)]
     vhost: Vhost,
 }
@@ -66,7 +67,7 @@ impl Directory {
             ));
         }
         let stored: Stored = serde_json::from_slice(json).map_err(damaged)?;
-        let highest = stored.vhosts.iter().map(|stored| stored.id).fold(stored.last_vhost_id, u64::max);
+        let highest = stored.vhosts.iter().map(|stored| stored.id).fold(stored.last_vhost_id, VhostId::max);
         let mut directory = Self {
             last_vhost_id: highest,
             listed: stored.listed,
@@ -83,26 +84,5 @@ impl Directory {
             own.insert(permission.vhost.clone(), permission);
         }
         Ok(directory)
-    }
-}
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// A queue's type by its name.
-pub(super) mod queue_type {
-    use crate::Vhost;
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-    use sluice_engine::QueueKind;
-
-    pub fn serialize<S: Serializer>(kind: &QueueKind, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(kind.name())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<QueueKind, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        let kind = Vhost::QUEUE_TYPES.into_iter().find(|kind| kind.name() == name);
-        kind.ok_or_else(|| D::Error::custom(format!("unknown queue type {name:?}")))
     }
 }

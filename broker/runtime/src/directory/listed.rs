@@ -1,7 +1,7 @@
 //! Brings the directory in line with what the settings list.
 
-use super::{Change, Directory, PasswordHash, Permission, User, Vhost, file::is_default};
-use crate::{Error, Item, Settings, SetupError};
+use super::{Change, Directory, PasswordHash, Permission, User, Vhost};
+use crate::{Error, Item, Settings, SetupError, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -39,7 +39,7 @@ impl Directory {
     /// This directory, with what the settings list and without what they have stopped listing.
     pub(crate) fn with_listed(&self, settings: &Settings) -> Result<Self, SetupError> {
         let mut next = Self { listed: Listed::of(settings), ..self.clone() };
-        if self.last_vhost_id == 0 {
+        if self.last_vhost_id.0 == 0 {
             next.furnish(settings)?;
         }
         if next.listed.administrator && !self.listed.administrator {

@@ -4,59 +4,16 @@ mod change;
 mod file;
 mod listed;
 mod login;
-mod password;
 mod safeguards;
 mod verifier;
 
+pub use login::Login;
 pub(crate) use {listed::Listed, verifier::Verifier};
-pub use {login::Login, password::PasswordHash};
 
+use crate::{PasswordHash, Permission, User, Vhost, VhostId};
 use serde::{Deserialize, Serialize};
-use sluice_engine::{Access, QueueKind};
+use sluice_engine::Access;
 use std::collections::BTreeMap;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct User {
-    pub name: String,
-    /// With `None`, only a certificate logs in.
-    pub password: Option<PasswordHash>,
-    /// `administrator`, `monitoring`, `policymaker`, `management`, `impersonator`, or any other word.
-    pub tags: Vec<String>,
-}
-
-impl User {
-    /// The HTTP API takes no certificates, so that needs a password.
-    fn can_administer(&self) -> bool {
-        self.password.is_some() && self.tags.iter().any(|tag| tag == "administrator")
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vhost {
-    pub name: String,
-    pub description: String,
-    pub tags: Vec<String>,
-    /// For a durable, shared queue that is declared with no `x-queue-type`.
-    #[serde(default, skip_serializing_if = "file::is_default", with = "file::queue_type")]
-    pub default_queue_type: QueueKind,
-    #[serde(default, skip_serializing_if = "file::is_default")]
-    pub protected_from_deletion: bool,
-}
-
-impl Vhost {
-    /// What `default_queue_type` can be.
-    pub const QUEUE_TYPES: [QueueKind; 3] = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
-}
-
-/// A user's rights in a vhost, as regular expressions over names.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Permission {
-    pub user: String,
-    pub vhost: String,
-    pub configure: String,
-    pub write: String,
-    pub read: String,
-}
 
 /// A change to the directory. Each `Put` creates or replaces. What names a missing user, vhost or permission fails
 /// with [`ErrorKind::NotFound`](sluice_engine::ErrorKind::NotFound), a bad name or pattern with `PreconditionFailed`.
@@ -83,12 +40,11 @@ pub struct Directory {
     users: BTreeMap<String, User>,
     /// By user: the version in which it was made, got its password or lost a tag. A login does not outlast its stamp.
     stamps: BTreeMap<String, u64>,
-    /// Each with the number that names its file.
-    vhosts: BTreeMap<String, (u64, Vhost)>,
+    vhosts: BTreeMap<String, (VhostId, Vhost)>,
     /// By user, then by vhost.
     permissions: BTreeMap<String, BTreeMap<String, Permission>>,
     /// Numbers are not used again, so a vhost never finds the messages of an earlier one with its name.
-    last_vhost_id: u64,
+    last_vhost_id: VhostId,
     pub(crate) listed: Listed,
     pub(crate) version: u64,
 }
@@ -131,12 +87,12 @@ impl Directory {
         self.version
     }
 
-    /// Each vhost's name, and the number that it alone ever has.
-    pub fn vhost_ids(&self) -> impl Iterator<Item = (&str, u64)> {
+    /// Each vhost's name, and its id.
+    pub fn vhost_ids(&self) -> impl Iterator<Item = (&str, VhostId)> {
         self.vhosts.iter().map(|(name, (id, _))| (name.as_str(), *id))
     }
 
-    pub(crate) fn was_deleted(&self, id: u64) -> bool {
+    pub(crate) fn was_deleted(&self, id: VhostId) -> bool {
         id <= self.last_vhost_id && self.vhost_ids().all(|(_, live)| live != id)
     }
 }

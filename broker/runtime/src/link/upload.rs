@@ -1,7 +1,7 @@
 //! A body that arrives outside any link, as an HTTP request's does.
 
 use super::budget::{Admission, FREE_BYTES, Sender, stalled_text};
-use super::{Register, Unfinished};
+use super::{ConnectionTable, Unfinished};
 use crate::Error;
 use sluice_engine::ClientId;
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use tokio::sync::watch;
 /// A request's share of the budget for bodies on their way in. Keep it for as long as the body is in memory.
 pub struct Upload {
     id: ClientId,
-    register: Arc<Register>,
+    connections: Arc<ConnectionTable>,
     /// `None` while the body is small.
     admission: Option<Arc<watch::Sender<Admission>>>,
 }
 
 impl Upload {
-    pub(crate) fn new(id: ClientId, register: Arc<Register>) -> Self {
-        Self { id, register, admission: None }
+    pub(crate) fn new(id: ClientId, connections: Arc<ConnectionTable>) -> Self {
+        Self { id, connections, admission: None }
     }
 
     /// Waits until more may be read. It fails if an alarm is the reason to wait, or the client has stalled.
@@ -28,7 +28,7 @@ impl Upload {
         let admission = self.admission.get_or_insert_with(|| Arc::new(watch::Sender::new(Admission::Read)));
         let mut told = admission.subscribe();
         if *told.borrow() != Admission::Stalled {
-            self.register.budget.lock().ask(self.id, unfinished, || admission.clone());
+            self.connections.budget.lock().ask(self.id, unfinished, || admission.clone());
         }
         match told.wait_for(|told| *told != Admission::Wait(None)).await.map(|told| *told) {
             Ok(Admission::Read) => Ok(()),
@@ -42,7 +42,7 @@ impl Upload {
     /// The body is whole, and the rest is the broker's work.
     pub fn finish(&self) {
         if self.admission.is_some() {
-            self.register.budget.lock().await_engine(self.id);
+            self.connections.budget.lock().await_engine(self.id);
         }
     }
 }
@@ -50,7 +50,7 @@ impl Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         if self.admission.is_some() {
-            self.register.budget.lock().release(self.id);
+            self.connections.budget.lock().release(self.id);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Commits, and what happens when they are slow or fail.
 
 use super::*;
-use crate::vhost::{Journal, Lease};
+use crate::vhost::{CommitLog, Lease};
 use sluice_engine::{Attach, Batch, CallResult, Export, Guest, InterceptorSpec, Limits, Manifest, Module, Recovery};
 use sluice_store::{Reader, Store};
 use std::io;
@@ -24,7 +24,7 @@ struct Gate {
     leased: Arc<AtomicBool>,
 }
 
-impl Journal for Gated {
+impl CommitLog for Gated {
     fn recover(&mut self, recovery: &mut Recovery) -> sluice_store::Result<()> {
         self.store.recover(recovery)
     }
@@ -56,8 +56,8 @@ impl Running {
         let ((arriving, arrived), (verdicts, awaited)) = (unbounded_channel(), mpsc::channel());
         let store = Store::open(&self.folder.path().join("gated.redb")).unwrap();
         let leased = Arc::new(AtomicBool::new(true));
-        let journal = Box::new(Gated { store, arrived: arriving, verdicts: awaited, leased: leased.clone() });
-        self.broker.bring_up(&self.broker.site("/").unwrap(), journal, self.broker.settings()).await.unwrap();
+        let commit_log = Box::new(Gated { store, arrived: arriving, verdicts: awaited, leased: leased.clone() });
+        self.broker.bring_up(&self.broker.handle("/").unwrap(), commit_log, self.broker.settings()).await.unwrap();
         Gate { arrived, verdicts, leased }
     }
 
@@ -165,7 +165,7 @@ async fn a_vhost_recovers_from_a_panic_with_what_it_confirmed() {
     running.send("confirmed").await;
     let bystander = running.connect().await;
 
-    let outcome = in_time(running.caller().await.publish(Message::new("", "mined", "").unwrap())).await;
+    let outcome = in_time(running.internal_client().await.publish(Message::new("", "mined", "").unwrap())).await;
     assert!(matches!(outcome, Err(Error::Unavailable(why)) if why.contains("a planted bug")));
     assert!(matches!(in_time(bystander.closed()).await, CloseReason::Unavailable(_)));
 
@@ -179,7 +179,8 @@ async fn a_vhost_recovers_from_a_panic_with_what_it_confirmed() {
 async fn bodies_that_do_not_fit_in_memory_are_read_back() {
     let mut running = Running::with(|settings| settings.options.cache_bytes = 64 << 10).await;
     let bodies: Vec<_> = (0..200).map(|number| format!("{number:10000}")).collect();
-    let outcomes = running.caller().await.publish_all(bodies.iter().map(|body| job(body)).collect()).await.unwrap();
+    let outcomes =
+        running.internal_client().await.publish_all(bodies.iter().map(|body| job(body)).collect()).await.unwrap();
     assert_eq!(outcomes, vec![Published::Routed; 200]);
     running.restart().await;
     assert!(running.drain().await == bodies);

@@ -33,10 +33,10 @@ async fn a_client_whose_gets_wait_can_leave_and_be_closed() {
         let running = Running::start().await;
         let link = pipelined(&running, false).await;
         next_events(&link).await;
-        let line = link.entry.line.clone();
+        let buffer = link.record.buffer.clone();
         let _kept =
             is_closed.then_some(link).inspect(|link| assert!(running.broker.close_connection(link.id(), "bye")));
-        in_time(line.released()).await;
+        in_time(buffer.released()).await;
         assert_eq!(running.drain().await.len(), MESSAGES);
     }
 }

@@ -24,7 +24,7 @@ async fn an_alarm_blocks_publishers_but_not_consumers() {
     link.send_one(publish("late"));
     assert!(matches!(in_time(link.recv()).await, Signal::Blocked(Alarm::Disk)));
     assert!(!link.can_send() && running.broker.connections()[0].blocked);
-    assert!(matches!(running.caller().await.publish(job("refused")).await, Err(Error::Unavailable(_))));
+    assert!(matches!(running.internal_client().await.publish(job("refused")).await, Err(Error::Unavailable(_))));
     assert_eq!(running.drain().await, ["early"]);
 
     running.reload(|settings| settings.watermarks.disk_free_bytes = 0).await.unwrap();
@@ -94,9 +94,9 @@ async fn a_stop_commits_a_closing_links_last_words() {
 #[tokio::test]
 async fn a_caller_tells_each_publish_its_fate_and_survives_a_refusal() {
     let running = Running::start().await;
-    let (mut caller, stray) = (running.caller().await, Message::new("", "nowhere", "").unwrap());
-    assert!(matches!(caller.call(Request::CheckQueue("nowhere".into())).await, Err(Error::Refused(_))));
-    let outcomes = caller.publish_all(vec![job("a"), stray.clone(), job("b"), stray]).await.unwrap();
+    let (mut client, stray) = (running.internal_client().await, Message::new("", "nowhere", "").unwrap());
+    assert!(matches!(client.call(Request::CheckQueue("nowhere".into())).await, Err(Error::Refused(_))));
+    let outcomes = client.publish_all(vec![job("a"), stray.clone(), job("b"), stray]).await.unwrap();
     assert_eq!(outcomes, [Published::Routed, Published::Unroutable, Published::Routed, Published::Unroutable]);
 }
 
@@ -104,6 +104,6 @@ async fn a_caller_tells_each_publish_its_fate_and_survives_a_refusal() {
 async fn a_link_is_closed_when_its_engine_stops_to_hand_the_vhost_over() {
     let running = Running::start().await;
     let link = running.connect().await;
-    running.broker.site("/").unwrap().desk().unwrap().post(crate::vhost::Letter::Stop);
+    running.broker.handle("/").unwrap().executor().unwrap().post(crate::vhost::DriverMessage::Stop);
     assert_eq!(in_time(link.closed()).await, CloseReason::Shutdown);
 }

@@ -57,17 +57,17 @@ impl Running {
         self.connect_as("guest", ConnectionSpec::default()).await.unwrap()
     }
 
-    async fn caller(&self) -> Caller {
-        in_time(self.broker.caller(None, "/")).await.unwrap()
+    async fn internal_client(&self) -> InternalClient {
+        in_time(self.broker.internal_client(None, "/")).await.unwrap()
     }
 
     async fn send(&self, body: &str) {
-        assert_eq!(in_time(self.caller().await.publish(job(body))).await, Ok(Published::Routed));
+        assert_eq!(in_time(self.internal_client().await.publish(job(body))).await, Ok(Published::Routed));
     }
 
     async fn drain(&self) -> Vec<String> {
-        let (mut caller, mut bodies) = (self.caller().await, Vec::new());
-        while let Reply::Got(Some(got), _) = in_time(caller.call(get(true))).await.unwrap() {
+        let (mut client, mut bodies) = (self.internal_client().await, Vec::new());
+        while let Reply::Got(Some(got), _) = in_time(client.call(get(true))).await.unwrap() {
             bodies.push(String::from_utf8_lossy(got.to_message().body()).into());
         }
         bodies

@@ -160,7 +160,7 @@ async fn what_is_listed_changes_only_through_the_settings() {
 async fn queues_take_their_vhosts_default_type_from_the_start_and_as_it_changes() {
     let root = |default_queue_type| Vhost { name: "/".into(), default_queue_type, ..Vhost::default() };
     let kind = async |running: &Running, name: &str| {
-        running.caller().await.call(Request::DeclareQueue(Box::new(queue(name)))).await.unwrap();
+        running.internal_client().await.call(Request::DeclareQueue(Box::new(queue(name)))).await.unwrap();
         running.broker.view("/").queue(name.into()).await.unwrap().unwrap().kind
     };
     let mut running = Running::with(|settings| settings.vhosts.push(root(QueueKind::Quorum))).await;

@@ -1,6 +1,6 @@
 //! An engine's clients, and whose commands run next.
 
-use crate::link::{CLOSING_GRACE, Line, is_publish, weigh};
+use crate::link::{CLOSING_GRACE, LinkBuffer, is_publish, weigh};
 use crate::{Alarm, CloseReason};
 use hashbrown::HashMap;
 use sluice_engine::{ClientId, Command, Engine, Event, Request, SessionId};
@@ -27,12 +27,12 @@ pub(super) struct Clients {
 }
 
 struct Client {
-    line: Arc<Line>,
+    buffer: Arc<LinkBuffer>,
     commands: VecDeque<Command>,
     /// The first command's weight as it was sent, if it has come back partly done.
     begun: Option<usize>,
     written: usize,
-    standing: Standing,
+    state: ClientState,
     closing: bool,
     /// `Disconnect` is the last of `commands`, or has run.
     leaving: bool,
@@ -40,7 +40,7 @@ struct Client {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum ClientState {
     Idle,
     Runnable,
     Stalled,
@@ -48,43 +48,43 @@ enum Standing {
 }
 
 impl Clients {
-    pub(super) fn lines(&self) -> impl Iterator<Item = &Arc<Line>> {
-        self.all.values().map(|client| &client.line)
+    pub(super) fn buffers(&self) -> impl Iterator<Item = &Arc<LinkBuffer>> {
+        self.all.values().map(|client| &client.buffer)
     }
 
     pub(super) fn all_disconnected(&self) -> bool {
         self.all.values().all(|client| client.disconnected)
     }
 
-    /// Takes in what a line has sent.
-    pub(super) fn hear(&mut self, line: Arc<Line>, now: Instant) {
-        let (id, news) = (line.id, line.take_news());
+    /// Takes in what a link has sent.
+    pub(super) fn take_input(&mut self, buffer: Arc<LinkBuffer>, now: Instant) {
+        let (id, input) = (buffer.id, buffer.take_input());
         if !self.all.contains_key(&id) {
-            if line.is_released() {
+            if buffer.is_released() {
                 return;
             }
             if self.stopping {
-                return line.cut(CloseReason::Shutdown);
+                return buffer.cut(CloseReason::Shutdown);
             }
         }
-        let client = self.all.entry(id).or_insert_with(|| Client::new(line));
+        let client = self.all.entry(id).or_insert_with(|| Client::new(buffer));
         if client.disconnected {
-            if news.dropped {
+            if input.dropped {
                 self.all.remove(&id);
             }
             return;
         }
-        client.written += news.written;
+        client.written += input.written;
         if !client.leaving {
             match client.commands.is_empty() {
-                true => client.commands = news.commands.into(),
-                false => client.commands.extend(news.commands),
+                true => client.commands = input.commands.into(),
+                false => client.commands.extend(input.commands),
             }
         }
-        if news.closed && !mem::replace(&mut client.closing, true) {
+        if input.closed && !mem::replace(&mut client.closing, true) {
             self.closing.push_back((now + CLOSING_GRACE, id));
         }
-        if news.dropped {
+        if input.dropped {
             client.leave();
         } else if client.closing {
             client.drop_gets();
@@ -92,14 +92,14 @@ impl Clients {
         self.wake(id);
     }
 
-    pub(super) fn tell(&mut self, id: ClientId, events: Vec<(SessionId, Event)>) {
+    pub(super) fn push_events(&mut self, id: ClientId, events: Vec<(SessionId, Event)>) {
         let Some(client) = self.all.get(&id) else { return };
         let last = matches!(events.last(), Some((_, Event::Disconnected)));
-        client.line.push_events(events);
+        client.buffer.push_events(events);
         if last {
             // It may not have asked to leave, and the engine's end tells only those that are still here.
             if self.stopping {
-                client.line.cut(CloseReason::Shutdown);
+                client.buffer.cut(CloseReason::Shutdown);
             }
             self.all.remove(&id);
         }
@@ -108,30 +108,30 @@ impl Clients {
     pub(super) fn set_alarm(&mut self, alarm: Option<Alarm>) {
         self.alarm = alarm;
         if alarm.is_none() {
-            for (&id, client) in self.all.iter_mut().filter(|(_, client)| client.standing == Standing::Blocked) {
-                client.line.set_blocked(None);
-                client.standing = Standing::Runnable;
+            for (&id, client) in self.all.iter_mut().filter(|(_, client)| client.state == ClientState::Blocked) {
+                client.buffer.set_blocked(None);
+                client.state = ClientState::Runnable;
                 self.runnable.push_back(id);
             }
         }
     }
 
-    pub(super) fn dismiss_all(&mut self) {
+    pub(super) fn disconnect_all(&mut self) {
         self.stopping = true;
-        self.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.dismiss(id));
+        self.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.disconnect(id));
     }
 
-    pub(super) fn dismiss_overdue(&mut self, now: Instant) {
+    pub(super) fn disconnect_overdue(&mut self, now: Instant) {
         while let Some((_, id)) = self.closing.pop_front_if(|(until, _)| *until <= now) {
-            self.dismiss(id);
+            self.disconnect(id);
         }
     }
 
-    pub(super) fn next_dismissal(&self) -> Option<Instant> {
+    pub(super) fn next_disconnect(&self) -> Option<Instant> {
         self.closing.front().map(|(until, _)| *until)
     }
 
-    fn dismiss(&mut self, id: ClientId) {
+    fn disconnect(&mut self, id: ClientId) {
         if let Some(client) = self.all.get_mut(&id) {
             client.leave();
             self.wake(id);
@@ -141,14 +141,14 @@ impl Clients {
     /// Gives a client a turn. One that is stalled or blocked gets it too, as its reports of writes must pass.
     fn wake(&mut self, id: ClientId) {
         let Some(client) = self.all.get_mut(&id) else { return };
-        let has_news = match client.standing {
-            Standing::Idle => true,
-            Standing::Runnable => false,
-            Standing::Stalled => client.written > 0 || client.closing || client.leaving,
-            Standing::Blocked => client.written > 0 || client.leaving,
+        let needs_turn = match client.state {
+            ClientState::Idle => true,
+            ClientState::Runnable => false,
+            ClientState::Stalled => client.written > 0 || client.closing || client.leaving,
+            ClientState::Blocked => client.written > 0 || client.leaving,
         };
-        if has_news {
-            client.standing = Standing::Runnable;
+        if needs_turn {
+            client.state = ClientState::Runnable;
             self.runnable.push_back(id);
         }
     }
@@ -156,8 +156,8 @@ impl Clients {
     pub(super) fn any_runnable(&mut self, engine: &Engine) -> bool {
         if !self.stalled.is_empty() && engine.wakeups() != self.wakeups {
             for id in self.stalled.drain(..) {
-                if let Some(client) = self.all.get_mut(&id).filter(|client| client.standing == Standing::Stalled) {
-                    client.standing = Standing::Runnable;
+                if let Some(client) = self.all.get_mut(&id).filter(|client| client.state == ClientState::Stalled) {
+                    client.state = ClientState::Runnable;
                     self.runnable.push_back(id);
                 }
             }
@@ -172,25 +172,25 @@ impl Clients {
         let Some(client) = self.all.get_mut(&id) else { return true };
         // Before the turn, as a command that comes back may itself have changed the count.
         self.wakeups = engine.wakeups();
-        client.standing = client.take_turn(engine, self.alarm);
-        match client.standing {
-            Standing::Runnable => self.runnable.push_back(id),
-            Standing::Stalled => self.stalled.push(id),
-            Standing::Idle if client.disconnected && client.line.is_dropped() => drop(self.all.remove(&id)),
-            Standing::Idle | Standing::Blocked => {}
+        client.state = client.take_turn(engine, self.alarm);
+        match client.state {
+            ClientState::Runnable => self.runnable.push_back(id),
+            ClientState::Stalled => self.stalled.push(id),
+            ClientState::Idle if client.disconnected && client.buffer.is_dropped() => drop(self.all.remove(&id)),
+            ClientState::Idle | ClientState::Blocked => {}
         }
         true
     }
 }
 
 impl Client {
-    fn new(line: Arc<Line>) -> Self {
+    fn new(buffer: Arc<LinkBuffer>) -> Self {
         Self {
-            line,
+            buffer,
             commands: VecDeque::new(),
             begun: None,
             written: 0,
-            standing: Standing::Idle,
+            state: ClientState::Idle,
             closing: false,
             leaving: false,
             disconnected: false,
@@ -213,38 +213,38 @@ impl Client {
         self.commands.retain(|command| !is_get(command));
     }
 
-    fn take_turn(&mut self, engine: &mut Engine, alarm: Option<Alarm>) -> Standing {
+    fn take_turn(&mut self, engine: &mut Engine, alarm: Option<Alarm>) -> ClientState {
         if self.written > 0 && !self.disconnected {
-            let report = engine.execute(self.line.id, Command::Written(mem::take(&mut self.written)));
+            let report = engine.execute(self.buffer.id, Command::Written(mem::take(&mut self.written)));
             debug_assert!(report.is_none(), "a report never waits");
         }
         let (mut count, mut weight) = (0, 0);
-        let standing = loop {
-            let Some(next) = self.commands.get(count) else { break Standing::Idle };
+        let state = loop {
+            let Some(next) = self.commands.get(count) else { break ClientState::Idle };
             if count == TURN_COMMANDS || weight >= TURN_BYTES {
-                break Standing::Runnable;
+                break ClientState::Runnable;
             }
             if alarm.is_some() && self.begun.is_none() && is_publish(next) {
                 if !self.leaving {
-                    self.line.set_blocked(alarm);
-                    break Standing::Blocked;
+                    self.buffer.set_blocked(alarm);
+                    break ClientState::Blocked;
                 }
                 // None of it was confirmed. What follows goes too: an ack or a commit may depend on the publish.
                 self.commands.truncate(count);
                 self.commands.push_back(Command::Disconnect);
             }
-            let Some(done) = self.execute(count, engine) else { break Standing::Stalled };
+            let Some(done) = self.execute(count, engine) else { break ClientState::Stalled };
             (count, weight) = (count + 1, weight + done);
         };
         // They are dropped together: letting go of a message waits for all the writes before it.
-        if standing == Standing::Idle {
+        if state == ClientState::Idle {
             // An idle connection keeps no buffer.
             self.commands = VecDeque::new();
         } else {
             self.commands.drain(..count);
         }
-        self.line.credit(weight);
-        standing
+        self.buffer.credit(weight);
+        state
     }
 
     /// The weight of the command, or `None` if it must wait.
@@ -256,14 +256,14 @@ impl Client {
         let command = &mut self.commands[index];
         let weight = self.begun.take().unwrap_or_else(|| weigh(command));
         let last = matches!(command, Command::Disconnect);
-        if !engine.execute_in_place(self.line.id, command) {
+        if !engine.execute_in_place(self.buffer.id, command) {
             self.begun = Some(weight);
             return None;
         }
         if last {
             (self.leaving, self.disconnected) = (true, true);
             self.commands.truncate(index + 1);
-            self.line.release();
+            self.buffer.release();
         }
         Some(weight)
     }

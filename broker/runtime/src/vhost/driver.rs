@@ -1,7 +1,9 @@
-//! One round of an engine: the mail, the clients' commands, background work, the events, and what the disk does next.
+//! One round of an engine: the inbox, the clients' commands, background work, the events, and what the disk does next.
 
-use super::{Journal, Lease, Letter, chore::Chore, clients::Clients, desk::Mail};
-use crate::{clock, link::Line, log};
+use super::commit_log::{CommitLog, Lease};
+use super::inbox::{DriverMessage, Inbox};
+use super::{clients::Clients, io_job::IoJob};
+use crate::{clock, link::LinkBuffer, log};
 use sluice_engine::{ContentId, Engine};
 use sluice_store::Reader;
 use std::time::{Duration, Instant};
@@ -35,8 +37,8 @@ pub(super) struct Driver {
     vhost: String,
     engine: Engine,
     clients: Clients,
-    /// `None` while a chore has it.
-    journal: Option<Box<dyn Journal>>,
+    /// `None` while an I/O job has it.
+    commit_log: Option<Box<dyn CommitLog>>,
     lease: Option<Lease>,
     /// Events wait for the lease.
     withholding: bool,
@@ -50,17 +52,17 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(vhost: String, engine: Engine, journal: Box<dyn Journal>) -> Self {
+    pub(super) fn new(vhost: String, engine: Engine, commit_log: Box<dyn CommitLog>) -> Self {
         let now = Instant::now();
         Self {
             vhost,
             engine,
             clients: Clients::default(),
-            lease: journal.lease(),
+            lease: commit_log.lease(),
             withholding: false,
-            reader: journal.reader(),
+            reader: commit_log.reader(),
             loading: false,
-            journal: Some(journal),
+            commit_log: Some(commit_log),
             loads: Vec::new(),
             upkeep_at: Some(now + IDLE),
             phase: Phase::Serving,
@@ -68,7 +70,7 @@ impl Driver {
         }
     }
 
-    /// When the next round is needed, if no mail comes.
+    /// When the next round is needed, if nothing comes into the inbox.
     pub(super) fn due(&self) -> Option<Instant> {
         self.due
     }
@@ -77,51 +79,51 @@ impl Driver {
         self.phase == Phase::Stopped
     }
 
-    pub(super) fn lines(&self) -> impl Iterator<Item = &Arc<Line>> {
-        self.clients.lines()
+    pub(super) fn buffers(&self) -> impl Iterator<Item = &Arc<LinkBuffer>> {
+        self.clients.buffers()
     }
 
-    pub(super) fn round(&mut self, mail: &mut Mail) -> Option<Chore> {
+    pub(super) fn round(&mut self, inbox: &mut Inbox) -> Option<IoJob> {
         let (now, time) = (Instant::now(), clock::read());
         if self.phase != Phase::Flushing {
             self.engine.set_time(time);
         }
-        mail.lines.drain(..).for_each(|line| self.clients.hear(line, now));
-        mail.letters.drain(..).for_each(|letter| self.open(letter, now));
+        inbox.buffers.drain(..).for_each(|buffer| self.clients.take_input(buffer, now));
+        inbox.messages.drain(..).for_each(|message| self.handle(message, now));
         let more = self.phase != Phase::Flushing && self.serve(now);
         if let Phase::Draining { until } = self.phase
             && (self.clients.all_disconnected() || now >= until)
         {
             self.flush();
         }
-        let chore = self.next_chore(now);
+        let io_job = self.next_io_job(now);
         self.due = if more || self.can_go_on() { Some(now) } else { self.next_deadline(now, time.monotonic) };
-        chore
+        io_job
     }
 
-    fn open(&mut self, letter: Letter, now: Instant) {
-        match letter {
-            Letter::Job(job) if self.phase == Phase::Serving => job(&mut self.engine),
-            Letter::Alarm(alarm) => self.clients.set_alarm(alarm),
-            Letter::Stop if self.phase == Phase::Serving => {
+    fn handle(&mut self, message: DriverMessage, now: Instant) {
+        match message {
+            DriverMessage::Job(job) if self.phase == Phase::Serving => job(&mut self.engine),
+            DriverMessage::Alarm(alarm) => self.clients.set_alarm(alarm),
+            DriverMessage::Stop if self.phase == Phase::Serving => {
                 self.phase = Phase::Draining { until: now + DRAINING };
                 self.engine.begin_stop();
-                self.clients.dismiss_all();
+                self.clients.disconnect_all();
             }
-            Letter::Job(_) | Letter::Stop => {}
-            Letter::Committed(journal, batch) => {
-                self.journal = Some(journal);
+            DriverMessage::Job(_) | DriverMessage::Stop => {}
+            DriverMessage::Committed(commit_log, batch) => {
+                self.commit_log = Some(commit_log);
                 self.upkeep_at = Some(now + IDLE);
                 self.engine.synced(batch);
                 // Senders can get on with their next messages while this round's commands run.
                 self.release_events();
             }
-            Letter::Maintained { journal, more } => {
-                self.journal = Some(journal);
+            DriverMessage::Maintained { commit_log, more } => {
+                self.commit_log = Some(commit_log);
                 self.upkeep_at = more.then_some(now);
             }
-            Letter::Loaded(..) if self.phase == Phase::Flushing => {}
-            Letter::Loaded(ids, messages) => {
+            DriverMessage::Loaded(..) if self.phase == Phase::Flushing => {}
+            DriverMessage::Loaded(ids, messages) => {
                 self.loading = false;
                 ids.into_iter().zip(messages).for_each(|(id, message)| self.engine.loaded(id, message));
             }
@@ -130,20 +132,20 @@ impl Driver {
 
     /// True if the engine has more to do right now.
     fn serve(&mut self, now: Instant) -> bool {
-        self.clients.dismiss_overdue(now);
+        self.clients.disconnect_overdue(now);
         while self.has_room() && self.clients.feed_next(&mut self.engine) && now.elapsed() < FEEDING {}
         let more = self.has_room() && self.engine.work();
         self.release_events();
-        self.engine.take_log_lines().iter().for_each(|notice| log::notice(&self.vhost, notice));
+        self.engine.take_log_lines().iter().for_each(|line| log::write(&self.vhost, line));
         self.loads.append(&mut self.engine.take_loads());
-        // Work that was skipped is due once the batch is taken, which happens in this round if the journal is free.
-        more || (!self.has_room() && self.journal.is_some())
+        // Work that was skipped is due once the batch is taken, which happens in this round if the commit log is free.
+        more || (!self.has_room() && self.commit_log.is_some())
     }
 
     fn release_events(&mut self) {
         self.withholding = self.lease.as_ref().is_some_and(|holds| !holds());
         if !self.withholding {
-            self.engine.take_events().into_iter().for_each(|(client, events)| self.clients.tell(client, events));
+            self.engine.take_events().into_iter().for_each(|(client, events)| self.clients.push_events(client, events));
         }
     }
 
@@ -160,10 +162,10 @@ impl Driver {
         self.loads.clear();
     }
 
-    fn next_chore(&mut self, now: Instant) -> Option<Chore> {
-        if self.journal.is_some() {
+    fn next_io_job(&mut self, now: Instant) -> Option<IoJob> {
+        if self.commit_log.is_some() {
             if let Some(batch) = self.engine.take_batch() {
-                return Some(Chore::Commit(self.journal.take()?, batch));
+                return Some(IoJob::Commit(self.commit_log.take()?, batch));
             }
             if self.phase == Phase::Flushing {
                 self.phase = Phase::Stopped;
@@ -172,9 +174,9 @@ impl Driver {
         }
         if !self.loads.is_empty() && !self.loading {
             self.loading = true;
-            return Some(Chore::Load(self.reader.clone(), mem::take(&mut self.loads)));
+            return Some(IoJob::Load(self.reader.clone(), mem::take(&mut self.loads)));
         }
-        self.journal.take_if(|_| self.upkeep_at.is_some_and(|at| at <= now)).map(Chore::Maintain)
+        self.commit_log.take_if(|_| self.upkeep_at.is_some_and(|at| at <= now)).map(IoJob::Maintain)
     }
 
     fn can_go_on(&mut self) -> bool {
@@ -188,9 +190,9 @@ impl Driver {
         }
         let wait = |deadline: u64| Duration::from_millis(deadline.saturating_sub(monotonic).max(1)).min(LONGEST_SLEEP);
         let engine = self.engine.next_deadline().map(|deadline| now + wait(deadline));
-        let upkeep = self.upkeep_at.filter(|_| self.journal.is_some());
+        let upkeep = self.upkeep_at.filter(|_| self.commit_log.is_some());
         let draining = if let Phase::Draining { until } = self.phase { Some(until) } else { None };
-        [engine, self.withholding.then(|| now + LEASE_RETRY), upkeep, draining, self.clients.next_dismissal()]
+        [engine, self.withholding.then(|| now + LEASE_RETRY), upkeep, draining, self.clients.next_disconnect()]
             .into_iter()
             .flatten()
             .min()

@@ -1,15 +1,16 @@
 //! A vhost on this node: its engine while that runs, and how it has fared.
 
-mod chore;
 mod clients;
-mod desk;
+mod commit_log;
 mod driver;
-mod journal;
+mod executor;
+mod inbox;
+mod io_job;
 
-pub(crate) use desk::{Desk, Letter};
-pub use journal::{Journal, Lease};
+pub use commit_log::{CommitLog, Lease};
+pub(crate) use {executor::VhostExecutor, inbox::DriverMessage};
 
-use crate::{Error, Settings, SetupError, VhostStatus, clock, log::panic_text};
+use crate::{Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
 use parking_lot::Mutex;
 use sluice_engine::{Options, Recovery};
 use sluice_store::Reader;
@@ -27,11 +28,11 @@ pub(crate) struct Counters {
 }
 
 /// The running engine, or why there is none.
-pub(crate) type Service = Result<Arc<Desk>, String>;
+pub(crate) type Service = Result<Arc<VhostExecutor>, String>;
 
-pub(crate) struct Site {
+pub(crate) struct VhostHandle {
     pub name: String,
-    pub id: u64,
+    pub id: VhostId,
     pub path: PathBuf,
     pub service: watch::Sender<Service>,
     pub reader: Mutex<Option<Reader>>,
@@ -41,8 +42,8 @@ pub(crate) struct Site {
     pub supervisor: TaskTracker,
 }
 
-impl Site {
-    pub(crate) fn new(name: &str, id: u64, path: PathBuf) -> Arc<Self> {
+impl VhostHandle {
+    pub(crate) fn new(name: &str, id: VhostId, path: PathBuf) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
             id,
@@ -55,11 +56,11 @@ impl Site {
         })
     }
 
-    pub(crate) fn desk(&self) -> Option<Arc<Desk>> {
+    pub(crate) fn executor(&self) -> Option<Arc<VhostExecutor>> {
         self.running().ok()
     }
 
-    pub(crate) fn serving(&self) -> Result<Arc<Desk>, Error> {
+    pub(crate) fn serving(&self) -> Result<Arc<VhostExecutor>, Error> {
         self.running().map_err(|why| Error::Unavailable(format!("vhost {:?} is down: {why}", self.name)))
     }
 
@@ -69,23 +70,28 @@ impl Site {
     }
 
     fn running(&self) -> Service {
-        let desk = self.service.borrow().clone()?;
-        if desk.has_ended() { Err("its engine has stopped".into()) } else { Ok(desk) }
+        let executor = self.service.borrow().clone()?;
+        if executor.has_ended() { Err("its engine has stopped".into()) } else { Ok(executor) }
     }
 
-    /// Recovers an engine from the journal and starts its threads. It blocks.
-    pub(crate) fn recover(&self, mut journal: Box<dyn Journal>, settings: &Settings) -> Result<Arc<Desk>, SetupError> {
+    /// Recovers an engine from the commit log and starts its threads. It blocks.
+    pub(crate) fn recover(
+        &self,
+        mut commit_log: Box<dyn CommitLog>,
+        settings: &Settings,
+    ) -> Result<Arc<VhostExecutor>, SetupError> {
         let recovering = AssertUnwindSafe(|| {
             let mut recovery = Recovery::new(options(settings, &self.name));
-            journal.recover(&mut recovery).map_err(|error| self.data_error(error))?;
+            commit_log.recover(&mut recovery).map_err(|error| self.data_error(error))?;
             let engine = recovery.finish(settings.interceptors_of(&self.name), clock::read());
             engine.map_err(|error| SetupError::Interceptor { vhost: self.name.clone(), error })
         });
         let engine = catch_unwind(recovering)
             .map_err(|panic| self.data_error(format!("internal error during recovery: {}", panic_text(&*panic))))??;
-        *self.reader.lock() = Some(journal.reader());
-        let driver = driver::Driver::new(self.name.clone(), engine, journal);
-        Desk::start(driver, &self.counters).map_err(|error| self.data_error(format!("cannot start a thread: {error}")))
+        *self.reader.lock() = Some(commit_log.reader());
+        let driver = driver::Driver::new(self.name.clone(), engine, commit_log);
+        VhostExecutor::start(driver, &self.counters)
+            .map_err(|error| self.data_error(format!("cannot start a thread: {error}")))
     }
 
     pub(crate) fn data_error(&self, error: impl std::fmt::Display) -> SetupError {

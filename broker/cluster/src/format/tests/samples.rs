@@ -13,7 +13,7 @@ use openraft::raft::{TransferLeaderError, TransferLeaderRequest, VoteRequest, Vo
 use openraft::{EntryPayload, Membership};
 use sluice_engine::*;
 use sluice_message::{Message, Table};
-use sluice_runtime::member::{Answer, Arrival, Question};
+use sluice_runtime::member::{Answer, ConnectRequest, ViewQuery};
 use sluice_runtime::{Alarm, CloseReason, ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub(super) fn released(samples: &mut Samples) {
     stored(samples);
     commands(samples);
     events(samples);
-    questions(samples);
+    queries(samples);
     answers(samples);
 }
 
@@ -135,8 +135,8 @@ fn between_members(samples: &mut Samples) {
     samples.add(
         "request",
         [
-            peer::Request::Forward(1, Arrival { id: ClientId(1 << 45), peer: client(), take_over: true }),
-            peer::Request::Ask(1, Question::Totals {}),
+            peer::Request::Forward(1, ConnectRequest { id: ClientId(1 << 45), peer: client(), take_over: true }),
+            peer::Request::Ask(1, ViewQuery::Totals {}),
             peer::Request::Report,
             peer::Request::HandOver(1, 2),
             peer::Request::Join(address()),
@@ -417,7 +417,7 @@ fn events(samples: &mut Samples) {
     samples.add("reply", replies.map(Event::Reply));
 }
 
-fn questions(samples: &mut Samples) {
+fn queries(samples: &mut Samples) {
     let (destination, interceptor) = (|| Some(queue()), || text("once"));
     let query = TraceQuery {
         after: 2,
@@ -430,27 +430,27 @@ fn questions(samples: &mut Samples) {
     samples.add(
         "question",
         [
-            Question::Totals {},
-            Question::Queue { name: "queue".into() },
-            Question::Queues { names: Some(vec!["queue".into()]) },
-            Question::QueueStats {},
-            Question::Exchanges {},
-            Question::Exchange { name: "exchange".into() },
-            Question::Bindings { source: text("source"), destination: destination() },
-            Question::Policies {},
-            Question::Consumers { queue: text("queue") },
-            Question::Sessions { client: Some(ClientId(300)) },
-            Question::Interceptors {},
-            Question::Stages { interceptor: interceptor(), destination: destination() },
-            Question::State {
+            ViewQuery::Totals {},
+            ViewQuery::Queue { name: "queue".into() },
+            ViewQuery::Queues { names: Some(vec!["queue".into()]) },
+            ViewQuery::QueueStats {},
+            ViewQuery::Exchanges {},
+            ViewQuery::Exchange { name: "exchange".into() },
+            ViewQuery::Bindings { source: text("source"), destination: destination() },
+            ViewQuery::Policies {},
+            ViewQuery::Consumers { queue: text("queue") },
+            ViewQuery::Sessions { client: Some(ClientId(300)) },
+            ViewQuery::Interceptors {},
+            ViewQuery::Stages { interceptor: interceptor(), destination: destination() },
+            ViewQuery::State {
                 interceptor: "once".into(),
                 destination: queue(),
                 prefix: "p".into(),
                 after: Some("a".into()),
                 limit: 300,
             },
-            Question::Traces { query },
-            Question::Tap { span_ms: 300 },
+            ViewQuery::Traces { query },
+            ViewQuery::Tap { span_ms: 300 },
         ],
     );
 }

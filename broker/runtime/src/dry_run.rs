@@ -12,13 +12,13 @@ pub(crate) fn run(settings: &Settings, vhost: &str, clashes: Vec<SetupError>) ->
     let now = clock::now();
     let engine = Recovery::new(options(settings, vhost)).finish(settings.interceptors_of(vhost), now);
     let engine = engine.map_err(|error| SetupError::Interceptor { vhost: vhost.into(), error })?;
-    let mut stage = Stage { engine, now };
+    let mut trial = Trial { engine, now };
     if let Some(listed) = settings.vhosts.iter().find(|listed| listed.name == vhost) {
-        stage.engine.set_default_queue_type(listed.default_queue_type);
+        trial.engine.set_default_queue_type(listed.default_queue_type);
     }
-    stage.play(Command::Connect(Box::new(Peer { access: Access::full(), ..Peer::default() })))?;
+    trial.execute(Command::Connect(Box::new(Peer { access: Access::full(), ..Peer::default() })))?;
     settings.declarations(vhost).into_iter().try_for_each(|(item, request)| {
-        stage.request(request).map_err(|error| SetupError::Declaration { item, text: error.to_string() })
+        trial.request(request).map_err(|error| SetupError::Declaration { item, text: error.to_string() })
     })?;
     clashes.into_iter().next().map_or(Ok(()), Err)
 }
@@ -30,18 +30,18 @@ pub(crate) fn clashes(engine: &Engine, settings: &Settings, vhost: &str) -> Vec<
     settings.declarations(vhost).into_iter().filter_map(clash).collect()
 }
 
-struct Stage {
+struct Trial {
     engine: Engine,
     now: Millis,
 }
 
-impl Stage {
+impl Trial {
     fn request(&mut self, request: Request) -> Result<(), Error> {
-        self.play(Command::Session(SessionId(1), request))
+        self.execute(Command::Session(SessionId(1), request))
     }
 
     /// Runs a command until its one event comes.
-    fn play(&mut self, command: Command) -> Result<(), Error> {
+    fn execute(&mut self, command: Command) -> Result<(), Error> {
         let mut waiting = Some(command);
         for _ in 0..MAX_ROUNDS {
             waiting = waiting.and_then(|command| self.engine.execute(CLIENT, command));

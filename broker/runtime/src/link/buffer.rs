@@ -1,8 +1,9 @@
 //! The buffers between a link and its engine. Each side wakes the other only when a buffer stops being empty or full.
 
 use super::budget::{Admission, Sender, stalled_text};
+use super::signal::{CloseReason, Signal};
 use super::weight::{weigh, weigh_event};
-use crate::{Alarm, CloseReason, Signal, vhost::Desk};
+use crate::Alarm;
 use parking_lot::{Mutex, MutexGuard};
 use sluice_engine::{ClientId, Command, Event, SessionId, limits::DELIVERY_WINDOW_BYTES};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -17,26 +18,32 @@ const MAX_UNREAD_BYTES: usize = 256 << 10;
 /// Reports of less than this ride along with the next command, as the engine cannot be waiting for them.
 const WRITTEN_REPORT_BYTES: usize = DELIVERY_WINDOW_BYTES / 4;
 
-/// Who takes a line's commands.
-pub(crate) enum FarEnd {
-    Desk(Arc<Desk>),
+/// What runs a vhost's engine on this node.
+pub(crate) trait Executor: Send + Sync {
+    /// The buffer has input. It is not said again until that has been taken.
+    fn notify(&self, buffer: &Arc<LinkBuffer>);
+}
+
+/// Who takes a buffer's commands.
+pub(crate) enum LinkTarget {
+    Executor(Arc<dyn Executor>),
     /// A task that passes them to another node.
     Relay(Notify),
 }
 
-pub(crate) struct Line {
+pub(crate) struct LinkBuffer {
     pub id: ClientId,
-    pub far_end: FarEnd,
+    pub target: LinkTarget,
     /// The memory of unfinished bodies and transactions, while the budget does not count them.
     pub unshared_bytes: AtomicUsize,
     state: Mutex<State>,
-    /// Notified when the line is closed or released.
+    /// Notified when the buffer is closed or released.
     ending: Notify,
 }
 
-/// What the far end has not seen yet.
+/// What the target has not seen yet.
 #[derive(Debug, Default)]
-pub struct News {
+pub struct PendingInput {
     pub commands: Vec<Command>,
     /// For a [`Command::Written`].
     pub written: usize,
@@ -50,8 +57,8 @@ pub struct News {
 struct State {
     commands: Vec<Command>,
     written: usize,
-    /// The far end has been told that there is news.
-    rung: bool,
+    /// The target has been told that there is input.
+    notified: bool,
     backlog: usize,
     events: Vec<(SessionId, Event)>,
     unread: usize,
@@ -91,9 +98,9 @@ impl State {
 }
 
 /// The link's side.
-impl Line {
-    pub(crate) fn new(id: ClientId, far_end: FarEnd) -> Arc<Self> {
-        Arc::new(Self { id, far_end, unshared_bytes: 0.into(), state: Mutex::default(), ending: Notify::new() })
+impl LinkBuffer {
+    pub(crate) fn new(id: ClientId, target: LinkTarget) -> Arc<Self> {
+        Arc::new(Self { id, target, unshared_bytes: 0.into(), state: Mutex::default(), ending: Notify::new() })
     }
 
     pub(crate) fn send(self: &Arc<Self>, commands: &mut Vec<Command>) {
@@ -108,14 +115,14 @@ impl Line {
         }
         state.backlog += weight;
         state.commands.append(commands);
-        self.ring(state);
+        self.notify(state);
     }
 
     pub(crate) fn written(self: &Arc<Self>, weight: usize) {
         let mut state = self.state.lock();
         state.written += weight;
         if state.written >= WRITTEN_REPORT_BYTES && !state.released {
-            self.ring(state);
+            self.notify(state);
         }
     }
 
@@ -145,27 +152,27 @@ impl Line {
         let mut state = self.state.lock();
         state.dropped = true;
         state.events = Vec::new();
-        self.ring(state);
+        self.notify(state);
     }
 
-    fn ring(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
-        if !mem::replace(&mut state.rung, true) {
+    fn notify(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        if !mem::replace(&mut state.notified, true) {
             drop(state);
-            match &self.far_end {
-                FarEnd::Desk(desk) => desk.ring(self),
-                FarEnd::Relay(relay) => relay.notify_one(),
+            match &self.target {
+                LinkTarget::Executor(executor) => executor.notify(self),
+                LinkTarget::Relay(relay) => relay.notify_one(),
             }
         }
     }
 }
 
 /// The broker's side.
-impl Line {
+impl LinkBuffer {
     /// Tells the link to close. Its commands still run for a grace period. The first reason stands.
     pub(crate) fn close(self: &Arc<Self>, reason: CloseReason) {
         self.change(|state| state.closed = state.closed.take().or(Some(reason)));
         self.ending.notify_waiters();
-        self.ring(self.state.lock());
+        self.notify(self.state.lock());
     }
 
     pub(crate) async fn released(&self) {
@@ -192,7 +199,7 @@ impl Line {
     }
 }
 
-impl Sender for Line {
+impl Sender for LinkBuffer {
     fn admit(self: Arc<Self>, admission: Admission) {
         match admission {
             Admission::Read => self.change(|state| (state.body_blocked, state.owes_ready) = (None, true)),
@@ -206,12 +213,12 @@ impl Sender for Line {
     }
 }
 
-/// The far end's side.
-impl Line {
-    pub(crate) fn take_news(&self) -> News {
+/// The target's side.
+impl LinkBuffer {
+    pub(crate) fn take_input(&self) -> PendingInput {
         let mut state = self.state.lock();
-        state.rung = false;
-        News {
+        state.notified = false;
+        PendingInput {
             commands: mem::take(&mut state.commands),
             written: mem::take(&mut state.written),
             closed: state.closed.is_some(),
@@ -251,7 +258,7 @@ impl Line {
         self.ending.notify_waiters();
     }
 
-    /// The far end is gone.
+    /// The target is gone.
     pub(crate) fn cut(&self, reason: CloseReason) {
         self.change(|state| {
             state.closed.get_or_insert(reason);

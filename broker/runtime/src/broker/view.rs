@@ -1,4 +1,4 @@
-//! An engine's views, as questions that can travel to its thread, or to its node.
+//! An engine's views, as queries that can travel to its thread, or to its node.
 
 use crate::{Broker, Error};
 use bytes::Bytes;
@@ -17,12 +17,12 @@ pub struct View {
 macro_rules! views {
     ($engine:ident; $($(#[$doc:meta])* $variant:ident $method:ident($($argument:ident: $type:ty),*) -> $answer:ty = $body:expr;)*) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
-        pub enum Question { $($variant { $($argument: $type),* }),* }
+        pub enum ViewQuery { $($variant { $($argument: $type),* }),* }
 
         #[derive(Debug, Serialize, Deserialize)]
         pub enum Answer { $($variant(Box<$answer>)),* }
 
-        impl Question {
+        impl ViewQuery {
             pub(crate) fn answer(self, $engine: &mut Engine) -> Answer {
                 match self { $(Self::$variant { $($argument),* } => Answer::$variant(Box::new($body))),* }
             }
@@ -31,7 +31,7 @@ macro_rules! views {
         impl View {$(
             $(#[$doc])*
             pub async fn $method(&self, $($argument: $type),*) -> Result<$answer, Error> {
-                match self.broker.ask(&self.vhost, Question::$variant { $($argument),* }).await? {
+                match self.broker.ask(&self.vhost, ViewQuery::$variant { $($argument),* }).await? {
                     Answer::$variant(answer) => Ok(*answer),
                     _ => Err(Error::Unavailable("the vhost answered another question".into())),
                 }

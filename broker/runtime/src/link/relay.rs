@@ -1,20 +1,20 @@
-//! The far end of a link whose engine is on another node.
+//! The target of a link whose engine is on another node.
 
-use crate::link::{FarEnd, Line, News};
+use super::buffer::{LinkBuffer, LinkTarget, PendingInput};
 use crate::{Alarm, CloseReason};
 use sluice_engine::{Event, SessionId};
 use std::sync::Arc;
 
 /// Stands in for the engine. Dropping it closes the link.
-pub struct Relay(pub(crate) Arc<Line>);
+pub struct Relay(pub(crate) Arc<LinkBuffer>);
 
 impl Relay {
     /// Waits until the link has something to pass on. Cancel-safe.
-    pub async fn news(&self) -> News {
-        if let FarEnd::Relay(rung) = &self.0.far_end {
-            rung.notified().await;
+    pub async fn input(&self) -> PendingInput {
+        if let LinkTarget::Relay(notified) = &self.0.target {
+            notified.notified().await;
         }
-        self.0.take_news()
+        self.0.take_input()
     }
 
     /// The leader has room again for commands of this [weight](super::weigh).

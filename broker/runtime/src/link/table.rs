@@ -1,6 +1,6 @@
-//! This node's open links.
+//! The table of this node's open links.
 
-use super::{CloseReason, Line, Link, budget::Budget};
+use super::{CloseReason, Link, LinkBuffer, budget::Budget};
 use crate::{ConnectionInfo, ConnectionSpec, Directory, NodeStatus};
 use parking_lot::Mutex;
 use sluice_engine::{Access, ClientId, Command, Millis};
@@ -12,14 +12,14 @@ use tokio::sync::Notify;
 /// A vhost, a protocol and a client's own name for itself.
 type Identity = (String, String, String);
 
-pub(crate) struct Entry {
-    pub line: Arc<Line>,
+pub(crate) struct ConnectionRecord {
+    pub buffer: Arc<LinkBuffer>,
     pub name: String,
     /// Empty for the broker itself.
     pub user: String,
     pub vhost: String,
     pub connected_at: Millis,
-    /// `None` for what is not listed here: a caller, or another node's connection.
+    /// `None` for what is not listed here: an internal client, or another node's connection.
     pub spec: Option<ConnectionSpec>,
     /// Set if a later connection may take its place.
     pub identity: Option<Identity>,
@@ -30,7 +30,7 @@ pub(crate) struct Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Register {
+pub(crate) struct ConnectionTable {
     state: Mutex<State>,
     emptied: Notify,
     pub budget: Mutex<Budget>,
@@ -40,11 +40,11 @@ pub(crate) struct Register {
 
 #[derive(Default)]
 struct State {
-    entries: BTreeMap<ClientId, Arc<Entry>>,
-    /// At most one line for each user, earliest first. A line stays here until its engine has let go of it, which may
-    /// be after its link is dropped.
-    identities: HashMap<Identity, Vec<(String, Arc<Line>)>>,
-    /// The size of `identities` at which the released lines are swept out.
+    records: BTreeMap<ClientId, Arc<ConnectionRecord>>,
+    /// At most one link for each user, earliest first. Its buffer stays here until the engine has let go of it, which
+    /// may be after its link is dropped.
+    identities: HashMap<Identity, Vec<(String, Arc<LinkBuffer>)>>,
+    /// The size of `identities` at which the released buffers are swept out.
     sweep_at: usize,
     opened: u64,
     closed: u64,
@@ -53,16 +53,16 @@ struct State {
     sent_bytes: u64,
 }
 
-impl Entry {
+impl ConnectionRecord {
     fn info(&self) -> Option<ConnectionInfo> {
         Some(ConnectionInfo {
-            id: self.line.id,
+            id: self.buffer.id,
             spec: self.spec.clone()?,
             name: self.name.clone(),
             user: self.user.clone(),
             vhost: self.vhost.clone(),
             connected_at: self.connected_at,
-            blocked: self.line.is_blocked(),
+            blocked: self.buffer.is_blocked(),
             received_bytes: self.received_bytes.load(Relaxed),
             sent_bytes: self.sent_bytes.load(Relaxed),
         })
@@ -74,44 +74,44 @@ impl Entry {
         let mut told = self.access.lock();
         let directory = latest();
         if directory.vhost(&self.vhost).is_none() {
-            return self.line.close(CloseReason::VhostDeleted);
+            return self.buffer.close(CloseReason::VhostDeleted);
         }
         if self.user.is_empty() {
             return;
         }
         let Some(access) = directory.access(&self.user, &self.vhost) else {
-            return self.line.close(CloseReason::Revoked);
+            return self.buffer.close(CloseReason::Revoked);
         };
         if *told != access {
             told.clone_from(&access);
-            self.line.send(&mut vec![Command::SetAccess(Box::new(access))]);
+            self.buffer.send(&mut vec![Command::SetAccess(Box::new(access))]);
         }
     }
 }
 
-impl Register {
-    /// Closes the user's line that has this one's identity, and waits until the engine has let go of it.
-    pub(crate) async fn take_over(&self, entry: &Entry, user: &str) {
-        let Some(identity) = &entry.identity else { return };
-        while let Some(earlier) = self.claim(identity, user, &entry.line) {
+impl ConnectionTable {
+    /// Closes the user's link that has this one's identity, and waits until the engine has let go of it.
+    pub(crate) async fn take_over(&self, record: &ConnectionRecord, user: &str) {
+        let Some(identity) = &record.identity else { return };
+        while let Some(earlier) = self.claim(identity, user, &record.buffer) {
             earlier.close(CloseReason::TakenOver);
             earlier.released().await;
         }
     }
 
-    /// Likewise for other users' lines that claimed the identity before this one did.
-    pub(crate) async fn take_over_others(&self, entry: &Entry) {
-        let holders = entry.identity.as_ref().and_then(|identity| self.state.lock().identities.get(identity).cloned());
+    /// Likewise for other users' links that claimed the identity before this one did.
+    pub(crate) async fn take_over_others(&self, record: &ConnectionRecord) {
+        let holders = record.identity.as_ref().and_then(|identity| self.state.lock().identities.get(identity).cloned());
         let mut holders = holders.unwrap_or_default();
-        holders.truncate(holders.iter().position(|(_, line)| line.id == entry.line.id).unwrap_or(0));
+        holders.truncate(holders.iter().position(|(_, buffer)| buffer.id == record.buffer.id).unwrap_or(0));
         for (_, earlier) in holders {
             earlier.close(CloseReason::TakenOver);
             earlier.released().await;
         }
     }
 
-    /// The user's line that still holds the identity, if the claim failed.
-    fn claim(&self, identity: &Identity, user: &str, line: &Arc<Line>) -> Option<Arc<Line>> {
+    /// The user's link that still holds the identity, if the claim failed.
+    fn claim(&self, identity: &Identity, user: &str, buffer: &Arc<LinkBuffer>) -> Option<Arc<LinkBuffer>> {
         let mut state = self.state.lock();
         if state.identities.len() >= state.sweep_at {
             state.identities.retain(|_, holders| holders.iter().any(|(_, holder)| !holder.is_released()));
@@ -122,67 +122,68 @@ impl Register {
         if let Some((_, holder)) = holders.iter().find(|(name, _)| name == user) {
             return Some(holder.clone());
         }
-        holders.push((user.into(), line.clone()));
+        holders.push((user.into(), buffer.clone()));
         None
     }
 
-    pub(crate) fn add(self: &Arc<Self>, entry: Entry) -> Link {
-        let entry = Arc::new(entry);
+    pub(crate) fn add(self: &Arc<Self>, record: ConnectionRecord) -> Link {
+        let record = Arc::new(record);
         let mut state = self.state.lock();
-        state.opened += u64::from(entry.spec.is_some());
-        state.entries.insert(entry.line.id, entry.clone());
-        Link { entry, register: self.clone(), has_share: false.into(), staged: Default::default() }
+        state.opened += u64::from(record.spec.is_some());
+        state.records.insert(record.buffer.id, record.clone());
+        Link { record, connections: self.clone(), has_share: false.into(), staged: Default::default() }
     }
 
-    pub(super) fn remove(&self, entry: &Entry) {
+    pub(super) fn remove(&self, record: &ConnectionRecord) {
         let mut state = self.state.lock();
-        state.entries.remove(&entry.line.id);
-        state.closed += u64::from(entry.spec.is_some());
-        state.received_bytes += entry.received_bytes.load(Relaxed);
-        state.sent_bytes += entry.sent_bytes.load(Relaxed);
-        if state.entries.is_empty() {
+        state.records.remove(&record.buffer.id);
+        state.closed += u64::from(record.spec.is_some());
+        state.received_bytes += record.received_bytes.load(Relaxed);
+        state.sent_bytes += record.sent_bytes.load(Relaxed);
+        if state.records.is_empty() {
             self.emptied.notify_waiters();
         }
     }
 
-    pub(crate) fn entries(&self) -> Vec<Arc<Entry>> {
-        self.state.lock().entries.values().cloned().collect()
+    pub(crate) fn records(&self) -> Vec<Arc<ConnectionRecord>> {
+        self.state.lock().records.values().cloned().collect()
     }
 
     /// The memory behind what clients have sent and no engine has applied yet.
     pub(crate) fn incoming_bytes(&self) -> u64 {
-        let in_lines: usize = self.entries().iter().map(|entry| entry.line.incoming_bytes()).sum();
-        (in_lines + self.budget.lock().held_bytes()) as u64
+        let in_buffers: usize = self.records().iter().map(|record| record.buffer.incoming_bytes()).sum();
+        (in_buffers + self.budget.lock().held_bytes()) as u64
     }
 
-    pub(crate) fn connections(&self) -> Vec<ConnectionInfo> {
-        self.entries().iter().filter_map(|entry| entry.info()).collect()
+    pub(crate) fn list(&self) -> Vec<ConnectionInfo> {
+        self.records().iter().filter_map(|record| record.info()).collect()
     }
 
-    pub(crate) fn connection(&self, id: ClientId) -> Option<ConnectionInfo> {
-        self.state.lock().entries.get(&id)?.info()
+    pub(crate) fn get(&self, id: ClientId) -> Option<ConnectionInfo> {
+        self.state.lock().records.get(&id)?.info()
     }
 
     pub(crate) fn close(&self, id: ClientId, reason: CloseReason) -> bool {
-        let entry = self.state.lock().entries.get(&id).filter(|entry| entry.spec.is_some()).cloned();
-        entry.map(|entry| entry.line.close(reason)).is_some()
+        let record = self.state.lock().records.get(&id).filter(|record| record.spec.is_some()).cloned();
+        record.map(|record| record.buffer.close(reason)).is_some()
     }
 
     pub(crate) async fn emptied(&self) {
         let emptied = self.emptied.notified();
-        if !self.state.lock().entries.is_empty() {
+        if !self.state.lock().records.is_empty() {
             emptied.await;
         }
     }
 
     pub(crate) fn count(&self, status: &mut NodeStatus) {
         let state = self.state.lock();
-        let sum =
-            |of: fn(&Entry) -> &AtomicU64| state.entries.values().map(|entry| of(entry).load(Relaxed)).sum::<u64>();
+        let sum = |of: fn(&ConnectionRecord) -> &AtomicU64| {
+            state.records.values().map(|record| of(record).load(Relaxed)).sum::<u64>()
+        };
         status.connections = state.opened - state.closed;
         status.connections_opened = state.opened;
         status.connections_closed = state.closed;
-        status.received_bytes = state.received_bytes + sum(|entry| &entry.received_bytes);
-        status.sent_bytes = state.sent_bytes + sum(|entry| &entry.sent_bytes);
+        status.received_bytes = state.received_bytes + sum(|record| &record.received_bytes);
+        status.sent_bytes = state.sent_bytes + sum(|record| &record.sent_bytes);
     }
 }

@@ -118,11 +118,11 @@ impl PasswordHash {
     }
 
     /// Whether both are known to be hashes of one password. It never takes long.
-    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self == other || self.plain.as_ref().is_some_and(|plain| !other.is_slow() && other.verify(plain.as_bytes()))
     }
 
-    pub(super) fn is_slow(&self) -> bool {
+    pub(crate) fn is_slow(&self) -> bool {
         matches!(self.scheme, Scheme::Pbkdf2(_))
     }
 }

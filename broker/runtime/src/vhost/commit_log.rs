@@ -6,9 +6,9 @@ use sluice_store::{Reader, Result, Store};
 /// Events are released only while it returns true: a leader that was paused must not answer from its old state.
 pub type Lease = Box<dyn Fn() -> bool + Send>;
 
-/// A store on this node, or a replicated log in front of one. Each method blocks. After an error the journal is
+/// A store on this node, or a replicated log in front of one. Each method blocks. After an error the commit log is
 /// dropped, with its engine.
-pub trait Journal: Send + 'static {
+pub trait CommitLog: Send + 'static {
     fn recover(&mut self, recovery: &mut Recovery) -> Result<()>;
     /// When this returns, the batch is durable and the reader sees its contents.
     fn commit(&mut self, batch: Batch) -> Result<()>;
@@ -21,7 +21,7 @@ pub trait Journal: Send + 'static {
     }
 }
 
-impl Journal for Store {
+impl CommitLog for Store {
     fn recover(&mut self, recovery: &mut Recovery) -> Result<()> {
         Store::recover(self, recovery)
     }

@@ -9,8 +9,8 @@ const SESSION: SessionId = SessionId(1);
 /// A client with one session, for the HTTP API and the broker itself. It is not listed among the connections.
 ///
 /// Dropping it disconnects, which requeues what it got and did not settle; so does a failed call, after which the
-/// caller can be used again. Drop it if one of its futures was cancelled.
-pub struct Caller {
+/// client can be used again. Drop it if one of its futures was cancelled.
+pub struct InternalClient {
     broker: Broker,
     user: String,
     vhost: String,
@@ -25,9 +25,9 @@ pub enum Published {
     Nacked(String),
 }
 
-impl Caller {
+impl InternalClient {
     pub(crate) fn new(broker: Broker, link: Link) -> Self {
-        Self { broker, user: link.entry.user.clone(), vhost: link.entry.vhost.clone(), link: Some(link) }
+        Self { broker, user: link.record.user.clone(), vhost: link.record.vhost.clone(), link: Some(link) }
     }
 
     /// Any request that has a reply, but `Subscribe`.
@@ -47,7 +47,7 @@ impl Caller {
         outcome.ok_or_else(|| Error::Unavailable("the publish was not answered".into()))
     }
 
-    /// [`Caller::publish`] for many, which share their commits.
+    /// [`InternalClient::publish`] for many, which share their commits.
     pub async fn publish_all(&mut self, messages: Vec<Message>) -> Result<Vec<Published>, Error> {
         let (count, mut outcomes, mut returned) = (messages.len(), Vec::new(), false);
         // A confirm may count several publishes. The reply to a request in between shows whose a return is.

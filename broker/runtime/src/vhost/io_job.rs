@@ -1,33 +1,33 @@
 //! The disk's work, which a thread does after it has put the engine down.
 
-use super::{Counters, Journal, Letter};
+use super::{Counters, commit_log::CommitLog, inbox::DriverMessage};
 use sluice_engine::{Batch, ContentId};
 use sluice_store::{Reader, Result};
 use std::{sync::atomic::Ordering::Relaxed, time::Instant};
 
-pub(super) enum Chore {
-    Commit(Box<dyn Journal>, Batch),
-    Maintain(Box<dyn Journal>),
+pub(super) enum IoJob {
+    Commit(Box<dyn CommitLog>, Batch),
+    Maintain(Box<dyn CommitLog>),
     Load(Reader, Vec<ContentId>),
 }
 
-impl Chore {
-    pub(super) fn run(self, counters: &Counters) -> Result<Letter> {
+impl IoJob {
+    pub(super) fn run(self, counters: &Counters) -> Result<DriverMessage> {
         match self {
-            Self::Commit(mut journal, batch) => {
+            Self::Commit(mut commit_log, batch) => {
                 let (number, started) = (batch.number, Instant::now());
-                journal.commit(batch)?;
+                commit_log.commit(batch)?;
                 counters.commits.fetch_add(1, Relaxed);
                 counters.commit_ns.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-                Ok(Letter::Committed(journal, number))
+                Ok(DriverMessage::Committed(commit_log, number))
             }
-            Self::Maintain(mut journal) => {
-                let more = journal.maintain()?;
-                Ok(Letter::Maintained { journal, more })
+            Self::Maintain(mut commit_log) => {
+                let more = commit_log.maintain()?;
+                Ok(DriverMessage::Maintained { commit_log, more })
             }
             Self::Load(reader, ids) => {
                 let messages = reader.read(&ids)?;
-                Ok(Letter::Loaded(ids, messages))
+                Ok(DriverMessage::Loaded(ids, messages))
             }
         }
     }

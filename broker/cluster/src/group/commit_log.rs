@@ -1,11 +1,11 @@
-//! An engine's journal that is a Raft log.
+//! An engine's commit log that is a Raft log.
 
 use super::{Group, TICK};
 use crate::raft::{Changes, LeaderId, Proposal};
 use openraft::errors::{ClientWriteError, ForwardReason};
 use openraft::impls::ProgressResponder;
 use sluice_engine::{Batch, Recovery};
-use sluice_runtime::member::{Journal, Lease, now};
+use sluice_runtime::member::{CommitLog, Lease, now};
 use sluice_store::{Reader, Result};
 use std::{io, sync::Arc};
 use tokio::runtime::Handle;
@@ -58,7 +58,7 @@ fn confirms_early() -> bool {
     cfg!(debug_assertions) && std::env::var_os("SLUICE_PLANT_EARLY_CONFIRM").is_some()
 }
 
-impl Journal for Replicated {
+impl CommitLog for Replicated {
     fn recover(&mut self, recovery: &mut Recovery) -> Result<()> {
         Ok(self.group.storage.recover(recovery)?)
     }

@@ -1,0 +1,40 @@
+//! What a broker needs of its cluster.
+
+use super::replica::Replica;
+use super::view::{Answer, ViewQuery};
+use crate::{ClusterStatus, Directory, Error, VhostId, link::Relay};
+use sluice_engine::{ClientId, Peer};
+use sluice_store::Reader;
+use std::pin::Pin;
+
+pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+/// Starts to carry a link's traffic to the leader that has admitted it.
+pub type Forwarding = Box<dyn FnOnce(Relay) + Send>;
+
+/// All that lives on other nodes.
+pub trait Cluster: Send + Sync {
+    /// Where this node's client ids start. No other node, and no earlier run of this one, uses those that follow.
+    fn first_client(&self) -> ClientId;
+    /// Runs this node's replica of a vhost until that is retired.
+    fn host(&self, replica: Replica) -> Pending<()>;
+    fn forward(&self, vhost: VhostId, request: ConnectRequest) -> Pending<Result<Forwarding, Error>>;
+    fn ask(&self, vhost: VhostId, query: ViewQuery) -> Pending<Result<Answer, Error>>;
+    /// Agrees on the next directory, and waits until this node has adopted it. False if another edit came first.
+    fn replicate(&self, next: Directory) -> Pending<Result<bool, Error>>;
+    /// This node's store of the vhost, with all that the node has applied. It blocks.
+    fn reader(&self, vhost: VhostId) -> Result<Reader, String>;
+    /// Why no node serves the vhost, as far as this one can tell.
+    fn serves(&self, vhost: VhostId) -> Result<(), String>;
+    fn readiness(&self) -> Result<(), String>;
+    fn status(&self) -> ClusterStatus;
+    /// Called once every vhost has stopped.
+    fn stop(&self) -> Pending<()>;
+}
+
+/// A client on its way to an engine.
+#[derive(Clone, Debug)]
+pub struct ConnectRequest {
+    pub id: ClientId,
+    pub peer: Peer,
+    pub take_over: bool,
+}

@@ -1,0 +1,27 @@
+//! What waits for an engine's next round.
+
+use super::commit_log::CommitLog;
+use crate::{Alarm, link::LinkBuffer};
+use sluice_engine::{BatchNumber, ContentId, Engine};
+use sluice_message::Message;
+use std::sync::Arc;
+
+pub(crate) enum DriverMessage {
+    Job(Box<dyn FnOnce(&mut Engine) + Send>),
+    Alarm(Option<Alarm>),
+    /// Disconnect the clients, commit what is left, and end.
+    Stop,
+    Committed(Box<dyn CommitLog>, BatchNumber),
+    Maintained {
+        commit_log: Box<dyn CommitLog>,
+        more: bool,
+    },
+    Loaded(Vec<ContentId>, Vec<Option<Message>>),
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// Those with input. A buffer is listed once, however much it has sent.
+    pub buffers: Vec<Arc<LinkBuffer>>,
+    pub messages: Vec<DriverMessage>,
+}
