@@ -81,7 +81,8 @@ pub async fn handshake(broker: &Broker, socket: &mut Socket) -> Result<(Link, Ne
 async fn greet(socket: &mut Socket) -> Result<(), Stop> {
     let header = take(socket, PROTOCOL_HEADER.len()).await?;
     if *header != PROTOCOL_HEADER && *header != OLD_PROTOCOL_HEADER {
-        tracing::info!(connection = %socket.peer, "not an AMQP 0-9-1 client: it began with \"{}\"", header.escape_ascii());
+        let began = header.escape_ascii();
+        tracing::info!(connection = %socket.peer, "not an AMQP 0-9-1 client: it began with \"{began}\"");
         socket.output().bytes.extend_from_slice(&PROTOCOL_HEADER);
         return Err(Stop::Silent);
     }

@@ -1,7 +1,8 @@
 //! AMQP 0-9-1 for Sluice, as RabbitMQ speaks it.
 //!
 //! This crate only translates between bytes and the engine's commands and events. After the `handshake`, a `client`
-//! on the shared connection loop feeds the connection's `state`, which has no I/O and hands each frame to its `channel`.
+//! on the shared connection loop feeds the connection's `state`, which has no I/O and hands each frame to its
+//! `channel`.
 
 mod backlog;
 mod channel;

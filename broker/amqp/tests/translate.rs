@@ -8,7 +8,7 @@ fn frame(kind: u8, payload: &[u8]) -> Vec<u8> {
 }
 
 /// Opens channel 1, declares `q` with an argument, publishes a body in two frames, in one and in none, and acks.
-fn conversation() -> Vec<u8> {
+fn client_bytes() -> Vec<u8> {
     let frames = [
         frame(1, b"\0\x14\0\x0a\0"),
         frame(1, b"\0\x32\0\x0a\0\0\x01q\x02\0\0\0\x04\x01kt\x01"),
@@ -28,7 +28,7 @@ fn conversation() -> Vec<u8> {
 
 #[test]
 fn the_size_of_the_reads_changes_nothing() {
-    let bytes = conversation();
+    let bytes = client_bytes();
     let whole = translate([&bytes[..]]);
     let published = whole.iter().filter_map(|command| match command {
         Command::Session(_, Request::Publish(publish)) => Some((publish.message.routing_key(), publish.message.body())),
@@ -43,8 +43,8 @@ fn the_size_of_the_reads_changes_nothing() {
 
 #[test]
 fn a_damaged_byte_means_the_same_however_it_arrives() {
-    for (index, value) in (0..conversation().len()).flat_map(|index| (0..=255).map(move |value| (index, value))) {
-        let mut bytes = conversation();
+    for (index, value) in (0..client_bytes().len()).flat_map(|index| (0..=255).map(move |value| (index, value))) {
+        let mut bytes = client_bytes();
         bytes[index] = value;
         assert_eq!(translate(bytes.chunks(5)).len(), translate([&bytes[..]]).len(), "{value} at {index}");
     }

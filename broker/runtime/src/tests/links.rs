@@ -82,12 +82,12 @@ async fn a_take_over_waits_until_the_earlier_connection_is_gone() {
 async fn a_stop_commits_a_closing_links_last_words() {
     let mut running = Running::start().await;
     let link = running.connect().await;
-    let farewell = tokio::spawn(async move {
+    let closing = tokio::spawn(async move {
         assert_eq!(link.closed().await, CloseReason::Shutdown);
         link.send_one(publish("will"));
     });
     running.restart().await;
-    farewell.await.unwrap();
+    closing.await.unwrap();
     assert_eq!(running.drain().await, ["will"]);
 }
 
