@@ -4,7 +4,7 @@ use super::origin::{Envelope, Origin};
 use super::router::Router;
 use crate::api::{ContentId, MessageId};
 use crate::interceptor::{ChainEffects, DestinationMut, Replacement};
-use crate::model::{Ageing, DestinationId, Lineage, NEVER, QueuedMessage, State};
+use crate::model::{Ageing, DestinationId, Hold, Holds, Lineage, NEVER, QueuedMessage, State, add_hold};
 use crate::op::{Count, OpResult, TraceKind};
 use crate::rabbitmq;
 use sluice_abi::{Hook, Removal};
@@ -54,6 +54,9 @@ impl Router<'_> {
         if !effects.claims.is_empty() {
             here.grant(id, &effects.claims, queued.stored);
         }
+        if !effects.superseded().is_empty() {
+            here.hand_over_pinned_keys(id, effects, queued.stored);
+        }
         here.add(id, &queued);
         if queued.stored || here.op.hooks_wrote() {
             here.queue.await_sync(&here.op.records, id);
@@ -83,7 +86,20 @@ fn place(
             details.ageing = rare.ageing_ms.map(|span| Ageing::new(queued.arrival, span));
         });
     }
-    here.with_holds(id, queued, effects.holds())
+    let mut holds = effects.holds();
+    inherit_pins(here, id, effects, &mut holds);
+    here.with_holds(id, queued, holds)
+}
+
+/// Has a newcomer wait for the release of what was merged into it. A holder that holds the newcomer itself until a
+/// release decides by that one alone.
+fn inherit_pins(here: &mut DestinationMut<'_>, id: MessageId, effects: &ChainEffects, holds: &mut Holds) {
+    let pins = effects.superseded().iter().flat_map(|it| &it.pins).copied();
+    let pins: Vec<_> = pins.filter(|pin| !holds.contains(&Hold { until: NEVER, by: pin.0 })).collect();
+    if !pins.is_empty() {
+        pins.iter().for_each(|pin| add_hold(holds, Hold { until: NEVER, by: pin.0 }));
+        here.edit_details(id, |details| details.pins = pins);
+    }
 }
 
 /// Has a newcomer take over from an older message. One that a consumer holds only loses its keys, and is marked.

@@ -2,7 +2,7 @@
 
 use super::chain::Scope;
 use super::destination::DestinationMut;
-use super::effects::Claim;
+use super::effects::{ChainEffects, Claim};
 use crate::api::MessageId;
 use crate::model::{Digest, KeyRef, ScopeId, ScopedKey, Window};
 use crate::op::{KeyUndo, OpResult, Undo};
@@ -34,6 +34,20 @@ impl DestinationMut<'_> {
                     scope,
                     KeyUndo::Bound(number, keys.put_bound(number, Some(claim.digest))),
                 ));
+            }
+        }
+    }
+
+    /// Gives a newcomer the keys by which the holders of its pins would look for what was merged into it.
+    pub fn hand_over_pinned_keys(&mut self, id: MessageId, effects: &ChainEffects, stored: bool) {
+        let keys = effects.superseded().iter().filter_map(|it| it.merged.as_ref()).flat_map(|merged| &merged.0);
+        for &ScopedKey(scope, digest) in keys {
+            let is_pinned = self.index().details(id).is_some_and(|it| it.pins.iter().any(|pin| pin.0 == scope));
+            if is_pinned && self.chain.scope(scope).keys.find(digest).is_none() {
+                let (until, holder) = (Until::Removed, MessageId::NONE);
+                let claim =
+                    Claim { scope, digest, until, span_ms: 0, max_keys: 0, holder, is_vacant: false, steals: false };
+                self.grant(id, &[claim], stored);
             }
         }
     }

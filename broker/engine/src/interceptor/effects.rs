@@ -2,7 +2,7 @@
 
 use super::changes::{HookChange, StagedChange};
 use crate::api::{MessageId, Millis};
-use crate::model::{Birth, DestinationId, Digest, Holds, HookRefusal, ScopeId, ScopedKey};
+use crate::model::{Birth, DestinationId, Digest, Holds, HookRefusal, Pin, ScopeId, ScopedKey};
 use crate::queue::Deferral;
 use crate::topology::ResolvedBinding;
 use sluice_abi::Until;
@@ -69,6 +69,8 @@ pub struct Superseded {
     /// If the hook had read it, its content lives on in the newcomer. These are then its keys, which still mark a
     /// duplicate, and its holds.
     pub merged: Option<(Vec<ScopedKey>, Holds)>,
+    /// If it is merged, its holds that last until a release.
+    pub pins: Vec<Pin>,
 }
 
 /// How far a chain's lists had come.

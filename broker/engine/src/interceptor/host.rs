@@ -262,8 +262,12 @@ impl Host for Call<'_, '_> {
     }
 
     fn queue_next(&mut self, after: u64) -> Result<u64, Stop> {
+        let next = MessageId(after).next();
+        if self.meant_by(next.0) != next {
+            return self.serve(LOOK).map(|()| next.0);
+        }
         let mut skipped = 0;
-        let later = self.here.index().starting_at(MessageId(after).next());
+        let later = self.here.index().starting_at(next);
         let next =
             later.inspect(|_| skipped += 1).find(|(_, queued)| queued.state != State::Unacked).map(|found| found.0.0);
         self.serve(LOOK + skipped)?;
@@ -272,15 +276,16 @@ impl Host for Call<'_, '_> {
 
     fn queue_read(&mut self, id: u64) -> Result<Option<Handle>, Stop> {
         self.serve(LOOK)?;
-        let Some(queued) = self.here.index().get_waiting(MessageId(id)) else { return Ok(None) };
-        let Some(message) = self.or_wait(|here| here.read(MessageId(id), &queued))? else { return Ok(None) };
+        let id = self.meant_by(id);
+        let Some(queued) = self.here.index().get_waiting(id) else { return Ok(None) };
+        let Some(message) = self.or_wait(|here| here.read(id, &queued))? else { return Ok(None) };
         self.earn(message.body().len());
-        self.host.read.push(MessageId(id));
+        self.host.read.push(id);
         self.lend(message).map(Some)
     }
 
     fn queue_remove(&mut self, id: u64, dead_letter: bool) -> Result<bool, Stop> {
-        let (id, lineage) = (MessageId(id), self.context.lineage);
+        let (id, lineage) = (self.meant_by(id), self.context.lineage);
         if dead_letter {
             return self.alter(id, HookChange::DeadLetter(id, self.context.hook, lineage));
         }
@@ -301,10 +306,10 @@ impl Host for Call<'_, '_> {
     }
 
     fn queue_release(&mut self, id: u64) -> Result<bool, Stop> {
-        let id = MessageId(id);
+        let (named, id) = (MessageId(id), self.meant_by(id));
         // An observer's holds were never applied.
         let is_held = self.reach(id)?.is_some() && (self.observes() || self.here.is_held_by(id, self.scope));
-        if is_held { self.act(HookChange::Release(id)).map(|()| true) } else { Ok(false) }
+        if is_held { self.act(HookChange::Release(named)).map(|()| true) } else { Ok(false) }
     }
 
     fn queue_reoffer(&mut self) -> Result<(), Stop> {

@@ -111,6 +111,11 @@ impl Call<'_, '_> {
         if self.observes() { Ok(()) } else { self.change(change) }
     }
 
+    /// The message that the hook means by an id.
+    pub fn meant_by(&self, id: u64) -> MessageId {
+        self.here.index().meant_by(self.scope, MessageId(id))
+    }
+
     /// A waiting message that a service is to change.
     pub fn reach(&mut self, id: MessageId) -> Result<Option<QueuedMessage>, Stop> {
         self.serve(SEND)?;
@@ -141,10 +146,10 @@ impl Call<'_, '_> {
             return;
         }
         let here = &*self.here;
-        // A hold that lasts until a release goes by the id, and its holder sees the newcomer for itself.
         let timed =
             || here.holds_of(id, queued).into_iter().filter(|hold| hold.by != self.scope && hold.until != NEVER);
         let merged = self.host.read.contains(&id).then(|| (here.keys_of(id), timed().collect()));
+        let pins = if merged.is_some() { here.pins_of(id, queued, self.scope) } else { Vec::new() };
         let birth = here.birth_of(id, queued, here.index().details(id));
         self.effects.rare_mut().superseded.push(Superseded {
             id,
@@ -152,6 +157,7 @@ impl Call<'_, '_> {
             birth,
             stored: queued.stored,
             merged,
+            pins,
         });
     }
 

@@ -30,10 +30,17 @@ pub fn add_hold(holds: &mut Holds, hold: Hold) {
     }
 }
 
+/// An interceptor held the message with this id until a release, and a hook merged that into another. To that
+/// interceptor, the id now names the other.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Pin(pub ScopeId, pub MessageId);
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Details {
     /// All but the one that ends last, which the message itself has.
     pub other_holds: Vec<Hold>,
+    /// A hold that it has for their sake ends when each is released.
+    pub pins: Vec<Pin>,
     pub lanes: SmallVec<[ScopedKey; 1]>,
     pub ageing: Option<Ageing>,
     /// That of the second interceptor of its chain that sets ranks.

@@ -9,7 +9,7 @@ mod message;
 mod settings;
 
 pub use delivery::{Disposition, Identity, Unacked};
-pub use details::{Ageing, Birth, Details, Hold, Holds, Passage, Provenance, ScopedKey, add_hold};
+pub use details::{Ageing, Birth, Details, Hold, Holds, Passage, Pin, Provenance, ScopedKey, add_hold};
 pub use ids::{ConsumerId, ConsumerNumber, DestinationId, DestinationName, MapId, ScopeId, Serial, SessionKey};
 pub use key::{Digest, KeyRef, STAMP_BITS, Window, digest};
 pub use lineage::{DeathCause, HookRefusal, Lineage};

@@ -4,7 +4,7 @@ use super::order::DeliveryOrder;
 use super::restraints::Restraints;
 use crate::api::{Depth, MessageId, Millis};
 use crate::collections::SortedMap;
-use crate::model::{Core, Details, Extra, NEVER, QueuedMessage, SortKey, State};
+use crate::model::{Core, Details, Extra, NEVER, Pin, QueuedMessage, ScopeId, SortKey, State};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -215,9 +215,17 @@ impl QueueIndex {
     pub(super) fn put_details(&mut self, id: MessageId, new: Option<Arc<Details>>) -> Option<Arc<Details>> {
         let queued = self.get(id);
         queued.iter().for_each(|queued| self.unindex(id, queued));
-        let old = self.restraints.get_or_insert_default().details.put(id.0, new);
+        let restraints = self.restraints.get_or_insert_default();
+        let old = restraints.details.put(id.0, new.clone());
+        old.iter().flat_map(|old| &old.pins).for_each(|pin| _ = restraints.heirs.remove(pin));
+        restraints.heirs.extend(new.iter().flat_map(|new| &new.pins).map(|pin| (*pin, id)));
         queued.iter().for_each(|queued| self.index(id, queued));
         old
+    }
+
+    /// The message that an interceptor means by an id: that one, or the one that it was merged into.
+    pub fn meant_by(&self, scope: ScopeId, id: MessageId) -> MessageId {
+        self.restraints.as_ref().and_then(|it| it.heirs.get(&Pin(scope, id))).copied().unwrap_or(id)
     }
 
     #[inline]

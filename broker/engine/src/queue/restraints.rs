@@ -4,7 +4,7 @@
 
 use crate::api::{MessageId, Millis};
 use crate::collections::SortedMap;
-use crate::model::{Details, NEVER, ScopeId, ScopedKey, SortKey};
+use crate::model::{Details, NEVER, Pin, ScopeId, ScopedKey, SortKey};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +13,8 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Restraints {
     pub details: SortedMap<Arc<Details>>,
+    /// The message that has each pin.
+    pub heirs: HashMap<Pin, MessageId>,
     /// The ready messages that are not offered.
     pub kept_back: BTreeMap<SortKey, MessageId>,
     /// The waiting and held messages of each lane, by their order and id. Only the first can be offered.

@@ -92,6 +92,8 @@ pub mod details {
     pub const SECOND_RANK: u8 = 5;
     /// Its first arrival, `node` and `id`; a count; and so many times a `node` and its `id` there.
     pub const PROVENANCE: u8 = 6;
+    /// `scope`, and the `id` of a held message that was merged into this one.
+    pub const PIN: u8 = 7;
 }
 
 /// The flags of a [`Kind::Entry`]. The fields follow in this order.

@@ -4,7 +4,7 @@ use super::codec::{Read, Reader, bad};
 use super::kinds::{FORMAT, Kind, details, flags};
 use crate::api::{ContentId, ExchangeSpec, MessageId, Millis, NamedBy, Policy, QueueSpec};
 use crate::collections::Item;
-use crate::model::{Ageing, Birth, Details, Hold, Provenance, ScopedKey};
+use crate::model::{Ageing, Birth, Details, Hold, Pin, Provenance, ScopedKey};
 use crate::model::{Digest, MapId, QueuedMessage, Routing, ScopeId, Serial};
 use bytes::Bytes;
 use sluice_abi::Until;
@@ -198,6 +198,7 @@ fn message_details(reader: &mut Reader<'_>) -> Read<Change> {
             0 => return Ok(Change::Details { id, untried, details: own }),
             details::UNTRIED => untried = reader.number()?,
             details::HOLD => own.other_holds.push(Hold { until: reader.time()?, by: reader.scope()? }),
+            details::PIN => own.pins.push(Pin(reader.scope()?, reader.message_id()?)),
             details::LANE => own.lanes.push(ScopedKey(reader.scope()?, reader.digest()?)),
             details::AGEING => own.ageing = Some(Ageing::new(reader.id()?, reader.number()?)),
             details::SECOND_RANK => own.second_rank = Some((reader.scope()?, reader.signed()?)),

@@ -283,6 +283,7 @@ fn write_details(record: &mut Writer<'_>, untried: u16, own: &Details) {
         record.number(details::UNTRIED).number(untried);
     }
     own.other_holds.iter().for_each(|hold| _ = record.number(details::HOLD).time(hold.until).number(hold.by.0));
+    own.pins.iter().for_each(|pin| _ = record.number(details::PIN).number(pin.0.0).number(pin.1.0));
     own.lanes.iter().for_each(|lane| _ = record.number(details::LANE).number(lane.0.0).digest(lane.1));
     own.ageing.iter().for_each(|ageing| _ = record.number(details::AGEING).number(ageing.since).number(ageing.span_ms));
     own.second_rank

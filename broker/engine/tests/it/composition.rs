@@ -301,6 +301,56 @@ fn a_merged_message_takes_over_the_holds_of_its_parts() {
     assert_eq!(rig.drain("q"), ["whole"]);
 }
 
+/// Holds "?NAME" until "+NAME" arrives, and removes it at "-NAME". It finds it by its id, or by a key.
+fn approvals(by_key: bool) -> InterceptorSpec {
+    on("approvals", &[Hook::Enqueue], move |_, host| {
+        let word = body(host)?;
+        let (sign, name) = (word[0], &word[1..]);
+        if sign == b'?' {
+            let id = host.number(Number::MessageId);
+            host.state_put(name, &id.to_le_bytes(), 0)?;
+            host.key_claim(name, Until::Removed, 0, 0)?;
+            return host.decide(Verdict::Hold, FOREVER);
+        }
+        let Some(stored) = host.state_get(name)?.map(|it| u64::from_le_bytes(it.try_into().unwrap())) else {
+            return Ok(());
+        };
+        let id = if by_key { host.key_holder(name)? } else { stored };
+        assert_eq!(host.queue_next(id - 1)?, id);
+        assert!(if sign == b'+' { host.queue_release(id)? } else { host.queue_remove(id, false)? });
+        host.decide(Verdict::Drop, 0)
+    })
+}
+
+#[test]
+fn what_is_merged_into_a_newcomer_still_waits_for_its_release() {
+    let absorbs = on("absorbs", &[Hook::Enqueue], |_, host| {
+        while body(host)? == b"whole"
+            && let id @ 1.. = host.queue_next(0)?
+        {
+            host.queue_read(id)?;
+            host.queue_remove(id, false)?;
+        }
+        Ok(())
+    });
+    for (by_key, parts, last_word, delivered) in [
+        (false, &["?a", "?b", "whole", "+b"][..], "+a", &["whole"][..]),
+        (false, &["?a", "?b", "whole", "whole", "+a"], "+b", &["whole"]),
+        (true, &["?a", "whole"], "+a", &["whole"]),
+        (false, &["?a", "whole"], "-a", &[]),
+    ] {
+        for chain in [[approvals(by_key), absorbs.clone()], [absorbs.clone(), approvals(by_key)]] {
+            let mut rig = Rig::with(chain.into());
+            rig.send(parts);
+            rig.crash();
+            assert_eq!(rig.drain("q"), NONE);
+            rig.send(&[last_word]);
+            assert_eq!(rig.drain("q"), delivered);
+            assert!(rig.browse("q").is_empty());
+        }
+    }
+}
+
 #[test]
 fn two_interceptors_that_both_must_be_alone_are_refused_by_name() {
     let chain = ["east", "west"].map(|name| sole(name, "chooses the consumer"));
