@@ -1,6 +1,6 @@
 //! `[[interceptor]]` and `[[plugin]]`.
 
-use crate::document::{Section, SpannedValue as Node};
+use crate::document::{Section, SpannedValue};
 use crate::unique::read_unique;
 use crate::{Error, limits};
 use sluice_engine::{Attach, InterceptorSpec, Limits, Manifest, Module, OnFailure};
@@ -37,8 +37,8 @@ pub(crate) struct Modules<'a> {
 }
 
 impl Modules<'_> {
-    fn load(&self, node: &Node) -> Result<Arc<Plugin>, Error> {
-        self.sandbox.load(&node.text()?, self.folder).map_err(|error| node.error(error))
+    fn load(&self, value: &SpannedValue) -> Result<Arc<Plugin>, Error> {
+        self.sandbox.load(&value.text()?, self.folder).map_err(|error| value.error(error))
     }
 }
 
@@ -47,7 +47,7 @@ struct Offer {
     spec: InterceptorSpec,
     on_request: bool,
     /// `None` for a bundled plugin that has no table.
-    entry: Option<Node>,
+    entry: Option<SpannedValue>,
 }
 
 /// The configured interceptors in the order of the file, then those that clients switch on.
@@ -105,11 +105,11 @@ fn offer(entry: &Section, modules: &Modules) -> Result<Offer, Error> {
     let plugin = modules.load(module)?;
     plugin.compile().map_err(|error| module.error(error))?;
     let mut offer = Offer::new(plugin);
-    if let Some(node) = entry.get("on_request") {
-        if node.flag()? && !offer.on_request {
-            return Err(node.error("its manifest names no queue argument or exchange type that would switch it on"));
+    if let Some(value) = entry.get("on_request") {
+        if value.flag()? && !offer.on_request {
+            return Err(value.error("its manifest names no queue argument or exchange type that would switch it on"));
         }
-        offer.on_request = node.flag()?;
+        offer.on_request = value.flag()?;
     }
     read_bounds(entry, &mut offer.spec)?;
     Ok(Offer { entry: Some(entry.node.clone()), ..offer })
@@ -142,27 +142,27 @@ fn interceptor(entry: &Section, modules: &Modules, offers: &[Offer]) -> Result<I
     let offer = offers.iter().find(|offer| offer.spec.module.digest() == plugin.digest());
     spec.limits = offer.map_or_else(Limits::default, |offer| offer.spec.limits.clone());
     read_bounds(entry, &mut spec)?;
-    spec.config = Some(entry.or("config", Node::fields, Table::new())?);
-    spec.observe = entry.or("mode", |node| node.choice(&[("apply", false), ("observe", true)]), false)?;
-    spec.renamed_from = entry.optional("renamed_from", Node::name)?;
+    spec.config = Some(entry.or("config", SpannedValue::fields, Table::new())?);
+    spec.observe = entry.or("mode", |value| value.choice(&[("apply", false), ("observe", true)]), false)?;
+    spec.renamed_from = entry.optional("renamed_from", SpannedValue::name)?;
     plugin.compile().map_err(|error| module.error(error))?;
     Ok(Interceptor { vhost: Some(entry.vhost()?).filter(|vhost| vhost != "*"), spec })
 }
 
 fn read_bounds(entry: &Section, spec: &mut InterceptorSpec) -> Result<(), Error> {
-    spec.on_failure = entry.or("on_failure", |node| node.choice(ON_FAILURE), OnFailure::default())?;
+    spec.on_failure = entry.or("on_failure", |value| value.choice(ON_FAILURE), OnFailure::default())?;
     spec.emit_to = entry.or("emit_to", |list| list.items().iter().map(emit_pattern).collect(), Vec::new())?;
     spec.limits = limits::of_plugin(entry, &spec.limits)?;
     Ok(())
 }
 
 /// A name may hold a colon, so only a prefix that is nearly `queue` or `exchange` is taken for a mistake.
-fn emit_pattern(node: &Node) -> Result<String, Error> {
-    let pattern = node.text()?;
+fn emit_pattern(value: &SpannedValue) -> Result<String, Error> {
+    let pattern = value.text()?;
     let Some((prefix, rest)) = pattern.split_once(':') else { return Ok(pattern) };
     match ["queue", "exchange"].iter().find(|kind| strsim::osa_distance(prefix, kind) == 1) {
         Some(kind) => {
-            let error = node.error(format!("unknown prefix {prefix:?} in `emit_to`"));
+            let error = value.error(format!("unknown prefix {prefix:?} in `emit_to`"));
             Err(error.hint(format!("did you mean {:?}?", format!("{kind}:{rest}"))))
         }
         None => Ok(pattern),
@@ -170,20 +170,20 @@ fn emit_pattern(node: &Node) -> Result<String, Error> {
 }
 
 fn attachment(entry: &Section, manifest: &Manifest) -> Result<Attach, Error> {
-    let node = entry.exactly_one(&["queues", "exchanges", "users"])?;
-    if !manifest.attaches.is_empty() && !manifest.attaches.contains(&node.key) {
-        let error = node.error(format!("the plugin {:?} does not attach to {}", manifest.name, node.key));
+    let value = entry.exactly_one(&["queues", "exchanges", "users"])?;
+    if !manifest.attaches.is_empty() && !manifest.attaches.contains(&value.key) {
+        let error = value.error(format!("the plugin {:?} does not attach to {}", manifest.name, value.key));
         return Err(error.hint(format!("use `{}`", manifest.attaches.join("` or `"))));
     }
-    let patterns = names(node)?;
-    match node.key.as_str() {
-        _ if patterns.is_empty() => Err(node.error(format!("`{}` is empty", node.key)).hint("\"*\" matches all")),
+    let patterns = names(value)?;
+    match value.key.as_str() {
+        _ if patterns.is_empty() => Err(value.error(format!("`{}` is empty", value.key)).hint("\"*\" matches all")),
         "queues" => Ok(Attach::Queues(patterns)),
         "exchanges" => Ok(Attach::Exchanges(patterns)),
         _ => Ok(Attach::Users(patterns)),
     }
 }
 
-fn names(node: &Node) -> Result<Vec<String>, Error> {
-    node.items().iter().map(Node::name).collect()
+fn names(value: &SpannedValue) -> Result<Vec<String>, Error> {
+    value.items().iter().map(SpannedValue::name).collect()
 }
