@@ -1,19 +1,13 @@
-//! A stored file of format 1, with every kind of record, which each later version must still open.
+//! A stored file of format 1, with every kind of record of the first release, which each later version must still open.
 
+use crate::rig::{Broker, NOW, log_of, open_copy};
 use sluice_engine::*;
-use sluice_message::{Message, Table};
+use sluice_message::Table;
 use sluice_sim::{disk::Disk, plugins, records};
 use sluice_store::{Store, Tuning};
 use std::collections::BTreeSet;
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.store");
-const NOW: Millis = 1_800_000_000_000;
-const CLIENT: ClientId = ClientId(1);
-
-struct Broker {
-    engine: Engine,
-    store: Store,
-}
 
 fn interceptor(name: &str, plugin: &str, attach: Attach, config: Table) -> InterceptorSpec {
     InterceptorSpec { config: Some(config), ..InterceptorSpec::new(name, plugins::bundled(plugin), attach) }
@@ -33,72 +27,6 @@ fn chain() -> Vec<InterceptorSpec> {
             Table::new().with("remove", vec!["header:x".into()]),
         ),
     ]
-}
-
-impl Broker {
-    fn start(mut store: Store, chain: Vec<InterceptorSpec>) -> Self {
-        let mut recovery = Recovery::new(Options { seed: fastrand::u128(..).to_le_bytes(), ..Options::default() });
-        store.recover(&mut recovery).unwrap();
-        let mut broker = Self { engine: recovery.finish(chain, NOW).unwrap(), store };
-        broker.run(Command::Connect(Peer { user: "ann".into(), access: Access::full(), ..Peer::default() }.into()));
-        broker
-    }
-
-    fn run(&mut self, command: Command) -> Option<Reply> {
-        let (mut waiting, mut busy) = (Some(command), true);
-        while busy || waiting.is_some() {
-            waiting = waiting.and_then(|command| self.engine.execute(CLIENT, command));
-            busy = self.engine.work();
-            if let Some(batch) = self.engine.take_batch() {
-                self.store.commit(&batch).unwrap();
-                self.engine.synced(batch.number);
-                busy = true;
-            }
-            for id in self.engine.take_loads() {
-                self.engine.loaded(id, self.store.reader().read(&[id]).unwrap().remove(0));
-                busy = true;
-            }
-        }
-        self.engine.take_events().into_iter().flat_map(|(_, events)| events).find_map(|(_, event)| match event {
-            Event::Reply(reply) => Some(reply),
-            Event::Failed(failure) => panic!("{failure:?}"),
-            _ => None,
-        })
-    }
-
-    fn ask(&mut self, request: Request) -> Option<Reply> {
-        self.run(Command::Session(SessionId(1), request))
-    }
-
-    fn operate(&mut self, operation: AdminRequest) -> Option<Reply> {
-        self.ask(Request::Admin(operation.into()))
-    }
-
-    fn send(&mut self, exchange: &str, routing_key: &str, body: &str) {
-        let mut message = Message::new(exchange, routing_key, body.to_owned()).unwrap();
-        message.set_persistent(true);
-        message.set_priority(2);
-        self.ask(Request::Publish(Publish { message, mandatory: false, confirm: false }));
-    }
-
-    fn note(&mut self, key: &'static str, value: Option<&'static str>) {
-        let note =
-            Note { queue: None, key: key.into(), value: value.map(Into::into), ttl_ms: None, with_message: false };
-        self.ask(Request::Stage(0, Step::Note(note).into()));
-        self.ask(Request::Commit(0));
-    }
-
-    fn browse(&mut self, queue: &str) -> Vec<Browsed> {
-        match self.operate(AdminRequest::Browse { queue: queue.into(), after: None, limit: 10, selector: None }) {
-            Some(Reply::Page(page, _)) => page,
-            other => panic!("{other:?}"),
-        }
-    }
-
-    fn bodies(&mut self, queue: &str) -> Vec<String> {
-        let short = |browsed: Browsed| String::from_utf8_lossy(browsed.message.body()).trim().to_owned();
-        self.browse(queue).into_iter().map(short).collect()
-    }
 }
 
 fn binding(routing_key: &str) -> Box<Binding> {
@@ -159,16 +87,9 @@ fn write_the_fixture() {
     std::fs::write(FIXTURE, disk.bytes()).unwrap();
 }
 
-fn open_fixture() -> (tempfile::TempDir, Store) {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::copy(FIXTURE, folder.path().join("store")).unwrap();
-    let store = Store::open(&folder.path().join("store")).unwrap();
-    (folder, store)
-}
-
 #[test]
 fn a_file_of_format_1_still_has_all_that_it_had() {
-    let (_folder, store) = open_fixture();
+    let (_folder, store) = open_copy(FIXTURE);
     let mut broker = Broker::start(store, chain());
     let names: Vec<_> = broker.engine.queue_stats().into_iter().map(|(name, _)| name.to_string()).collect();
     assert_eq!(names.iter().filter(|name| *name != FAILED_QUEUE).collect::<Vec<_>>(), ["events", "orders"]);
@@ -194,24 +115,14 @@ fn a_file_of_format_1_still_has_all_that_it_had() {
 
 #[test]
 fn the_fixture_has_every_kind_of_record_in_its_documented_shape() {
-    let log = fixture_log();
+    let log = log_of(open_copy(FIXTURE).1);
     let kinds: BTreeSet<_> = log.iter().flat_map(|piece| records::split(piece)).map(|record| record[0]).collect();
     assert_eq!(kinds, (1..=20).collect());
 }
 
-fn fixture_log() -> Vec<Vec<u8>> {
-    let mut log = Vec::new();
-    let keep = |records: &[u8]| {
-        log.push(records.to_vec());
-        Ok(())
-    };
-    open_fixture().1.replay(keep).unwrap();
-    log
-}
-
 #[test]
 fn whichever_piece_is_lost_the_salvaged_log_can_be_served() {
-    let log = fixture_log();
+    let log = log_of(open_copy(FIXTURE).1);
     for lost in 0..log.len() {
         let (mut pieces, mut salvage) = (log.clone(), Recovery::new(Options::default()));
         pieces.remove(lost);

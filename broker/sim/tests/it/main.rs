@@ -1,5 +1,7 @@
 //! The store and the engine under faults.
 
 mod broker;
+mod feature_level;
 mod format;
+mod rig;
 mod store;
