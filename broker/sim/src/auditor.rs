@@ -2,7 +2,8 @@
 
 use crate::action::{Action, NOTE_PREFIX, SESSION, note_key};
 use crate::layout::{KEYS, Keys, Queue};
-use crate::model::{Audit, QueueAudit, promise};
+use crate::model::{Audit, QueueAudit};
+use crate::promise::promise;
 use crate::workload::NOTES;
 use crate::world::{AUDITOR, Halt, World};
 use sluice_engine::{AdminRequest, ClientId, Command, Destination, Event, NoteQuery, Outcome, Reply, Request};

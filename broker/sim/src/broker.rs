@@ -44,7 +44,7 @@ impl Setup {
         (1 << 20) + self.tuning.journal_bytes as usize + 4 * self.tuning.recent_bytes
     }
 
-    fn chain(&self, reworded: bool) -> Vec<InterceptorSpec> {
+    pub fn chain(&self, reworded: bool) -> Vec<InterceptorSpec> {
         self.queues.iter().filter_map(|queue| queue.interceptor(self.bug, reworded)).collect()
     }
 
@@ -66,11 +66,17 @@ pub struct SimBroker {
 
 impl SimBroker {
     /// Returns the time that the vhost resumes at, too.
-    pub fn start(disk: &Disk, setup: &Setup, seed: u128, time: Time) -> Result<(Self, Millis), Error> {
+    pub fn start(
+        disk: &Disk,
+        setup: &Setup,
+        chain: Vec<InterceptorSpec>,
+        seed: u128,
+        time: Time,
+    ) -> Result<(Self, Millis), Error> {
         let mut store = Store::open_with_reserve(disk.open(), disk.clone(), setup.tuning)?;
         let mut recovery = Recovery::new(Options { seed: seed.to_le_bytes(), ..setup.options.clone() });
         store.recover(&mut recovery)?;
-        let engine = recovery.finish(setup.chain(seed.is_multiple_of(4)), setup.time(time));
+        let engine = recovery.finish(chain, setup.time(time));
         let engine = engine.expect("the interceptors take their settings");
         let mut broker =
             Self { engine, store, batches: Vec::new(), loads: Vec::new(), last_trace: 0, setup: setup.clone() };

@@ -1,6 +1,6 @@
 //! The machine's two clocks, and the time that the vhost must make of them.
 
-use crate::model::{Violation, promise};
+use crate::promise::{Violation, promise};
 use fastrand::Rng;
 use sluice_engine::{Millis, Time};
 

@@ -1,7 +1,6 @@
 //! The queues of the simulated vhost, and the rule that each is expected to follow.
 
 use crate::Bug;
-use crate::action::ModelMessage;
 use crate::plugins::bundled;
 use sluice_engine::{
     Attach, Binding, Destination, ExchangeSpec, FAILED_QUEUE, InterceptorSpec, Millis, QueueSpec, Request,
@@ -102,14 +101,14 @@ impl Queue {
         NAMES.iter().position(|known| known == name).map(|at| Self::ALL[at])
     }
 
-    /// Whether the message must outlast a restart here.
-    pub fn stores(self, message: &ModelMessage) -> bool {
-        self != Passing && (message.persistent || matches!(self, Stream | Quorum | Counted | Careful | Failed))
+    /// Whether a message must outlast a restart here.
+    pub fn stores(self, persistent: bool) -> bool {
+        self != Passing && (persistent || matches!(self, Stream | Quorum | Counted | Careful | Failed))
     }
 
-    /// Whether a plugin dead-letters the message as it arrives. No queue takes those, so they are parked.
-    pub fn condemns(self, message: &ModelMessage) -> bool {
-        matches!(self, Sifted | Looping) && message.key == KEYS[0]
+    /// Whether a plugin dead-letters a message with this key as it arrives. No queue takes those, so they are parked.
+    pub fn condemns(self, key: &str) -> bool {
+        matches!(self, Sifted | Looping) && key == KEYS[0]
     }
 
     /// How often a message may come back from a consumer, and still stay.

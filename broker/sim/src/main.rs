@@ -1,7 +1,7 @@
 //! Runs a range of seeds.
 
 use clap::Parser;
-use sluice_sim::{Bug, Plan, Tally, simulate};
+use sluice_sim::{Bug, Plan, Scenario, Tally, simulate};
 use std::process::ExitCode;
 
 /// Crash a simulated Sluice, and check that it keeps its promises
@@ -13,6 +13,9 @@ struct Args {
     /// How many seeds to run
     #[arg(long, default_value_t = 10_000)]
     seeds: u64,
+    /// Run each seed through this scenario alone
+    #[arg(long)]
+    only: Option<Scenario>,
     /// Plant a bug, to see it caught
     #[arg(long)]
     bug: Option<Bug>,
@@ -22,20 +25,25 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { first, seeds, bug, trace } = Args::parse();
+    let Args { first, seeds, only, bug, trace } = Args::parse();
+    let only = only.or(bug.map(Bug::scenario));
+    let scenarios = [Scenario::Storage, Scenario::Chains].into_iter().filter(|it| only.is_none_or(|only| only == *it));
     let (mut total, mut failed) = (Tally::default(), 0);
     for seed in first..first.saturating_add(seeds) {
-        match simulate(Plan { seed, bug, trace }) {
-            Ok(tally) => total += tally,
-            Err(failure) => {
-                println!("{failure}");
-                failed += 1;
+        for scenario in scenarios.clone() {
+            match simulate(Plan { scenario, seed, bug, trace }) {
+                Ok(tally) => total += tally,
+                Err(failure) => {
+                    println!("{failure}");
+                    failed += 1;
+                }
             }
         }
     }
-    let Tally { steps, faults, clock_jumps, full_drains, fates, transfers } = total;
-    println!("{seeds} seeds, {failed} failed; the others took {steps} steps through {faults} faults");
+    let Tally { steps, faults, clock_jumps, full_drains, fates, transfers, promises } = total;
+    println!("{seeds} seeds, {failed} runs failed; the others took {steps} steps through {faults} faults");
     println!("the running clock jumped {clock_jumps} times, and a full disk was drained {full_drains} times");
     println!("messages went on as {transfers:?}\nconfirmed messages ended as {fates:?}");
+    println!("in chains, promises made a difference {promises:?} times");
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -3,7 +3,8 @@
 use crate::broker::{Setup, SimBroker};
 use crate::disk::{Disk, Fault};
 use crate::layout::Queue;
-use crate::model::{Model, Violation};
+use crate::model::Model;
+use crate::promise::Violation;
 use crate::workload::Workload;
 use crate::world::{Halt, World};
 use crate::{Plan, Tally};
@@ -40,22 +41,15 @@ pub fn run(plan: Plan) -> Result<Tally, Violation> {
             Ok(()) => {}
             Err(Halt::Store(Error::Io(_))) if struck == Some(Fault::Full) && run.random.bool() => {
                 run.reboot();
-                run.drain_after_restart().map_err(violation)?;
+                run.drain_after_restart()?;
             }
             Err(Halt::Store(Error::Io(_))) if struck.is_some() => {}
-            Err(halt) => return Err(violation(halt)),
+            Err(halt) => return Err(halt.into()),
         }
         run.disk.mend();
         run.reboot();
     }
     Ok(Tally { fates: run.model.ledger.closed, transfers: run.model.transfers, ..run.tally })
-}
-
-fn violation(halt: Halt) -> Violation {
-    match halt {
-        Halt::Store(error) => format!("the store fails: {error}"),
-        Halt::Broken(violation) => violation,
-    }
 }
 
 impl Run {
@@ -65,7 +59,9 @@ impl Run {
     }
 
     fn start(&mut self) -> Result<World<'_>, Halt> {
-        let (broker, now) = SimBroker::start(&self.disk, &self.setup, self.random.u128(..), self.model.clock.time())?;
+        let seed = self.random.u128(..);
+        let chain = self.setup.chain(seed.is_multiple_of(4));
+        let (broker, now) = SimBroker::start(&self.disk, &self.setup, chain, seed, self.model.clock.time())?;
         self.model.clock.resume(now)?;
         let Self { model, workload, random, tally, .. } = self;
         let (clients, answers, trace) = (Default::default(), Vec::new(), self.plan.trace);

@@ -4,7 +4,8 @@ use crate::Tally;
 use crate::action::{Action, Part};
 use crate::broker::SimBroker;
 use crate::layout::Queue;
-use crate::model::{Model, Violation, promise};
+use crate::model::Model;
+use crate::promise::{Violation, promise};
 use crate::workload::Workload;
 use fastrand::Rng;
 use sluice_engine::{Access, ClientId, Command, ConsumerKey, DeliveryTag, Event, Peer, Reply, SessionId};
@@ -31,6 +32,15 @@ impl From<sluice_store::Error> for Halt {
 impl From<Violation> for Halt {
     fn from(violation: Violation) -> Self {
         Self::Broken(violation)
+    }
+}
+
+impl From<Halt> for Violation {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Store(error) => format!("the store fails: {error}"),
+            Halt::Broken(violation) => violation,
+        }
     }
 }
 

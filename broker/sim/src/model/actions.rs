@@ -143,9 +143,9 @@ impl Model {
             return Vec::new();
         }
         let mut copy = self.new_copy(queue, message);
-        if queue.condemns(&message) {
+        if queue.condemns(message.key) {
             self.park(queue, &copy);
-            return Vec::from_iter(queue.stores(&message).then_some(self.tick));
+            return Vec::from_iter(queue.stores(message.persistent).then_some(self.tick));
         }
         let mut vouches = self.meet_rivals(queue, &mut copy);
         if copy.entered == Known::No {

@@ -102,7 +102,8 @@ impl Model {
 
     /// Why a copy that is missing may be gone for good.
     fn fate_of(&self, queue: Queue, copy: &Copy) -> Option<Fate> {
-        let was_stored = copy.lasting == Known::Yes && (queue.stores(&copy.message) || self.stands(copy.entered_at));
+        let was_stored =
+            copy.lasting == Known::Yes && (queue.stores(copy.message.persistent) || self.stands(copy.entered_at));
         match copy.exit {
             Some(Exit::Gone(fate)) => Some(fate),
             Some(Exit::Onward) if copy.left_at.is_some_and(|tick| self.stands(tick)) => None,

@@ -87,7 +87,7 @@ impl Model {
             promise!(delivery.redelivered || !again, "{copy:?} is delivered again without the flag");
             copy.holder = Some(client);
         }
-        let (serial, on_disk) = (copy.message.serial, queue.stores(&copy.message).then_some(copy.entered_at));
+        let (serial, on_disk) = (copy.message.serial, queue.stores(copy.message.persistent).then_some(copy.entered_at));
         self.vouched.extend(on_disk);
         self.sessions.entry(client).or_default().held.insert(delivery.tag, (queue, serial));
         Ok(())

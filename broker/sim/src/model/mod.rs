@@ -21,35 +21,17 @@ pub use transfers::Transfer;
 use crate::action::ModelMessage;
 use crate::clock::Clock;
 use crate::layout::{Queue, TTL_MS};
+use crate::promise::{Known, Violation, promise};
 use ledger::Ledger;
 use sluice_engine::{ClientId, ConsumerKey, DeliveryTag, MessageId, Millis};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use transfers::History;
 
-/// A broken promise.
-pub type Violation = String;
 type Tick = u64;
 /// A queue, and a message's serial number.
 type Place = (Queue, u64);
 /// When a message comes back to a queue, its earlier copy there gets a number from here up in place of the serial.
 const DISPLACED: u64 = 1 << 62;
-
-macro_rules! promise {
-    ($holds:expr, $($text:tt)+) => {
-        let holds: bool = $holds;
-        if !holds {
-            return Err(format!($($text)+).into());
-        }
-    };
-}
-pub(crate) use promise;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Known {
-    No,
-    Maybe,
-    Yes,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
@@ -245,7 +227,7 @@ impl Model {
             born: self.clock.now,
             entered: Known::Yes,
             entered_at: self.tick,
-            lasting: if queue.stores(&message) { Known::Yes } else { Known::No },
+            lasting: if queue.stores(message.persistent) { Known::Yes } else { Known::No },
             left_at: None,
             exit: None,
             lingers: false,

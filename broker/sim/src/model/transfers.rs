@@ -93,7 +93,7 @@ impl Model {
         promise!(newer.is_none(), "{copy:?} is moved to {target:?}, where it replaces the newer {newer:?}");
         let mut newcomer = self.next_copy(target, &copy, history);
         self.meet_rivals(target, &mut newcomer);
-        let is_taken = newcomer.entered != Known::No && !target.condemns(&copy.message);
+        let is_taken = newcomer.entered != Known::No && !target.condemns(copy.message.key);
         promise!(is_taken, "{copy:?} is reported as moved to {target:?}, which does not take it");
         self.arrive(target, Copy { entered: Known::Yes, ..newcomer }, how);
         // What a closed session held may come back later, and find the queue full.

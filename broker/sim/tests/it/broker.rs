@@ -1,31 +1,11 @@
-//! The whole broker in the simulator.
+//! The storage scenario of the simulator.
 
-use sluice_sim::{Bug, Fate, Plan, Tally, Transfer, simulate};
-
-fn passes(seeds: std::ops::Range<u64>) -> Tally {
-    let mut total = Tally::default();
-    for seed in seeds {
-        total += simulate(Plan { seed, ..Plan::default() }).unwrap_or_else(|failure| panic!("{failure}"));
-    }
-    total
-}
-
-/// Some seed must fail with these words, and pass without the bug.
-fn is_caught(bug: Bug, words: &str) {
-    let mut failures = (0..500).filter_map(|seed| simulate(Plan { seed, bug: Some(bug), trace: false }).err());
-    let failure = failures.find(|failure| failure.text.contains(words)).expect("the bug goes unnoticed");
-    passes(failure.seed..failure.seed + 1);
-    assert_eq!(simulate(Plan { seed: failure.seed, bug: Some(bug), trace: false }), Err(failure), "a seed replays");
-}
+use crate::seeds::{is_caught, passes};
+use sluice_sim::{Bug, Fate, Scenario, Transfer};
 
 #[test]
 fn every_promise_holds_through_crashes() {
-    let total = std::thread::scope(|threads| {
-        let half = threads.spawn(|| passes(0..150));
-        let mut total = passes(150..300);
-        total += half.join().unwrap();
-        total
-    });
+    let total = passes(Scenario::Storage, 300);
     // A check that never meets its case shows nothing.
     use {Fate::*, Transfer::*};
     let fates = [Acked, Rejected, Expired, Overflowed, OverDelivered, Purged, Deleted, Dropped, Replaced, Transient];

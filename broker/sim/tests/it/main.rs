@@ -1,7 +1,9 @@
 //! The store and the engine under faults.
 
 mod broker;
+mod chains;
 mod feature_level;
 mod format;
 mod rig;
+mod seeds;
 mod store;
