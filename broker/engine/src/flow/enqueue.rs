@@ -94,6 +94,10 @@ impl Router<'_> {
             self.keep_out(queue, id, savepoint, if told { Count::Refused } else { Count::Dropped });
             return self.refuse(newcomer, message, refusal, told);
         }
+        // What another stage merged into it goes on waiting, and must not leave in a dead letter as well.
+        if effects.superseded().iter().any(|it| it.merged.is_some() && effects.stopper != Some((queue, it.by))) {
+            effects.edited = None;
+        }
         self.keep_stoppers_changes(savepoint, &mut effects)?;
         self.keep_out(queue, id, savepoint, Count::Dropped);
         if let ChainVerdict::DeadLetter(verdict) = verdict {

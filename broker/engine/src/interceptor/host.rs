@@ -216,6 +216,10 @@ impl Host for Call<'_, '_> {
         let (digest, scope) = (self.key(key)?, self.scope);
         self.serve(CHANGE)?;
         self.effects.claims.retain(|claim| claim.scope != scope || claim.digest != digest);
+        let superseded = self.effects.rare.iter_mut().flat_map(|rare| &mut rare.superseded);
+        for (keys, _) in superseded.filter_map(|it| it.merged.as_mut()) {
+            keys.retain(|key| *key != ScopedKey(scope, digest));
+        }
         self.change(HookChange::FreeKey(digest))
     }
 
@@ -289,7 +293,12 @@ impl Host for Call<'_, '_> {
         if dead_letter {
             return self.alter(id, HookChange::DeadLetter(id, self.context.hook, lineage));
         }
-        let Some(queued) = self.reach(id)? else { return Ok(false) };
+        let Some(queued) = self.reach(id)? else {
+            // One that an earlier stage has merged into the newcomer is back if this stage stops that.
+            let is_merged =
+                self.effects.superseded().iter().any(|it| it.id == id && it.by != self.scope && it.merged.is_some());
+            return if is_merged { self.act(HookChange::Remove(id, lineage)).map(|()| true) } else { Ok(false) };
+        };
         self.supersede(id, &queued);
         self.act(HookChange::Remove(id, lineage)).map(|()| true)
     }
