@@ -12,8 +12,10 @@ const SHAPES: [&str; 22] = [
 ];
 /// The fields that an entry's flags announce.
 const OPTIONAL: [(usize, &str); 5] = [(8, "n"), (16, "nn"), (32, "n"), (64, "n"), (128, "nn")];
-/// The fields of each tag in an entry's details, from 1. The last ends with a count, and so many pairs.
-const DETAILS: [&str; 6] = ["n", "nn", "nd", "nn", "nn", "nnn"];
+/// The fields of each tag in an entry's details, from 1.
+const DETAILS: [&str; 7] = ["n", "nn", "nd", "nn", "nn", "nnn", "nn"];
+/// The tag whose fields go on with a count, and so many pairs.
+const PROVENANCE: usize = 6;
 
 /// Each record, whose first byte is its kind. Panics if the piece is not as documented.
 pub fn split(mut piece: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -48,7 +50,7 @@ pub fn detail_tags(record: &[u8]) -> impl Iterator<Item = usize> {
 fn skip_detail(bytes: &mut &[u8]) -> Option<usize> {
     let tag = number(bytes);
     skip(DETAILS[tag.checked_sub(1)?], bytes);
-    if tag == DETAILS.len() {
+    if tag == PROVENANCE {
         (0..number(bytes)).for_each(|_| skip("nn", bytes));
     }
     Some(tag)

@@ -69,6 +69,15 @@ fn chain() -> Vec<InterceptorSpec> {
             let id = host.number(Number::MessageId);
             host.place(Placement::Rank, -id)
         }),
+        scripted("approval", "pinned", Hook::Enqueue, |host| match host.message_body(0)? {
+            b"first" => host.decide(Verdict::Hold, FOREVER),
+            b"approve" => host.queue_release(1).map(drop),
+            _ => Ok(()),
+        }),
+        scripted("merger", "pinned", Hook::Enqueue, |host| match host.message_body(0)? {
+            b"second" => host.queue_read(1).and_then(|_| host.queue_remove(1, false)).map(drop),
+            _ => Ok(()),
+        }),
         scripted("past", "dead", Hook::Deliver, |host| {
             let (born, tries) = (host.number(Number::FirstArrival) - NOW as i64, host.number(Number::DeliveryCount));
             host.message_set_body(0, format!("born at {born}, tried {tries} times").as_bytes())
@@ -87,13 +96,15 @@ fn get(broker: &mut Broker, queue: &str) -> Option<Delivery> {
 fn write(level: FeatureLevel) -> Disk {
     let (disk, tuning) = (Disk::new(0), Tuning { journal_bytes: 32 << 10, ..Tuning::default() });
     let mut broker = Broker::start_at(Store::open_tuned(disk.open(), tuning).unwrap(), chain(), NOW, level);
-    for name in ["held", "lane", "aged", "ranked", "source", "dead"] {
+    for name in ["held", "lane", "aged", "ranked", "pinned", "source", "dead"] {
         let arguments = Table::new().with("x-dead-letter-exchange", "").with("x-dead-letter-routing-key", "dead");
         let spec = QueueSpec { name: name.into(), durable: true, arguments, ..Default::default() };
         broker.ask(Request::DeclareQueue(spec.into()));
     }
-    ["held", "lane", "aged", "ranked", "source"].into_iter().for_each(|queue| broker.send("", queue, "first"));
-    ["lane", "aged", "ranked"].into_iter().for_each(|queue| broker.send("", queue, "second"));
+    ["held", "lane", "aged", "ranked", "pinned", "source"]
+        .into_iter()
+        .for_each(|queue| broker.send("", queue, "first"));
+    ["lane", "aged", "ranked", "pinned"].into_iter().for_each(|queue| broker.send("", queue, "second"));
     broker.engine.set_time(Time { monotonic: NOW + 1_000, wall: WALL });
     broker.engine.request_checkpoint();
     let tag = get(&mut broker, "source").unwrap().tag;
@@ -119,13 +130,13 @@ fn later_records(store: Store) -> (BTreeSet<u8>, BTreeSet<usize>) {
 
 #[test]
 fn the_fixture_has_both_kinds_and_every_tag_in_its_documented_shape() {
-    assert_eq!(later_records(open_copy(FIXTURE).1), ([21, 22].into(), (1..=6).collect()));
+    assert_eq!(later_records(open_copy(FIXTURE).1), ([21, 22].into(), (1..=7).collect()));
 }
 
 #[test]
 fn an_engine_at_the_first_level_writes_none_of_them() {
     let written = |level| later_records(Store::open_tuned(write(level).open(), Tuning::default()).unwrap());
-    assert_eq!(written(FeatureLevel::NEWEST), ([21, 22].into(), (1..=6).collect()));
+    assert_eq!(written(FeatureLevel::NEWEST), ([21, 22].into(), (1..=7).collect()));
     assert_eq!(written(FeatureLevel::FIRST), Default::default());
 }
 
@@ -137,6 +148,9 @@ fn a_file_of_level_2_still_has_all_that_it_had() {
     assert_eq!(broker.bodies("aged"), ["second", "first"], "it has aged while the broker was down");
     assert_eq!(broker.bodies("ranked"), ["second", "first"]);
     assert_eq!(get(&mut broker, "dead").unwrap().to_message().body(), b"born at 0, tried 0 times");
+    assert!(get(&mut broker, "pinned").is_none());
+    broker.send("", "pinned", "approve");
+    assert_eq!(broker.bodies("pinned"), ["second", "approve"], "the release of a part frees the whole");
 
     broker.engine.install(chain().split_off(1)).unwrap();
     let held = MessageState::Held { by: "a minute".into(), until: Some(WALL + 59_000) };

@@ -153,6 +153,9 @@ impl Model {
         let (plugin, is_attached) = (self.stages[position].plugin, self.stages[position].is_attached);
         let key = entry.labels.key_for(plugin);
         if let (Plugin::Dedup { .. } | Plugin::Join { .. }, Some(key)) = (plugin, key) {
+            // It has taken over the window of a message that it called off.
+            let others = self.stages[position].history.iter_mut().filter(|it| it.key == key && it.who != entry.birth);
+            others.for_each(|window| window.is_sure = false);
             // One that comes back may go on with its first window.
             let is_first = self.history_of(&entry.labels, position).all(|moment| moment.who != entry.birth);
             let (is_sure, must_outlast_crash) = (is_attached && is_first, entry.labels.is_persistent);

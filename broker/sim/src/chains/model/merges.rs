@@ -41,11 +41,7 @@ impl Model {
             let ids = Vec::from_iter(fellows.into_iter().take(parts - 1).map(|part| part.id));
             let joined = Vec::from_iter(ids.iter().filter_map(|id| self.work.remove(id)));
             promise!(joined.len() + 1 == parts, "join: {whole} is not {parts} parts with one key");
-            // A hold that lasts until a release goes by the id, and the gate has judged the last part for itself.
-            let gate =
-                self.attached().find(|it| matches!(it.1, Plugin::Gate { .. })).map(|(at, _)| (at, last.marks[at]));
             joined.iter().for_each(|part| last.take_in(part));
-            gate.into_iter().for_each(|(at, own)| last.marks[at] = own);
             joined.iter().for_each(|part| self.forfeit_turns(part));
             last.labels.is_whole = true;
             self.count(plugin);

@@ -240,7 +240,9 @@ impl Model {
         let stage = &mut self.stages[position];
         stage.is_attached = !stage.is_attached;
         stage.history.iter_mut().for_each(|moment| moment.is_sure = false);
-        self.work.values_mut().for_each(|entry| entry.marks[position] = Mark::default());
+        for mark in self.work.values_mut().map(|entry| &mut entry.marks[position]) {
+            *mark = Mark { held_until: mark.held_until.min(self.now), ..Mark::default() };
+        }
     }
 
     pub fn restart(&mut self, now: Millis) {
