@@ -8,7 +8,7 @@ use crate::collections::Item;
 use crate::limits::{MAX_RANKS, MAX_STATE_KEY_BYTES};
 use crate::model::{Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
 use bytes::Bytes;
-use sluice_abi::{Hook, Stop, Verdict};
+use sluice_abi::{Hook, Stop, Until, Verdict};
 
 /// The fuel for a look-up, for a change, and for a message sent or removed.
 pub const LOOK: usize = 100;
@@ -188,9 +188,11 @@ impl Call<'_, '_> {
                 // An exchange gives what passes no id to keep, but its window began as the message first arrived.
                 false => it.birth.arrival.saturating_add(span_ms) == key.expires(),
             });
+        // Such a key is how a stage finds what to cancel, and an earlier replacement lapses if it drops the newcomer.
+        let is_cancellable = key.until() == Until::Delivered && self.here.index().get_waiting(key.holder()).is_some();
         if is_own {
             (MessageId::NONE, key.expires() - self.here.op.now())
-        } else if self.here.is_cancelled(key.holder(), self.scope, self.effects) {
+        } else if !is_cancellable && self.here.is_cancelled(key.holder(), self.scope, self.effects) {
             (MessageId::NONE, span_ms)
         } else {
             (key.holder(), span_ms)
