@@ -131,7 +131,8 @@ fn transfer(
     Ok(Err(reason.into()))
 }
 
-/// Runs an operation for each of the chosen messages that waits.
+/// Runs an operation for each of the chosen messages that waits. When it yields or waits, the whole request is run
+/// again, and goes on from the `Progress` that the session keeps.
 fn for_each_waiting(
     flow: &mut Dispatcher<'_>,
     session: SessionKey,

@@ -75,7 +75,7 @@ impl Dispatcher<'_> {
         Ok(Offer::Taken(delivery))
     }
 
-    /// The message comes with the priority that it has yet to be given.
+    /// Returns the message, and the priority that is still to be written into the outgoing copy, if any.
     #[inline(always)]
     fn hand_over(
         &mut self,

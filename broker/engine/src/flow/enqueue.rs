@@ -13,7 +13,7 @@ use sluice_message::Message;
 #[derive(Clone, Copy)]
 struct Newcomer<'a> {
     queue: DestinationId,
-    /// The one that it will have if it gets in.
+    /// The id that it will have if it gets in.
     id: MessageId,
     origin: Origin<'a>,
 }

@@ -1,4 +1,4 @@
-//! Hooks about connections and topology.
+//! Runs the hooks that are about no one message: those of connections, topology, consumers, browsing and transactions.
 
 use super::router::Router;
 use crate::api::ErrorKind;

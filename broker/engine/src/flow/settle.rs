@@ -1,4 +1,4 @@
-//! What a receiver's ack, reject or requeue does, and its loss.
+//! What happens to a delivery when its receiver acks, rejects or requeues it, or is lost.
 
 use super::dispatcher::Dispatcher;
 use crate::api::{DeliveryTag, MessageId, Outcome, Settle, TagRun};
@@ -26,7 +26,7 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    /// Likewise.
+    /// Acks a run of consecutive tags. Like [`Self::settle`], it may come back partly done.
     pub fn ack_each(&mut self, key: SessionKey, tags: &mut TagRun) -> OpResult {
         let slice = self.router.op.budget.slice();
         while tags.count > 0 {

@@ -1,6 +1,7 @@
 //! Interceptors: where they attach, what they keep, how a chain runs, and what the broker does for a hook.
 //!
 //! Read `run` for a chain, `invoke` for one call, and `host` for the services behind a guest's imports.
+//! `destination` and `removal` add messages to a queue and take them out, whether or not it has a chain.
 
 mod attach;
 mod call;

@@ -87,8 +87,8 @@ impl Pool {
         Ok(ChainVerdict::Pass)
     }
 
-    /// Ends the chain with the verdict of the first of these stages. A duplicate's lapses if one of the others, given the
-    /// newcomer, cancels the original.
+    /// Ends the chain with the verdict of the first of these stages. If that stage took the newcomer for a duplicate,
+    /// and a later stage would cancel the original, the later stages' verdict stands instead.
     #[inline(never)]
     fn stop(
         &mut self,

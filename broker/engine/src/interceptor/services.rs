@@ -1,4 +1,5 @@
 //! What the services behind the imports have in common: their prices, their checks, and how they answer.
+//! Also which verdicts each hook may give.
 
 use super::call::Call;
 use super::changes::HookChange;
