@@ -4,6 +4,7 @@
 //! clock moves only when the test moves it. Fuel and memory are not metered; `sluice plugin check` does that.
 //!
 //! [`TestQueue`] is one queue with a chain on it. [`TestBroker`] is a whole vhost, for plugins on exchanges or users.
+//! [`Check`] tries plugins on seeded random traffic, alone and in chains, and holds them to their invariants.
 //!
 //! ```
 //! use sluice_sdk::prelude::*;
@@ -35,17 +36,29 @@
 #![warn(missing_docs)]
 
 mod broker;
+mod check;
 mod disk;
 mod message;
 mod native;
 mod outcome;
 mod plugin;
+mod probe;
 mod queue;
 mod rig;
+mod site;
 
 pub use broker::{Consumer, TestBroker};
+pub use check::{Check, Event, Finding};
 pub use message::{Delivery, TestMessage, message};
-pub use outcome::{Refused, Sent, Usage, Verdict};
+pub use outcome::{Refused, Sent, Usage, Verdict, Waiting};
 pub use plugin::{TestPlugin, on_request, plugin};
 pub use queue::TestQueue;
 pub use serde_json::{Value as Json, json};
+
+/// For the broker's own tools. Not part of the stable API.
+#[doc(hidden)]
+pub mod tools {
+    pub use crate::check::{Plan, Tally};
+    pub use crate::probe::{Sightings, printable};
+    pub use crate::site::Site;
+}

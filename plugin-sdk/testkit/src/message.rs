@@ -2,6 +2,7 @@
 
 use crate::Json;
 use crate::rig::Line;
+use serde_json::Map;
 use sluice_engine::DeliveryTag;
 use sluice_message::{Message, Property, Table, Value};
 use std::fmt;
@@ -109,6 +110,20 @@ impl TestMessage {
     #[doc(hidden)]
     pub fn raw(&mut self) -> &mut Message {
         &mut self.0
+    }
+
+    /// In the form of a line of input to `sluice plugin run`. Not part of the stable API.
+    #[doc(hidden)]
+    pub fn to_line(&self) -> Json {
+        let named =
+            Property::ALL.into_iter().map(|property| (property.name().to_owned(), self.property(property.name())));
+        let mut properties = Map::from_iter(named.filter(|(_, value)| !value.is_null()));
+        properties.retain(|name, value| name != "delivery_mode" || *value != 2);
+        let mut line = Map::from_iter([("body".to_owned(), String::from_utf8_lossy(self.body()).into())]);
+        line.extend(properties.remove_entry("headers"));
+        line.extend((!properties.is_empty()).then(|| ("properties".into(), properties.into())));
+        line.extend((!self.routing_key().is_empty()).then(|| ("routing_key".into(), self.routing_key().into())));
+        line.into()
     }
 }
 

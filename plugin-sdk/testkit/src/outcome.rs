@@ -1,5 +1,6 @@
 //! What a test learns from the broker, other than messages.
 
+use crate::TestMessage;
 use std::fmt;
 
 /// What the sender of a message is told.
@@ -55,6 +56,24 @@ impl PartialEq<&str> for Verdict {
     fn eq(&self, name: &&str) -> bool {
         self.name == *name
     }
+}
+
+/// A message that is in a queue, and why no consumer has it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// Its id in the queue.
+    pub id: u64,
+    /// The message.
+    pub message: TestMessage,
+    /// When it reached the queue, in milliseconds since 1970.
+    pub arrival_ms: u64,
+    /// The interceptor that holds it, or that kept it back when it was last offered. `None` if it waits its turn.
+    pub by: Option<String>,
+    /// When its holds end, if it is held until a time.
+    pub until_ms: Option<u64>,
+    /// All of it in words, with the plugin's reason.
+    pub why: String,
 }
 
 /// What the broker keeps for the plugins, at all destinations together. `Usage::default()` is nothing at all.

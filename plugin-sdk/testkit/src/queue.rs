@@ -2,7 +2,7 @@
 
 use crate::broker::or_panic;
 use crate::plugin::every_queue;
-use crate::{Delivery, Json, Refused, Sent, TestBroker, TestMessage, TestPlugin, json};
+use crate::{Delivery, Json, Refused, Sent, TestBroker, TestMessage, TestPlugin, Waiting, json};
 use sluice_engine::Attach;
 use std::ops::{Deref, DerefMut};
 
@@ -106,6 +106,12 @@ impl TestQueue {
     /// How many messages plugins hold back.
     pub fn held(&self) -> u64 {
         self.0.held_in(Self::NAME)
+    }
+
+    /// The messages that no consumer has, and why each waits.
+    #[track_caller]
+    pub fn waiting(&mut self) -> Vec<Waiting> {
+        or_panic(self.0.waiting_in(Self::NAME))
     }
 }
 

@@ -1,9 +1,10 @@
 //! Drives an engine as the broker's runtime does, but on one thread and with a clock that stands still.
 
 use crate::disk::Disk;
+use sluice_abi::Removal;
 use sluice_engine::{Access, ClientId, Command, Engine, Event, InterceptorSpec, Millis, Options, Peer, Reply, Request};
-use sluice_engine::{Error, SessionId, SettingError, Trace, TraceQuery};
-use std::collections::{BTreeMap, VecDeque};
+use sluice_engine::{Destination, Error, MessageId, SessionId, SettingError, Trace, TraceQuery};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 /// 2030-01-01T00:00:00Z.
 const START: Millis = 1_893_456_000_000;
@@ -21,6 +22,8 @@ pub struct Rig {
     pub engine: Engine,
     pub now: Millis,
     pub traces: Vec<Trace>,
+    /// The last hold or pass-over of each message that has waited ever since.
+    pub stops: HashMap<(Destination, MessageId), Trace>,
     pub log: Vec<String>,
     /// Also prints the log, which `cargo test` shows for a test that fails.
     pub echo: bool,
@@ -47,6 +50,7 @@ impl Rig {
             engine: disk.recover(options(0)).finish(interceptors.clone(), START)?,
             now: START,
             traces: Vec::new(),
+            stops: HashMap::new(),
             log: Vec::new(),
             echo: true,
             restless: false,
@@ -83,13 +87,17 @@ impl Rig {
         let end = self.now.saturating_add(span_ms);
         for stops_left in (0..MAX_STOPS).rev() {
             let next = self.engine.next_deadline().filter(|_| stops_left > 0).unwrap_or(end);
-            self.now = next.max(self.now + 1).min(end);
-            self.engine.set_time(self.now);
-            self.come_to_rest();
+            self.leap_to(next.max(self.now + 1).min(end));
             if self.now == end || self.restless {
                 return;
             }
         }
+    }
+
+    pub fn leap_to(&mut self, time: Millis) {
+        self.now = time;
+        self.engine.set_time(time);
+        self.come_to_rest();
     }
 
     pub fn connect(&mut self, user: &str) -> Result<ClientId, Error> {
@@ -211,6 +219,16 @@ impl Rig {
         }
     }
 
+    fn note_stop(&mut self, trace: &Trace) {
+        let Some(id) = trace.message.filter(|_| !trace.observed) else { return };
+        let (message, verdict) = ((trace.destination.clone(), id), trace.verdict.as_str());
+        if matches!(verdict, "hold" | "pass-over") {
+            self.stops.insert(message, trace.clone());
+        } else if verdict == "delivered" || Removal::from_name(verdict).is_some() {
+            self.stops.remove(&message);
+        }
+    }
+
     /// The engine forgets its traces as they age, and in a crash.
     fn keep_records(&mut self) {
         loop {
@@ -218,6 +236,7 @@ impl Rig {
             let page = self.engine.traces(&TraceQuery { after, limit, everything: true, ..TraceQuery::default() });
             let Some(last) = page.last() else { break };
             self.last_trace = last.number;
+            page.iter().for_each(|trace| self.note_stop(trace));
             self.traces.extend(page);
         }
         for notice in self.engine.take_log_lines() {

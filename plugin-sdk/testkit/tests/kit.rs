@@ -124,3 +124,49 @@ fn settling_a_delivery_from_before_a_crash_is_the_tests_mistake() {
     queue.crash_and_restart();
     queue.ack(stale);
 }
+
+/// Pauses a message whose consumer was lost, and passes over one that says so.
+#[derive(Config)]
+struct Wary {}
+
+#[interceptor]
+impl Interceptor for Wary {
+    fn on_deliver(&mut self, message: &mut Message, _: &mut Queue) -> Result<Deliver> {
+        Ok(if message.body() == b"shy" { Deliver::PassOver.because("it is shy") } else { Deliver::Pass })
+    }
+
+    fn on_settle(&mut self, _: &Message, _: Settlement, queue: &mut Queue) -> Result<Settle> {
+        Ok(Settle::Hold(queue.now() + Duration::from_secs(1)).because("it came back"))
+    }
+}
+
+#[test]
+fn a_consumer_that_closes_cleanly_has_not_tried_its_messages() {
+    let mut queue = TestQueue::with(plugin::<Wary>(json!({})));
+    queue.send("job");
+    let closing = queue.subscribe(TestQueue::NAME, 1).unwrap();
+    queue.close(closing);
+    assert_eq!((queue.ready(), queue.held()), (1, 0));
+    let lost = queue.subscribe(TestQueue::NAME, 1).unwrap();
+    queue.disconnect(lost);
+    assert_eq!((queue.ready(), queue.held()), (0, 1));
+}
+
+#[test]
+fn a_test_sees_why_each_message_waits() {
+    let mut queue = TestQueue::with(plugin::<Wary>(json!({})).named("wary"));
+    for body in ["shy", "returned", "unacked", "last"] {
+        queue.send(body);
+    }
+    let (returned, _unacked) = (queue.receive().unwrap(), queue.receive().unwrap());
+    queue.requeue(returned);
+    queue.verdicts();
+
+    let [shy, last, returned] = &queue.waiting()[..] else { panic!("three wait") };
+    assert!(shy.message == "shy" && shy.by.as_deref() == Some("wary") && shy.why.ends_with("it is shy"), "{shy:?}");
+    assert!(last.message == "last" && last.by.is_none(), "{last:?}");
+    assert!(
+        returned.why.ends_with("it came back") && returned.until_ms == Some(queue.now_ms() + 1_000),
+        "{returned:?}"
+    );
+}

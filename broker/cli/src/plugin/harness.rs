@@ -1,66 +1,60 @@
-//! Where `run` and `check` try plugins out: an exchange and a queue behind it, in an engine of their own.
+//! The arguments of `run` and `check` that choose a chain, and the place to try it out.
 
 use super::printable;
-use super::probe::{Probe, Sightings};
 use crate::remote::output;
-use anyhow::{Context, Result, anyhow, bail};
-use serde_json::{Value as Json, json};
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use serde_json::Value as Json;
 use sluice_engine::{Attach, InterceptorSpec, Manifest, Module};
 use sluice_message::Table;
 use sluice_sandbox::Sandbox;
-use sluice_testkit::{TestBroker, TestPlugin};
+use sluice_testkit::tools::Site;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// The user who sends and receives.
-const USER: &str = "guest";
+/// What a config calls the exchange that has no name.
+pub const DEFAULT_EXCHANGE: &str = "amq.default";
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// The chain: bundled names or .wasm files, each perhaps followed by its config, as in: dedup '{ key = "body" }'
     #[arg(value_name = "PLUGIN", required_unless_present = "config", conflicts_with = "config")]
-    chain: Vec<String>,
+    pub chain: Vec<String>,
     /// Take the interceptors of a broker's config file instead
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The vhost of that file to take them from
-    #[arg(long, default_value = "/", requires = "config")]
-    vhost: String,
+    pub config: Option<PathBuf>,
+    /// The vhost of that file to take them from [default: /]
+    #[arg(long, requires = "config")]
+    pub vhost: Option<String>,
     /// What to attach the chain to [default: what each plugin's manifest suggests]
     #[arg(long, value_enum, conflicts_with = "config")]
-    on: Option<Target>,
-    /// The queue's name
-    #[arg(long, default_value = "test", value_name = "NAME")]
-    queue: String,
+    pub on: Option<Target>,
+    /// The queue's name [default: test]
+    #[arg(long, value_name = "NAME")]
+    pub queue: Option<String>,
     /// The queue's arguments, as in: '{ x-max-length = 10 }'
-    #[arg(long, default_value = "{}", value_name = "TABLE", value_parser = parse_table)]
-    queue_arguments: Json,
-    /// The name of the exchange that messages are sent to
-    #[arg(long, default_value = "test", value_name = "NAME")]
-    exchange: String,
-    /// The exchange's type, which may be one that a plugin brings
-    #[arg(long, default_value = "fanout", value_name = "TYPE")]
-    exchange_type: String,
+    #[arg(long, value_name = "TABLE", value_parser = parse_table)]
+    pub queue_arguments: Option<Json>,
+    /// The name of the exchange that messages are sent to [default: test]
+    #[arg(long, value_name = "NAME")]
+    pub exchange: Option<String>,
+    /// The exchange's type, which may be one that a plugin brings [default: fanout]
+    #[arg(long, value_name = "TYPE")]
+    pub exchange_type: Option<String>,
     /// The exchange's arguments
-    #[arg(long, default_value = "{}", value_name = "TABLE", value_parser = parse_table)]
-    exchange_arguments: Json,
+    #[arg(long, value_name = "TABLE", value_parser = parse_table)]
+    pub exchange_arguments: Option<Json>,
+    /// The user who sends and receives [default: guest]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Target {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Target {
     Queue,
     Exchange,
     User,
-}
-
-pub struct Harness {
-    pub interceptors: Vec<InterceptorSpec>,
-    pub queue: String,
-    pub queue_arguments: Json,
-    pub exchange: String,
-    exchange_type: String,
-    exchange_arguments: Json,
 }
 
 /// An inline table as the config file has it, or a JSON object.
@@ -79,16 +73,53 @@ fn to_table(json: &Json) -> Result<Table> {
 
 impl Args {
     /// Loads and compiles the plugins.
-    pub fn load(self) -> Result<Harness> {
+    pub fn load(&self, sandbox: &Sandbox) -> Result<Site> {
+        let site = self.place(Site::default());
         let interceptors = match &self.config {
-            Some(file) => sluice_config::Config::load(Some(file))?.settings.interceptors_of(&self.vhost),
-            None => self.listed(&Sandbox::new(None))?,
+            Some(file) => sluice_config::Config::load(Some(file))?.settings.interceptors_of(self.vhost()),
+            None => self.listed(&site, sandbox)?,
         };
-        let Self { queue, queue_arguments, exchange, exchange_type, exchange_arguments, .. } = self;
-        Ok(Harness { interceptors, queue, queue_arguments, exchange, exchange_type, exchange_arguments })
+        Ok(Site { interceptors, ..site })
     }
 
-    fn listed(&self, sandbox: &Sandbox) -> Result<Vec<InterceptorSpec>> {
+    pub fn vhost(&self) -> &str {
+        self.vhost.as_deref().unwrap_or("/")
+    }
+
+    /// The site, but for what these arguments say.
+    pub fn place(&self, site: Site) -> Site {
+        let given = self.clone();
+        Site {
+            user: given.user.unwrap_or(site.user),
+            queue: given.queue.unwrap_or(site.queue),
+            queue_arguments: given.queue_arguments.unwrap_or(site.queue_arguments),
+            exchange: Some(given.exchange.unwrap_or(site.exchange))
+                .filter(|name| name != DEFAULT_EXCHANGE)
+                .unwrap_or_default(),
+            exchange_type: given.exchange_type.unwrap_or(site.exchange_type),
+            exchange_arguments: given.exchange_arguments.unwrap_or(site.exchange_arguments),
+            ..site
+        }
+    }
+
+    /// These arguments, as they would be typed.
+    pub fn words(&self) -> Vec<String> {
+        let options = [
+            ("--config", self.config.as_ref().map(|file| file.display().to_string())),
+            ("--vhost", self.vhost.clone()),
+            ("--on", self.on.and_then(|target| target.to_possible_value()).map(|value| value.get_name().into())),
+            ("--user", self.user.clone()),
+            ("--exchange", self.exchange.clone()),
+            ("--exchange-type", self.exchange_type.clone()),
+            ("--exchange-arguments", self.exchange_arguments.as_ref().map(Json::to_string)),
+            ("--queue", self.queue.clone()),
+            ("--queue-arguments", self.queue_arguments.as_ref().map(Json::to_string)),
+        ];
+        let options = options.into_iter().filter_map(|(name, value)| Some(option(name, value?)));
+        self.chain.iter().cloned().chain(options.flatten()).collect()
+    }
+
+    fn listed(&self, site: &Site, sandbox: &Sandbox) -> Result<Vec<InterceptorSpec>> {
         let mut interceptors = Vec::<InterceptorSpec>::new();
         let mut words = self.chain.iter().peekable();
         while let Some(word) = words.next() {
@@ -96,7 +127,7 @@ impl Args {
             plugin.compile()?;
             let config = words.next_if(|word| word.trim_start().starts_with('{'));
             let config = config.map(|text| to_table(&parse_table(text)?)).transpose()?;
-            let mut spec = self.attach(plugin, config)?;
+            let mut spec = self.attach(site, plugin, config)?;
             if interceptors.iter().any(|earlier| earlier.name == spec.name) {
                 spec.name = format!("{}-{}", spec.name, interceptors.len() + 1);
             }
@@ -105,79 +136,72 @@ impl Args {
         Ok(interceptors)
     }
 
-    fn attach(&self, module: Arc<dyn Module>, config: Option<Table>) -> Result<InterceptorSpec> {
+    fn attach(&self, site: &Site, module: Arc<dyn Module>, config: Option<Table>) -> Result<InterceptorSpec> {
         let manifest = module.manifest();
-        let requested = manifest.exchange_types.iter().any(|kind| kind.name == self.exchange_type)
-            || manifest.queue_arguments.iter().any(|name| self.queue_arguments.get(name).is_some());
-        let attach = match self.on.unwrap_or_else(|| suggested(manifest)) {
-            _ if requested && config.is_none() => Attach::OnRequest,
-            // `check` adds queues, whose names start with the first one's.
-            Target::Queue => Attach::Queues(vec![format!("{}*", self.queue)]),
-            Target::Exchange => Attach::Exchanges(vec![self.exchange.clone()]),
-            Target::User => Attach::Users(vec![USER.into()]),
-        };
-        let mut spec = InterceptorSpec::new(manifest.name.clone(), module.clone(), attach);
-        spec.emit_to = vec!["*".into()];
+        let requested = manifest.exchange_types.iter().any(|kind| kind.name == site.exchange_type)
+            || manifest.queue_arguments.iter().any(|name| site.queue_arguments.get(name).is_some());
+        if requested && config.is_none() {
+            return Ok(free_to_emit(module, Attach::OnRequest));
+        }
+        let mut spec = attached(site, module.clone(), self.on.unwrap_or_else(|| suggested(manifest)))?;
         match (config, manifest.config["examples"].get(0)) {
             (Some(config), _) => spec.config = Some(config),
-            (None, Some(example)) if spec.attach != Attach::OnRequest => {
-                output::warn(&format!(
-                    "{} has no config, so it takes its manifest's example: {}",
-                    spec.name,
-                    printable(&example.to_string())
-                ));
-                spec.config = Some(to_table(example)?);
-            }
-            (None, _) => {}
+            (None, Some(example)) => output::warn(&format!(
+                "{} has no config, so it takes its manifest's example: {}",
+                spec.name,
+                printable(&example.to_string())
+            )),
+            (None, None) => {}
         }
         Ok(spec)
     }
 }
 
-/// The first place that the manifest allows, and where one of its hooks runs.
-fn suggested(manifest: &Manifest) -> Target {
-    let allows = |kind: &str| manifest.attaches.is_empty() || manifest.attaches.iter().any(|allowed| allowed == kind);
-    let has_any = |hooks: &[&str]| manifest.hooks.iter().any(|hook| hooks.contains(&hook.as_str()));
-    let wanted = [
-        ("queues", Target::Queue, has_any(&["enqueue", "remove", "restore"])),
-        ("users", Target::User, has_any(&["connect", "disconnect", "commit", "rollback"])),
-        ("exchanges", Target::Exchange, has_any(&["publish"])),
-    ];
-    let allowed = Vec::from_iter(wanted.into_iter().filter(|(kind, ..)| allows(kind)));
-    let fallback = allowed.iter().find(|(kind, ..)| *kind != "users").or(allowed.first());
-    allowed.iter().find(|(.., fits)| *fits).or(fallback).map_or(Target::Queue, |(_, target, _)| *target)
+/// An option with its value, in a form that a leading dash does not spoil.
+pub fn option(name: &str, value: String) -> Vec<String> {
+    if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.into(), value] }
 }
 
-impl Harness {
-    /// The interceptors, each under a probe.
-    pub fn chain(&self, sightings: &Sightings) -> Vec<TestPlugin> {
-        let probed = |spec: &InterceptorSpec| {
-            let (inner, interceptor, sightings) = (spec.module.clone(), spec.name.clone(), sightings.clone());
-            let module = Arc::new(Probe { inner, interceptor, sightings });
-            TestPlugin::from_spec(InterceptorSpec { module, ..spec.clone() })
+fn free_to_emit(module: Arc<dyn Module>, attach: Attach) -> InterceptorSpec {
+    InterceptorSpec {
+        emit_to: vec!["*".into()],
+        ..InterceptorSpec::new(module.manifest().name.clone(), module, attach)
+    }
+}
+
+/// The module at a part of the site, with its manifest's example as its config.
+pub fn attached(site: &Site, module: Arc<dyn Module>, target: Target) -> Result<InterceptorSpec> {
+    let attach = match target {
+        // `check` adds queues, whose names start with the first one's.
+        Target::Queue => Attach::Queues(vec![format!("{}*", site.queue)]),
+        Target::Exchange if site.exchange.is_empty() => Attach::Exchanges(vec![DEFAULT_EXCHANGE.into()]),
+        Target::Exchange => Attach::Exchanges(vec![site.exchange.clone()]),
+        Target::User => Attach::Users(vec![site.user.clone()]),
+    };
+    let example = module.manifest().config["examples"].get(0).map(to_table).transpose()?;
+    Ok(InterceptorSpec { config: Some(example.unwrap_or_default()), ..free_to_emit(module, attach) })
+}
+
+impl Target {
+    pub fn takes(self, manifest: &Manifest) -> bool {
+        let kind = match self {
+            Self::Queue => "queues",
+            Self::Exchange => "exchanges",
+            Self::User => "users",
         };
-        self.interceptors.iter().map(probed).collect()
+        manifest.attaches.is_empty() || manifest.attaches.iter().any(|allowed| allowed == kind)
     }
+}
 
-    /// A fresh broker with the exchange and the queue, not yet bound.
-    pub fn start(&self, sightings: &Sightings) -> Result<TestBroker> {
-        let mut broker = TestBroker::try_with(self.chain(sightings))?.quiet();
-        broker.log_in(USER).context("cannot connect")?;
-        if broker.engine().exchange(&self.exchange).is_none() {
-            let declared =
-                broker.declare_exchange(&self.exchange, &self.exchange_type, self.exchange_arguments.clone());
-            declared.context("cannot declare the exchange")?;
-        }
-        broker.declare_queue(&self.queue, self.queue_arguments.clone()).context("cannot declare the queue")?;
-        let idle = broker.engine().stages(None, None).is_empty();
-        let no_chain = || anyhow!("no interceptor is attached there; name its place with --queue or --exchange");
-        if idle { Err(no_chain()) } else { Ok(broker) }
-    }
-
-    /// The config of every interceptor, and the destinations' arguments.
-    pub fn settings(&self) -> Json {
-        let configs =
-            Json::from_iter(self.interceptors.iter().filter_map(|spec| spec.config.as_ref()).map(Table::to_json));
-        json!([configs, self.queue_arguments, self.exchange_arguments])
-    }
+/// The first place that the manifest allows, and where one of its hooks runs.
+pub fn suggested(manifest: &Manifest) -> Target {
+    let has_any = |hooks: &[&str]| manifest.hooks.iter().any(|hook| hooks.contains(&hook.as_str()));
+    let wanted = [
+        (Target::Queue, has_any(&["enqueue", "place", "remove", "restore"])),
+        (Target::User, has_any(&["connect", "disconnect", "commit", "rollback"])),
+        (Target::Exchange, has_any(&["publish"])),
+    ];
+    let allowed = Vec::from_iter(wanted.into_iter().filter(|(target, _)| target.takes(manifest)));
+    let fallback = allowed.iter().find(|(target, _)| *target != Target::User).or(allowed.first());
+    allowed.iter().find(|(_, fits)| *fits).or(fallback).map_or(Target::Queue, |(target, _)| *target)
 }

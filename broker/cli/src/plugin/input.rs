@@ -92,25 +92,3 @@ fn message(line: &Line) -> Result<TestMessage> {
     }
     Ok(message)
 }
-
-/// A message in the form of a line of input.
-pub fn to_json(message: &TestMessage) -> Json {
-    let named =
-        Property::ALL.into_iter().map(|property| (property.name().to_owned(), message.property(property.name())));
-    let mut properties = Map::from_iter(named.filter(|(_, value)| !value.is_null()));
-    properties.retain(|name, value| name != "delivery_mode" || *value != 2);
-    let mut line = Map::from_iter([("body".to_owned(), String::from_utf8_lossy(message.body()).into())]);
-    line.extend(properties.remove_entry("headers"));
-    line.extend((!properties.is_empty()).then(|| ("properties".into(), properties.into())));
-    line.extend((!message.routing_key().is_empty()).then(|| ("routing_key".into(), message.routing_key().into())));
-    line.into()
-}
-
-/// Acks, requeues or rejects.
-pub fn settle(broker: &mut sluice_testkit::TestBroker, delivery: sluice_testkit::Delivery, outcome: Outcome) {
-    match outcome {
-        Outcome::Ack => broker.ack(delivery),
-        Outcome::Requeue | Outcome::Release => broker.requeue(delivery),
-        Outcome::Reject => broker.reject(delivery),
-    }
-}

@@ -6,10 +6,10 @@ mod harness;
 mod input;
 mod inspect;
 mod new;
-mod probe;
 mod run;
 
 use clap::Subcommand;
+use sluice_testkit::tools::printable;
 use std::io;
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ enum Command {
     /// Pipe JSON-lines messages through plugins, and print verdicts, edits and fuel
     #[command(after_help = input::HELP)]
     Run(run::Args),
-    /// Drive plugins through random traffic, requeues, purges and crashes, and report their faults
+    /// Drive a plugin, or every chain of a config, through random traffic and crashes, and report faults
     Check(check::Args),
 }
 
@@ -47,11 +47,4 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // A reader such as `head` has seen enough.
     let is_cut_off = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     outcome.or_else(|error| if error.downcast_ref().is_some_and(is_cut_off) { Ok(()) } else { Err(error) })
-}
-
-/// A plugin's or a message's text, with nothing in it that a terminal would act on.
-fn printable(text: &str) -> String {
-    let escaped =
-        |letter: char| if letter.is_control() { letter.escape_default().collect() } else { letter.to_string() };
-    text.chars().map(escaped).collect()
 }

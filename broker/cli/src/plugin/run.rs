@@ -1,13 +1,14 @@
 //! `sluice plugin run`: messages in, and what the plugins did with each out.
 
-use super::harness::{self, Harness};
+use super::harness;
 use super::input::{self, Input};
 use super::printable;
-use super::probe::Sightings;
 use crate::remote::output;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value as Json, json};
 use sluice_engine::{Outcome, Trace};
+use sluice_sandbox::Sandbox;
+use sluice_testkit::tools::{Sightings, Site};
 use sluice_testkit::{Sent, TestBroker};
 use std::io::{IsTerminal, stdin};
 
@@ -27,21 +28,21 @@ pub struct Args {
 }
 
 struct Run {
-    harness: Harness,
+    site: Site,
     broker: TestBroker,
     sightings: Sightings,
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (harness, sightings) = (args.harness.load()?, Sightings::default());
-    let mut broker = harness.start(&sightings)?;
-    let bound = broker.bind(&harness.exchange, &harness.queue, &args.binding_key);
+    let (site, sightings) = (args.harness.load(&Sandbox::new(None))?, Sightings::default());
+    let mut broker = site.start(&sightings)?;
+    let bound = broker.bind(&site.exchange, &site.queue, &args.binding_key);
     bound.with_context(|| format!("cannot bind the queue with --binding-key {:?}", args.binding_key))?;
     if stdin().is_terminal() {
         output::warn(&format!("{}\n", input::HELP));
     }
-    let mut run = Run { harness, broker, sightings, json: args.json };
+    let mut run = Run { site, broker, sightings, json: args.json };
     for line in input::read(stdin().lock()) {
         let (number, input) = line?;
         let step = run.apply(input).with_context(|| format!("line {number} of the input"))?;
@@ -55,17 +56,17 @@ impl Run {
     fn apply(&mut self, input: Input) -> Result<Json> {
         Ok(match input {
             Input::Send(message) => {
-                match self.broker.try_publish(&self.harness.exchange, message.routing_key(), message.clone())? {
+                match self.broker.try_publish(&self.site.exchange, message.routing_key(), message.clone())? {
                     Sent::Confirmed => json!({ "step": "send", "outcome": "confirmed" }),
                     Sent::Nacked(reason) => json!({ "step": "send", "outcome": "nacked", "reason": reason }),
                 }
             }
             Input::Receive(outcome) => {
-                let Some(delivery) = self.broker.try_receive_from(&self.harness.queue)? else {
+                let Some(delivery) = self.broker.try_receive_from(&self.site.queue)? else {
                     return Ok(json!({ "step": "receive", "outcome": "empty" }));
                 };
-                let message = input::to_json(&delivery);
-                input::settle(&mut self.broker, delivery, outcome);
+                let message = delivery.to_line();
+                self.broker.settle(&delivery, outcome);
                 json!({ "step": "receive", "outcome": format!("{outcome:?}").to_lowercase(), "message": message })
             }
             Input::Advance(span) => {
@@ -88,9 +89,8 @@ impl Run {
             self.report(None, step)?;
         }
         let (engine, usage) = (self.broker.engine(), self.broker.usage());
-        let depth = engine.queue(&self.harness.queue).map(|queue| queue.stats.depth).unwrap_or_default();
-        let left =
-            depth.ready + depth.held + engine.exchange(&self.harness.exchange).map_or(0, |exchange| exchange.held);
+        let depth = engine.queue(&self.site.queue).map(|queue| queue.stats.depth).unwrap_or_default();
+        let left = depth.ready + depth.held + engine.exchange(&self.site.exchange).map_or(0, |exchange| exchange.held);
         let (keys, entries, timers) = (usage.keys, usage.state_entries, usage.timers);
         let outcome = format!("messages left {left}, keys {keys}, state entries {entries}, timers {timers}");
         let counts = json!({ "messages": left, "keys": keys, "state_entries": entries, "timers": timers });
@@ -99,7 +99,7 @@ impl Run {
 
     fn report(&mut self, line: Option<usize>, mut step: Json) -> Result<()> {
         ensure!(!self.broker.is_restless(), "the broker never comes to rest: a timer or an emit causes itself at once");
-        let seen = std::mem::take(&mut *self.sightings.get());
+        let seen = self.sightings.take();
         // The probe tells more of an edit than its trace does.
         let traces = self
             .broker

@@ -33,7 +33,7 @@ const DELIVERIES: SessionId = SessionId(2);
 /// # Ok::<(), sluice_testkit::Refused>(())
 /// ```
 pub struct TestBroker {
-    rig: Rig,
+    pub(crate) rig: Rig,
     user: String,
     client: Option<ClientId>,
 }
@@ -140,7 +140,7 @@ impl TestBroker {
         Ok((*self.client.insert(client), session))
     }
 
-    fn ask(&mut self, request: Request) -> Result<Reply, Refused> {
+    pub(crate) fn ask(&mut self, request: Request) -> Result<Reply, Refused> {
         let line = self.line(REQUESTS)?;
         self.rig.ask(line, request).map_err(Refused::of)
     }

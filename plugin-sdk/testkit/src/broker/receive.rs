@@ -2,9 +2,10 @@
 
 use super::{DELIVERIES, TestBroker, or_panic};
 use crate::rig::Line;
-use crate::{Delivery, Refused, TestMessage};
+use crate::{Delivery, Refused, TestMessage, Waiting};
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{AdminRequest, ConsumerKey, Event, Outcome, Reply, Request, Settle, Subscribe};
+use sluice_engine::{AdminRequest, Browsed, ConsumerKey, Destination, Event, MessageState};
+use sluice_engine::{Outcome, Reply, Request, Settle, Subscribe};
 
 /// What one drain takes before it concludes that a plugin refills the queue.
 const MAX_DRAINED: usize = 2_000_000;
@@ -44,11 +45,35 @@ impl TestBroker {
 
     /// Looks at a queue as an operator does: what waits, in the order of delivery, then what is held or unacked.
     pub fn browse(&mut self, queue: &str) -> Result<Vec<TestMessage>, Refused> {
+        Ok(self.pages(queue)?.into_iter().map(|browsed| TestMessage(browsed.message)).collect())
+    }
+
+    /// The messages of a queue that no consumer has, in the order of [`browse`](Self::browse), and why each waits.
+    pub fn waiting_in(&mut self, queue: &str) -> Result<Vec<Waiting>, Refused> {
+        let pages = self.pages(queue)?.into_iter().filter(|browsed| browsed.state != MessageState::Unacked);
+        Ok(pages.map(|browsed| self.explain(queue, browsed)).collect())
+    }
+
+    fn explain(&self, queue: &str, Browsed { id, state, arrival, message, .. }: Browsed) -> Waiting {
+        let stop = self.rig.stops.get(&(Destination::Queue(queue.into()), id));
+        let (by, until_ms, why) = match (state, stop) {
+            (MessageState::Held { by, until }, stop) => {
+                let stop = stop.filter(|stop| by.is_empty() || stop.interceptor.as_ref() == Some(&by));
+                let why = stop.map_or_else(|| format!("held by {by}"), |stop| stop.text.clone());
+                (Some(by), until, why)
+            }
+            (_, Some(stop)) if stop.hook == "deliver" => (stop.interceptor.clone(), None, stop.text.clone()),
+            _ => (None, None, "it waits its turn".into()),
+        };
+        Waiting { id: id.0, message: TestMessage(message), arrival_ms: arrival, by, until_ms, why }
+    }
+
+    fn pages(&mut self, queue: &str) -> Result<Vec<Browsed>, Refused> {
         let (mut messages, mut after) = (Vec::new(), None);
         loop {
             let browse = AdminRequest::Browse { queue: queue.into(), after, limit: MAX_PAGE_ITEMS, selector: None };
             let Reply::Page(page, next) = self.ask(Request::Admin(Box::new(browse)))? else { return Ok(messages) };
-            messages.extend(page.into_iter().map(|browsed| TestMessage(browsed.message)));
+            messages.extend(page);
             if next.is_none() {
                 return Ok(messages);
             }
@@ -81,7 +106,15 @@ impl TestBroker {
         or_panic(self.rig.ask(consumer.0, Request::Unsubscribe(ConsumerKey::default())).map_err(Refused::of));
     }
 
-    /// Cuts a consumer's connection, which gives back what it holds.
+    /// Closes a consumer's connection cleanly. What it holds comes back untried, so that counts as no attempt.
+    pub fn close(&mut self, consumer: Consumer) {
+        if self.rig.is_connected(consumer.0.0) {
+            self.rig.tell(consumer.0, Request::Close);
+        }
+        self.disconnect(consumer);
+    }
+
+    /// Cuts a consumer's connection, which gives back what it holds as lost.
     pub fn disconnect(&mut self, consumer: Consumer) {
         self.rig.disconnect(consumer.0.0);
     }
@@ -104,8 +137,10 @@ impl TestBroker {
         self.settle(&delivery, Outcome::Requeue);
     }
 
+    /// For the broker's own tools. Not part of the stable API.
+    #[doc(hidden)]
     #[track_caller]
-    fn settle(&mut self, delivery: &Delivery, outcome: Outcome) {
+    pub fn settle(&mut self, delivery: &Delivery, outcome: Outcome) {
         assert!(self.rig.is_connected(delivery.line.0), "this delivery ended with its connection; receive it again");
         self.rig.tell(delivery.line, Request::Settle(Settle { tag: delivery.tag, multiple: false, outcome }));
     }

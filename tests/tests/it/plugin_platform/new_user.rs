@@ -6,7 +6,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-const BUILD_AND_CHECK: &str = "sluice plugin build && sluice plugin check my-plugin.wasm --runs 1";
+const BUILD_AND_CHECK: &str = "sluice plugin build && sluice plugin check my-plugin.wasm --runs 1 --steps 200";
 
 /// A folder outside the checkout, with a copy of the binary.
 struct Desk {
@@ -92,7 +92,7 @@ async fn from_an_empty_folder_to_a_running_plugin_and_on_through_the_tutorial() 
 
     desk.shell("", "sluice plugin new my-plugin");
     desk.assert_tests_pass("my-plugin");
-    desk.shell("my-plugin", BUILD_AND_CHECK);
+    assert_has(&desk.shell("my-plugin", BUILD_AND_CHECK), "and beside ");
     let readme = fs::read_to_string(sluice.folder().join("my-plugin/README.md")).unwrap();
     let config = blocks(&readme, "toml")[0];
     sluice.reload(config).unwrap();
@@ -103,7 +103,10 @@ async fn from_an_empty_folder_to_a_running_plugin_and_on_through_the_tutorial() 
         .replace("Some(older) => Enqueue::Replace(older)", "Some(_) => Enqueue::Drop");
     fs::write(&source, &edited).unwrap();
     desk.shell("my-plugin", "if cargo test; then exit 1; fi");
-    fs::write(&source, edited.replace(r#"["ACME 101", "#, r#"["ACME 100", "#)).unwrap();
+    let edited = edited.replace(r#"["ACME 101", "#, r#"["ACME 100", "#);
+    fs::write(&source, &edited).unwrap();
+    assert_has(&desk.shell("my-plugin", "if cargo test; then exit 1; fi"), "promises newest_wins");
+    fs::write(&source, edited.replace("newest_wins", "no_duplicate")).unwrap();
     desk.assert_tests_pass("my-plugin");
     desk.shell("my-plugin", "sluice plugin build");
     sluice.reload(config).unwrap();
@@ -113,7 +116,7 @@ async fn from_an_empty_folder_to_a_running_plugin_and_on_through_the_tutorial() 
     for text in sources(&tutorial) {
         fs::write(&source, &text).unwrap();
         desk.assert_tests_pass("my-plugin");
-        desk.shell("my-plugin", BUILD_AND_CHECK);
+        desk.shell("my-plugin", &format!("{BUILD_AND_CHECK} --beside groups,replace"));
         if text.contains("Enqueue::Replace") {
             sluice.reload(blocks(&tutorial, "toml")[0]).unwrap();
         }

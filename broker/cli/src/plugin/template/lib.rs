@@ -8,7 +8,8 @@ struct PluginName {
     header: String,
 }
 
-#[interceptor]
+// The invariant is its promise, which `Check` below and `sluice plugin check` hold it to.
+#[interceptor(invariant(newest_wins, key = "header:{header}"))]
 impl Interceptor for PluginName {
     fn on_enqueue(&mut self, message: &mut Message, queue: &mut Queue) -> Result<Enqueue> {
         let Some(key) = message.header(&self.header) else {
@@ -24,7 +25,7 @@ impl Interceptor for PluginName {
 #[cfg(test)]
 mod tests {
     use super::PluginName;
-    use sluice_testkit::{TestQueue, json, message, plugin};
+    use sluice_testkit::{Check, TestQueue, json, message, plugin};
 
     #[test]
     fn a_newer_message_replaces_an_older_one_even_after_a_crash() {
@@ -35,5 +36,10 @@ mod tests {
         queue.crash_and_restart();
         queue.send(message("ACME 101").with_header("symbol", "ACME"));
         assert_eq!(queue.drain(), ["ACME 101", "INIT 7"]);
+    }
+
+    #[test]
+    fn it_keeps_its_promise_under_random_traffic() {
+        Check::of([plugin::<PluginName>(json!({}))]).assert();
     }
 }

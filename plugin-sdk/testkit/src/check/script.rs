@@ -1,9 +1,8 @@
 //! The steps of a run. A script does not depend on what the plugin does, so two brokers can follow the same one.
 
-use super::messages::Author;
-use crate::plugin::input;
+use super::messages::{Author, SERIAL};
+use crate::TestMessage;
 use sluice_engine::Outcome;
-use sluice_testkit::TestMessage;
 use std::fmt;
 use std::time::Duration;
 
@@ -31,6 +30,9 @@ pub enum Step {
     LoseConsumer {
         pick: usize,
     },
+    CloseConsumer {
+        pick: usize,
+    },
     Bind(usize, &'static str),
     Unbind(usize, &'static str),
     Browse(usize),
@@ -43,6 +45,8 @@ pub enum Step {
     /// Ends every connection.
     HangUp,
     Crash,
+    /// Consumers ack all that they get, and time passes, until no message is left or nothing more is due.
+    Drain,
     /// Empties the queues, and lets more time pass than any key or state should last.
     WindDown,
 }
@@ -58,7 +62,8 @@ pub fn ordinary(author: &mut Author) -> Step {
         144..160 => Step::Settle { pick, outcome: Outcome::Requeue },
         160..166 => Step::Settle { pick, outcome: Outcome::Reject },
         166..173 => Step::Subscribe { queue, prefetch: author.rng.u32(1..4) },
-        173..178 => Step::LoseConsumer { pick },
+        173..176 => Step::LoseConsumer { pick },
+        176..178 => Step::CloseConsumer { pick },
         178..181 => Step::Bind(queue, author.routing_key()),
         181..183 => Step::Unbind(queue, author.routing_key()),
         183 => Step::Browse(queue),
@@ -83,7 +88,9 @@ pub fn rough(author: &mut Author) -> Step {
 
 /// A message in the form that `sluice plugin run` reads, cut if it is long.
 pub fn shown(message: &TestMessage) -> String {
-    let line = input::to_json(message).to_string();
+    let mut message = message.clone();
+    _ = message.raw().set_header(SERIAL, None);
+    let line = message.to_line().to_string();
     line.char_indices().nth(MAX_SHOWN_CHARS).map_or_else(|| line.clone(), |(end, _)| format!("{}…", &line[..end]))
 }
 
@@ -98,6 +105,7 @@ impl fmt::Display for Step {
             Self::Settle { outcome, .. } => write!(out, "{} a delivery", format!("{outcome:?}").to_lowercase()),
             Self::Subscribe { queue, prefetch } => write!(out, "subscribe to queue {}, prefetch {prefetch}", queue + 1),
             Self::LoseConsumer { .. } => write!(out, "lose a consumer"),
+            Self::CloseConsumer { .. } => write!(out, "close a consumer"),
             Self::Bind(queue, key) => write!(out, "bind queue {} with {key:?}", queue + 1),
             Self::Unbind(queue, key) => write!(out, "unbind queue {} from {key:?}", queue + 1),
             Self::Browse(queue) => write!(out, "browse queue {}", queue + 1),
@@ -107,6 +115,7 @@ impl fmt::Display for Step {
             Self::Reattach(messages) => write!(out, "detach the chain, send {}, and attach it again", all(messages)),
             Self::HangUp => write!(out, "close every connection"),
             Self::Crash => write!(out, "crash and restart"),
+            Self::Drain => write!(out, "let consumers ack all that they get, and time pass"),
             Self::WindDown => write!(out, "empty the queues, and let years pass"),
         }
     }

@@ -1,107 +1,26 @@
-//! Stands between the engine and a module, to see what the plugin asks for and how its calls end.
+//! Passes a call's services on to the engine, and notes what they tell of the plugin.
 
-use super::printable;
+use super::{Seen, printable};
 use sluice_abi::{Fact, Field, Handle, Host, Level, Number, Placement, Reach, Stop, Tag, Until, Verdict};
-use sluice_engine::{CallResult, Export, Guest, Limits, Manifest, Module};
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const MAX_HEADERS: usize = 32;
-const MAX_EDITS: usize = 1_000;
 const MAX_SHOWN_BYTES: usize = 200;
 
-/// What the probes of a chain have seen.
-#[derive(Default)]
-pub struct Seen {
-    /// The headers that plugins looked for.
-    pub headers: BTreeSet<String>,
-    /// The ids that hooks read of their own messages.
-    pub ids: BTreeSet<i64>,
-    /// Edits of hooks' own messages, in words, each with its interceptor.
-    pub edits: Vec<(String, String)>,
-    /// Hooks that returned an error.
-    pub errors: u64,
-    /// The first call that trapped of its own accord.
-    pub trap: Option<String>,
-    pub fuel: u64,
-    pub most_fuel: u64,
-}
-
-#[derive(Clone, Default)]
-pub struct Sightings {
-    seen: Arc<Mutex<Seen>>,
-    /// Random bytes follow from the clock and the queue, so that a restart does not change them.
-    steady_random: bool,
-}
-
-impl Sightings {
-    pub fn with_steady_random() -> Self {
-        Self { steady_random: true, ..Self::default() }
-    }
-
-    pub fn get(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// A module, or an instance of it, under watch. Its calls take no time, so that a run can be repeated exactly.
-pub struct Probe<T> {
-    pub inner: T,
-    pub interceptor: String,
-    pub sightings: Sightings,
-}
-
-impl Module for Probe<Arc<dyn Module>> {
-    fn manifest(&self) -> &Manifest {
-        self.inner.manifest()
-    }
-
-    fn digest(&self) -> &str {
-        self.inner.digest()
-    }
-
-    fn instantiate(&self, limits: &Limits) -> Result<Box<dyn Guest>, String> {
-        let (interceptor, sightings) = (self.interceptor.clone(), self.sightings.clone());
-        Ok(Box::new(Probe { inner: self.inner.instantiate(limits)?, interceptor, sightings }))
-    }
-}
-
-impl Guest for Probe<Box<dyn Guest>> {
-    fn call(&mut self, export: Export, slot: u32, fuel: u64, host: &mut dyn Host) -> CallResult {
-        let seen = &mut *self.sightings.get();
-        let draws = self.sightings.steady_random.then_some(0);
-        let mut watch = Watch { host, seen, edits: Vec::new(), failure: None, stopped: false, draws };
-        let called = self.inner.call(export, slot, fuel, &mut watch);
-        let Watch { edits, failure, stopped, .. } = watch;
-        let Export::Hook(hook) = export else { return CallResult { elapsed_ns: 0, ..called } };
-        seen.fuel += called.fuel;
-        seen.most_fuel = seen.most_fuel.max(called.fuel);
-        match (&called.trap, failure) {
-            (Some(_), _) if stopped => {}
-            (Some(trap), failure) => {
-                let cause = failure.unwrap_or_else(|| trap.clone());
-                seen.trap.get_or_insert(format!("{} trapped in its {} hook: {cause}", self.interceptor, hook.name()));
-            }
-            (None, Some(_)) => seen.errors += 1,
-            (None, None) => {
-                let room = MAX_EDITS.saturating_sub(seen.edits.len());
-                seen.edits.extend(edits.into_iter().take(room).map(|edit| (self.interceptor.clone(), edit)));
-            }
-        }
-        CallResult { elapsed_ns: 0, ..called }
-    }
-}
-
 /// The host of one call.
-struct Watch<'call> {
-    host: &'call mut dyn Host,
-    seen: &'call mut Seen,
-    edits: Vec<String>,
-    failure: Option<String>,
+pub struct Watch<'call> {
+    pub host: &'call mut dyn Host,
+    pub seen: &'call mut Seen,
+    pub edits: Vec<String>,
+    pub failure: Option<String>,
     /// The engine ended the call, perhaps only to fetch a body. It knows whether that is a failure.
-    stopped: bool,
+    pub stopped: bool,
     /// `None` where the engine's own random bytes will do.
-    draws: Option<u64>,
+    pub draws: Option<u64>,
+    pub verdict: Verdict,
+    /// It changed its state, or emitted.
+    pub wrote: bool,
+    /// Waiting messages that it changed, each with its new body, or none after a merge. `None` if nobody asks.
+    pub rewrites: Option<Vec<(u64, Option<Vec<u8>>)>>,
 }
 
 fn shown(bytes: &[u8]) -> String {
@@ -182,9 +101,43 @@ impl Host for Watch<'_> {
         self.host.take_cost()
     }
 
+    fn decide(&mut self, verdict: Verdict, argument: i64) -> Result<(), Stop> {
+        self.verdict = verdict;
+        self.host.decide(verdict, argument).inspect_err(|_| self.stopped = true)
+    }
+
+    fn emit(&mut self, message: Handle, exchange: &[u8], routing_key: &[u8]) -> Result<(), Stop> {
+        self.wrote = true;
+        self.host.emit(message, exchange, routing_key).inspect_err(|_| self.stopped = true)
+    }
+
+    fn state_put(&mut self, key: &[u8], value: &[u8], ttl_ms: u64) -> Result<(), Stop> {
+        self.wrote = true;
+        self.host.state_put(key, value, ttl_ms).inspect_err(|_| self.stopped = true)
+    }
+
+    fn state_delete(&mut self, key: &[u8]) -> Result<(), Stop> {
+        self.wrote = true;
+        self.host.state_delete(key).inspect_err(|_| self.stopped = true)
+    }
+
+    fn queue_rewrite(&mut self, id: u64, message: Handle) -> Result<bool, Stop> {
+        if let Some(rewrites) = &mut self.rewrites {
+            let body = self.host.message_body(message).inspect_err(|_| self.stopped = true)?;
+            rewrites.push((id, Some(body.to_vec())));
+            // The plugin does not pay for this look.
+            self.host.take_cost();
+        }
+        self.host.queue_rewrite(id, message).inspect_err(|_| self.stopped = true)
+    }
+
+    fn queue_merge(&mut self, id: u64, into: u64) -> Result<bool, Stop> {
+        self.rewrites.iter_mut().for_each(|rewrites| rewrites.push((into, None)));
+        self.host.queue_merge(id, into).inspect_err(|_| self.stopped = true)
+    }
+
     forward! {
         fact(which: Fact) -> Option<&[u8]>;
-        decide(verdict: Verdict, argument: i64) -> ();
         reason(text: &[u8]) -> ();
         place(what: Placement, value: i64) -> ();
         lane(key: &[u8]) -> ();
@@ -194,13 +147,10 @@ impl Host for Watch<'_> {
         message_body(message: Handle) -> &[u8];
         message_new() -> Handle;
         message_copy(message: Handle) -> Handle;
-        emit(message: Handle, exchange: &[u8], routing_key: &[u8]) -> ();
         key_claim(key: &[u8], until: Until, span_ms: u64, max_keys: u64) -> u64;
         key_holder(key: &[u8]) -> u64;
         key_release(key: &[u8]) -> ();
         state_get(key: &[u8]) -> Option<&[u8]>;
-        state_put(key: &[u8], value: &[u8], ttl_ms: u64) -> ();
-        state_delete(key: &[u8]) -> ();
         state_next(prefix: &[u8], from: &[u8]) -> Option<&[u8]>;
         timer_set(name: &[u8], due: i64) -> ();
         timer_cancel(name: &[u8]) -> ();
@@ -212,8 +162,6 @@ impl Host for Watch<'_> {
         queue_release(id: u64) -> bool;
         queue_reoffer() -> ();
         queue_reoffer_key(key: &[u8]) -> ();
-        queue_rewrite(id: u64, message: Handle) -> bool;
-        queue_merge(id: u64, into: u64) -> bool;
         queue_is_pinned(id: u64) -> bool;
     }
 }

@@ -1,13 +1,15 @@
 //! Random messages that a plugin will take notice of: they have the headers that it reads, and its config's words.
 
+use crate::{TestMessage, message};
 use fastrand::Rng;
 use serde_json::{Map, Value as Json, json};
 use sluice_message::{Property, Value};
-use sluice_testkit::{TestMessage, message};
 use std::collections::BTreeSet;
 
 /// Routing and binding keys are few, as in real systems: state for each of them is not a leak.
 pub const ROUTING_KEYS: [&str; 5] = ["1", "2", "a", "a.b", "#"];
+/// The header that numbers the messages of a run.
+pub const SERIAL: &str = "x-check-serial";
 const MAX_WORDS: usize = 32;
 const MAX_WORD_BYTES: usize = 64;
 const MAX_POINTER_DEPTH: usize = 8;
@@ -57,11 +59,19 @@ pub struct Author<'a> {
     /// Of a hundred values, how many have never been used before.
     fresh_percent: u8,
     serial: u32,
+    made: i64,
+    /// The greatest number that a message holds.
+    most: i64,
 }
 
 impl<'a> Author<'a> {
     pub fn new(seed: u64, vocabulary: &'a Vocabulary, fresh_percent: u8) -> Self {
-        Self { rng: Rng::with_seed(seed), vocabulary, fresh_percent, serial: 100 }
+        Self { rng: Rng::with_seed(seed), vocabulary, fresh_percent, serial: 100, made: 0, most: i64::MAX }
+    }
+
+    /// With no number so great that, as a span or a count, it would rightly keep a message waiting for ever.
+    pub fn modest(self) -> Self {
+        Self { most: 5, ..self }
     }
 
     pub fn chance(&mut self, percent: u8) -> bool {
@@ -73,6 +83,13 @@ impl<'a> Author<'a> {
     }
 
     pub fn message(&mut self) -> TestMessage {
+        let mut message = self.unnumbered();
+        self.made += 1;
+        _ = message.raw().set_header(SERIAL, Some(&self.made.into()));
+        message
+    }
+
+    fn unnumbered(&mut self) -> TestMessage {
         let vocabulary = self.vocabulary;
         if let Some(sample) = self.rng.choice(&vocabulary.samples).filter(|_| self.chance(50)) {
             return sample.clone();
@@ -111,7 +128,7 @@ impl<'a> Author<'a> {
             13..18 => self.rng.choice(&self.vocabulary.words).cloned().into(),
             _ => {
                 let odd =
-                    [json!(""), json!(-1), json!(i64::MAX), json!(i64::MIN), json!(1.5), json!(true), json!("é\0✓")];
+                    [json!(""), json!(-1), json!(self.most), json!(!self.most), json!(1.5), json!(true), json!("é\0✓")];
                 self.rng
                     .choice(
                         odd.into_iter().chain([json!(null), json!([1, "a"]), json!({ "a": 1 })]).collect::<Vec<_>>(),
