@@ -20,7 +20,7 @@ pub fn note(queue: &str, key: impl Into<Bytes>, value: Option<Bytes>) -> Step {
 
 /// The requests that apply these steps in one commit, on a session where no other transaction is open.
 pub fn transaction(steps: impl IntoIterator<Item = Step>) -> impl Iterator<Item = Request> {
-    steps.into_iter().map(|step| Request::Stage(0, step.into())).chain([Request::Commit(0)])
+    steps.into_iter().map(|step| Request::AddStep(0, step.into())).chain([Request::Commit(0)])
 }
 
 fn is_found<T>(outcome: Result<T, CallError>) -> Result<bool, CallError> {

@@ -108,7 +108,7 @@ impl Action {
                 Request::AckEach(TagRun { first: tag, count: 1 })
             }
             Self::Alone(Part::Settle(settle)) => Request::Settle(settle),
-            Self::Alone(part) | Self::Stage(part) => Request::Stage(0, step(part).into()),
+            Self::Alone(part) | Self::Stage(part) => Request::AddStep(0, step(part).into()),
             Self::Commit(_) => Request::Commit(0),
             Self::Rollback => Request::Rollback(0),
             Self::Sync => Request::Sync,

@@ -57,7 +57,7 @@ impl Journal {
             at = last.end;
         }
         self.used_bytes = last.end;
-        self.settle(&area, last)?;
+        self.write_again(&area, last)?;
         Ok(whole)
     }
 
@@ -79,7 +79,7 @@ impl Journal {
 
     /// The last frame may have been read from the kernel's cache after a sync that failed or never came, and a
     /// later sync alone would not write it.
-    fn settle(&self, area: &[u8], frame: Range<usize>) -> Result<()> {
+    fn write_again(&self, area: &[u8], frame: Range<usize>) -> Result<()> {
         let Some(bytes) = area.get(frame.clone()).filter(|bytes| !bytes.is_empty()) else { return Ok(()) };
         self.write(frame.start, bytes)
     }

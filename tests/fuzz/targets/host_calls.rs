@@ -113,7 +113,7 @@ fn request(choice: u8) -> Request {
         0..4 => Request::Publish(publish),
         4 | 5 => Request::Get { queue, auto_ack: variant == 0 },
         6 | 7 => settle(pick(&[Outcome::Ack, Outcome::Reject, Outcome::Requeue], variant)),
-        8 => Request::Stage(0, Step::Publish(publish).into()),
+        8 => Request::AddStep(0, Step::Publish(publish).into()),
         9 => Request::Commit(0),
         10 => Request::Subscribe(
             Subscribe { key: ConsumerKey(variant.into()), queue, prefetch: 2, ..Default::default() }.into(),

@@ -127,7 +127,7 @@ impl Channel {
     pub(super) fn settle(&mut self, tag: u64, multiple: bool, outcome: Outcome, shared: &mut Shared) {
         let settle = Settle { tag: DeliveryTag(tag), multiple, outcome };
         match self.mode {
-            Mode::Transaction => self.send(shared, Request::Stage(TRANSACTION, Box::new(Step::Settle(settle)))),
+            Mode::Transaction => self.send(shared, Request::AddStep(TRANSACTION, Box::new(Step::Settle(settle)))),
             Mode::Plain | Mode::Confirm => Command::join(&mut shared.commands, self.session(), settle),
         }
     }

@@ -11,7 +11,7 @@ enums! {
         0 Publish(publish),
         1 Settle(settle),
         2 AckEach(tags),
-        3 Stage(transaction, step),
+        3 AddStep(transaction, step),
         4 Commit(transaction),
         5 Rollback(transaction),
         6 Sync,

@@ -101,7 +101,7 @@ pub enum Request {
     /// Acks each of these, as one `Settle` after another would. See [`Command::join`]. No reply.
     AckEach(TagRun),
     /// Adds a step to the transaction with this number, which it opens if need be. No reply.
-    Stage(u32, Box<Step>),
+    AddStep(u32, Box<Step>),
     /// Applies a transaction's steps, all or none. Replies `Done`; a refusal or a full queue is a failure.
     Commit(u32),
     /// Replies `Done`.

@@ -75,7 +75,7 @@ fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, req
         Request::Publish(publish) => return flow.publish(key, client, publish),
         Request::AckEach(tags) => return flow.ack_each(key, tags),
         Request::Settle(settle) => return flow.settle(key, settle),
-        Request::Stage(number, step) => return flow.stage(key, *number, step),
+        Request::AddStep(number, step) => return flow.add_step(key, *number, step),
         Request::Commit(number) => return flow.commit(key, *number),
         Request::Subscribe(subscribe) => return flow.subscribe(key, subscribe),
         Request::Get { queue, auto_ack } => return flow.get(key, queue, *auto_ack),
@@ -132,7 +132,7 @@ fn during(request: &Request) -> During {
         Request::Publish(_) => During::Publish,
         Request::Settle(settle) => During::Settle(settle.outcome),
         Request::AckEach(_) => During::Settle(Outcome::Ack),
-        Request::Stage(_, step) => match &**step {
+        Request::AddStep(_, step) => match &**step {
             Step::Settle(settle) => During::Settle(settle.outcome),
             Step::Publish(_) | Step::Note(_) => During::Publish,
         },

@@ -110,22 +110,22 @@ impl Dispatcher<'_> {
 
     /// Makes the oldest of each group, or of a queue's single active consumers, the active one.
     pub(super) fn elect(&mut self, queue: DestinationId) {
-        let mut rivals = self.sessions.consumers_of(queue).to_vec();
-        rivals.retain(|id| self.takes_turns(*id));
+        let mut candidates = self.sessions.consumers_of(queue).to_vec();
+        candidates.retain(|id| self.takes_turns(*id));
         if self.router.topology[queue].settings().elects_by_priority {
-            return self.elect_by_priority(rivals);
+            return self.elect_by_priority(candidates);
         }
         let mut groups = BTreeSet::new();
-        rivals.retain(|id| groups.insert(self.sessions[*id].cursor.group()));
-        rivals.into_iter().for_each(|id| self.activate(id));
+        candidates.retain(|id| groups.insert(self.sessions[*id].cursor.group()));
+        candidates.into_iter().for_each(|id| self.activate(id));
     }
 
     /// A consumer of higher priority takes over, once the active one has settled all that it holds.
-    fn elect_by_priority(&mut self, mut rivals: Vec<ConsumerId>) {
-        let Some(&best) = rivals.iter().min_by_key(|id| Reverse(self.sessions[**id].priority)) else { return };
-        rivals.retain(|id| *id != best);
-        rivals.iter().for_each(|id| self.sessions.put_on_standby(*id));
-        if rivals.iter().all(|id| self.sessions[*id].unacked == 0) {
+    fn elect_by_priority(&mut self, mut candidates: Vec<ConsumerId>) {
+        let Some(&best) = candidates.iter().min_by_key(|id| Reverse(self.sessions[**id].priority)) else { return };
+        candidates.retain(|id| *id != best);
+        candidates.iter().for_each(|id| self.sessions.put_on_standby(*id));
+        if candidates.iter().all(|id| self.sessions[*id].unacked == 0) {
             self.activate(best);
         }
     }

@@ -16,7 +16,7 @@ fn aborted(kind: ErrorKind, text: String) -> Interrupt {
 }
 
 impl Dispatcher<'_> {
-    pub fn stage(&mut self, key: SessionKey, number: u32, step: &Step) -> OpResult {
+    pub fn add_step(&mut self, key: SessionKey, number: u32, step: &Step) -> OpResult {
         self.sessions.check_transaction(key, number)?;
         Ok(match step {
             Step::Settle(settle) => self.sessions.stage_settlement(key, number, settle),

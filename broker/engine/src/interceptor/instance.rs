@@ -54,6 +54,8 @@ pub struct History {
     rates: [(u64, u32); 2],
 }
 
+const _: () = assert!(Hook::ALL.len() <= u32::BITS as usize, "a mask has a bit for each hook");
+
 fn mask(names: &[String]) -> u32 {
     names.iter().filter_map(|name| Hook::from_name(name)).fold(0, |mask, hook| mask | 1 << hook as u32)
 }

@@ -9,28 +9,12 @@ use crate::collections::Item;
 use crate::limits::{MAX_RANKS, MAX_STATE_KEY_BYTES};
 use crate::model::{Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
 use bytes::Bytes;
-use sluice_abi::{Hook, Stop, Until, Verdict};
+use sluice_abi::{Hook, Stop, Until};
 
 /// The fuel for a look-up, for a change, and for a message sent or removed.
 pub const LOOK: usize = 100;
 pub const CHANGE: usize = 500;
 pub const SEND: usize = 2_000;
-
-pub fn is_allowed(verdict: Verdict, hook: Hook) -> bool {
-    use Hook::*;
-    match verdict {
-        Verdict::Pass => true,
-        Verdict::Drop => matches!(hook, Publish | Enqueue | Deliver),
-        Verdict::Refuse => {
-            matches!(hook, Publish | Enqueue | Connect | Declare | Delete | Bind | Unbind | Subscribe | Browse | Commit)
-        }
-        Verdict::Hold => matches!(hook, Publish | Enqueue | Deliver | Settle),
-        Verdict::DeadLetter => matches!(hook, Enqueue | Deliver | Settle),
-        Verdict::Replace | Verdict::ReplaceAtTail => hook == Enqueue,
-        Verdict::PassOver => hook == Deliver,
-        Verdict::Reroute | Verdict::Route => hook == Publish,
-    }
-}
 
 impl Call<'_, '_> {
     /// Returns what `write` puts into the call's buffer.

@@ -9,6 +9,22 @@ use crate::op::TraceKind;
 use crate::queue::Deferral;
 use sluice_abi::{Hook, Level, Reach, Verdict};
 
+pub fn is_allowed(verdict: Verdict, hook: Hook) -> bool {
+    use Hook::*;
+    match verdict {
+        Verdict::Pass => true,
+        Verdict::Drop => matches!(hook, Publish | Enqueue | Deliver),
+        Verdict::Refuse => {
+            matches!(hook, Publish | Enqueue | Connect | Declare | Delete | Bind | Unbind | Subscribe | Browse | Commit)
+        }
+        Verdict::Hold => matches!(hook, Publish | Enqueue | Deliver | Settle),
+        Verdict::DeadLetter => matches!(hook, Enqueue | Deliver | Settle),
+        Verdict::Replace | Verdict::ReplaceAtTail => hook == Enqueue,
+        Verdict::PassOver => hook == Deliver,
+        Verdict::Reroute | Verdict::Route => hook == Publish,
+    }
+}
+
 fn time_of(argument: i64) -> Millis {
     if argument == sluice_abi::FOREVER { NEVER } else { argument as Millis }
 }

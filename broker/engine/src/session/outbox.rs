@@ -10,7 +10,7 @@ type Events = Vec<(SessionId, Event)>;
 pub struct Outbox {
     ready: EventBatch,
     /// By ascending batch.
-    held: VecDeque<(BatchNumber, EventBatch)>,
+    unsynced: VecDeque<(BatchNumber, EventBatch)>,
     released: BatchNumber,
 }
 
@@ -44,7 +44,8 @@ impl Outbox {
     /// A session's barriers must never descend.
     #[inline(always)]
     pub fn post(&mut self, client: ClientId, session: SessionId, barrier: BatchNumber, event: Event) {
-        let events = if barrier <= self.released { self.ready.of(client) } else { self.held_for(barrier).of(client) };
+        let events =
+            if barrier <= self.released { self.ready.of(client) } else { self.unsynced_for(barrier).of(client) };
         match (events.last_mut(), &event) {
             (Some((last, Event::Confirmed(count))), Event::Confirmed(more)) if *last == session => *count += more,
             _ => events.push((session, event)),
@@ -52,23 +53,23 @@ impl Outbox {
     }
 
     #[inline]
-    fn held_for(&mut self, barrier: BatchNumber) -> &mut EventBatch {
-        let is_last = self.held.back().is_some_and(|held| held.0 == barrier);
-        let index = if is_last { self.held.len() - 1 } else { self.place_of(barrier) };
-        &mut self.held[index].1
+    fn unsynced_for(&mut self, barrier: BatchNumber) -> &mut EventBatch {
+        let is_last = self.unsynced.back().is_some_and(|unsynced| unsynced.0 == barrier);
+        let index = if is_last { self.unsynced.len() - 1 } else { self.place_of(barrier) };
+        &mut self.unsynced[index].1
     }
 
     fn place_of(&mut self, barrier: BatchNumber) -> usize {
-        let index = self.held.partition_point(|held| held.0 < barrier);
-        if self.held.get(index).is_none_or(|held| held.0 != barrier) {
-            self.held.insert(index, (barrier, EventBatch::default()));
+        let index = self.unsynced.partition_point(|unsynced| unsynced.0 < barrier);
+        if self.unsynced.get(index).is_none_or(|unsynced| unsynced.0 != barrier) {
+            self.unsynced.insert(index, (barrier, EventBatch::default()));
         }
         index
     }
 
     pub fn release(&mut self, synced: BatchNumber) {
         self.released = self.released.max(synced);
-        while let Some((_, batch)) = self.held.pop_front_if(|held| held.0 <= synced) {
+        while let Some((_, batch)) = self.unsynced.pop_front_if(|unsynced| unsynced.0 <= synced) {
             for (client, mut events) in batch.lists {
                 match self.ready.of(client) {
                     ready if ready.is_empty() => *ready = events,

@@ -42,7 +42,7 @@ fn a_full_queue_aborts_a_transaction_with_its_acks_and_its_state() {
     let ack = Step::Settle(Settle { tag, multiple: false, outcome: Outcome::Ack });
     for step in [ack, Step::Publish(publish(persistent("q", "fits"))), Step::Publish(publish(persistent("q", "over")))]
     {
-        rig.request(0, Request::Stage(1, Box::new(step)));
+        rig.request(0, Request::AddStep(1, Box::new(step)));
     }
     assert!(matches!(rig.call(Request::Commit(1)), Event::Failed(failure) if failure.error.text.contains("is full")));
     rig.crash();

@@ -52,7 +52,7 @@ fn commits(outcome: Outcome, chain: Vec<InterceptorSpec>) -> bool {
     rig.declare("q", dead_letters_to("dead"));
     rig.send(&[&*"x".repeat(1 << 10); 10]);
     let tag = (0..10).filter_map(|_| rig.get("q", false)).last().unwrap().tag;
-    rig.request(0, Request::Stage(0, Box::new(Step::Settle(Settle { tag, multiple: true, outcome }))));
+    rig.request(0, Request::AddStep(0, Box::new(Step::Settle(Settle { tag, multiple: true, outcome }))));
     let committed = matches!(rig.call(Request::Commit(0)), Event::Reply(_));
     assert_eq!(rig.engine.totals().depth.ready, if committed { 0 } else { 10 });
     committed

@@ -32,8 +32,8 @@ impl InternalClient {
 
     /// Any request that has a reply, but `Subscribe`.
     pub async fn call(&mut self, request: Request) -> Result<Reply, Error> {
-        use Request::{Close, Publish, Settle, Stage, Subscribe};
-        if matches!(request, Publish(_) | Settle(_) | Stage(..) | Close | Subscribe(_)) {
+        use Request::{AddStep, Close, Publish, Settle, Subscribe};
+        if matches!(request, Publish(_) | Settle(_) | AddStep(..) | Close | Subscribe(_)) {
             return Err(Error::invalid("a call needs a request that has one reply"));
         }
         let mut replies = Vec::new();

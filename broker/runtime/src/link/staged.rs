@@ -22,14 +22,14 @@ impl Staged {
     /// Follows commands on their way to the engine.
     pub(super) fn note(&self, commands: &[Command]) {
         let mut bytes = self.bytes();
-        if bytes == 0 && !commands.iter().any(|command| matches!(command, Command::Session(_, Request::Stage(..)))) {
+        if bytes == 0 && !commands.iter().any(|command| matches!(command, Command::Session(_, Request::AddStep(..)))) {
             return;
         }
         let mut open = self.open.lock();
         for command in commands {
             let Command::Session(session, request) = command else { continue };
             match *request {
-                Request::Stage(number, _) if is_publish(command) => {
+                Request::AddStep(number, _) if is_publish(command) => {
                     *open.entry((session.0, number)).or_default() += weigh(command);
                     bytes += weigh(command);
                 }

@@ -14,7 +14,7 @@ pub fn weigh(command: &Command) -> usize {
             Request::Publish(publish) => publish.message.size(),
             Request::Settle(_) => 0,
             Request::AckEach(tags) => OVERHEAD_BYTES * usize::from(tags.count.saturating_sub(1)),
-            Request::Stage(_, step) => match &**step {
+            Request::AddStep(_, step) => match &**step {
                 Step::Publish(publish) => publish.message.size(),
                 Step::Settle(_) => 0,
                 Step::Note(note) => note.key.len() + note.value.as_ref().map_or(0, |value| value.len()),
@@ -39,7 +39,7 @@ pub(super) fn weigh_event(event: &Event) -> usize {
 pub(crate) fn is_publish(command: &Command) -> bool {
     match command {
         Command::Session(_, Request::Publish(_)) => true,
-        Command::Session(_, Request::Stage(_, step)) => matches!(**step, Step::Publish(_)),
+        Command::Session(_, Request::AddStep(_, step)) => matches!(**step, Step::Publish(_)),
         _ => false,
     }
 }

@@ -85,7 +85,7 @@ impl Broker {
     pub fn note(&mut self, key: &'static str, value: Option<&'static str>) {
         let note =
             Note { queue: None, key: key.into(), value: value.map(Into::into), ttl_ms: None, with_message: false };
-        self.ask(Request::Stage(0, Step::Note(note).into()));
+        self.ask(Request::AddStep(0, Step::Note(note).into()));
         self.ask(Request::Commit(0));
     }
 

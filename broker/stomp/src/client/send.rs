@@ -41,7 +41,7 @@ impl Client {
                 }
             }
             let publish = Publish { message, mandatory, confirm: mandatory };
-            self.connection.request(SESSION, Request::Stage(number, Step::Publish(publish).into()));
+            self.connection.request(SESSION, Request::AddStep(number, Step::Publish(publish).into()));
             self.sync(frame);
         } else {
             // Confirmed even without a receipt, so that a refusal is never silent.

@@ -60,7 +60,7 @@ impl Client {
         for (tag, outcome) in settles {
             if self.unsettled.remove(&tag).is_some() {
                 let step = Step::Settle(Settle { tag, multiple: false, outcome });
-                self.connection.request(SESSION, Request::Stage(number, step.into()));
+                self.connection.request(SESSION, Request::AddStep(number, step.into()));
             }
         }
         self.conclude(Request::Commit(number), frame);

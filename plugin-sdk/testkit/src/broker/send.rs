@@ -41,7 +41,7 @@ impl TestBroker {
     pub fn stage(&mut self, exchange: &str, routing_key: &str, message: impl Into<TestMessage>) {
         let step = Step::Publish(or_panic(addressed(exchange, routing_key, message.into(), false)));
         let line = or_panic(self.line(REQUESTS));
-        self.rig.tell(line, Request::Stage(TRANSACTION, Box::new(step)));
+        self.rig.tell(line, Request::AddStep(TRANSACTION, Box::new(step)));
     }
 
     /// Sends the staged messages, all or none.

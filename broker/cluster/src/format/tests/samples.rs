@@ -301,7 +301,7 @@ fn commands(samples: &mut Samples) {
     let note =
         Note { queue: text("queue"), key: "key".into(), value: Some("v".into()), ttl_ms: Some(9), with_message: true };
     let steps = [Step::Publish(publish()), Step::Settle(settle(Outcome::Ack)), Step::Note(note)];
-    samples.add("stage", steps.map(|step| Request::Stage(7, step.into())));
+    samples.add("stage", steps.map(|step| Request::AddStep(7, step.into())));
     let subscriptions = flags().map(|[auto_ack, exclusive, browse]| Subscribe {
         key: ConsumerKey(2),
         tag: "tag".into(),
