@@ -281,11 +281,14 @@ impl Host for Call<'_, '_> {
 
     fn queue_read(&mut self, id: u64) -> Result<Option<Handle>, Stop> {
         self.serve(LOOK)?;
-        let id = self.meant_by(id);
-        let Some(queued) = self.here.index().get_waiting(id) else { return Ok(None) };
+        let (named, id) = (MessageId(id), self.meant_by(id));
+        // Several ids may name one whole, which a hook that merges must not take for several messages.
+        let is_repeat = id != named && self.host.read.contains(&id) && !self.host.read.contains(&named);
+        let Some(queued) = self.here.index().get_waiting(id).filter(|_| !is_repeat) else { return Ok(None) };
         let Some(message) = self.or_wait(|here| here.read(id, &queued))? else { return Ok(None) };
         self.earn(message.body().len());
         self.host.read.push(id);
+        self.host.read.extend((named != id).then_some(named));
         self.lend(message).map(Some)
     }
 
@@ -332,13 +335,21 @@ impl Host for Call<'_, '_> {
     }
 
     fn queue_rewrite(&mut self, id: u64, message: Handle) -> Result<bool, Stop> {
-        let (id, message) = (MessageId(id), self.copy_of(message)?);
+        let (named, id, message) = (MessageId(id), self.meant_by(id), self.copy_of(message)?);
         self.serve(message.size() / 8)?;
-        if self.may_rewrite(id)? { self.act(HookChange::Rewrite(id, message)).map(|()| true) } else { Ok(false) }
+        if !self.may_rewrite(id)? {
+            return Ok(false);
+        }
+        // It is one message from now on, which goes by this id alone.
+        let pins = self.here.index().details(id).map(|details| details.pins.clone()).unwrap_or_default();
+        for pin in pins.into_iter().filter(|pin| named != id && pin.1 != named) {
+            self.act(HookChange::Release(pin.1))?;
+        }
+        self.act(HookChange::Rewrite(id, message)).map(|()| true)
     }
 
     fn queue_merge(&mut self, id: u64, into: u64) -> Result<bool, Stop> {
-        let (id, into, lineage) = (MessageId(id), MessageId(into), self.context.lineage);
+        let (id, into, lineage) = (self.meant_by(id), self.meant_by(into), self.context.lineage);
         let may_merge = id != into && self.may_rewrite(id)? && self.may_rewrite(into)?;
         self.serve(LOOK * self.here.index().details(into).map_or(0, |details| details.lanes.len()))?;
         if may_merge { self.act(HookChange::Merge { id, into, lineage }).map(|()| true) } else { Ok(false) }
@@ -346,8 +357,8 @@ impl Host for Call<'_, '_> {
 
     fn queue_is_pinned(&mut self, id: u64) -> Result<bool, Stop> {
         self.serve(LOOK)?;
-        let queued = self.here.index().get(MessageId(id));
-        Ok(queued.is_some_and(|queued| self.here.is_pinned(MessageId(id), &queued, self.scope)))
+        let id = self.meant_by(id);
+        Ok(self.here.index().get(id).is_some_and(|queued| self.here.is_pinned(id, &queued, self.scope)))
     }
 
     fn log(&mut self, level: Level, text: &[u8]) {

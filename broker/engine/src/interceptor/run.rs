@@ -2,6 +2,7 @@
 
 use super::call::HookResult;
 use super::chain::Stage;
+use super::changes::{HookChange, StagedChange};
 use super::context::HookContext;
 use super::destination::DestinationMut;
 use super::effects::{ChainEffects, ChainVerdict};
@@ -58,6 +59,9 @@ impl DestinationMut<'_> {
         let later = self.chain.stages[position + 1..].iter().filter(|stage| stage.has(hook));
         let mut later = later.map(|stage| &self.chain.scope(stage.scope).keys).peekable();
         later.peek()?;
+        if effects.superseded().iter().any(|it| it.id == original && it.merged.is_some()) {
+            return Some(original);
+        }
         let is_held = self.index().get_waiting(original)?.state == State::Held;
         (is_held || later.any(|keys| keys.any_until_delivered() && keys.first_of(original, 0).is_some()))
             .then_some(original)
@@ -107,7 +111,12 @@ impl Pool {
             let step = here.op.pop_step();
             let (savepoint, mark) = (here.op.savepoint(), effects.mark());
             let later = self.run_stages(here, topology, context, position + 1..stages.end, effects)?;
-            if here.is_cancelled(original, scope, effects) {
+            // A stage that drops the newcomer may also have removed an original that another had merged into it.
+            let removes_original = |it: &StagedChange| {
+                effects.stopper == Some((it.destination, it.scope))
+                    && matches!(it.change, HookChange::Remove(id, _) if id == original)
+            };
+            if here.is_cancelled(original, scope, effects) || effects.changes().iter().any(removes_original) {
                 effects
                     .claims
                     .iter_mut()

@@ -43,12 +43,13 @@ impl Model {
             return self.admit(entry, &rivals, seen);
         }
 
-        // A reschedule or a cancellation is no duplicate of what it calls off.
-        let is_target = |birth| {
-            rivals
-                .iter()
-                .any(|it| it.birth == birth && it.known == Known::Yes && matches!(it.plugin, Plugin::Delay { .. }))
+        // A reschedule or a cancellation is no duplicate of what it calls off, but no part is joined with its own copy.
+        let is_fellow_part = |id| {
+            let mut joins = self.attached().filter(|it| matches!(it.1, Plugin::Join { .. }));
+            !is_cancel && joins.any(|(_, join)| self.with_key_of(&entry.labels, join).any(|part| part.id == id))
         };
+        let targets = || rivals.iter().filter(|it| it.known == Known::Yes && matches!(it.plugin, Plugin::Delay { .. }));
+        let is_target = |birth| targets().any(|it| it.birth == birth && !is_fellow_part(it.id));
         let originals = Vec::from_iter(originals.into_iter().filter(|original| !is_target(original.birth)));
         let newer = rivals.iter().find(|rival| rival.birth > entry.birth);
         let is_explained = filter.is_some() || is_cancel || newer.is_some() || !originals.is_empty();

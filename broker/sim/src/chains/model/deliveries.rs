@@ -55,6 +55,7 @@ impl Model {
         match plugin {
             _ if entry.marks[position].held_until > self.now => (Known::Yes, "its time has not come"),
             _ if entry.is_gathered(position, plugin) => (Known::Yes, "it is only a part"),
+            _ if entry.marks[position].stands_for_part => (Known::Maybe, "a part of it waits for its batch"),
             Plugin::RateLimit { limit, per_ms, .. } => {
                 let recent = self.history_of(labels, position).filter(|moment| moment.at + per_ms > self.now);
                 (reaches(limit, recent.map(|moment| moment.is_sure)), "its key has had all its deliveries")

@@ -5,6 +5,7 @@ use crate::chains::chain::Plugin;
 use crate::chains::labels::Labels;
 use crate::promise::{Violation, promise};
 use sluice_engine::Millis;
+use std::collections::BTreeSet;
 
 impl Entry {
     /// Whether join or batch, at this position, has yet to merge it.
@@ -42,6 +43,10 @@ impl Model {
             let joined = Vec::from_iter(ids.iter().filter_map(|id| self.work.remove(id)));
             promise!(joined.len() + 1 == parts, "join: {whole} is not {parts} parts with one key");
             joined.iter().for_each(|part| last.take_in(part));
+            for (at, batch) in self.attached().filter(|it| matches!(it.1, Plugin::Batch { .. })) {
+                let is_wanted = joined.iter().any(|part| part.is_gathered(at, batch));
+                last.marks[at].stands_for_part = is_wanted && !last.is_gathered(at, batch);
+            }
             joined.iter().for_each(|part| self.forfeit_turns(part));
             last.labels.is_whole = true;
             self.count(plugin);
@@ -61,8 +66,9 @@ impl Model {
             let parts = Vec::from_iter(self.work.extract_if(.., |_, part| is_in_batch(part)).map(|(_, part)| part));
             let heir = parts.iter().find(|part| part.id == listed.id);
             let mut heir = heir.ok_or_else(|| format!("lost: the body of {listed} is another's"))?.clone();
-            let key = heir.labels.key_for(plugin);
-            let fits = parts.iter().all(|part| part.labels.key_for(plugin) == key && part.holder.is_none());
+            let keyed = parts.iter().filter(|part| !part.marks[position].stands_for_part);
+            let keys = BTreeSet::from_iter(keyed.map(|part| part.labels.key_for(plugin)));
+            let fits = keys.len() <= 1 && parts.iter().all(|part| part.holder.is_none());
             promise!(
                 fits && parts.len() <= count,
                 "batch: {listed} is not at most {count} waiting messages with one key"
@@ -78,7 +84,7 @@ impl Model {
                 }
             }
             // It is another message now, to which the keys of its first part do not apply.
-            heir.marks.iter_mut().for_each(|mark| mark.is_covered = false);
+            heir.marks.iter_mut().for_each(|mark| (mark.is_covered, mark.stands_for_part) = (false, false));
             heir.turn = Default::default();
             heir.labels = Labels { contents: heir.labels.contents, ..listed.labels.clone() };
             heir.priority = parts.iter().map(|part| part.priority).max().unwrap_or(0);

@@ -47,6 +47,8 @@ struct Mark {
     /// Likewise for its delivery, while a client has it.
     is_counted: bool,
     held_until: Millis,
+    /// It is a whole without batch's key, which batch may take in place of a part that had one.
+    stands_for_part: bool,
 }
 
 /// A message in a queue.
