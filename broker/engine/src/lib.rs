@@ -10,6 +10,7 @@ mod collections;
 pub mod limits;
 mod pattern;
 pub mod snapshot;
+mod wildcard;
 
 // Commands, events and views; then the plain values that the parts share.
 mod api;
@@ -43,6 +44,7 @@ pub use api::*;
 pub use engine::{Engine, Recovery, check_interceptor};
 pub use pattern::Pattern;
 pub use rabbitmq::POLICY_KEYS;
+pub use wildcard::fits;
 
 /// Checks a pattern of [`Access`] or of a [`Policy`].
 pub fn check_pattern(pattern: &str) -> Result<(), String> {

@@ -1,11 +1,11 @@
 //! A running interceptor: its instance, its share of time, and its log.
 
-use super::rivals::fits;
 use crate::api::{Attach, Guest, InterceptorSpec, LogLine, Millis, StageStats};
 use crate::limits::LOG_LINES;
 use crate::model::{DestinationId, DestinationName, digest};
 use crate::op::Op;
 use crate::topology::DestinationState;
+use crate::wildcard::fits;
 use sluice_abi::{Attachment, Hook, Level};
 use sluice_message::Value;
 use std::collections::{BTreeMap, VecDeque};

@@ -69,7 +69,8 @@ fn places(settings: &Settings, given: &harness::Args) -> Result<Vec<harness::Arg
     let queues = within(&settings.queues, vhost).map(|queue| queue.name.clone()).chain(names::examples(&on_queues)?);
     let exchanges = within(&settings.exchanges, vhost).map(|exchange| exchange.name.clone());
     let exchanges = exchanges.chain(names::examples(&on_exchanges)?).filter(is_free);
-    let is_named = |name: &&str| on_exchanges.iter().copied().flatten().any(|it| it != "*" && names::fits(it, name));
+    let is_named =
+        |name: &&str| on_exchanges.iter().copied().flatten().any(|it| it != "*" && sluice_engine::fits(it, name));
     let exchanges = exchanges.chain(BUILT_IN_EXCHANGES.into_iter().filter(is_named).map(str::to_owned));
 
     let mut places =

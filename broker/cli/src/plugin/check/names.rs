@@ -1,16 +1,10 @@
 //! Names that stand for all that a config's patterns can match: one for each set of patterns that a name can fit.
 
 use anyhow::{Result, ensure};
+use sluice_engine::fits;
 use std::collections::BTreeSet;
 
 const MAX_NAMES: usize = 4_096;
-
-pub fn fits(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
-}
 
 /// A pattern whose names all fit both of these, if they share any. A name with no star stands for itself.
 fn meet(left: &str, right: &str) -> Option<String> {
