@@ -102,7 +102,10 @@ fn the_manifest_describes_the_plugin_and_its_settings() {
         ("/queue_arguments", json!(["x-stamp"])),
         ("/config/required", json!(["text"])),
         ("/config/examples", json!([{ "text": "a" }])),
-        ("/config/properties/text", json!({ "description": "What to write.", "type": "string" })),
+        (
+            "/config/properties/text",
+            json!({ "description": "What to write.", "type": "string", "argument": "x-stamp" }),
+        ),
         ("/config/properties/after/default", json!("1h30m")),
         ("/config/properties/type/enum", json!(["plain", "dead-letter"])),
         ("/config/properties/rules/items/properties/level/maximum", json!(255)),

@@ -1,7 +1,7 @@
 //! Browsing, and working on chosen messages and keys.
 
 use super::api::column;
-use super::{Api, INVOICES, start, user};
+use super::{Api, INVOICES, listed_guest, start, user};
 use serde_json::{Value, json};
 
 fn operate(api: &Api, queue: &str, operation: Value) -> Value {
@@ -62,7 +62,7 @@ fn a_parked_message_is_replayed_once_its_interceptor_is_mended() {
     assert_eq!(Api::new(&sluice, "clerk", "secret").look("~/messages/%2F/sluice.failed").status, 401);
     assert!(api.get("~/interceptors/%2F/invoice-once")["log"].to_string().contains("fuel"));
 
-    sluice.write("sluice.toml", INVOICES);
+    sluice.write("sluice.toml", format!("{INVOICES}{}", listed_guest()));
     api.post("~/reload", json!({})).ok();
     assert_eq!(operate(&api, "sluice.failed", json!({ "action": "replay", "messages": "all" })), 1);
     assert_eq!([api.bodies("invoices"), api.bodies("sluice.failed")], [json!(["invoice 7"]), json!([])]);

@@ -30,10 +30,14 @@ config = { key = "property:message_id" }
 /// A broker, and its API as `guest`.
 fn start(config: &str) -> (Sluice, Api) {
     // A broker whose config lists users has no `guest` by itself.
-    let listed = config.contains("[[user]]").then(|| user("guest", r#""administrator""#, "/", ".*"));
-    let sluice = Sluice::start(&format!("{config}\n{}", listed.unwrap_or_default().replace("secret", "guest")));
+    let listed = config.contains("[[user]]").then(listed_guest);
+    let sluice = Sluice::start(&format!("{config}\n{}", listed.unwrap_or_default()));
     let api = Api::new(&sluice, "guest", "guest");
     (sluice, api)
+}
+
+fn listed_guest() -> String {
+    user("guest", r#""administrator""#, "/", ".*").replace("secret", "guest")
 }
 
 /// A user whose password is `secret`, with the same pattern for all three rights in one vhost.

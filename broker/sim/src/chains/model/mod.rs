@@ -248,8 +248,12 @@ impl Model {
     }
 
     pub fn restart(&mut self, now: Millis) {
+        let downtime = self.now + 1..now;
         (self.now, self.clients) = (now, [(GETTER, None)].into());
         for entry in self.work.values_mut().chain(self.side.values_mut()) {
+            // No hold ends while the broker is down.
+            let ended = entry.marks.iter_mut().filter(|mark| downtime.contains(&mark.held_until));
+            ended.for_each(|mark| mark.held_until = now);
             entry.comes_back();
             entry.may_vanish |= !entry.must_outlast_crash;
         }
