@@ -100,6 +100,7 @@ impl DestinationMut<'_> {
         let Some(queued) = self.index().get_waiting(id) else { return };
         let stored = queued.stored || (self.declared.stored && message.is_persistent());
         self.free_keys_of(id);
+        self.note_rewritten(id, &queued);
         self.op.release_content(queued.content);
         let content = self.contents.refer_to(self.op, &mut None, message, stored);
         let body_bytes = message.body().len().try_into().unwrap_or(u32::MAX);

@@ -191,6 +191,9 @@ impl Host for Call<'_, '_> {
         if !matches!(self.context.hook, Hook::Publish | Hook::Enqueue | Hook::Restore) {
             return self.misuse("only the publish, enqueue and restore hooks claim keys");
         }
+        if self.is_keyless() {
+            return Ok(0);
+        }
         if let Some(claim) = self.drafted(digest) {
             return Ok(claim.holder.0);
         }
@@ -209,6 +212,9 @@ impl Host for Call<'_, '_> {
 
     fn key_holder(&mut self, key: &[u8]) -> Result<u64, Stop> {
         let digest = self.key(key)?;
+        if self.is_keyless() {
+            return Ok(0);
+        }
         let is_own = self.drafted(digest).is_some_and(|claim| !claim.is_contested());
         Ok(if is_own { self.context.id } else { self.holder(digest) }.0)
     }

@@ -13,6 +13,15 @@ impl DestinationMut<'_> {
         details.and_then(|details| details.provenance.as_ref()).map_or(here, |provenance| provenance.birth)
     }
 
+    /// Notes that a hook has made this message out of others.
+    pub(super) fn note_rewritten(&mut self, id: MessageId, queued: &QueuedMessage) {
+        let (birth, made_in) = (self.birth_of(id, queued, self.index().details(id)), Some(self.declared.serial));
+        self.edit_details(id, |details| {
+            let visits = details.provenance.as_ref().map(|it| it.visits.clone()).unwrap_or_default();
+            details.provenance = Some(Arc::new(Provenance { birth, visits, made_in }));
+        });
+    }
+
     /// How a message that leaves here comes to its next destination.
     pub fn passage_of(
         &self,
@@ -27,7 +36,7 @@ impl DestinationMut<'_> {
         if !self.declared.is_queue() {
             return Passage { cause, provenance: earlier, must_store };
         }
-        let first = || Provenance { birth: self.birth_of(id, queued, None), visits: Default::default() };
+        let first = || Provenance { birth: self.birth_of(id, queued, None), visits: Default::default(), made_in: None };
         let provenance = earlier.map_or_else(first, Arc::unwrap_or_clone).leaving(self.declared.serial, id);
         Passage { cause, provenance: Some(Arc::new(provenance)), must_store }
     }

@@ -146,6 +146,20 @@ impl Call<'_, '_> {
         });
     }
 
+    /// Whether the hook's message was made here out of others, and has come back or is being restored. It neither takes
+    /// a key nor meets one's holder: a newer or an equal message of one part must not do away with the rest.
+    #[inline]
+    pub fn is_keyless(&self) -> bool {
+        let provenance = match self.context.passage {
+            Some(passage) => passage.provenance.as_ref(),
+            None if self.context.hook == Hook::Restore && self.here.index().get_waiting(self.context.id).is_some() => {
+                self.here.index().details(self.context.id).and_then(|details| details.provenance.as_ref())
+            }
+            None => None,
+        };
+        provenance.is_some_and(|provenance| provenance.made_in == Some(self.here.declared.serial))
+    }
+
     /// Who holds a key against the hook's message, and for how long the claim would last if it is that message's own.
     #[inline]
     pub fn contest(&self, key: Option<KeyRef>, digest: Digest, span_ms: u64) -> (MessageId, u64) {

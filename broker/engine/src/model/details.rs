@@ -87,6 +87,8 @@ pub struct Provenance {
     pub birth: Birth,
     /// The id that it last had in each of its latest queues, the latest last.
     pub visits: SmallVec<[(Serial, MessageId); 2]>,
+    /// The queue where a hook rewrote it. It stands for other messages there, so its own fields give it no key.
+    pub made_in: Option<Serial>,
 }
 
 impl Provenance {

@@ -205,7 +205,12 @@ fn message_details(reader: &mut Reader<'_>) -> Read<Change> {
             details::PROVENANCE => {
                 let (arrival, (queue, id)) = (reader.id()?, place(reader)?);
                 let visits = (0..reader.number::<u8>()?).map(|_| place(reader)).collect::<Read<_>>()?;
-                own.provenance = Some(Provenance { birth: Birth { arrival, queue, id }, visits }.into());
+                own.provenance = Some(Provenance { birth: Birth { arrival, queue, id }, visits, made_in: None }.into());
+            }
+            details::MADE_IN => {
+                let provenance =
+                    own.provenance.as_mut().ok_or_else(|| bad("a rewrite with no provenance".to_owned()))?;
+                std::sync::Arc::make_mut(provenance).made_in = Some(Serial(reader.id()?));
             }
             tag => return Err(bad(format!("unknown detail {tag}"))),
         }

@@ -301,6 +301,35 @@ fn a_merged_message_takes_over_the_holds_of_its_parts() {
     assert_eq!(rig.drain("q"), ["whole"]);
 }
 
+#[test]
+fn a_whole_that_comes_back_has_no_key_and_is_never_dropped() {
+    let rewrites = on("rewrites", &[Hook::Enqueue], |_, host| {
+        if body(host)? != b"!" {
+            return Ok(());
+        }
+        let whole = host.message_new()?;
+        host.message_set_body(whole, b"k and others")?;
+        assert!(host.queue_rewrite(1, whole)?);
+        host.decide(Verdict::Drop, 0)
+    });
+    let filter = verdict_on(Hook::Enqueue, "k and others", Verdict::Drop, 0);
+    for (other, queued, parked) in
+        [(replace(), &["k and others", "k last"][..], &[][..]), (filter, &["k new", "k last"], &["k and others"])]
+    {
+        let mut rig = retry_loop(vec![rewrites.clone(), other]);
+        rig.send(&["k part", "!"]);
+        rig.take("q", Outcome::Reject);
+        rig.crash();
+        rig.send(&["k new"]);
+        rig.advance(1_001);
+        rig.send(&["k last"]);
+        let mut delivered = rig.drain("q");
+        delivered.sort_by_key(|body| body == "k last");
+        assert_eq!(delivered, queued);
+        assert_eq!(rig.drain(FAILED_QUEUE), parked);
+    }
+}
+
 /// Holds "?NAME" until "+NAME" arrives, and removes it at "-NAME". It finds it by its id, or by a key.
 fn approvals(by_key: bool) -> InterceptorSpec {
     on("approvals", &[Hook::Enqueue], move |_, host| {

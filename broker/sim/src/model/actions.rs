@@ -196,7 +196,7 @@ impl Model {
     fn purge(&mut self, queue: Queue, fate: Fate) {
         let (tick, unclear) = (self.tick, self.is_being_read(queue) || queue.holds() || queue.most_returns().is_some());
         for copy in self.in_queue(queue).filter(|copy| copy.holder.is_none() && copy.left_at.is_none()) {
-            if unclear { copy.doubt = Some(fate) } else { copy.leave(tick, Exit::Gone(fate)) }
+            if unclear || copy.is_returning { copy.doubt = Some(fate) } else { copy.leave(tick, Exit::Gone(fate)) }
         }
     }
 
@@ -221,6 +221,7 @@ impl Model {
                 || copy.holder.is_none() && session.reads(queue)
             {
                 copy.count_return(queue);
+                copy.is_returning = true;
             }
         }
         self.crowd(Queue::Capped);

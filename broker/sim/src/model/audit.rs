@@ -93,7 +93,8 @@ impl Model {
             self.audit_present(queue, &copy, browsed, cut)?;
             let copy =
                 if self.restarted { Copy { lasting: Known::Yes, left_at: None, exit: None, ..copy } } else { copy };
-            let copy = Copy { entered: Known::Yes, doubt: None, lingers: copy.left_at.is_some(), ..copy };
+            let copy =
+                Copy { entered: Known::Yes, doubt: None, is_returning: false, lingers: copy.left_at.is_some(), ..copy };
             let twin = self.copies.insert((queue, copy.message.serial), copy);
             promise!(twin.is_none(), "{twin:?} is in {queue:?} twice");
         }

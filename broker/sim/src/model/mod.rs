@@ -58,6 +58,8 @@ struct Copy {
     exit: Option<Exit>,
     /// It was replaced, but a consumer may still have it.
     lingers: bool,
+    /// Its client has gone. It is back only once its settle hooks have run, which a purge does not wait for.
+    is_returning: bool,
     /// It may have met this fate at some other time.
     doubt: Option<Fate>,
     /// How often a consumer may have failed on it.
@@ -231,6 +233,7 @@ impl Model {
             left_at: None,
             exit: None,
             lingers: false,
+            is_returning: false,
             doubt: None,
             most_returns: 0,
             history: History::default(),

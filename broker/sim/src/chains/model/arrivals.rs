@@ -29,7 +29,11 @@ fn cancels(rival: &Rival) -> bool {
 
 impl Model {
     pub(super) fn check_arrival(&mut self, Newcomer { entry, letter }: Newcomer, seen: &Seen) -> Result<(), Violation> {
-        let (rivals, originals) = (self.rivals_of(&entry), self.originals_of(&entry));
+        let (rivals, originals) = if entry.labels.is_batch {
+            Default::default()
+        } else {
+            (self.rivals_of(&entry), self.originals_of(&entry))
+        };
         let filter = self.attached().map(|it| it.1).find(|it| matches!(it, Plugin::Filter { .. }));
         let filter = filter.filter(|_| entry.labels.is_spam);
         let is_cancel = entry.labels.cancels && self.attached().any(|it| matches!(it.1, Plugin::Delay { .. }));
@@ -80,7 +84,10 @@ impl Model {
     fn rivals_of(&self, newcomer: &Entry) -> Vec<Rival> {
         let mut rivals = Vec::new();
         for (position, plugin) in self.attached() {
-            for other in self.with_key_of(&newcomer.labels, plugin).filter(|it| it.superseded != Known::Yes) {
+            for other in self
+                .with_key_of(&newcomer.labels, plugin)
+                .filter(|it| it.superseded != Known::Yes && !it.labels.is_batch)
+            {
                 let mark = other.marks[position];
                 let known = match plugin {
                     Plugin::Replace { .. } | Plugin::Debounce { .. } => {
@@ -106,7 +113,10 @@ impl Model {
                 continue;
             }
             for other in self.with_key_of(&newcomer.labels, plugin) {
-                if other.superseded != Known::Yes && (until == Term::Ack || !other.was_delivered) {
+                if !other.labels.is_batch
+                    && other.superseded != Known::Yes
+                    && (until == Term::Ack || !other.was_delivered)
+                {
                     let known = surely_if(other.marks[position].is_covered && other.superseded == Known::No);
                     originals.push(Original { birth: other.birth, position, known });
                 }
@@ -159,7 +169,8 @@ impl Model {
             others.for_each(|window| window.is_sure = false);
             // One that comes back may go on with its first window.
             let is_first = self.history_of(&entry.labels, position).all(|moment| moment.who != entry.birth);
-            let (is_sure, must_outlast_crash) = (is_attached && is_first, entry.labels.is_persistent);
+            let is_sure = is_attached && is_first && !entry.labels.is_batch;
+            let must_outlast_crash = entry.labels.is_persistent;
             self.stages[position].history.push(Moment {
                 key,
                 at: self.now,
@@ -175,8 +186,13 @@ impl Model {
             Plugin::Gate { span_ms } => entry.labels.is_gated.then_some(span_ms),
             _ => None,
         };
-        let mark = &mut entry.marks[position];
-        (mark.is_covered, mark.held_until) = (true, hold_ms.map_or(0, |ms| self.now + ms));
+        // A batch that comes back holds no keys.
+        let goes_by_keys = matches!(
+            plugin,
+            Plugin::Dedup { .. } | Plugin::Replace { .. } | Plugin::Delay { .. } | Plugin::Debounce { .. }
+        );
+        let (is_covered, mark) = (!(goes_by_keys && entry.labels.is_batch), &mut entry.marks[position]);
+        (mark.is_covered, mark.held_until) = (is_covered, hold_ms.map_or(0, |ms| self.now + ms));
     }
 
     /// Returns the waiting messages that the newcomer has replaced, each with a plugin that may have done it.

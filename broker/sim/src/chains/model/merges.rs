@@ -120,7 +120,9 @@ impl Model {
                 let is_overdue = since(entry).is_some_and(|since| since + span_ms <= self.now);
                 promise!(!is_overdue, "{name}: {entry} still waits for others, after {span_ms} ms");
                 let fellows = self.with_key_of(&entry.labels, plugin).filter(|it| it.is_gathered(position, plugin));
-                let is_ready = |it: &&Entry| is_join || since(it) == Some(it.arrival);
+                let is_ready = |it: &&Entry| {
+                    is_join || (since(it).is_some() && it.marks.iter().all(|mark| mark.held_until < it.arrival))
+                };
                 promise!(fellows.filter(is_ready).count() < enough, "{name}: {entry} still waits, with enough others");
             }
         }

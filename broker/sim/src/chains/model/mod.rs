@@ -242,8 +242,10 @@ impl Model {
         let stage = &mut self.stages[position];
         stage.is_attached = !stage.is_attached;
         stage.history.iter_mut().for_each(|moment| moment.is_sure = false);
-        for mark in self.work.values_mut().map(|entry| &mut entry.marks[position]) {
-            *mark = Mark { held_until: mark.held_until.min(self.now), ..Mark::default() };
+        for entry in self.work.values_mut() {
+            let held_until =
+                if entry.is_gathered(position, stage.plugin) { Millis::MAX } else { entry.marks[position].held_until };
+            entry.marks[position] = Mark { held_until: held_until.min(self.now), ..Mark::default() };
         }
     }
 

@@ -69,7 +69,8 @@ impl Model {
         entry.since = span(heads().map(|it| it.since).chain(may_be_own.then_some(entry.since))).unwrap_or(entry.since);
 
         let Some((line, (position, _))) = self.line_of(entry).zip(self.fair()) else { return Ok(()) };
-        if self.work.values().all(|other| self.line_of(other) != Some(line)) {
+        // A whole has its last part's turn, which comes after those of the parts that have just gone into it.
+        if !entry.labels.is_whole && self.work.values().all(|other| self.line_of(other) != Some(line)) {
             self.lines.remove(&line);
         }
         match Vec::from_iter(heads())[..] {
