@@ -248,13 +248,12 @@ impl World<'_> {
     /// Runs until nothing is left to do.
     pub fn rest(&mut self) -> Result<(), Halt> {
         for _ in 0..MOST_ROUNDS {
-            let mut busy = false;
+            let (mut busy, wakeups) = (false, self.broker.engine.wakeups());
             for id in Vec::from_iter(self.clients.keys().copied()) {
                 while self.execute(id)? {
                     busy = true;
                 }
             }
-            let wakeups = self.broker.engine.wakeups();
             busy |= self.work()? | self.broker.close_batch();
             busy |= self.broker.commit(usize::MAX)? | self.broker.load(usize::MAX)? | self.pass_events()?;
             if busy || wakeups != self.broker.engine.wakeups() {
@@ -266,8 +265,11 @@ impl World<'_> {
                 return Ok(self.model.rest()?);
             };
             let now = self.model.clock.time().monotonic;
-            let deadline = self.broker.engine.next_deadline().filter(|deadline| *deadline <= now + 1000);
-            let deadline = deadline.ok_or_else(|| format!("{id:?} stalls for ever on {:?}", client.outbox.front()))?;
+            let next = self.broker.engine.next_deadline();
+            let deadline = next.filter(|deadline| *deadline <= now + 1000);
+            let deadline = deadline.ok_or_else(|| {
+                format!("{id:?} stalls on {:?}; at {now}, the next deadline is {next:?}", client.outbox.front())
+            })?;
             self.pass_time(deadline.saturating_sub(now).max(1));
         }
         Err(Halt::Broken("the broker never comes to rest".into()))

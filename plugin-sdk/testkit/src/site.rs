@@ -1,7 +1,6 @@
 //! Where plugins are tried out: a user who sends to an exchange, and a queue behind it, in an engine of their own.
 
-use crate::check::states_invariants;
-use crate::probe::{Probe, Sightings};
+use crate::probe::{Probe, Sightings, stated};
 use crate::{Json, Refused, TestBroker, TestPlugin, json};
 use sluice_engine::{Destination, InterceptorSpec, Request};
 use sluice_message::Table;
@@ -47,7 +46,7 @@ impl Site {
     pub(crate) fn probed(&self, sightings: &Sightings) -> Vec<TestPlugin> {
         let probed = |spec: &InterceptorSpec| {
             let (inner, interceptor, sightings) = (spec.module.clone(), spec.name.clone(), sightings.clone());
-            let module = Arc::new(Probe { inner, interceptor, states_invariants: states_invariants(spec), sightings });
+            let module = Arc::new(Probe { inner, interceptor, states_invariants: !stated(spec).is_empty(), sightings });
             TestPlugin(InterceptorSpec { module, ..spec.clone() })
         };
         self.interceptors.iter().map(probed).collect()

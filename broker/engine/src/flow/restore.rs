@@ -62,7 +62,9 @@ impl Router<'_> {
             if let Some(rare) = rare {
                 here.edit_details(id, |details| {
                     details.lanes.extend(rare.lanes);
-                    details.ageing = rare.ageing_ms.map(|span| Ageing::new(queued.arrival, span)).or(details.ageing);
+                    // A replacement has waited since the message whose place it took came.
+                    let since = details.ageing.map_or(queued.arrival, |ageing| ageing.since);
+                    details.ageing = rare.ageing_ms.map(|span| Ageing::new(since, span)).or(details.ageing);
                 });
             }
             here.record_keys(id);

@@ -1,6 +1,7 @@
 //! The invariants that a manifest states, filled in with an interceptor's settings.
 
 use super::key::Key;
+use crate::probe::stated;
 use crate::{Json, json};
 use sluice_engine::{Destination, InterceptorSpec};
 use sluice_message::Table;
@@ -40,14 +41,6 @@ pub enum Term {
     Ack,
     Deliver,
     Window { span_ms: u64 },
-}
-
-fn stated(spec: &InterceptorSpec) -> &[Json] {
-    spec.module.manifest().config["invariants"].as_array().filter(|_| !spec.observe).map_or(&[], Vec::as_slice)
-}
-
-pub fn states_invariants(spec: &InterceptorSpec) -> bool {
-    !stated(spec).is_empty()
 }
 
 /// Whether it says that it keeps messages until something outside happens.

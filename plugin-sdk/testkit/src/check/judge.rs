@@ -5,13 +5,24 @@
 use super::Finding;
 use super::invariant::{Invariant, Rule, Term};
 use super::key::KeyValue;
-use super::ledger::Life;
 use super::messages::SERIAL;
 use super::script::shown;
 use crate::TestMessage;
 use crate::probe::Showing;
 use sluice_abi::Hook;
 use std::collections::{BTreeMap, HashMap};
+
+/// A message's way through one destination. Its moments are ticks: places in the order of traces.
+#[derive(Default)]
+pub struct Life {
+    pub waits_since: u64,
+    pub last_delivery: Option<u64>,
+    pub is_unacked: bool,
+    /// It took an earlier message's place, and so its turn.
+    pub took_a_place: bool,
+    /// A newer one replaced it, which ends its claims.
+    pub is_replaced: bool,
+}
 
 pub struct Judge {
     pub interceptor: String,

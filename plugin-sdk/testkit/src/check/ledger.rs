@@ -2,7 +2,7 @@
 
 use super::Finding;
 use super::invariant;
-use super::judge::Judge;
+use super::judge::{Judge, Life};
 use super::messages::SERIAL;
 use crate::probe::Showing;
 use crate::{Json, TestMessage, json};
@@ -12,18 +12,6 @@ use std::collections::BTreeMap;
 
 /// The traces after which a ledger starts again, which bounds its size in a long run.
 const MAX_TICKS: u64 = 20_000;
-
-/// A message's way through one destination. Its moments are ticks: places in the order of traces.
-#[derive(Default)]
-pub struct Life {
-    pub waits_since: u64,
-    pub last_delivery: Option<u64>,
-    pub is_unacked: bool,
-    /// It took an earlier message's place, and so its turn.
-    pub took_a_place: bool,
-    /// A newer one replaced it, which ends its claims.
-    pub is_replaced: bool,
-}
 
 #[derive(Default)]
 struct Book {

@@ -7,16 +7,15 @@ mod judge;
 mod key;
 mod ledger;
 mod messages;
+mod plan;
 mod script;
 mod subject;
 mod trial;
 mod world;
 
 pub use finding::Finding;
-pub(crate) use invariant::states_invariants;
+pub use plan::{Event, Plan};
 pub use subject::Tally;
-pub use trial::Plan;
-pub use world::Event;
 
 use crate::broker::or_panic;
 use crate::site::Site;

@@ -2,11 +2,12 @@
 
 use super::Finding;
 use super::messages::{Author, Vocabulary};
+use super::plan::Plan;
 use super::script::{self, Step};
 use super::subject::{Subject, Tally};
-use super::world::{Event, Sight, World};
+use super::world::{Sight, World};
 use crate::site::Site;
-use crate::{Json, Refused, TestMessage, Usage};
+use crate::{Json, Refused, Usage};
 use std::collections::BTreeSet;
 
 /// A header may be read only once another is there, so learning them takes some rounds.
@@ -18,21 +19,6 @@ const MIN_GROWTH_STEPS: usize = 200;
 const GROWTH_ENTRIES: u64 = 8;
 const GROWTH_BYTES: u64 = 256;
 const STEPS_TO_DRAIN: usize = 100;
-
-type Holds = dyn Fn(&[Event]) -> Result<(), String>;
-
-/// How to check, whichever chain it is.
-#[derive(Default)]
-#[doc(hidden)]
-pub struct Plan {
-    pub seed: u64,
-    pub runs: u64,
-    pub steps: usize,
-    pub samples: Vec<TestMessage>,
-    /// Interceptors that may keep messages for ever, though their manifests do not say so.
-    pub may_wait: Vec<String>,
-    pub invariants: Vec<(String, Box<Holds>)>,
-}
 
 #[doc(hidden)]
 impl Plan {

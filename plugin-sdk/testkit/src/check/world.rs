@@ -1,9 +1,10 @@
 //! A broker that follows a script, with the consumers and unsettled deliveries that the script leaves it.
 
+use super::Finding;
 use super::ledger::Ledger;
 use super::messages::ROUTING_KEYS;
+use super::plan::{Event, Plan};
 use super::script::{QUEUES, Step};
-use super::{Finding, Plan};
 use crate::probe::Sightings;
 use crate::site::Site;
 use crate::{Consumer, Delivery, Refused, TestBroker, TestMessage, TestPlugin};
@@ -14,29 +15,6 @@ const MAX_CONSUMERS: usize = 4;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 /// What winding down takes from a queue before it purges the rest.
 const MAX_DRAINED: usize = 100_000;
-
-/// Something that a client did or saw, for [`Check::invariant`](crate::Check::invariant).
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Event {
-    /// The broker confirmed a message, or nacked it.
-    Sent { message: TestMessage, confirmed: bool },
-    /// A message went to a consumer, or with `None` to a get.
-    Delivered { queue: String, consumer: Option<Consumer>, message: TestMessage },
-    /// A delivery was acked.
-    Acked { queue: String, message: TestMessage },
-    /// A delivery was rejected.
-    Rejected { queue: String, message: TestMessage },
-    /// A delivery went back: by a requeue, with its consumer, or in a crash.
-    Returned { queue: String, message: TestMessage },
-    /// A queue was purged.
-    Purged { queue: String },
-    /// The clock moved on to this time, in milliseconds since 1970. A history starts with one.
-    Time { now_ms: u64 },
-    /// The broker crashed, and started again.
-    Restarted,
-}
 
 /// Something that a client saw, in a form that two brokers can be compared by.
 #[derive(PartialEq)]

@@ -200,3 +200,8 @@ impl Scrutiny {
         }
     }
 }
+
+/// The invariants in an interceptor's manifest, unless it only observes.
+pub(crate) fn stated(spec: &sluice_engine::InterceptorSpec) -> &[crate::Json] {
+    spec.module.manifest().config["invariants"].as_array().filter(|_| !spec.observe).map_or(&[], Vec::as_slice)
+}

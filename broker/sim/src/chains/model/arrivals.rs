@@ -94,6 +94,8 @@ impl Model {
                         surely_if(mark.is_covered && other.superseded == Known::No)
                     }
                     Plugin::Delay { .. } if !other.was_delivered => surely_if(mark.is_covered),
+                    // A crash forgets a delivery, so a restore may give the message its key again.
+                    Plugin::Delay { .. } if other.holder.is_none() && other.failures == 0 => surely_if(false),
                     _ => continue,
                 };
                 rivals.push(Rival { id: other.id, birth: other.birth, plugin, known });
