@@ -104,7 +104,7 @@ impl Dispatcher<'_> {
         match self.sessions[id].cursor {
             ReadCursor::Stream { next, .. } => contents.read_ahead(queue.index().starting_at(next)),
             ReadCursor::Browse { .. } => contents.read_ahead(queue.index().ready_in_order(Some(place))),
-            ReadCursor::Take { .. } => contents.read_ahead(queue.index().offerable_in_order(Some(place))),
+            ReadCursor::Take { .. } => contents.read_ahead_of_delivery(queue.index(), place),
         }
     }
 
@@ -135,7 +135,7 @@ impl Dispatcher<'_> {
             let offer = self.offer(receiver, queue, id, &queued);
             let (state, contents) = self.router.queues.with_contents(queue);
             if offer.is_err() && contents.should_read_ahead() {
-                contents.read_ahead(state.index().offerable_in_order(Some(place)));
+                contents.read_ahead_of_delivery(state.index(), place);
             }
             let offer = offer?;
             // After a wait the get starts again from the head, so what was declined must stay in memory.

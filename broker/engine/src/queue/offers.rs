@@ -21,6 +21,10 @@ impl QueueIndex {
         self.depth().ready > self.restraints.as_deref().map_or(0, kept_back)
     }
 
+    pub fn keeps_any_back(&self) -> bool {
+        self.restraints.as_ref().is_some_and(|restraints| !restraints.kept_back.is_empty())
+    }
+
     /// Its place, if the message can be offered once the queue is not paused.
     pub fn place_if_offerable(&self, id: MessageId) -> Option<SortKey> {
         let key = self.sort_key(id, &self.get(id).filter(|queued| queued.state == State::Ready)?);

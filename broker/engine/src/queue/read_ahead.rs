@@ -1,8 +1,9 @@
 //! Asks for contents before they are needed.
 
 use super::contents::Contents;
+use super::index::QueueIndex;
 use crate::api::MessageId;
-use crate::model::QueuedMessage;
+use crate::model::{QueuedMessage, SortKey};
 
 /// How far reading runs ahead of what is needed.
 pub const AHEAD_BYTES: usize = 2 << 20;
@@ -14,6 +15,14 @@ pub fn reach_of(queued: &QueuedMessage) -> usize {
 }
 
 impl Contents {
+    /// Asks for what will be delivered after this place. That is also what now stands behind another of its lane.
+    pub fn read_ahead_of_delivery(&mut self, index: &QueueIndex, place: SortKey) {
+        if index.keeps_any_back() {
+            self.read_ahead(index.ready_in_order(Some(place)));
+        }
+        self.read_ahead(index.offerable_in_order(Some(place)));
+    }
+
     /// Asks for those of the first few messages' contents that are not in memory.
     pub fn read_ahead(&mut self, messages: impl Iterator<Item = (MessageId, QueuedMessage)>) {
         let mut reach = 0;

@@ -173,6 +173,17 @@ fn a_lane_keeps_its_order_whoever_holds_or_raises_a_message() {
 }
 
 #[test]
+fn what_stands_behind_another_of_its_lane_is_read_ahead_too() {
+    let mut rig = Rig::with(vec![lanes()]);
+    let bodies = Vec::from_iter(('a'..='z').flat_map(|lane| (0..5).map(move |number| format!("{lane}{number}"))));
+    bodies.iter().for_each(|body| rig.send(&[body]));
+    rig.crash();
+    rig.subscribe(1, Table::new());
+    assert_eq!(rig.received(1), bodies);
+    assert!((1..=2).contains(&rig.disk.trips), "{} trips to the disk", rig.disk.trips);
+}
+
+#[test]
 fn lanes_come_and_go_with_their_interceptor() {
     let mut rig = Rig::with(vec![priority_at(1)]);
     rig.send(&["a0", "a9", "b0", "b8"]);

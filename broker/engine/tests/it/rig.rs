@@ -12,6 +12,8 @@ pub struct Disk {
     checkpoint: usize,
     pub contents: BTreeMap<ContentId, Message>,
     pub reads: usize,
+    /// How often the engine asked for any.
+    pub trips: usize,
 }
 
 pub struct Rig {
@@ -116,7 +118,9 @@ impl Rig {
                 self.commit(batch);
                 busy = true;
             }
-            for id in self.engine.take_loads() {
+            let loads = self.engine.take_loads();
+            self.disk.trips += usize::from(!loads.is_empty());
+            for id in loads {
                 self.disk.reads += 1;
                 self.engine.loaded(id, self.disk.contents.get(&id).cloned());
                 busy = true;
