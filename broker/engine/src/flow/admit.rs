@@ -114,7 +114,7 @@ fn replace(
     let Some(older) = here.index().get(old) else { return Ok(()) };
     // A whole can have a key only from a restore while a consumer had it. Its other parts are not the newcomer's.
     let provenance = here.index().details(old).and_then(|details| details.provenance.as_ref());
-    if provenance.is_some_and(|it| it.made_in == Some(here.declared.serial)) {
+    if provenance.is_some_and(|it| it.was_made_in(here.declared.serial)) {
         here.free_keys_of(old);
         return Ok(());
     }

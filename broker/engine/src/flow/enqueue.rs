@@ -89,8 +89,8 @@ impl Router<'_> {
     ) -> OpResult<Admission> {
         let Newcomer { queue, id, origin } = *newcomer;
         // The parts of a whole that comes back have all passed this chain, and nobody asked to have them discarded.
-        let serial = Some(self.topology[queue].serial);
-        let is_whole = origin.passage.provenance.as_ref().is_some_and(|it| it.made_in == serial);
+        let serial = self.topology[queue].serial;
+        let is_whole = origin.passage.provenance.as_ref().is_some_and(|it| it.was_made_in(serial));
         let verdict = match verdict {
             ChainVerdict::Drop if is_whole => {
                 let text = "it was merged here from other messages, came back, and a plugin would drop it";

@@ -157,7 +157,7 @@ impl Call<'_, '_> {
             }
             None => None,
         };
-        provenance.is_some_and(|provenance| provenance.made_in == Some(self.here.declared.serial))
+        provenance.is_some_and(|provenance| provenance.was_made_in(self.here.declared.serial))
     }
 
     /// Who holds a key against the hook's message, and for how long the claim would last if it is that message's own.

@@ -92,6 +92,11 @@ pub struct Provenance {
 }
 
 impl Provenance {
+    #[inline]
+    pub fn was_made_in(&self, queue: Serial) -> bool {
+        self.made_in == Some(queue)
+    }
+
     pub fn id_in(&self, queue: Serial) -> Option<MessageId> {
         self.visits.iter().find(|visit| visit.0 == queue).map(|visit| visit.1)
     }
