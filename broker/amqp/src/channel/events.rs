@@ -27,7 +27,7 @@ impl Channel {
                     output.content(number, message, priority);
                 }
             }
-            Event::Confirmed(0) | Event::Disconnected => {}
+            Event::Confirmed(0) | Event::Drained(..) | Event::Disconnected => {}
             Event::Confirmed(count) => {
                 self.confirmed += u64::from(count);
                 output.method(number, MethodId::BASIC_ACK, |put| put.u64(self.confirmed).u8((count > 1).into()));

@@ -34,6 +34,9 @@ enums! {
         23 EnqueueRetained(kept),
         24 SetExpiry { queue, after_ms },
         25 Admin(operation),
+        26 #[since(2)] Tolerate,
+        27 #[since(2)] Credit(credit),
+        28 #[since(2)] PassOver(tag),
     }
     Outcome { 0 Ack, 1 Reject, 2 Requeue, 3 #[since(2)] Release else Self::Requeue }
     Step { 0 Publish(publish), 1 Settle(settle), 2 Note(note) }
@@ -60,7 +63,8 @@ structs! {
     Note { queue, key, value, ttl_ms, with_message }
     EnqueueRetained { queue, notes, headers }
     NoteQuery { queue, prefix, after, limit }
-    Subscribe { key, tag, queue, auto_ack, exclusive, prefetch, browse, arguments }
+    Subscribe { key, tag, queue, auto_ack, exclusive, prefetch, browse, arguments, #[since(2)] credited }
+    Credit { consumer, limit, drain }
     QueueSpec { name, durable, exclusive, auto_delete, arguments, named_by }
     ExchangeSpec { name, kind, durable, auto_delete, internal, arguments }
     Binding { source, destination, routing_key, arguments }

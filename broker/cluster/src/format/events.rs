@@ -17,6 +17,7 @@ enums! {
         6 Failed(failure),
         7 Closed,
         8 Disconnected,
+        9 #[since(2)] Drained(consumer, count),
     }
     Reply {
         0 Done,
@@ -27,6 +28,7 @@ enums! {
         5 Page(messages, next),
         6 Key(key),
         7 #[since(2)] Bulk(outcome) else Self::Count(outcome.done),
+        8 #[since(2)] Refused(error),
     }
     During { 0 Request, 1 Publish, 2 Settle(outcome), 3 Waiting }
     MessageState { 0 Ready, 1 Unacked, 2 Held { by, until }, 3 #[since(2)] Damaged }
@@ -58,11 +60,16 @@ impl Format for Delivery {
         self.redelivered.encode(out);
         message.encode(out);
         priority.encode(out);
+        if out.has(2) {
+            self.failed_attempts.encode(out);
+        }
     }
 
     #[inline]
     fn decode(input: &mut Decoder) -> io::Result<Self> {
         let (tag, id, redelivered) = (DeliveryTag::decode(input)?, MessageId::decode(input)?, bool::decode(input)?);
-        Ok(Self::from_parts(tag, id, redelivered, Message::decode(input)?, Option::decode(input)?))
+        let mut delivery = Self::from_parts(tag, id, redelivered, Message::decode(input)?, Option::decode(input)?);
+        delivery.failed_attempts = input.since(2, || redelivered.into())?;
+        Ok(delivery)
     }
 }

@@ -111,11 +111,19 @@ pub enum Request {
     /// Ends the session, whose id may then be used again. [`Event::Closed`](super::Event::Closed) follows. Its
     /// deliveries go back untried, whereas those of a session that failed or was disconnected count as lost.
     Close,
+    /// From now on a request that fails leaves the session as it is, and [`Reply::Refused`](super::Reply::Refused)
+    /// takes the place of its reply or confirm. A step that fails spoils its transaction, whose commit is then
+    /// refused; a refused commit is a rollback. What has neither reply nor confirm still fails the session. No reply.
+    Tolerate,
 
     /// Replies `Done`, before the first delivery.
     Subscribe(Box<Subscribe>),
     /// Replies `Done`, after the last delivery. Its unsettled deliveries stay with the session.
     Unsubscribe(ConsumerKey),
+    /// Changes nothing unless the consumer is there, and [`credited`](Subscribe::credited). No reply.
+    Credit(Credit),
+    /// Never offers this unsettled delivery's message to its consumer again. No reply.
+    PassOver(DeliveryTag),
     /// Replies `Got`. Like any delivery, it waits until [`Command::Written`] has made room.
     Get { queue: String, auto_ack: bool },
     /// Limits the unsettled deliveries of all the session's consumers together; 0 for no limit. Replies `Done`.
@@ -169,6 +177,16 @@ pub struct Settle {
     /// All unsettled deliveries up to `tag`; with tag 0, all of them.
     pub multiple: bool,
     pub outcome: Outcome,
+}
+
+/// How many deliveries a consumer may have.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Credit {
+    pub consumer: ConsumerKey,
+    /// The count of its deliveries at which it stops. Counts wrap, so this is less than 2³¹ ahead.
+    pub limit: u32,
+    /// Once it has had what is there, its count becomes `limit`, and [`Event::Drained`](super::Event::Drained) comes.
+    pub drain: bool,
 }
 
 /// Tags that follow one another.
@@ -243,6 +261,8 @@ pub struct Subscribe {
     pub prefetch: u32,
     /// Deliver copies of what waits now, which need no settling, and then end with `ConsumerEnded`.
     pub browse: bool,
+    /// It gets only what [`Request::Credit`] allows, and at first nothing.
+    pub credited: bool,
     /// `x-priority`, `x-selector`, `x-stream-offset` and `x-stream-group`.
     pub arguments: Table,
 }

@@ -17,6 +17,8 @@ pub enum Event {
     Delivered(ConsumerKey, Delivery),
     /// The consumer's queue was deleted, or a browser has seen all.
     ConsumerEnded(ConsumerKey),
+    /// The consumer has no credit left, and this is now the count of its deliveries. See [`Credit`](super::Credit).
+    Drained(ConsumerKey, u32),
     Reply(Reply),
     /// A request failed, or a delivery was held for too long. The session now waits for `Close`.
     Failed(Box<Failure>),
@@ -48,6 +50,8 @@ pub struct Delivery {
     pub tag: DeliveryTag,
     pub id: MessageId,
     pub redelivered: bool,
+    /// Earlier deliveries that were requeued or lost. One that a crash may have cut short counts too.
+    pub failed_attempts: u32,
     pub(crate) message: Message,
     /// What the message is yet to be given. The receiver's thread does that, as the engine's time is scarcer.
     pub(crate) priority: Option<u8>,
@@ -62,7 +66,7 @@ impl Delivery {
         message: Message,
         priority: Option<u8>,
     ) -> Self {
-        Self { tag, id, redelivered, message, priority }
+        Self { tag, id, redelivered, failed_attempts: 0, message, priority }
     }
 
     pub fn to_message(&self) -> Message {
@@ -107,6 +111,8 @@ pub enum Reply {
     Page(Vec<Browsed>, Option<Cursor>),
     Key(Option<KeyInfo>),
     Bulk(Box<BulkOutcome>),
+    /// See [`Request::Tolerate`](super::Request::Tolerate).
+    Refused(Box<Error>),
 }
 
 /// What an operator's work on many messages came to.

@@ -61,7 +61,9 @@ fn serve(flow: &mut Dispatcher<'_>, client: ClientId, id: SessionId, request: &m
         _ => serve_rarer(flow, key, client, request),
     };
     if let Err(Interrupt::Failed(error)) = outcome {
-        flow.fail(key, *error, during(request));
+        if !flow.refuse_request(key, request, &error) {
+            flow.fail(key, *error, during(request));
+        }
         return Ok(());
     }
     outcome
@@ -75,8 +77,23 @@ fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, req
         Request::Publish(publish) => return flow.publish(key, client, publish),
         Request::AckEach(tags) => return flow.ack_each(key, tags),
         Request::Settle(settle) => return flow.settle(key, settle),
-        Request::AddStep(number, step) => return flow.add_step(key, *number, step),
-        Request::Commit(number) => return flow.commit(key, *number),
+        Request::AddStep(number, step) => {
+            flow.sessions.check_steps(key, *number)?;
+            return flow.add_step(key, *number, step);
+        }
+        Request::Commit(number) => {
+            flow.sessions.check_steps(key, *number)?;
+            return flow.commit(key, *number);
+        }
+        Request::PassOver(tag) => return flow.pass_over(key, *tag),
+        Request::Credit(credit) => {
+            flow.sessions.set_credit(flow.router.op, key, *credit);
+            return Ok(());
+        }
+        Request::Tolerate => {
+            flow.sessions.tolerate(key);
+            return Ok(());
+        }
         Request::Subscribe(subscribe) => return flow.subscribe(key, subscribe),
         Request::Get { queue, auto_ack } => return flow.get(key, queue, *auto_ack),
         Request::Close => {
@@ -91,6 +108,7 @@ fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, req
         Request::Admin(request) => admin::serve(flow, key, request)?,
 
         Request::Rollback(number) => {
+            flow.sessions.forget_spoiled(key, *number);
             flow.roll_back_transaction(key, *number);
             Reply::Done
         }

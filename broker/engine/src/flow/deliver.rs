@@ -59,7 +59,9 @@ impl Dispatcher<'_> {
         let Self { router, sessions } = self;
         router.interceptors.note_traffic(router.op, queue, true);
         router.queues[queue].count_delivery(redelivered);
-        let delivery = Delivery { tag: sessions.next_tag(receiver.session), id, redelivered, message, priority };
+        let is_suspect = redelivered && id < router.queues[queue].ids().suspect_below;
+        let (tag, failed_attempts) = (sessions.next_tag(receiver.session), queued.failures().max(is_suspect.into()));
+        let delivery = Delivery { tag, id, redelivered, failed_attempts, message, priority };
         sessions.add_unwritten(receiver.session, delivery.weight());
         if !receiver.auto_ack {
             let deadline = sessions.ack_deadline(router.op.now(), router.topology[queue].settings().ack_timeout_ms);

@@ -71,6 +71,7 @@ impl Dispatcher<'_> {
         let receiver = Receiver { session: consumer.session, consumer: Some(id), auto_ack: consumer.auto_ack, copies };
         let offer = match consumer.cursor {
             ReadCursor::Browse { below, .. } if message >= below => Ok(Offer::DECLINED),
+            _ if consumer.unwanted.contains(&message) => Ok(Offer::DECLINED),
             _ => self.offer(receiver, queue, message, &queued),
         };
         let contents = self.router.queues.contents_mut();
@@ -92,6 +93,7 @@ impl Dispatcher<'_> {
                 self.router.queues[queue].sync_barrier(message),
                 Event::Delivered(key, delivery),
             );
+            self.sessions.spend_credit(id);
             self.sessions.pass_turn(queue);
         }
         Ok(())

@@ -38,9 +38,10 @@ impl Dispatcher<'_> {
 
     #[inline]
     fn serve_queue(&mut self, id: DestinationId) {
-        if self.sessions.next_ready(id).is_some() || self.router.queues[id].has_news() {
-            let outcome = self.dispatch(id);
-            self.router.go_on(id, outcome);
+        let has_work = self.sessions.next_ready(id).is_some() || self.router.queues[id].has_news();
+        match if has_work { self.dispatch(id) } else { Ok(()) } {
+            Ok(()) if self.sessions.has_drains(id) => self.finish_drains(id),
+            outcome => self.router.go_on(id, outcome),
         }
         let Router { op, topology, queues, .. } = &mut self.router;
         let (queue, settings) = (&queues[id], topology[id].settings());

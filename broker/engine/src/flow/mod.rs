@@ -10,6 +10,7 @@
 
 mod admit;
 mod connection;
+mod credit;
 mod dead_letter;
 mod deliver;
 mod dispatch;
@@ -31,6 +32,7 @@ mod streams;
 mod subscribe;
 mod tasks;
 mod timers;
+mod tolerance;
 mod transaction;
 
 pub use dispatcher::Dispatcher;

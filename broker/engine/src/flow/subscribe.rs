@@ -88,6 +88,8 @@ impl Dispatcher<'_> {
             cursor,
             state: ConsumerState::Standby,
             unacked: 0,
+            credit: request.credited.then(Default::default),
+            unwanted: BTreeSet::new(),
             left_as: 0,
             starved: false,
             read_ahead_in: 0,

@@ -27,12 +27,23 @@ pub struct Consumer {
     pub cursor: ReadCursor,
     pub state: ConsumerState,
     pub unacked: u32,
+    pub credit: Option<Allowance>,
+    /// Messages that it gave back, and is not to be offered again.
+    pub unwanted: BTreeSet<MessageId>,
     /// Orders those that left their queue's ring, so that they come back in turn.
     pub left_as: u64,
     /// It is on its client's list of those that wait for the socket.
     pub starved: bool,
     /// The bytes of stored messages that it may take before more are read ahead.
     pub read_ahead_in: usize,
+}
+
+/// The deliveries of a consumer that goes by credit.
+#[derive(Clone, Copy, Default)]
+pub struct Allowance {
+    /// It wraps.
+    pub count: u32,
+    pub left: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

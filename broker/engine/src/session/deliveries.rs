@@ -21,6 +21,9 @@ impl Sessions {
         if is_at(consumer.unacked, consumer.prefetch) || is_at(session.in_flight, session.shared_prefetch) {
             return false;
         }
+        if consumer.credit.is_some_and(|credit| credit.left == 0) {
+            return false;
+        }
         let Some(client) = self.clients.get_mut(&session.client) else { return false };
         if client.unwritten >= DELIVERY_WINDOW_BYTES && !std::mem::replace(&mut consumer.starved, true) {
             client.starved.push(id);

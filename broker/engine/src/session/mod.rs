@@ -3,12 +3,14 @@
 mod access;
 mod consumer;
 mod consumers;
+mod credit;
 mod deliveries;
 mod outbox;
 mod rights;
 mod ring;
 mod state;
 mod table;
+mod tolerance;
 mod transaction;
 
 pub use access::{check_not_locked, locked};

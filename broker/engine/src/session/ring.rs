@@ -12,6 +12,8 @@ pub struct ConsumerRing {
     departures: u64,
     /// Those that have room, but have seen all that is ready.
     pub idle: Vec<ConsumerId>,
+    /// Those whose credit ends once they have had what is there.
+    pub draining: Vec<ConsumerId>,
 }
 
 impl ConsumerRing {
@@ -49,6 +51,7 @@ impl ConsumerRing {
 
     pub fn leave(&mut self, consumer: ConsumerId) {
         self.all.retain(|other| *other != consumer);
+        self.draining.retain(|other| *other != consumer);
         self.withdraw(consumer);
     }
 

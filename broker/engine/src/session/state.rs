@@ -34,6 +34,10 @@ pub struct Session {
     /// The batch that its latest event waits for.
     pub(super) barrier: BatchNumber,
     pub failed: bool,
+    /// A request that fails does not end it.
+    pub is_tolerant: bool,
+    /// Its transactions of which a step failed, each with the error that its commit will get.
+    pub spoiled: BTreeMap<u32, Error>,
     pub(super) last_tag: DeliveryTag,
     pub unacked: SortedMap<Unacked>,
     pub consumers: BTreeMap<ConsumerKey, ConsumerId>,
@@ -78,6 +82,8 @@ impl Session {
             identity: owner.identity.clone(),
             barrier: owner.floor,
             failed: false,
+            is_tolerant: false,
+            spoiled: BTreeMap::new(),
             last_tag: DeliveryTag(0),
             unacked: SortedMap::default(),
             consumers: BTreeMap::new(),

@@ -181,7 +181,8 @@ impl Client {
             Event::ConsumerEnded(_) if self.is_consumer(session) => {
                 return Err(End::new(Code::AdministrativeAction, "a subscription's queue was deleted"));
             }
-            Event::ConsumerEnded(_) | Event::Returned(_) | Event::Closed | Event::Disconnected => {}
+            Event::ConsumerEnded(_) | Event::Drained(..) | Event::Returned(_) | Event::Closed | Event::Disconnected => {
+            }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ pub fn weigh(command: &Command) -> usize {
     OVERHEAD_BYTES
         + match request {
             Request::Publish(publish) => publish.message.size(),
-            Request::Settle(_) => 0,
+            Request::Settle(_) | Request::Credit(_) => 0,
             Request::AckEach(tags) => OVERHEAD_BYTES * usize::from(tags.count.saturating_sub(1)),
             Request::AddStep(_, step) => match &**step {
                 Step::Publish(publish) => publish.message.size(),

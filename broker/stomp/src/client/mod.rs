@@ -217,7 +217,7 @@ impl Client {
                 };
                 return fail(failure.error.text, receipt);
             }
-            Event::Delivered(..) | Event::Disconnected | Event::Closed => {}
+            Event::Delivered(..) | Event::Drained(..) | Event::Disconnected | Event::Closed => {}
         }
         None
     }

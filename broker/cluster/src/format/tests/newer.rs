@@ -21,6 +21,11 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("release", [Outcome::Release]);
     samples.add("bulk", [bulk()]);
     samples.add("damaged", [MessageState::Damaged]);
+    let credited = Request::Subscribe(Subscribe { credited: true, ..Subscribe::default() }.into());
+    let credit = Request::Credit(Credit { consumer: ConsumerKey(2), limit: 300, drain: true });
+    samples.add("credit", [Request::Tolerate, credited, credit, Request::PassOver(DeliveryTag(300))]);
+    let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
+    samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
 }
 
 fn bulk() -> Reply {

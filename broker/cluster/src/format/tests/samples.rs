@@ -310,6 +310,7 @@ fn commands(samples: &mut Samples) {
         exclusive,
         prefetch: 300,
         browse,
+        credited: false,
         arguments: table(),
     });
     samples.add("subscribe", subscriptions.map(Box::new).map(Request::Subscribe));
