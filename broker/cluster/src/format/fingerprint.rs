@@ -33,7 +33,7 @@ pub fn of(interceptors: &[Interceptor]) -> Chains {
 }
 
 fn of_one(Interceptor { vhost, spec }: &Interceptor) -> Fingerprint {
-    let InterceptorSpec { name, module, attach, config, on_failure, observe, limits, emit_to, renamed_from } =
+    let InterceptorSpec { name, module, attach, config, on_failure, observe, limits, emit_to, renamed_from, .. } =
         spec.clone();
     let hashed = Hashed { attach, config, on_failure, observe, limits, emit_to, renamed_from };
     let hash = digest(&SHA256, &stored::encode(&hashed).expect("the newest version holds every setting"));

@@ -7,8 +7,10 @@ mod event;
 mod ids;
 mod options;
 mod plugin;
+mod secrets;
 mod time;
 mod trace;
 mod view;
 
+pub use secrets::Secrets;
 pub use {batch::*, command::*, error::*, event::*, ids::*, options::*, plugin::*, time::*, trace::*, view::*};

@@ -1,5 +1,6 @@
 //! Plugins as the engine sees them: a manifest, and something to call.
 
+use super::Secrets;
 use serde::{Deserialize, Serialize};
 use sluice_abi::{Hook, Host};
 use sluice_message::Table;
@@ -82,6 +83,8 @@ pub struct InterceptorSpec {
     pub attach: Attach,
     /// `None` only with [`Attach::OnRequest`].
     pub config: Option<Table>,
+    /// What of the config must never be shown.
+    pub secrets: Secrets,
     pub on_failure: OnFailure,
     /// Verdicts, edits and emits are traced but not applied.
     pub observe: bool,
@@ -99,6 +102,7 @@ impl InterceptorSpec {
             name: name.into(),
             module,
             config: (attach != Attach::OnRequest).then(Table::new),
+            secrets: Secrets::default(),
             attach,
             on_failure: OnFailure::default(),
             observe: false,

@@ -186,7 +186,7 @@ impl Engine {
                 manifest: spec.module.manifest().clone(),
                 digest: spec.module.digest().into(),
                 attach: spec.attach.clone(),
-                config: spec.config.clone(),
+                config: spec.secrets.shown(&spec.config),
                 on_failure: spec.on_failure,
                 observe: spec.observe,
                 limits: spec.limits.clone(),
@@ -221,10 +221,12 @@ impl Engine {
     ) -> Vec<StateEntry> {
         let scope = self.topology.find(destination).and_then(|id| self.interceptors[id].scope_named(interceptor));
         let items = scope.into_iter().flat_map(|(_, scope)| scope.state.page(prefix, after, limit, self.op.now()));
+        let running = self.interceptors.all().iter().find(|it| *it.name == *interceptor);
+        let secrets = running.map(|it| it.spec.secrets.clone()).unwrap_or_default();
         items
             .map(|(key, item)| {
                 let expires = Some(item.expires).filter(|time| *time != NEVER).map(|time| self.op.clock.to_wall(time));
-                StateEntry { key: key.clone(), value: item.value.clone(), expires }
+                StateEntry { key: key.clone(), value: secrets.blot_out(&item.value).into_owned().into(), expires }
             })
             .collect()
     }

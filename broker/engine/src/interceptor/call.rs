@@ -191,6 +191,11 @@ impl Call<'_, '_> {
         if self.must_wait { Err(Interrupt::Wait) } else { Ok(fault.map(Box::new)) }
     }
 
+    /// The guest's text as people may see it.
+    pub fn shown(&self, text: &[u8]) -> String {
+        text_of(&self.interceptor.spec.secrets.hide_start(text, MAX_TEXT_BYTES))
+    }
+
     /// A message that a plugin sends elsewhere is under the same rule as one that it emits.
     fn check_reroute(&mut self) -> Result<(), Stop> {
         let before = self.effects.edited.as_ref().or(self.context.message);
@@ -228,7 +233,8 @@ impl Call<'_, '_> {
     /// Ends the call as a failure.
     #[cold]
     pub fn misuse<T>(&mut self, text: impl Into<String>) -> Result<T, Stop> {
-        self.host.fault.get_or_insert(Fault { setting: None, text: text.into() });
+        let text = self.interceptor.spec.secrets.hide(text.into());
+        self.host.fault.get_or_insert(Fault { setting: None, text });
         Err(Stop)
     }
 

@@ -8,7 +8,7 @@ use super::services::{CHANGE, LOOK, SEND};
 use super::values;
 use super::verdict::is_allowed;
 use crate::api::MessageId;
-use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE};
+use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE, MAX_TEXT_BYTES};
 use crate::model::{Lineage, MapId, NEVER, ScopedKey, State, digest};
 use crate::op::{Reoffer, TraceKind};
 use bytes::Bytes;
@@ -40,15 +40,13 @@ impl Host for Call<'_, '_> {
 
     fn reason(&mut self, text: &[u8]) -> Result<(), Stop> {
         self.cost += LOOK as u64;
-        self.host.result.reason = text_of(text);
+        self.host.result.reason = self.shown(text);
         Ok(())
     }
 
     fn fail(&mut self, setting: &[u8], text: &[u8]) {
-        self.host.fault.get_or_insert_with(|| Fault {
-            setting: (!setting.is_empty()).then(|| text_of(setting)),
-            text: text_of(text),
-        });
+        let fault = Fault { setting: (!setting.is_empty()).then(|| self.shown(setting)), text: self.shown(text) };
+        self.host.fault.get_or_insert(fault);
     }
 
     fn place(&mut self, what: Placement, value: i64) -> Result<(), Stop> {
@@ -369,7 +367,9 @@ impl Host for Call<'_, '_> {
 
     fn log(&mut self, level: Level, text: &[u8]) {
         self.cost += LOOK as u64;
-        self.interceptor.log(self.here.op, &self.here.declared.name, true, level, || text_of(text));
+        let secrets = self.interceptor.spec.secrets.clone();
+        let shown = || text_of(&secrets.hide_start(text, MAX_TEXT_BYTES));
+        self.interceptor.log(self.here.op, &self.here.declared.name, true, level, shown);
     }
 
     fn count(&mut self, name: &[u8], amount: u64) -> Result<(), Stop> {
