@@ -3,6 +3,7 @@
 //! | State | Meaning |
 //! |---|---|
 //! | `era` | Goes up when the counting starts afresh, which voids all that is below in one step |
+//! | `recounting` | A restore has begun this era, and is counting what consumers have |
 //! | `ERA/count/KEY` | How many of the key's messages consumers have |
 //! | `ERA/out/MESSAGE` | A consumer has this message, and this is its key |
 //!
@@ -13,8 +14,6 @@ use std::num::NonZeroU32;
 
 /// How many entries one call sweeps up, well within its fuel.
 const SLICE: usize = 200;
-/// The first unacknowledged message of a restore holds this key. The broker frees it before the next restore.
-const RECOUNTED: &str = "recounted";
 
 /// Lets consumers have at most `limit` unacknowledged messages of each key. Other keys keep flowing.
 #[derive(Config)]
@@ -23,6 +22,9 @@ struct Concurrency {
     limit: NonZeroU32,
     /// What has a limit of its own. Without it, the whole queue has one.
     key: Option<Key>,
+    /// Without it, `recounting` in the state is left over from a restore that a crash or a change cut short.
+    #[config(skip)]
+    has_restored: bool,
 }
 
 /// The state of this era.
@@ -96,20 +98,26 @@ impl Interceptor for Concurrency {
         if queue.contains(message.id()) {
             return Ok(());
         }
-        if queue.claim(RECOUNTED, Until::Removed).is_none() {
+        if !self.is_recounting(queue) {
             start_afresh(queue);
+            queue.state().put("recounting", &true);
+            self.has_restored = true;
         }
+        let ledger = Ledger::of(queue);
+        // A restore that starts again shows the same messages again.
+        ledger.remove(message.id());
         if let Some(key) = self.key_of(message) {
-            Ledger::of(queue).add(message.id(), key);
+            ledger.add(message.id(), key);
         }
         Ok(())
     }
 
     /// Consumers have nothing, unless a restore has just counted what they have.
     fn on_recover(&mut self, queue: &mut Queue) -> Result<()> {
-        if queue.holder(RECOUNTED).is_none_or(|holder| queue.contains(holder)) {
+        if !self.is_recounting(queue) {
             start_afresh(queue);
         }
+        queue.state().delete("recounting");
         Ok(())
     }
 
@@ -127,6 +135,10 @@ impl Interceptor for Concurrency {
 }
 
 impl Concurrency {
+    fn is_recounting(&self, queue: &Queue) -> bool {
+        self.has_restored && queue.state().get("recounting") == Some(true)
+    }
+
     fn key_of(&self, message: &Message) -> Option<Vec<u8>> {
         self.key.as_ref().map_or(Some(Vec::new()), |key| key.of(message))
     }

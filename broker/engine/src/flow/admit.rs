@@ -36,8 +36,7 @@ impl Router<'_> {
             queued.priority = effects.priority.unwrap_or_else(|| settings.priority_of(message));
             queued.shows_priority = effects.shows_priority;
         }
-        // Only a plugin would ever ask for a message's past.
-        let provenance = origin.passage.provenance.as_ref().filter(|_| !is_stream && self.interceptors.any_chain());
+        let provenance = origin.passage.provenance.as_ref().filter(|_| !is_stream);
         let mut here = self.at(queue);
         if provenance.is_some() {
             here.edit_details(id, |details| details.provenance = provenance.cloned());
@@ -68,7 +67,7 @@ impl Router<'_> {
     }
 }
 
-/// Gives a newcomer its ranks, lanes, ageing and holds.
+/// Gives a newcomer its ranks, lanes, ageing and holds, and notes if it is a whole.
 #[inline(never)]
 fn place(
     here: &mut DestinationMut<'_>,
@@ -85,6 +84,9 @@ fn place(
             (details.second_rank, details.lanes) = (second_rank, rare.lanes.clone());
             details.ageing = rare.ageing_ms.map(|span| Ageing::new(queued.arrival, span));
         });
+    }
+    if let Some(part) = rare.superseded.iter().find(|it| it.merged.is_some()) {
+        here.note_whole(id, &queued, part.by);
     }
     let mut holds = effects.holds();
     inherit_pins(here, id, effects, &mut holds);
@@ -112,12 +114,6 @@ fn replace(
 ) -> OpResult {
     let old = replacement.older;
     let Some(older) = here.index().get(old) else { return Ok(()) };
-    // A whole can have a key only from a restore while a consumer had it. Its other parts are not the newcomer's.
-    let provenance = here.index().details(old).and_then(|details| details.provenance.as_ref());
-    if provenance.is_some_and(|it| it.was_made_in(here.declared.serial)) {
-        here.free_keys_of(old);
-        return Ok(());
-    }
     new.stored |= older.stored;
     if older.state == State::Unacked {
         here.free_keys_of(old);

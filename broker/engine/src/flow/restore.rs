@@ -44,7 +44,7 @@ impl Router<'_> {
         self.op.mark_as_restore();
         let mut here = self.at(at);
         drop_void(&mut here, id, queued);
-        if !runs_hooks || queued.superseded {
+        if !runs_hooks {
             return Ok(());
         }
         let Some(message) = here.read(id, &queued)? else { return Ok(()) };

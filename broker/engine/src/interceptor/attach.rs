@@ -141,7 +141,6 @@ impl Pool {
             });
         }
         here.chain.hooks = stages.iter().fold(0, |hooks, stage| hooks | stage.hooks);
-        self.chained = self.chained + usize::from(!stages.is_empty()) - usize::from(!old.is_empty());
         here.chain.stages = stages;
         self.begin_restore(here);
         here.reoffer(Reoffer::All);

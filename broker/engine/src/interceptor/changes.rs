@@ -64,7 +64,7 @@ impl DestinationMut<'_> {
             }
             HookChange::SetRank(id, rank) => self.set_rank(id, scope, rank),
             HookChange::Release(id) => self.release(id, scope),
-            HookChange::Rewrite(id, message) => self.rewrite(id, &message),
+            HookChange::Rewrite(id, message) => self.rewrite(id, &message, scope),
             HookChange::Merge { id, into, lineage } => {
                 self.inherit(into, id, scope)?;
                 self.remove_for(scope, id, |here| here.remove(id, Removal::Replaced, lineage))?;
@@ -96,11 +96,11 @@ impl DestinationMut<'_> {
     }
 
     /// The keys go, because they were those of another message: a newer one with such a key must not replace this.
-    fn rewrite(&mut self, id: MessageId, message: &Message) {
+    fn rewrite(&mut self, id: MessageId, message: &Message, scope: ScopeId) {
         let Some(queued) = self.index().get_waiting(id) else { return };
         let stored = queued.stored || (self.declared.stored && message.is_persistent());
         self.free_keys_of(id);
-        self.note_rewritten(id, &queued);
+        self.note_whole(id, &queued, scope);
         self.op.release_content(queued.content);
         let content = self.contents.refer_to(self.op, &mut None, message, stored);
         let body_bytes = message.body().len().try_into().unwrap_or(u32::MAX);

@@ -307,6 +307,9 @@ impl Host for Call<'_, '_> {
                 self.effects.superseded().iter().any(|it| it.id == id && it.by != self.scope && it.merged.is_some());
             return if is_merged { self.act(HookChange::Remove(id, lineage)).map(|()| true) } else { Ok(false) };
         };
+        if self.must_spare(id) {
+            return Ok(false);
+        }
         self.supersede(id, &queued);
         self.act(HookChange::Remove(id, lineage)).map(|()| true)
     }

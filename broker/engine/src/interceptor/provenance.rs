@@ -2,7 +2,7 @@
 
 use super::destination::DestinationMut;
 use crate::api::MessageId;
-use crate::model::{Birth, Details, Passage, Provenance, QueuedMessage};
+use crate::model::{Birth, Details, Passage, Provenance, QueuedMessage, ScopeId};
 use sluice_abi::Cause;
 use sluice_message::Message;
 use std::sync::Arc;
@@ -14,12 +14,18 @@ impl DestinationMut<'_> {
     }
 
     /// Notes that a hook has made this message out of others.
-    pub(super) fn note_rewritten(&mut self, id: MessageId, queued: &QueuedMessage) {
-        let (birth, made_in) = (self.birth_of(id, queued, self.index().details(id)), Some(self.declared.serial));
+    pub fn note_whole(&mut self, id: MessageId, queued: &QueuedMessage, maker: ScopeId) {
+        let (birth, made_in) = (self.birth_of(id, queued, self.index().details(id)), Some((self.declared.serial, maker)));
         self.edit_details(id, |details| {
             let visits = details.provenance.as_ref().map(|it| it.visits.clone()).unwrap_or_default();
             details.provenance = Some(Arc::new(Provenance { birth, visits, made_in }));
         });
+    }
+
+    /// See [`Provenance::is_whole_to`].
+    pub(super) fn is_whole_to(&self, id: MessageId, scope: ScopeId) -> bool {
+        let provenance = self.index().details(id).and_then(|details| details.provenance.as_ref());
+        provenance.is_some_and(|it| it.is_whole_to(self.declared.serial, scope))
     }
 
     /// How a message that leaves here comes to its next destination.

@@ -146,18 +146,26 @@ impl Call<'_, '_> {
         });
     }
 
-    /// Whether the hook's message was made here out of others, and has come back or is being restored. It neither takes
-    /// a key nor meets one's holder: a newer or an equal message of one part must not do away with the rest.
+    /// Whether the hook's message neither takes a key nor meets one's holder. That is so for a whole that comes back or is
+    /// restored, as a newer or an equal message of one part must not do away with the rest; and for one that is superseded.
     #[inline]
     pub fn is_keyless(&self) -> bool {
-        let provenance = match self.context.passage {
-            Some(passage) => passage.provenance.as_ref(),
-            None if self.context.hook == Hook::Restore && self.here.index().get_waiting(self.context.id).is_some() => {
-                self.here.index().details(self.context.id).and_then(|details| details.provenance.as_ref())
+        let id = self.context.id;
+        match self.context.passage {
+            Some(passage) => {
+                passage.provenance.as_ref().is_some_and(|it| it.is_whole_to(self.here.declared.serial, self.scope))
             }
-            None => None,
-        };
-        provenance.is_some_and(|provenance| provenance.was_made_in(self.here.declared.serial))
+            None if self.context.hook == Hook::Restore => {
+                self.here.is_whole_to(id, self.scope) || self.here.index().get(id).is_some_and(|it| it.superseded)
+            }
+            None => false,
+        }
+    }
+
+    /// Whether a newcomer must leave this message alone. It is a whole, and the hook has not read it, so the newcomer
+    /// can stand in for one of its parts at most.
+    pub fn must_spare(&self, id: MessageId) -> bool {
+        self.context.hook == Hook::Enqueue && self.here.is_whole_to(id, self.scope) && !self.host.read.contains(&id)
     }
 
     /// Who holds a key against the hook's message, and for how long the claim would last if it is that message's own.

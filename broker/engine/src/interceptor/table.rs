@@ -23,8 +23,6 @@ pub(super) struct Pool {
     /// Those that have lately taken more than their share of time.
     pub indebted: Vec<InterceptorId>,
     pub host: HostState,
-    /// How many destinations have a chain.
-    pub chained: usize,
 }
 
 impl Index<DestinationId> for Interceptors {
@@ -49,7 +47,7 @@ impl Interceptors {
     pub fn new(options: &Options) -> Self {
         Self {
             chains: SecondaryMap::new(),
-            pool: Pool { all: Vec::new(), indebted: Vec::new(), host: HostState::new(options), chained: 0 },
+            pool: Pool { all: Vec::new(), indebted: Vec::new(), host: HostState::new(options) },
         }
     }
 
@@ -60,13 +58,7 @@ impl Interceptors {
 
     pub fn remove_destination(&mut self, id: DestinationId) {
         let stages = self.chains.remove(id).map(|chain| chain.stages).unwrap_or_default();
-        self.pool.chained -= usize::from(!stages.is_empty());
         stages.into_iter().for_each(|stage| self.pool.all[stage.interceptor.0].free_slot(stage.slot, id));
-    }
-
-    /// Whether any destination has a chain.
-    pub fn any_chain(&self) -> bool {
-        self.pool.chained > 0
     }
 
     /// In the order of the config. A stage's [`InterceptorId`] is an index into them.

@@ -92,12 +92,16 @@ impl Call<'_, '_> {
     pub fn apply_verdict(&mut self) -> ChainVerdict {
         let (mut result, scope) = (std::mem::take(&mut self.host.result), self.scope);
         self.coerce_verdict(&mut result);
-        self.report_result(&mut result);
-        let (verdict, argument) = (result.verdict, result.argument as u64);
-        if matches!(verdict, Verdict::Replace | Verdict::ReplaceAtTail) {
+        let argument = result.argument as u64;
+        if matches!(result.verdict, Verdict::Replace | Verdict::ReplaceAtTail) {
             let contested = self.effects.claims.iter_mut().filter(|it| it.scope == scope && it.holder.0 == argument);
             contested.for_each(|claim| claim.steals = true);
+            if self.must_spare(MessageId(argument)) {
+                result.verdict = Verdict::Pass;
+            }
         }
+        self.report_result(&mut result);
+        let verdict = result.verdict;
         if self.observes() {
             self.observe(verdict);
             return ChainVerdict::Pass;

@@ -87,14 +87,20 @@ pub struct Provenance {
     pub birth: Birth,
     /// The id that it last had in each of its latest queues, the latest last.
     pub visits: SmallVec<[(Serial, MessageId); 2]>,
-    /// The queue where a hook rewrote it. It stands for other messages there, so its own fields give it no key.
-    pub made_in: Option<Serial>,
+    /// The queue where an interceptor made it out of other messages, and which one did.
+    pub made_in: Option<(Serial, ScopeId)>,
 }
 
 impl Provenance {
     #[inline]
     pub fn was_made_in(&self, queue: Serial) -> bool {
-        self.made_in == Some(queue)
+        self.made_in.is_some_and(|made| made.0 == queue)
+    }
+
+    /// Whether it stands for messages that this interceptor has seen one by one. Its fields are those of only one.
+    #[inline]
+    pub fn is_whole_to(&self, queue: Serial, scope: ScopeId) -> bool {
+        self.made_in.is_some_and(|made| made.0 == queue && made.1 != scope)
     }
 
     pub fn id_in(&self, queue: Serial) -> Option<MessageId> {

@@ -94,7 +94,7 @@ pub mod details {
     pub const PROVENANCE: u8 = 6;
     /// `scope`, and the `id` of a held message that was merged into this one.
     pub const PIN: u8 = 7;
-    /// The `node` where it was rewritten. It follows [`PROVENANCE`].
+    /// The `node` where it was made out of others, and the `scope` that did so. It follows [`PROVENANCE`].
     pub const MADE_IN: u8 = 8;
 }
 

@@ -210,7 +210,7 @@ fn message_details(reader: &mut Reader<'_>) -> Read<Change> {
             details::MADE_IN => {
                 let provenance =
                     own.provenance.as_mut().ok_or_else(|| bad("a rewrite with no provenance".to_owned()))?;
-                std::sync::Arc::make_mut(provenance).made_in = Some(Serial(reader.id()?));
+                std::sync::Arc::make_mut(provenance).made_in = Some((Serial(reader.id()?), reader.scope()?));
             }
             tag => return Err(bad(format!("unknown detail {tag}"))),
         }

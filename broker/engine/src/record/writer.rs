@@ -294,7 +294,9 @@ fn write_details(record: &mut Writer<'_>, untried: u16, own: &Details) {
         record.number(details::PROVENANCE).number(arrival).number(queue.0).number(id.0);
         record.number(provenance.visits.len() as u64);
         provenance.visits.iter().for_each(|(queue, id)| _ = record.number(queue.0).number(id.0));
-        provenance.made_in.iter().for_each(|queue| _ = record.number(details::MADE_IN).number(queue.0));
+        if let Some((queue, maker)) = provenance.made_in {
+            record.number(details::MADE_IN).number(queue.0).number(maker.0);
+        }
     }
     record.number(0_u8);
 }

@@ -294,6 +294,19 @@ fn a_message_that_comes_back_does_not_replace_a_newer_one() {
 }
 
 #[test]
+fn a_message_that_left_before_any_plugin_came_does_not_replace_a_newer_one() {
+    let mut rig = retry_loop(vec![]);
+    rig.send(&["k old"]);
+    rig.advance(1);
+    rig.send(&["k new"]);
+    rig.advance(1);
+    rig.take("q", Outcome::Reject);
+    rig.install(vec![replace()]);
+    rig.advance(1_001);
+    assert_eq!(rig.drain("q"), ["k new"]);
+}
+
+#[test]
 fn a_merged_message_takes_over_the_holds_of_its_parts() {
     let merges = on("merges", &[Hook::Enqueue], |_, host| {
         if body(host)? != b"merge" {

@@ -89,6 +89,40 @@ fn a_newer_value_replaces_a_part_but_not_the_whole_batch() {
 }
 
 #[test]
+fn what_supersedes_the_last_part_of_a_join_leaves_the_whole_alone() {
+    for name in ["replace", "debounce", "delay"] {
+        either_order([join(), bundled(name, json!({ "key": "header:part" }))], |story| {
+            story.send(keyed("A1").with_header("part", 1));
+            story.send(keyed("A2").with_header("part", 2));
+            story.send(message("newer").with_header("part", 2));
+            story.send(message("newest").with_header("part", 2));
+            assert_eq!(story.drain_after(HOUR), "A1A2 newest");
+        });
+    }
+}
+
+#[test]
+fn a_resend_of_the_last_part_of_a_join_is_still_a_duplicate() {
+    either_order([join(), plain("dedup")], |story| {
+        story.send_keyed("A1 A2 A2");
+        assert_eq!(story.drain_after(HOUR), "A1A2");
+        assert!(story.queue.dead_letters().is_empty());
+    });
+}
+
+#[test]
+fn concurrency_counts_a_superseded_message_that_a_consumer_had_before_it_came() {
+    let mut queue = TestQueue::with(by_key("replace"));
+    queue.send(keyed("A1"));
+    let superseded = queue.receive().unwrap();
+    queue.send(keyed("A2"));
+    queue.reload([by_key("replace"), bundled("concurrency", json!({ "limit": 1 }))]).unwrap();
+    assert!(queue.receive().is_none());
+    queue.ack(superseded);
+    assert_eq!(queue.drain(), ["A2"]);
+}
+
+#[test]
 fn the_largest_batch_of_empty_messages_in_many_groups_is_within_the_default_fuel() {
     let mut queue =
         TestQueue::with_chain([by_key("groups"), bundled("batch", json!({ "count": 256, "format": "lines" }))]);

@@ -44,6 +44,11 @@ impl Labels {
         }
     }
 
+    /// Whether it stands for several messages.
+    pub fn is_merged(&self) -> bool {
+        self.is_whole || self.is_batch
+    }
+
     /// For one that a client sends.
     pub fn to_message(&self) -> Message {
         let mut message = Message::new("", WORK, self.contents[0].to_string()).expect("the name is short");

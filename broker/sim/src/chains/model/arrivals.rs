@@ -29,7 +29,7 @@ fn cancels(rival: &Rival) -> bool {
 
 impl Model {
     pub(super) fn check_arrival(&mut self, Newcomer { entry, letter }: Newcomer, seen: &Seen) -> Result<(), Violation> {
-        let (rivals, originals) = if entry.labels.is_batch {
+        let (rivals, originals) = if entry.labels.is_merged() {
             Default::default()
         } else {
             (self.rivals_of(&entry), self.originals_of(&entry))
@@ -53,7 +53,8 @@ impl Model {
             !is_cancel && joins.any(|(_, join)| self.with_key_of(&entry.labels, join).any(|part| part.id == id))
         };
         let targets = || rivals.iter().filter(|it| it.known == Known::Yes && matches!(it.plugin, Plugin::Delay { .. }));
-        let is_target = |birth| targets().any(|it| it.birth == birth && !is_fellow_part(it.id));
+        // What a filter catches reschedules nothing.
+        let is_target = |birth| filter.is_none() && targets().any(|it| it.birth == birth && !is_fellow_part(it.id));
         let originals = Vec::from_iter(originals.into_iter().filter(|original| !is_target(original.birth)));
         let newer = rivals.iter().find(|rival| rival.birth > entry.birth);
         let is_explained = filter.is_some() || is_cancel || newer.is_some() || !originals.is_empty();
@@ -86,7 +87,7 @@ impl Model {
         for (position, plugin) in self.attached() {
             for other in self
                 .with_key_of(&newcomer.labels, plugin)
-                .filter(|it| it.superseded != Known::Yes && !it.labels.is_batch)
+                .filter(|it| it.superseded != Known::Yes && !it.labels.is_merged())
             {
                 let mark = other.marks[position];
                 let known = match plugin {
@@ -115,11 +116,12 @@ impl Model {
                 continue;
             }
             for other in self.with_key_of(&newcomer.labels, plugin) {
-                if !other.labels.is_batch
-                    && other.superseded != Known::Yes
-                    && (until == Term::Ack || !other.was_delivered)
-                {
-                    let known = surely_if(other.marks[position].is_covered && other.superseded == Known::No);
+                let is_freed = until == Term::Deliver && other.was_delivered;
+                // A crash forgets a delivery, so a restore may give the message its key again.
+                let may_have_key = !is_freed || (other.is_delivery_forgotten && other.holder.is_none());
+                if !other.labels.is_batch && other.superseded != Known::Yes && may_have_key {
+                    let known =
+                        surely_if(!is_freed && other.marks[position].is_covered && other.superseded == Known::No);
                     originals.push(Original { birth: other.birth, position, known });
                 }
             }
@@ -171,7 +173,7 @@ impl Model {
             others.for_each(|window| window.is_sure = false);
             // One that comes back may go on with its first window.
             let is_first = self.history_of(&entry.labels, position).all(|moment| moment.who != entry.birth);
-            let is_sure = is_attached && is_first && !entry.labels.is_batch;
+            let is_sure = is_attached && is_first && !entry.labels.is_merged();
             let must_outlast_crash = entry.labels.is_persistent;
             self.stages[position].history.push(Moment {
                 key,
@@ -188,12 +190,12 @@ impl Model {
             Plugin::Gate { span_ms } => entry.labels.is_gated.then_some(span_ms),
             _ => None,
         };
-        // A batch that comes back holds no keys.
+        // A whole or a batch that comes back holds no keys.
         let goes_by_keys = matches!(
             plugin,
             Plugin::Dedup { .. } | Plugin::Replace { .. } | Plugin::Delay { .. } | Plugin::Debounce { .. }
         );
-        let (is_covered, mark) = (!(goes_by_keys && entry.labels.is_batch), &mut entry.marks[position]);
+        let (is_covered, mark) = (!(goes_by_keys && entry.labels.is_merged()), &mut entry.marks[position]);
         (mark.is_covered, mark.held_until) = (is_covered, hold_ms.map_or(0, |ms| self.now + ms));
     }
 

@@ -63,6 +63,8 @@ struct Entry {
     must_outlast_crash: bool,
     holder: Option<(ClientId, DeliveryTag)>,
     was_delivered: bool,
+    /// The broker has restarted since.
+    is_delivery_forgotten: bool,
     failures: u32,
     /// A newer one came while a client had it.
     superseded: Known,
@@ -129,6 +131,7 @@ impl Entry {
             marks: Default::default(),
             holder: None,
             was_delivered: false,
+            is_delivery_forgotten: false,
             failures: 0,
             superseded: Known::No,
             priority: 0,
@@ -257,6 +260,7 @@ impl Model {
             let ended = entry.marks.iter_mut().filter(|mark| downtime.contains(&mark.held_until));
             ended.for_each(|mark| mark.held_until = now);
             entry.comes_back();
+            entry.is_delivery_forgotten = entry.was_delivered;
             entry.may_vanish |= !entry.must_outlast_crash;
         }
         let moments = self.stages.iter_mut().flat_map(|stage| &mut stage.history);
