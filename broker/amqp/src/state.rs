@@ -136,13 +136,12 @@ impl ConnectionState {
     }
 
     /// Takes a frame, and if it is for an open channel, the sound ones for that channel that follow it in `bytes`.
-    fn frames<'a>(&mut self, mut frame: Frame<'a>, bytes: &mut &'a [u8]) {
-        let number = frame.channel;
-        let belongs = |frame: &Frame| frame.channel == number && frame.kind != FrameKind::Heartbeat;
-        let is_open = matches!(self.phase, Phase::Open) && belongs(&frame);
+    fn frames<'a>(&mut self, frame: Frame<'a>, bytes: &mut &'a [u8]) {
+        let Frame { mut kind, channel: number, mut payload } = frame;
+        let is_open = matches!(self.phase, Phase::Open) && kind != FrameKind::Heartbeat;
         let Some(channel) = self.channels.get_mut(&number).filter(|_| is_open) else { return self.stray_frame(frame) };
         loop {
-            if let Err(exception) = channel.frame(frame, bytes, &mut self.shared) {
+            if let Err(exception) = channel.frame(Frame { kind, channel: number, payload }, bytes, &mut self.shared) {
                 self.close(exception);
                 return;
             }
@@ -150,10 +149,9 @@ impl ConnectionState {
                 self.channels.remove(&number);
                 return;
             }
-            let mut rest = *bytes;
-            match Frame::take(&mut rest, self.negotiated.frame_max) {
-                Ok(Some(next)) if belongs(&next) => (frame, *bytes) = (next, rest),
-                _ => return,
+            match Frame::peek_on(bytes, number, self.negotiated.frame_max) {
+                None | Some((FrameKind::Heartbeat, ..)) => return,
+                Some(next) => (kind, payload, *bytes) = next,
             }
         }
     }

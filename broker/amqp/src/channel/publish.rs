@@ -110,12 +110,10 @@ fn read_header<'a>(payload: &'a [u8], shared: &Shared) -> Result<(&'a [u8], usiz
 /// Takes the next frame, if it is all of this channel's body. An empty body has no frame.
 #[inline]
 fn take_whole_body<'a>(bytes: &mut &'a [u8], channel: u16, body_bytes: usize, shared: &Shared) -> Option<&'a [u8]> {
-    let mut rest = *bytes;
-    let frame = Frame::take(&mut rest, shared.frame_max).ok()??;
-    let is_whole = (frame.kind, frame.channel, frame.payload.len()) == (FrameKind::Body, channel, body_bytes);
-    (is_whole && body_bytes > 0).then(|| {
+    let (kind, payload, rest) = Frame::peek_on(bytes, channel, shared.frame_max)?;
+    (kind == FrameKind::Body && payload.len() == body_bytes && body_bytes > 0).then(|| {
         *bytes = rest;
-        frame.payload
+        payload
     })
 }
 

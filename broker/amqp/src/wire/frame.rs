@@ -47,6 +47,17 @@ impl<'a> Frame<'a> {
         }
         Ok(Some(Self { kind: FrameKind::from_octet(*kind)?, channel: u16::from_be_bytes([*high, *low]), payload }))
     }
+
+    /// The kind and the payload of the first frame, and what follows it, if it is whole, sound and on this channel.
+    /// Unlike the result of [`Self::take`], these stay in registers.
+    #[inline(always)]
+    pub fn peek_on(bytes: &'a [u8], channel: u16, frame_max: u32) -> Option<(FrameKind, &'a [u8], &'a [u8])> {
+        let (&[kind, high, low, size @ ..], rest) = bytes.split_first_chunk::<FRAME_PREFIX>()?;
+        let size = u32::from_be_bytes(size);
+        let (payload, [FRAME_END, rest @ ..]) = rest.split_at_checked(size as usize)? else { return None };
+        let kind = FrameKind::from_octet(kind).ok()?;
+        (size <= frame_max && u16::from_be_bytes([high, low]) == channel).then_some((kind, payload, rest))
+    }
 }
 
 impl FrameKind {

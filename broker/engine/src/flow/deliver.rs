@@ -20,18 +20,30 @@ pub struct Receiver {
     pub copies: bool,
 }
 
-pub enum Offer<T = Delivery> {
-    Taken(T),
-    /// It stays where it is.
-    Deferred(Deferral),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Offer {
+    Taken,
+    /// It stays where it is, for other receivers.
+    PassedOver,
+    /// It stays where it is, for later.
+    KeptBack,
     /// It is no longer ready.
     Gone,
 }
 
-impl<T> Offer<T> {
-    /// Not for this receiver.
-    pub const DECLINED: Self = Self::Deferred(Deferral::PassOver(None));
+/// What an offer comes to. It is filled in where it stands: as a result, it would be copied from call to call.
+#[derive(Default)]
+struct Handover {
+    /// `Some` if it is taken.
+    message: Option<Message>,
+    /// The priority that is still to be written into the outgoing copy.
+    priority: Option<u8>,
+    /// `Some` if it stays where it is.
+    deferral: Option<Deferral>,
 }
+
+/// Not for this receiver.
+const DECLINED: Option<Deferral> = Some(Deferral::PassOver(None));
 
 impl Dispatcher<'_> {
     #[inline(always)]
@@ -41,21 +53,15 @@ impl Dispatcher<'_> {
         queue: DestinationId,
         id: MessageId,
         queued: &QueuedMessage,
+        send: impl FnOnce(&mut Self, Delivery),
     ) -> OpResult<Offer> {
         let redelivered = !receiver.copies && self.router.queues[queue].was_delivered(id, queued);
-        let (message, priority) = match self.atomically(|this| this.hand_over(receiver, queue, id, queued))? {
-            Offer::Taken(taken) => taken,
-            Offer::Deferred(deferral) => {
-                if !receiver.copies {
-                    self.router.queues[queue].defer(id, deferral);
-                }
-                if !matches!(deferral, Deferral::PassOver(_)) {
-                    self.router.op.scheduler.mark_retimed(queue);
-                }
-                return Ok(Offer::Deferred(deferral));
-            }
-            Offer::Gone => return Ok(Offer::Gone),
+        let mut handover = Handover::default();
+        self.atomically(|this| this.hand_over(receiver, queue, id, queued, &mut handover))?;
+        let Some(message) = handover.message else {
+            return Ok(handover.deferral.map_or(Offer::Gone, |deferral| self.defer(receiver, queue, id, deferral)));
         };
+        let priority = handover.priority;
         let Self { router, sessions } = self;
         router.interceptors.note_traffic(router.op, queue, true);
         router.queues[queue].count_delivery(redelivered);
@@ -74,10 +80,21 @@ impl Dispatcher<'_> {
         if let Some(consumer) = receiver.consumer.filter(|_| receiver.copies) {
             self.note_stream_delivery(consumer, id);
         }
-        Ok(Offer::Taken(delivery))
+        send(self, delivery);
+        Ok(Offer::Taken)
     }
 
-    /// Returns the message, and the priority that is still to be written into the outgoing copy, if any.
+    fn defer(&mut self, receiver: Receiver, queue: DestinationId, id: MessageId, deferral: Deferral) -> Offer {
+        if !receiver.copies {
+            self.router.queues[queue].defer(id, deferral);
+        }
+        if let Deferral::PassOver(_) = deferral {
+            return Offer::PassedOver;
+        }
+        self.router.op.scheduler.mark_retimed(queue);
+        Offer::KeptBack
+    }
+
     #[inline(always)]
     fn hand_over(
         &mut self,
@@ -85,14 +102,15 @@ impl Dispatcher<'_> {
         queue: DestinationId,
         id: MessageId,
         queued: &QueuedMessage,
-    ) -> OpResult<Offer<(Message, Option<u8>)>> {
+        handover: &mut Handover,
+    ) -> OpResult {
         let has_user_chains = self.router.topology.count(Attachment::User) > 0;
         let mut here = self.router.at(queue);
         if queued.expires < here.op.now() {
-            return here.remove(id, Removal::Expired, Lineage::default()).map(|()| Offer::Gone);
+            return here.remove(id, Removal::Expired, Lineage::default());
         }
         let Some(mut message) = here.contents.read(queued)? else {
-            return here.remove_damaged(id).map(|()| Offer::Gone);
+            return here.remove_damaged(id);
         };
         rabbitmq::strip_headers(&mut message);
         let mut priority =
@@ -103,15 +121,13 @@ impl Dispatcher<'_> {
             message.set_priority(priority);
         }
         if selector.is_some_and(|selector| !selector.matches(&message)) {
-            return Ok(Offer::DECLINED);
+            handover.deferral = DECLINED;
+            return Ok(());
         }
         if is_hooked {
-            message = match self.run_deliver_hooks(receiver, queue, id, queued, message)? {
-                Offer::Taken(message) => message,
-                Offer::Deferred(deferral) => return Ok(Offer::Deferred(deferral)),
-                Offer::Gone => return Ok(Offer::Gone),
-            };
-            here = self.router.at(queue);
+            let passed = self.run_deliver_hooks(receiver, queue, id, queued, message, &mut handover.deferral)?;
+            let Some(passed) = passed else { return Ok(()) };
+            (message, here) = (passed, self.router.at(queue));
         }
         here.trace(Hook::Deliver, TraceKind::Delivered, id, Some(&message));
         rabbitmq::stamp_delivery(&mut message, here.declared.settings().kind, id, queued.returns);
@@ -128,10 +144,11 @@ impl Dispatcher<'_> {
             here.mark_unacked(id);
             here.free_delivered_keys_of(id);
         }
-        Ok(Offer::Taken((message, priority)))
+        (handover.message, handover.priority) = (Some(message), priority);
+        Ok(())
     }
 
-    /// One who only copies is shown, or not shown, the message by their own chain alone.
+    /// Returns the message if they pass it. One who only copies is shown, or not shown, the message by their own chain alone.
     #[inline(never)]
     fn run_deliver_hooks(
         &mut self,
@@ -140,7 +157,8 @@ impl Dispatcher<'_> {
         id: MessageId,
         queued: &QueuedMessage,
         message: Message,
-    ) -> OpResult<Offer<Message>> {
+        deferral: &mut Option<Deferral>,
+    ) -> OpResult<Option<Message>> {
         let Self { router, sessions } = self;
         let (identity, consumer) = (&*sessions[receiver.session].identity, receiver.consumer.map(|id| &sessions[id]));
         let context = HookContext {
@@ -158,14 +176,14 @@ impl Dispatcher<'_> {
                 .run_chain(&HookContext { destination: user, details: details.as_ref(), ..context }, &mut effects)?;
         }
         if let ChainVerdict::Pass = verdict {
-            return Ok(Offer::Taken(effects.edited.unwrap_or(message)));
+            return Ok(Some(effects.edited.unwrap_or(message)));
         }
         router.keep_stoppers_changes(savepoint, &mut effects)?;
         let lineage = Lineage::default();
         match verdict {
-            _ if receiver.copies => return Ok(Offer::DECLINED),
-            ChainVerdict::Defer(deferral) => return Ok(Offer::Deferred(*deferral)),
-            ChainVerdict::Pass | ChainVerdict::Reroute => return Ok(Offer::DECLINED),
+            _ if receiver.copies => *deferral = DECLINED,
+            ChainVerdict::Defer(asked) => *deferral = Some(*asked),
+            ChainVerdict::Pass | ChainVerdict::Reroute => *deferral = DECLINED,
             ChainVerdict::Drop => {
                 router.op.hand_on_emits(savepoint, queued.stored);
                 router.at(queue).remove(id, Removal::Dropped, lineage)?
@@ -180,6 +198,6 @@ impl Dispatcher<'_> {
                 router.park_from(queue, &message, &passage, &refusal)?;
             }
         }
-        Ok(Offer::Gone)
+        Ok(None)
     }
 }

@@ -5,7 +5,7 @@ use super::dispatcher::Dispatcher;
 use crate::api::{BatchNumber, ContentId, ErrorKind, Event, MessageId, Reply};
 use crate::model::{ConsumerId, DestinationId, QueuedMessage, SessionKey, SortKey};
 use crate::op::{Interrupt, OpResult};
-use crate::queue::{AHEAD_BYTES, Deferral, reach_of};
+use crate::queue::{AHEAD_BYTES, reach_of};
 use crate::session::{ConsumerState, ReadCursor, Right};
 
 /// How much plugins may pass over before a get comes back empty. A message counts for at least 1 KiB.
@@ -70,9 +70,12 @@ impl Dispatcher<'_> {
         let (key, copies) = (consumer.key, consumer.cursor.copies());
         let receiver = Receiver { session: consumer.session, consumer: Some(id), auto_ack: consumer.auto_ack, copies };
         let offer = match consumer.cursor {
-            ReadCursor::Browse { below, .. } if message >= below => Ok(Offer::DECLINED),
-            _ if consumer.unwanted.contains(&message) => Ok(Offer::DECLINED),
-            _ => self.offer(receiver, queue, message, &queued),
+            ReadCursor::Browse { below, .. } if message >= below => Ok(Offer::PassedOver),
+            _ if consumer.unwanted.contains(&message) => Ok(Offer::PassedOver),
+            _ => self.offer(receiver, queue, message, &queued, |this, delivery| {
+                let barrier = this.router.queues[queue].sync_barrier(message);
+                this.post(receiver.session, barrier, Event::Delivered(key, delivery));
+            }),
         };
         let contents = self.router.queues.contents_mut();
         let needs_more = match offer {
@@ -83,16 +86,11 @@ impl Dispatcher<'_> {
             self.read_ahead_for(id, place);
         }
         let offer = offer?;
-        if copies || matches!(offer, Offer::Deferred(Deferral::PassOver(_))) {
+        if copies || offer == Offer::PassedOver {
             self.sessions.cursor_mut(id).pass(message, place);
             self.router.queues[queue].watch();
         }
-        if let Offer::Taken(delivery) = offer {
-            self.post(
-                receiver.session,
-                self.router.queues[queue].sync_barrier(message),
-                Event::Delivered(key, delivery),
-            );
+        if offer == Offer::Taken {
             self.sessions.spend_credit(id);
             self.sessions.pass_turn(queue);
         }
@@ -134,22 +132,20 @@ impl Dispatcher<'_> {
         {
             let place = self.router.queues[queue].index().sort_key(id, &queued);
             barrier = self.expose(queue).max(self.router.queues[queue].sync_barrier(id));
-            let offer = self.offer(receiver, queue, id, &queued);
+            let offer = self.offer(receiver, queue, id, &queued, |_, delivery| got = Some(Box::new(delivery)));
             let (state, contents) = self.router.queues.with_contents(queue);
             if offer.is_err() && contents.should_read_ahead() {
                 contents.read_ahead_of_delivery(state.index(), place);
             }
             let offer = offer?;
             // After a wait the get starts again from the head, so what was declined must stay in memory.
-            if !matches!(offer, Offer::Deferred(Deferral::PassOver(_))) {
+            if offer != Offer::PassedOver {
                 contents.used(queued.content);
             }
             match offer {
-                Offer::Taken(delivery) => got = Some(Box::new(delivery)),
-                Offer::Deferred(Deferral::PassOver(_)) => {
-                    (passed, declined) = (Some(place), declined + reach_of(&queued))
-                }
-                Offer::Deferred(_) | Offer::Gone => self.router.op.budget.spend(slice)?,
+                Offer::Taken => {}
+                Offer::PassedOver => (passed, declined) = (Some(place), declined + reach_of(&queued)),
+                Offer::KeptBack | Offer::Gone => self.router.op.budget.spend(slice)?,
             }
         }
         // What it took or passed over may have kept others from the consumers.

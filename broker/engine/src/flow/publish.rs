@@ -22,8 +22,11 @@ impl Dispatcher<'_> {
         self.report_routing(key, publish, &outcome);
         if publish.confirm {
             self.sessions.count_confirm(key, outcome.refusal.is_some());
-            let event = outcome.refusal.map_or(Event::Confirmed(1), |refusal| Event::Nacked(refusal.text));
-            self.post(key, self.router.op.sync_barrier(), event);
+            let barrier = self.router.op.sync_barrier();
+            match outcome.refusal {
+                None => self.post(key, barrier, Event::Confirmed(1)),
+                Some(refusal) => self.post(key, barrier, Event::Nacked(refusal.text)),
+            }
         }
         Ok(())
     }

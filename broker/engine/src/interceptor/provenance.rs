@@ -15,7 +15,8 @@ impl DestinationMut<'_> {
 
     /// Notes that a hook has made this message out of others.
     pub fn note_whole(&mut self, id: MessageId, queued: &QueuedMessage, maker: ScopeId) {
-        let (birth, made_in) = (self.birth_of(id, queued, self.index().details(id)), Some((self.declared.serial, maker)));
+        let (birth, made_in) =
+            (self.birth_of(id, queued, self.index().details(id)), Some((self.declared.serial, maker)));
         self.edit_details(id, |details| {
             let visits = details.provenance.as_ref().map(|it| it.visits.clone()).unwrap_or_default();
             details.provenance = Some(Arc::new(Provenance { birth, visits, made_in }));

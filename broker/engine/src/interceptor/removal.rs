@@ -2,7 +2,7 @@
 
 use super::destination::DestinationMut;
 use crate::api::MessageId;
-use crate::model::{DeathCause, Details, HookRefusal, Lineage, QueuedMessage};
+use crate::model::{DeathCause, Details, HookRefusal, Lineage};
 use crate::op::{Count, Death, Departure, FollowUp, OpResult, TraceKind, Undo};
 use sluice_abi::{Cause, Hook, Level, Removal};
 use std::sync::Arc;
@@ -36,35 +36,42 @@ impl DestinationMut<'_> {
         self.remove(id, Removal::Damaged, Lineage::default())
     }
 
+    #[inline]
     pub fn remove_as(&mut self, id: MessageId, reason: Removal, death: Option<Death>, lineage: Lineage) -> OpResult {
-        let Some((queued, undo)) = self.queue.remove(id) else { return Ok(()) };
-        self.op.push_undo(Undo::Queue(self.id, undo));
+        if death.is_some() || self.chain.runs(Hook::Remove) || self.op.is_traced(TraceKind::Removed(reason)) {
+            return self.remove_and_follow(id, reason, death, lineage);
+        }
+        self.take_out(id, reason);
+        Ok(())
+    }
+
+    /// Returns the details that it had.
+    fn take_out(&mut self, id: MessageId, reason: Removal) -> Option<Arc<Details>> {
+        let (content, stored) = self.queue.remove(id, |undo| self.op.push_undo(Undo::Queue(self.id, undo)))?;
         self.free_keys_of(id);
         let details = if self.index().has_details() { self.put_details(id, None) } else { None };
         if details.is_some() || self.index().has_open_gates() {
             // The next of its lane, or of its key, may now be offered.
             self.op.scheduler.mark_dirty(self.id);
         }
-        if queued.stored {
+        if stored {
             self.op.records.removed(self.declared.in_log(), id);
         }
-        self.op.release_content(queued.content);
+        self.op.release_content(content);
         self.op.count(self.id, Count::Removed(reason));
-        if death.is_some() || self.chain.runs(Hook::Remove) || self.op.is_traced(TraceKind::Removed(reason)) {
-            return self.follow_removal(id, (queued, details), reason, death, lineage);
-        }
-        Ok(())
+        details
     }
 
     #[inline(never)]
-    fn follow_removal(
+    fn remove_and_follow(
         &mut self,
         id: MessageId,
-        (queued, details): (QueuedMessage, Option<Arc<Details>>),
         reason: Removal,
         death: Option<Death>,
         lineage: Lineage,
     ) -> OpResult {
+        let Some(queued) = self.index().get(id) else { return Ok(()) };
+        let details = self.take_out(id, reason);
         let has_exchange = self.declared.as_queue().is_some_and(|queue| queue.settings.dead_letter_exchange.is_some());
         let (death, hooked) = (death.filter(|it| it.parks_as.is_some() || has_exchange), self.chain.runs(Hook::Remove));
         let message = match hooked || death.is_some() {

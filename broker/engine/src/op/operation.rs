@@ -188,7 +188,8 @@ impl Op {
 impl Op {
     #[inline(always)]
     pub fn push_undo(&mut self, undo: Undo) {
-        self.current.undo.push(undo);
+        // Built in its place: a copy from the stack would wait for each of its fields to be written.
+        self.current.undo.extend(std::iter::once_with(|| undo));
     }
 
     pub fn push_old_item(&mut self, destination: DestinationId, map: MapId, key: Bytes, old: Option<Item>) {

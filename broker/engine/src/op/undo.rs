@@ -1,7 +1,7 @@
 //! The way back from each change. The part that made an entry is the one that applies it.
 
 use crate::api::{ContentId, MessageId};
-use crate::model::{DestinationId, Digest, MapId, QueuedMessage, ScopeId, State, Window};
+use crate::model::{Core, DestinationId, Digest, MapId, QueuedMessage, ScopeId, State, Window};
 
 #[derive(Clone, Copy)]
 pub enum Undo {
@@ -18,9 +18,14 @@ pub enum Undo {
 #[derive(Clone, Copy)]
 pub enum QueueUndo {
     Message(MessageId, Option<QueuedMessage>),
+    /// Of a message that was all in its core.
+    Removed(MessageId, Core),
     Added(MessageId),
     State(MessageId, State),
-    Ids { next: MessageId, reserved: MessageId },
+    Ids {
+        next: MessageId,
+        reserved: MessageId,
+    },
 }
 
 #[derive(Clone, Copy)]

@@ -119,12 +119,16 @@ impl QueueIndex {
         self.index(id, queued);
     }
 
-    #[inline(always)]
     pub(super) fn remove(&mut self, id: MessageId) -> Option<QueuedMessage> {
-        let core = self.cores.remove(id.0)?;
+        self.cores.remove(id.0).map(|core| self.remove_rest(id, core))
+    }
+
+    /// Finishes the removal of a message whose core has gone.
+    #[inline(always)]
+    pub(super) fn remove_rest(&mut self, id: MessageId, core: Core) -> QueuedMessage {
         let old = QueuedMessage::join(id, core, if core.has_extra { self.extras.remove(id.0) } else { None });
         self.unindex(id, &old);
-        Some(old)
+        old
     }
 
     /// Moves a message to another state, changes nothing else, and returns the state that it had.

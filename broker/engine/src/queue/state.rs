@@ -1,7 +1,7 @@
 //! One destination's messages, ids and notes. A change that is part of an operation returns its way back.
 
 use super::index::QueueIndex;
-use crate::api::{BatchNumber, MessageId, Millis, QueueCounters};
+use crate::api::{BatchNumber, ContentId, MessageId, Millis, QueueCounters};
 use crate::collections::{Item, TtlMap};
 use crate::model::{Details, IdBounds, MapId, QueuedMessage, ScopeId, ScopedKey, Serial, State};
 use crate::op::{Count, QueueUndo, Reoffer};
@@ -51,9 +51,17 @@ impl Queue {
         self.index.set_state(id, State::Unacked).map(|old| QueueUndo::State(id, old))
     }
 
+    /// Hands the way back to `keep`, as a copy of so large a value would stall. Returns its content, and if it was stored.
     #[inline(always)]
-    pub fn remove(&mut self, id: MessageId) -> Option<(QueuedMessage, QueueUndo)> {
-        self.index.remove(id).map(|old| (old, QueueUndo::Message(id, Some(old))))
+    pub fn remove(&mut self, id: MessageId, mut keep: impl FnMut(QueueUndo)) -> Option<(ContentId, bool)> {
+        let core = self.index.cores.remove(id.0)?;
+        let old = self.index.remove_rest(id, core);
+        if core.has_extra {
+            keep(QueueUndo::Message(id, Some(old)))
+        } else {
+            keep(QueueUndo::Removed(id, core))
+        }
+        Some((old.content, old.stored))
     }
 
     /// Returns what they were.
@@ -73,6 +81,7 @@ impl Queue {
     pub fn undo(&mut self, undo: QueueUndo) {
         match undo {
             QueueUndo::Message(id, old) => _ = self.index.put(id, old),
+            QueueUndo::Removed(id, core) => _ = self.index.put(id, Some(QueuedMessage::join(id, core, None))),
             QueueUndo::Added(id) => _ = self.index.put(id, None),
             QueueUndo::State(id, old) => _ = self.index.set_state(id, old),
             QueueUndo::Ids { next, reserved } => (self.ids.next, self.ids.reserved) = (next, reserved),

@@ -46,9 +46,10 @@ impl Outbox {
     pub fn post(&mut self, client: ClientId, session: SessionId, barrier: BatchNumber, event: Event) {
         let events =
             if barrier <= self.released { self.ready.of(client) } else { self.unsynced_for(barrier).of(client) };
-        match (events.last_mut(), &event) {
+        match (events.last_mut(), event) {
             (Some((last, Event::Confirmed(count))), Event::Confirmed(more)) if *last == session => *count += more,
-            _ => events.push((session, event)),
+            // Built in its place: a copy from the stack would wait for each of its fields to be written.
+            (_, event) => events.extend(std::iter::once_with(|| (session, event))),
         }
     }
 

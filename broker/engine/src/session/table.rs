@@ -24,6 +24,8 @@ pub struct Sessions {
     /// Of the queues that have consumers.
     pub(super) rings: SecondaryMap<DestinationId, ConsumerRing>,
     pub(super) last_consumer: ConsumerNumber,
+    /// Commands come in runs from one session.
+    last_opened: SessionKey,
     last_actor: Option<Arc<Identity>>,
     outbox: Outbox,
     /// Only the counts of publishes.
@@ -65,6 +67,7 @@ impl Sessions {
             consumers: SlotMap::with_key(),
             rings: SecondaryMap::new(),
             last_consumer: ConsumerNumber(0),
+            last_opened: SessionKey::default(),
             last_actor: None,
             outbox: Outbox::default(),
             totals: Totals::default(),
@@ -143,6 +146,13 @@ impl Sessions {
     /// The session, which it opens if need be. `None` if there is no such client, or it has too many.
     #[inline]
     pub fn open(&mut self, client: ClientId, id: SessionId) -> Option<SessionKey> {
+        if self.sessions.get(self.last_opened).is_none_or(|last| (last.client, last.id) != (client, id)) {
+            self.last_opened = self.find_or_open(client, id)?;
+        }
+        Some(self.last_opened)
+    }
+
+    fn find_or_open(&mut self, client: ClientId, id: SessionId) -> Option<SessionKey> {
         let owner = self.clients.get_mut(&client)?;
         if let Some(key) = owner.sessions.get(&id) {
             return Some(*key);
