@@ -7,7 +7,7 @@ use super::effects::{Claim, Superseded};
 use crate::api::MessageId;
 use crate::collections::Item;
 use crate::limits::{MAX_RANKS, MAX_STATE_KEY_BYTES};
-use crate::model::{Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
+use crate::model::{Digest, Hold, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
 use bytes::Bytes;
 use sluice_abi::{Hook, Stop, Until};
 
@@ -163,9 +163,13 @@ impl Call<'_, '_> {
     }
 
     /// Whether a newcomer must leave this message alone. It is a whole, and the hook has not read it, so the newcomer
-    /// can stand in for one of its parts at most.
+    /// can stand in for one of its parts at most. One that the interceptor holds until a release is its to decide on.
     pub fn must_spare(&self, id: MessageId) -> bool {
-        self.context.hook == Hook::Enqueue && self.here.is_whole_to(id, self.scope) && !self.host.read.contains(&id)
+        let is_pinned_by_it = |queued| self.here.holds_of(id, &queued).contains(&Hold { until: NEVER, by: self.scope });
+        self.context.hook == Hook::Enqueue
+            && self.here.is_whole_to(id, self.scope)
+            && !self.host.read.contains(&id)
+            && !self.here.index().get(id).is_some_and(is_pinned_by_it)
     }
 
     /// Who holds a key against the hook's message, and for how long the claim would last if it is that message's own.

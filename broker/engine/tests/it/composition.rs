@@ -301,7 +301,12 @@ fn a_message_that_left_before_any_plugin_came_does_not_replace_a_newer_one() {
     rig.send(&["k new"]);
     rig.advance(1);
     rig.take("q", Outcome::Reject);
-    rig.install(vec![replace()]);
+    rig.install(vec![on("latest", &[Hook::Enqueue, Hook::Restore], |_, host| {
+        match host.key_claim(b"k", Until::Removed, 0, 0)? {
+            0 => Ok(()),
+            holder => host.decide(Verdict::Replace, holder as i64),
+        }
+    })]);
     rig.advance(1_001);
     assert_eq!(rig.drain("q"), ["k new"]);
 }

@@ -103,8 +103,8 @@ fn what_supersedes_the_last_part_of_a_join_leaves_the_whole_alone() {
 
 #[test]
 fn a_resend_of_the_last_part_of_a_join_is_still_a_duplicate() {
-    either_order([join(), plain("dedup")], |story| {
-        story.send_keyed("A1 A2 A2");
+    either_order([join(), bundled("dedup", json!({ "key": "header:part" }))], |story| {
+        ["A1", "A2", "A2"].into_iter().for_each(|body| story.send(keyed(body).with_header("part", body)));
         assert_eq!(story.drain_after(HOUR), "A1A2");
         assert!(story.queue.dead_letters().is_empty());
     });
