@@ -30,6 +30,7 @@ mod queue;
 
 mod interceptor;
 mod session;
+mod xa;
 
 // What is done with the parts.
 mod flow;

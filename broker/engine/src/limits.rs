@@ -15,8 +15,18 @@ pub const MAX_POLICIES: usize = 1_000;
 pub const MAX_SESSIONS: usize = 65_536;
 /// Consumers of one session.
 pub const MAX_CONSUMERS: usize = 65_536;
-/// Open transactions of one session.
+/// Open transactions of one session, and open XA branches of one client.
 pub const MAX_TRANSACTIONS: usize = 1_024;
+/// Each of the two ids in an XID.
+pub const MAX_XID_PART_BYTES: usize = 64;
+/// XA branches of a vhost that are prepared, or have a heuristic outcome.
+pub const MAX_PREPARED_BRANCHES: usize = 10_000;
+/// How many of those may be one user's.
+pub const MAX_PREPARED_BRANCHES_OF_USER: usize = 2_000;
+/// XA branches that a vhost remembers to have rolled back unasked.
+pub const MAX_ROLLED_BACK_BRANCHES: usize = 10_000;
+/// Messages of a vhost that wait for the keys of prepared branches.
+pub const MAX_WAITING_MESSAGES: usize = 100_000;
 /// The fuel of one operation, such as a transaction, which nothing else can interrupt.
 pub const MAX_OPERATION_FUEL: u64 = 5_000_000_000;
 /// Copies that dead-lettering and emits may offer to queues because of one message.

@@ -5,7 +5,7 @@ use crate::definitions::{export, import, report::Report};
 use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{permissions, policies, queues, users, vhosts};
-use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transfer};
+use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transactions, transfer};
 use crate::problem::Result;
 use crate::{metrics, openapi, route::Route, signature::Signature};
 use axum::{Json, http::Method, response::IntoResponse};
@@ -168,6 +168,14 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
     GET "traces/{vhost}" Member traces::list, "What was decided about messages, and why",
         query<traces::TraceFilter>(), answer<traces::TracePage>();
     POST "tap/{vhost}" Member traces::tap, "Trace every step for a few seconds", query<traces::TapQuery>(), done();
+
+    GET "transactions" Administrator transactions::list, "List the XA transactions that are in doubt",
+        list<transactions::Transaction>();
+    GET "transactions/{vhost}" Administrator transactions::list, "List a vhost's XA transactions that are in doubt",
+        list<transactions::Transaction>();
+    POST "transactions/{vhost}/{xid}" Administrator transactions::decide, "Commit or roll back one that is in doubt",
+        body<transactions::TransactionDecision>(), done();
+    DELETE "transactions/{vhost}/{xid}" Administrator transactions::forget, "Forget an administrator's decision", done();
 
     GET "interceptors" Viewer interceptors::list, "List interceptors", list<interceptors::Interceptor>();
     GET "interceptors/{vhost}" Viewer interceptors::list, "List a vhost's interceptors",

@@ -8,6 +8,7 @@ mod queues;
 mod receive;
 mod status;
 mod trace;
+mod transactions;
 mod users;
 
 pub use client::Server;
@@ -30,6 +31,8 @@ pub enum Command {
     Purge(queues::PurgeArgs),
     /// Show what was decided about messages, and why
     Trace(trace::Args),
+    /// List XA transactions that are in doubt, and decide one
+    Transactions(transactions::Args),
     /// Make a running broker read its config again
     Reload(Server),
     /// List and change users and their permissions
@@ -47,6 +50,7 @@ pub fn run(command: Command) -> Result<()> {
         Command::Peek(args) => messages::peek(args),
         Command::Purge(args) => queues::purge(args),
         Command::Trace(args) => output::unless_reader_left(trace::run(args)),
+        Command::Transactions(args) => transactions::run(args),
         Command::Reload(server) => status::reload(&server),
         Command::Users(args) => users::run(args),
         Command::Definitions(args) => definitions::run(args),

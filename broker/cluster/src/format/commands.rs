@@ -37,6 +37,7 @@ enums! {
         26 #[since(2)] Tolerate,
         27 #[since(2)] Credit(credit),
         28 #[since(2)] PassOver(tag),
+        32 #[since(2)] Xa(request),
     }
     Outcome { 0 Ack, 1 Reject, 2 Requeue, 3 #[since(2)] Release else Self::Requeue }
     Step { 0 Publish(publish), 1 Settle(settle), 2 Note(note) }

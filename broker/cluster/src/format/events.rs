@@ -18,6 +18,7 @@ enums! {
         7 Closed,
         8 Disconnected,
         9 #[since(2)] Drained(consumer, count),
+        16 #[since(2)] BranchEnded(end),
     }
     Reply {
         0 Done,
@@ -29,6 +30,7 @@ enums! {
         6 Key(key),
         7 #[since(2)] Bulk(outcome) else Self::Count(outcome.done),
         8 #[since(2)] Refused(error),
+        16 #[since(2)] Xa(answer),
     }
     During { 0 Request, 1 Publish, 2 Settle(outcome), 3 Waiting }
     MessageState { 0 Ready, 1 Unacked, 2 Held { by, until }, 3 #[since(2)] Damaged }

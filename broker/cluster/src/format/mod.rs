@@ -19,5 +19,6 @@ pub mod stored;
 #[cfg(test)]
 mod tests;
 mod views;
+mod xa;
 
 pub use codec::{Format, Version, decode, encode};

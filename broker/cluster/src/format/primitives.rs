@@ -37,6 +37,7 @@ formats! {
     [] i64:
         |&number, out| out.number(((number << 1) ^ (number >> 63)) as u64),
         |input| input.number().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+    [] i32: |&number, out| i64::from(number).encode(out), |input| i64::decode(input)?.try_into().map_err(invalid);
     [] bool: |&flag, out| out.byte(flag.into()), |input| match input.byte()? {
         0 => Ok(false),
         1 => Ok(true),

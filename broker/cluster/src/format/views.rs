@@ -50,7 +50,7 @@ structs! {
     Depth { ready, unacked, held, waiting_bytes, unacked_bytes }
     Totals {
         queues, exchanges, clients, sessions, consumers, keys, published, confirmed, nacked, unroutable, cached_bytes,
-        depth, flow,
+        depth, flow, #[optional_since(2)] xa,
     }
     QueueStats { depth, flow, consumers }
     QueueInfo { spec, kind, owner, policy, restoring, stats, chain, groups }

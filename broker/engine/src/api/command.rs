@@ -106,6 +106,8 @@ pub enum Request {
     Commit(u32),
     /// Replies `Done`.
     Rollback(u32),
+    /// A distributed transaction.
+    Xa(Box<super::XaRequest>),
     /// Replies `Done`, once the changes of all earlier requests are on disk.
     Sync,
     /// Ends the session, whose id may then be used again. [`Event::Closed`](super::Event::Closed) follows. Its

@@ -19,6 +19,8 @@ pub enum Event {
     ConsumerEnded(ConsumerKey),
     /// The consumer has no credit left, and this is now the count of its deliveries. See [`Credit`](super::Credit).
     Drained(ConsumerKey, u32),
+    /// A branch of an XA transaction has ended, in which this session had settled deliveries.
+    BranchEnded(Box<super::BranchEnd>),
     Reply(Reply),
     /// A request failed, or a delivery was held for too long. The session now waits for `Close`.
     Failed(Box<Failure>),
@@ -113,6 +115,7 @@ pub enum Reply {
     Bulk(Box<BulkOutcome>),
     /// See [`Request::Tolerate`](super::Request::Tolerate).
     Refused(Box<Error>),
+    Xa(Box<super::XaResult>),
 }
 
 /// What an operator's work on many messages came to.

@@ -11,6 +11,7 @@ mod secrets;
 mod time;
 mod trace;
 mod view;
+mod xa;
 
 pub use secrets::Secrets;
-pub use {batch::*, command::*, error::*, event::*, ids::*, options::*, plugin::*, time::*, trace::*, view::*};
+pub use {batch::*, command::*, error::*, event::*, ids::*, options::*, plugin::*, time::*, trace::*, view::*, xa::*};

@@ -46,6 +46,7 @@ pub struct Totals {
     pub nacked: u64,
     pub unroutable: u64,
     pub cached_bytes: u64,
+    pub xa: super::XaTotals,
     pub depth: Depth,
     pub flow: QueueCounters,
 }

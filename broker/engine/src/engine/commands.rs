@@ -94,6 +94,7 @@ fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, req
             flow.sessions.tolerate(key);
             return Ok(());
         }
+        Request::Xa(request) => return flow.serve_xa(key, request),
         Request::Subscribe(subscribe) => return flow.subscribe(key, subscribe),
         Request::Get { queue, auto_ack } => return flow.get(key, queue, *auto_ack),
         Request::Close => {

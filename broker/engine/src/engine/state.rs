@@ -8,6 +8,7 @@ use crate::queue::Queues;
 use crate::recovery::Checkpoints;
 use crate::session::Sessions;
 use crate::topology::Topology;
+use crate::xa::InDoubt;
 use sluice_message::Message;
 
 /// One vhost. Its driver loops: `set_time`; `execute` commands; `work`; hand `take_batch` to the store when that is
@@ -20,6 +21,7 @@ pub struct Engine {
     pub(super) queues: Queues,
     pub(super) interceptors: Interceptors,
     pub(super) sessions: Sessions,
+    pub(super) in_doubt: InDoubt,
     checkpoints: Checkpoints,
     stopped: bool,
 }
@@ -31,6 +33,7 @@ impl Engine {
             queues: Queues::new(options.cache_bytes),
             interceptors: Interceptors::new(&options),
             sessions: Sessions::new(&options),
+            in_doubt: InDoubt::default(),
             checkpoints: Checkpoints::new(options.checkpoint_slack_bytes),
             topology: Topology::new(options.vhost, options.default_queue_type),
             stopped: false,
@@ -41,8 +44,8 @@ impl Engine {
 
     #[inline(always)]
     pub(super) fn dispatcher(&mut self) -> Dispatcher<'_> {
-        let Self { op, topology, queues, interceptors, sessions, .. } = self;
-        Dispatcher { router: Router { op, topology, queues, interceptors }, sessions }
+        let Self { op, topology, queues, interceptors, in_doubt, sessions, .. } = self;
+        Dispatcher { router: Router { op, topology, queues, interceptors, in_doubt }, sessions }
     }
 
     pub(super) fn router(&mut self) -> Router<'_> {
@@ -50,8 +53,8 @@ impl Engine {
     }
 
     pub(super) fn with_checkpoints<T>(&mut self, step: impl FnOnce(&mut Checkpoints, &mut Router<'_>) -> T) -> T {
-        let Self { op, topology, queues, interceptors, checkpoints, .. } = self;
-        step(checkpoints, &mut Router { op, topology, queues, interceptors })
+        let Self { op, topology, queues, interceptors, in_doubt, checkpoints, .. } = self;
+        step(checkpoints, &mut Router { op, topology, queues, interceptors, in_doubt })
     }
 
     pub fn set_time(&mut self, time: impl Into<Time>) {

@@ -64,6 +64,7 @@ impl Engine {
             exchanges: self.topology.count(Attachment::Exchange) as u64,
             cached_bytes: self.queues.contents().cached_bytes() as u64,
             flow: self.queues.retired_counters(),
+            xa: self.in_doubt.totals(self.op.clock.wall()),
             ..self.sessions.totals()
         };
         self.topology

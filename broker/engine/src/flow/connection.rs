@@ -29,6 +29,7 @@ impl Dispatcher<'_> {
     #[cold]
     pub fn disconnect(&mut self, id: ClientId) {
         if let Some(client) = self.sessions.remove_client(id) {
+            self.leave_branches(id);
             client.sessions.values().for_each(|key| self.release_session(*key, Disposition::Lost));
             client.exclusive.into_iter().for_each(|queue| self.delete_unasked(queue, Some(&client.identity)));
             client.sessions.values().for_each(|key| self.sessions.remove(*key));

@@ -32,6 +32,9 @@ impl Dispatcher<'_> {
             }
             if is_queue {
                 self.serve_queue(id);
+            } else if id == router.topology.root() {
+                let outcome = router.release_waiters();
+                router.go_on(id, outcome);
             }
         }
     }

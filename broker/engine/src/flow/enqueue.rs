@@ -2,6 +2,7 @@
 
 use super::origin::{Admission, Envelope, Origin};
 use super::router::Router;
+use super::xa::Arrival;
 use crate::api::MessageId;
 use crate::interceptor::{ChainEffects, ChainVerdict, HookContext};
 use crate::model::{Birth, DeathCause, DestinationId, HookRefusal, Overflow, Passage};
@@ -47,6 +48,13 @@ impl Router<'_> {
         } else {
             ChainVerdict::Pass
         };
+        if self.in_doubt.is_active() {
+            let (message, must_store) = (&*envelope.message, envelope.must_store);
+            let arrival = Arrival { at: queue, id, message, origin, must_store, before_chain: savepoint };
+            if let Some(admission) = self.meet_branches(&arrival, &mut verdict, &mut effects)? {
+                return Ok(admission);
+            }
+        }
         if let ChainVerdict::Pass = verdict {
             if let Some(obstacle) =
                 self.obstacle(&newcomer, effects.edited.as_ref().unwrap_or(&envelope.message), &effects)
@@ -209,13 +217,21 @@ impl Router<'_> {
 
     /// Whether the queue refuses what is over its limits, and would be over them. What the message replaces makes room.
     #[inline]
-    fn is_full(&self, queue: DestinationId, message: &Message, effects: &ChainEffects, is_moved: bool) -> bool {
+    pub(super) fn is_full(
+        &self,
+        queue: DestinationId,
+        message: &Message,
+        effects: &ChainEffects,
+        is_moved: bool,
+    ) -> bool {
         let settings = self.topology[queue].settings();
         if !settings.rejects_when_full() && !is_moved {
             return false;
         }
-        let index = self.queues[queue].index();
-        let (count, bytes) = (index.waiting(), index.depth().waiting_bytes);
+        let (index, Some(reserved)) = (self.queues[queue].index(), self.in_doubt.reserved_room(queue)) else {
+            return false;
+        };
+        let (count, bytes) = (index.waiting() + reserved.0, index.depth().waiting_bytes + reserved.1);
         let after = (count + 1, bytes + message.body().len() as u64);
         let replaced = effects.replaces.iter().filter_map(|it| index.get_waiting(it.older));
         let after = replaced

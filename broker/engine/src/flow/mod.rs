@@ -7,6 +7,7 @@
 //! | `settle` | The consumer acks, rejects or requeues it | [`Dispatcher`] |
 //! | `follow_ups`, `dead_letter`, `park` | What those steps cause, in the same commit | [`Router`] |
 //! | `due_work`, `tasks`, `restore` | What time and a change of chains call for | Both |
+//! | `transaction`, `xa` | Many steps as one operation, in one phase or two | Both |
 
 mod admit;
 mod connection;
@@ -34,6 +35,7 @@ mod tasks;
 mod timers;
 mod tolerance;
 mod transaction;
+mod xa;
 
 pub use dispatcher::Dispatcher;
 pub use origin::{Envelope, Origin, PublishOutcome};

@@ -2,6 +2,7 @@
 
 use super::origin::{Envelope, Origin, PublishOutcome};
 use super::router::Router;
+use super::xa::Arrival;
 use crate::api::{Destination, MessageId};
 use crate::interceptor::{ChainEffects, ChainVerdict, Claim, HookContext};
 use crate::limits::MAX_HOPS;
@@ -156,7 +157,19 @@ impl Router<'_> {
             passage: Some(walk.origin.passage),
             ..HookContext::new(Hook::Publish, hop.at)
         };
-        let verdict = match self.run_stages(&context.about_message(id, None, message), stages, &mut effects)? {
+        let mut verdict = self.run_stages(&context.about_message(id, None, message), stages, &mut effects)?;
+        // One that was held here has had its turn at the keys.
+        if self.in_doubt.is_active() && hop.resumes.is_none() {
+            let (origin, must_store) =
+                (Origin { lineage: hop.lineage, ..walk.origin }, walk.envelopes[hop.envelope].must_store);
+            let arrival = Arrival { at: hop.at, id, message, origin, must_store, before_chain: savepoint };
+            if let Some(admission) = self.meet_branches(&arrival, &mut verdict, &mut effects)? {
+                walk.outcome.add(admission);
+                walk.outcome.diverted = true;
+                return Ok(None);
+            }
+        }
+        let verdict = match verdict {
             ChainVerdict::Reroute if hop.lineage.hops >= MAX_HOPS => {
                 let text = format!("it was rerouted more than {MAX_HOPS} times");
                 ChainVerdict::Refuse(HookRefusal::by_broker(Hook::Publish, text))

@@ -2,9 +2,10 @@
 
 use crate::interceptor::{ChainEffects, ChainVerdict, DestinationMut, HookContext, Interceptors, StagedChange};
 use crate::model::{DestinationId, Identity};
-use crate::op::{Interrupt, Op, OpResult, Savepoint, TraceKind, TraceStep};
+use crate::op::{Interrupt, Op, OpResult, Savepoint, TraceKind, TraceStep, Undo};
 use crate::queue::Queues;
 use crate::topology::Topology;
+use crate::xa::InDoubt;
 use sluice_abi::{Attachment, Hook};
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ pub struct Router<'a> {
     pub topology: &'a mut Topology,
     pub queues: &'a mut Queues,
     pub interceptors: &'a mut Interceptors,
+    pub in_doubt: &'a mut InDoubt,
 }
 
 impl Router<'_> {
@@ -55,7 +57,10 @@ impl Router<'_> {
 
     pub fn roll_back(&mut self, savepoint: Savepoint) {
         while let Some(undo) = self.op.unwind(savepoint) {
-            self.at(undo.destination().unwrap_or(self.topology.root())).undo(undo);
+            match undo {
+                Undo::Waiter(entry) => _ = self.in_doubt.remove_waiter(entry),
+                _ => self.at(undo.destination().unwrap_or(self.topology.root())).undo(undo),
+            }
         }
     }
 

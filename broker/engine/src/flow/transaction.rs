@@ -5,13 +5,13 @@ use super::origin::PublishOutcome;
 use crate::api::{ClientId, ErrorKind, Event, Outcome, Publish, Reply, Step};
 use crate::interceptor::HookContext;
 use crate::limits::MAX_OPERATION_FUEL;
-use crate::model::{Identity, SessionKey};
+use crate::model::{Identity, QueuedMessage, SessionKey, Unacked};
 use crate::op::{Interrupt, OpResult};
 use crate::session::TxStep;
 use sluice_abi::Hook;
 use sluice_message::{Message, Table};
 
-fn aborted(kind: ErrorKind, text: String) -> Interrupt {
+pub(super) fn aborted(kind: ErrorKind, text: String) -> Interrupt {
     kind.with(format!("transaction aborted: {text}")).into()
 }
 
@@ -38,7 +38,11 @@ impl Dispatcher<'_> {
             Ok(outcomes) => outcomes.into_iter(),
             Err(interrupt) => {
                 let is_waiting = matches!(interrupt, Interrupt::Wait);
-                let asked = if is_waiting { self.read_settled(&identity, &transaction.steps) } else { Ok(()) };
+                let settled = transaction.steps.iter().filter_map(|step| match step {
+                    TxStep::Settle(_, unacked, outcome) => Some((unacked, *outcome)),
+                    _ => None,
+                });
+                let asked = if is_waiting { self.read_settled(&identity, settled) } else { Ok(()) };
                 self.sessions.put_transaction_back(key, number, transaction);
                 return asked.and(Err(interrupt));
             }
@@ -61,14 +65,7 @@ impl Dispatcher<'_> {
 
     /// Returns the outcome of each publish.
     fn run_steps(&mut self, client: ClientId, identity: &Identity, steps: &[TxStep]) -> OpResult<Vec<PublishOutcome>> {
-        let context = HookContext {
-            actor: Some(identity),
-            refusable: true,
-            ..HookContext::new(Hook::Commit, self.router.topology.root())
-        };
-        if let Some(refusal) = self.router.run_hooks(context, &[])? {
-            return Err(aborted(ErrorKind::PreconditionFailed, refusal.text));
-        }
+        self.run_commit_hooks(identity, true)?;
         let (mut outcomes, mut passed) = (Vec::new(), None::<Message>);
         for step in steps {
             self.router.op.budget.next_message();
@@ -83,19 +80,34 @@ impl Dispatcher<'_> {
                 TxStep::Note(note) if note.with_message && passed.is_none() => {}
                 TxStep::Note(note) => self.write_note(client, note, passed.as_ref().filter(|_| note.with_message))?,
             }
-            self.router.run_follow_ups()?;
-            if self.router.op.budget.is_out_of_fuel() {
-                return Err(aborted(
-                    ErrorKind::PreconditionFailed,
-                    format!("it used more than {MAX_OPERATION_FUEL} fuel"),
-                ));
-            }
-            self.check_bodies(self.router.op.budget.read_bytes())?;
+            self.end_step()?;
         }
         Ok(outcomes)
     }
 
-    fn run_publish(&mut self, client: ClientId, identity: &Identity, publish: &Publish) -> OpResult<PublishOutcome> {
+    pub(super) fn run_commit_hooks(&mut self, identity: &Identity, refusable: bool) -> OpResult {
+        let context = HookContext::new(Hook::Commit, self.router.topology.root());
+        match self.router.run_hooks(HookContext { actor: Some(identity), refusable, ..context }, &[])? {
+            Some(refusal) => Err(aborted(ErrorKind::PreconditionFailed, refusal.text)),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs what a step has caused, and checks what the transaction has cost so far.
+    pub(super) fn end_step(&mut self) -> OpResult {
+        self.router.run_follow_ups()?;
+        if self.router.op.budget.is_out_of_fuel() {
+            return Err(aborted(ErrorKind::PreconditionFailed, format!("it used more than {MAX_OPERATION_FUEL} fuel")));
+        }
+        self.check_bodies(self.router.op.budget.read_bytes())
+    }
+
+    pub(super) fn run_publish(
+        &mut self,
+        client: ClientId,
+        identity: &Identity,
+        publish: &Publish,
+    ) -> OpResult<PublishOutcome> {
         let (exchange, mut outcome) = (self.check_publish(client, &publish.message)?, PublishOutcome::default());
         self.router.submit(identity, exchange, publish, &mut outcome)?;
         if let Some(refusal) = outcome.refusal {
@@ -109,28 +121,40 @@ impl Dispatcher<'_> {
     }
 
     /// A commit has all the bodies that it works on in memory at once.
-    fn check_bodies(&self, bytes: usize) -> OpResult {
+    pub(super) fn check_bodies(&self, bytes: usize) -> OpResult {
         let most = self.sessions.max_transaction_bytes();
         let text = || format!("it would have to read more than {most} bytes of messages");
         if bytes > most { Err(aborted(ErrorKind::PreconditionFailed, text())) } else { Ok(()) }
     }
 
     /// Asks for all the contents that its settlements need, so that a commit does not start again for each of them.
-    fn read_settled(&mut self, identity: &Identity, steps: &[TxStep]) -> OpResult {
-        let router = &self.router;
-        let is_watched = router.user_with(Hook::Settle, identity).is_some();
-        let needed = steps.iter().filter_map(|step| {
-            let TxStep::Settle(_, unacked, outcome) = step else { return None };
-            let settings = router.topology.get(unacked.queue).filter(|queue| !queue.is_stream())?.settings();
-            let may_die = settings.dead_letter_exchange.is_some() && *outcome == Outcome::Reject;
-            let (chain, queued) =
-                (&router.interceptors[unacked.queue], router.queues[unacked.queue].index().get(unacked.id)?);
-            let is_read = is_watched || may_die || chain.runs(Hook::Settle) || chain.runs(Hook::Remove);
-            (is_read && !router.queues.contents().is_recent(queued.content)).then_some(queued)
-        });
-        let needed: Vec<_> = needed.collect();
+    pub(super) fn read_settled<'s>(
+        &mut self,
+        identity: &Identity,
+        settled: impl Iterator<Item = (&'s Unacked, Outcome)>,
+    ) -> OpResult {
+        let mut needed = self.settled_bodies(identity, settled);
+        needed.retain(|queued| !self.router.queues.contents().is_recent(queued.content));
         self.check_bodies(needed.iter().map(|queued| queued.body_bytes as usize).sum())?;
         needed.iter().for_each(|queued| _ = self.router.queues.contents_mut().demand(queued));
         Ok(())
+    }
+
+    /// The messages whose bodies these settlements need.
+    pub(super) fn settled_bodies<'s>(
+        &self,
+        identity: &Identity,
+        settled: impl Iterator<Item = (&'s Unacked, Outcome)>,
+    ) -> Vec<QueuedMessage> {
+        let router = &self.router;
+        let is_watched = router.user_with(Hook::Settle, identity).is_some();
+        let needed = settled.filter_map(|(unacked, outcome)| {
+            let settings = router.topology.get(unacked.queue).filter(|it| it.is_queue() && !it.is_stream())?.settings();
+            let may_die = settings.dead_letter_exchange.is_some() && outcome == Outcome::Reject;
+            let (chain, queued) =
+                (&router.interceptors[unacked.queue], router.queues[unacked.queue].index().get(unacked.id)?);
+            (is_watched || may_die || chain.runs(Hook::Settle) || chain.runs(Hook::Remove)).then_some(queued)
+        });
+        needed.collect()
     }
 }

@@ -185,6 +185,7 @@ impl<'a> DestinationMut<'a> {
             Undo::Details(_, id) => _ = self.queue.put_details(id, self.op.pop_old_details()),
             Undo::Reference(content) => self.contents.release(content),
             Undo::PriorityChange => self.op.traces.undo_priority(),
+            Undo::Waiter(_) => debug_assert!(false, "no hook makes a waiter"),
         }
     }
 

@@ -378,7 +378,7 @@ impl Host for Call<'_, '_> {
     fn count(&mut self, name: &[u8], amount: u64) -> Result<(), Stop> {
         self.cost += (LOOK + name.len()) as u64;
         self.check_name("a counter's name", name)?;
-        let name = String::from_utf8_lossy(name);
+        let (name, amount) = (String::from_utf8_lossy(name), if self.here.op.is_trial() { 0 } else { amount });
         let counters = &mut self.interceptor.history.counters;
         if let Some(count) = counters.get_mut(&*name) {
             *count = count.saturating_add(amount);

@@ -27,7 +27,8 @@ impl Call<'_, '_> {
         let fuel = self.fuel();
         let called = self.run(Export::Hook(self.context.hook), slot, fuel);
         if self.was_uneventful(&called) {
-            self.account(position, &called, |stats| stats.verdicts[Verdict::Pass as usize] += 1);
+            let counted = u64::from(!self.here.op.is_trial());
+            self.account(position, &called, |stats| stats.verdicts[Verdict::Pass as usize] += counted);
             return Ok(Invoked::Quietly);
         }
         self.wind_up(position, &called)
@@ -70,10 +71,11 @@ impl Call<'_, '_> {
         let (has_result, result) = (matches!(outcome, Ok(None)), &self.host.result);
         let (verdict, edits, emits) =
             (result.verdict, result.edited.is_some() || result.priority.is_some(), result.emits);
+        let counted = u64::from(!self.here.op.is_trial() || verdict == Verdict::Refuse);
         self.account(position, called, |stats| {
-            stats.verdicts[verdict as usize] += u64::from(has_result);
-            stats.edits += u64::from(edits);
-            stats.emits += u64::from(emits);
+            stats.verdicts[verdict as usize] += counted * u64::from(has_result);
+            stats.edits += counted * u64::from(edits);
+            stats.emits += counted * u64::from(emits);
         });
         outcome.map(|fault| fault.map_or(Invoked::Answered, Invoked::Failed))
     }

@@ -123,9 +123,10 @@ impl Pool {
                     .filter(|it| it.scope == scope && it.holder == original)
                     .for_each(|it| it.steals = true);
                 let said = if matches!(verdict, ChainVerdict::Drop) { Verdict::Drop } else { Verdict::Refuse };
+                let is_trial = here.op.is_trial();
                 self.call(here, topology, position, context, effects).count_in_stats(position, |stats| {
-                    stats.verdicts[said as usize] -= 1;
-                    stats.verdicts[Verdict::Pass as usize] += 1;
+                    stats.verdicts[said as usize] -= u64::from(!is_trial || said == Verdict::Refuse);
+                    stats.verdicts[Verdict::Pass as usize] += u64::from(!is_trial);
                 });
                 return Ok(later);
             }

@@ -7,6 +7,7 @@ use sluice_abi::Settlement;
 use sluice_message::Table;
 
 /// Who a client is, as plugins see it.
+#[derive(Clone)]
 pub struct Identity {
     pub user: String,
     pub name: String,

@@ -65,6 +65,7 @@ struct Current {
     hooks_wrote: bool,
     relies_on_log: bool,
     restores: bool,
+    is_trial: bool,
 }
 
 /// A point within an operation, to go back to.
@@ -98,6 +99,22 @@ impl Op {
         (current.hooks_wrote, current.relies_on_log, current.restores) = (false, false, false);
         self.budget.begin();
         self.savepoint()
+    }
+
+    /// Begins an operation that will be taken back whatever comes of it, and later be run again.
+    pub fn begin_trial(&mut self) -> Savepoint {
+        self.current.is_trial = true;
+        self.begin()
+    }
+
+    pub fn end_trial(&mut self) {
+        self.current.is_trial = false;
+    }
+
+    /// What plugins decide in a trial is counted when it is run again.
+    #[inline]
+    pub fn is_trial(&self) -> bool {
+        self.current.is_trial
     }
 
     /// Differs from one operation to the next.

@@ -13,6 +13,8 @@ pub enum Undo {
     Details(DestinationId, MessageId),
     Reference(ContentId),
     PriorityChange,
+    /// A message began to wait for a prepared key, under this entry.
+    Waiter(MessageId),
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ impl Undo {
     pub fn destination(&self) -> Option<DestinationId> {
         match *self {
             Self::Queue(id, _) | Self::Key(id, ..) | Self::Item(id, _) | Self::Details(id, _) => Some(id),
-            Self::Reference(_) | Self::PriorityChange => None,
+            Self::Reference(_) | Self::PriorityChange | Self::Waiter(_) => None,
         }
     }
 }

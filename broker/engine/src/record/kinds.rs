@@ -69,6 +69,12 @@ kinds! {
     ClockOffset = 21,
     /// `node`, `id`, any number of [`details`], then 0. It follows each [`Kind::Entry`] of a message that has some.
     EntryDetails = 22,
+    /// A branch of an XA transaction that is prepared or has a heuristic outcome, as bytes: see `record/xa.rs`.
+    Branch = 23,
+    /// The branch's ticket.
+    BranchEnded = 24,
+    /// A message that waits for a prepared key, as bytes. It ends with its entry in the vhost's own `node`.
+    Waiter = 25,
 }
 
 impl Kind {

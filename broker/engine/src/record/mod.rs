@@ -8,7 +8,9 @@ mod codec;
 mod kinds;
 mod reader;
 mod writer;
+mod xa;
 
 pub use codec::{Read, bad};
 pub use reader::{BoundKey, Change, Record};
 pub use writer::RecordWriter;
+pub use xa::{read_branch, read_waiter};

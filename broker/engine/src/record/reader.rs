@@ -5,24 +5,40 @@ use super::kinds::{FORMAT, Kind, details, flags};
 use crate::api::{ContentId, ExchangeSpec, MessageId, Millis, NamedBy, Policy, QueueSpec};
 use crate::collections::Item;
 use crate::model::{Ageing, Birth, Details, Hold, Pin, Provenance, ScopedKey};
-use crate::model::{Digest, MapId, QueuedMessage, Routing, ScopeId, Serial};
+use crate::model::{Digest, MapId, QueuedMessage, Routing, ScopeId, Serial, Ticket};
 use bytes::Bytes;
 use sluice_abi::Until;
 use sluice_message::Table;
 use smallvec::SmallVec;
 
 pub enum Record {
-    Vhost { secret: [u8; 16] },
-    Clock { now: Millis, next_content: ContentId },
+    Vhost {
+        secret: [u8; 16],
+    },
+    Clock {
+        now: Millis,
+        next_content: ContentId,
+    },
     ClockOffset(i64),
     Queue(Serial, QueueSpec),
     Exchange(Serial, ExchangeSpec, Routing),
     User(Serial, String),
     Deleted(Serial),
-    Binding { source: Serial, target: Serial, routing_key: String, arguments: Table, exists: bool },
+    Binding {
+        source: Serial,
+        target: Serial,
+        routing_key: String,
+        arguments: Table,
+        exists: bool,
+    },
     Policy(Policy),
     PolicyDeleted(String),
     Within(Serial, Change),
+    /// For [`read_branch`](super::read_branch), which needs to know the destinations.
+    Branch(Vec<u8>),
+    BranchEnded(Ticket),
+    /// Likewise for [`read_waiter`](super::read_waiter).
+    Waiter(Vec<u8>),
 }
 
 /// A record about something that a destination has.
@@ -122,6 +138,9 @@ fn record(kind: Kind, reader: &mut Reader<'_>) -> Read<Record> {
             Record::Policy(Policy { name, pattern, apply_to, priority: reader.signed()?, definition: reader.table()? })
         }
         Kind::PolicyDeleted => Record::PolicyDeleted(reader.text()?),
+        Kind::Branch => Record::Branch(reader.bytes()?.into()),
+        Kind::BranchEnded => Record::BranchEnded(Ticket(reader.id()?)),
+        Kind::Waiter => Record::Waiter(reader.bytes()?.into()),
         _ => Record::Within(serial(reader)?, change(kind, reader)?),
     })
 }

@@ -2,6 +2,7 @@
 
 use super::codec::Writer;
 use super::kinds::{FORMAT, Kind, details, flags};
+use super::xa::SerialOf;
 use crate::api::{
     BatchNumber, Binding, ContentId, ExchangeSpec, FeatureLevel, MessageId, Millis, NamedBy, Policy, QueueSpec,
 };
@@ -9,6 +10,7 @@ use crate::collections::Item;
 use crate::model::{
     Birth, Details, Digest, IdBounds, MapId, NEVER, QueuedMessage, Routing, ScopeId, Serial, State, Window,
 };
+use crate::model::{Branch, Ticket, Waiter};
 use sluice_abi::Until;
 
 pub struct RecordWriter {
@@ -246,6 +248,29 @@ impl RecordWriter {
         if let Some(item) = item {
             record.bytes(&item.value).time(item.expires);
         }
+    }
+}
+
+/// The records of XA transactions.
+impl RecordWriter {
+    pub fn may_hold_branches(&self) -> bool {
+        self.may_write(Kind::Branch)
+    }
+
+    pub fn branch(&mut self, branch: &Branch, serial_of: SerialOf<'_>) {
+        let mut fields = Vec::new();
+        Writer(&mut fields).branch(branch, serial_of);
+        self.begin(Kind::Branch).bytes(fields);
+    }
+
+    pub fn branch_ended(&mut self, ticket: Ticket) {
+        self.begin(Kind::BranchEnded).number(ticket.0);
+    }
+
+    pub fn waiter(&mut self, waiter: &Waiter, serial_of: SerialOf<'_>) {
+        let mut fields = Vec::new();
+        Writer(&mut fields).waiter(waiter, serial_of);
+        self.begin(Kind::Waiter).bytes(fields);
     }
 }
 

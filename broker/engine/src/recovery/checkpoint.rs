@@ -3,6 +3,7 @@
 //! A checkpoint opens a batch with the whole topology. Messages, keys and state follow in slices, between ordinary
 //! records. Once all have been written, the log before it is not needed.
 
+use super::xa::XaSection;
 use crate::api::{Batch, MessageId};
 use crate::flow::Router;
 use crate::interceptor::{Chain, DestinationMut};
@@ -38,6 +39,7 @@ struct Checkpoint {
     obsolete_bytes: u64,
     /// What is left to write, from the back. What came after the checkpoint began is in the log already.
     sections: Vec<(DestinationId, Section)>,
+    xa: XaSection,
 }
 
 /// Some of what a destination has, and how far that has been written.
@@ -148,13 +150,13 @@ impl Checkpoints {
             let stored = router.topology.iter().filter(|(_, declared)| declared.stored);
             let live: usize =
                 stored.map(|(id, declared)| weight(declared, &router.queues[id], &router.interceptors[id])).sum();
-            self.wanted |= self.log_bytes > 2 * live as u64 + self.slack_bytes;
+            self.wanted |= self.log_bytes > 2 * (live + router.in_doubt.weight()) as u64 + self.slack_bytes;
             self.weigh_at = self.log_bytes + self.slack_bytes / 4;
         }
     }
 
     fn begin_if_wanted(&mut self, router: &mut Router<'_>) {
-        let Router { op, topology, queues, interceptors } = router;
+        let Router { op, topology, queues, interceptors, in_doubt } = router;
         if !self.wanted || self.current.is_some() || self.ends || !op.records.is_empty() || self.stopped {
             return;
         }
@@ -175,7 +177,7 @@ impl Checkpoints {
                 records.binding(topology[it.source].in_log(), topology[it.target].in_log(), &it.binding, true);
             }
         });
-        self.current = Some(Checkpoint { obsolete_bytes: self.log_bytes, sections });
+        self.current = Some(Checkpoint { obsolete_bytes: self.log_bytes, sections, xa: XaSection::all_of(in_doubt) });
         (self.wanted, self.begins) = (false, true);
     }
 
@@ -184,6 +186,9 @@ impl Checkpoints {
         self.begin_if_wanted(router);
         let Some(checkpoint) = &mut self.current else { return false };
         let full = (router.op.records.len() + SLICE_BYTES).min(PAUSE_BYTES);
+        if checkpoint.xa.write(router, full) {
+            return router.op.records.len() < PAUSE_BYTES;
+        }
         for _ in 0..64 {
             let Some((id, section)) = checkpoint.sections.last_mut() else {
                 self.log_bytes -= checkpoint.obsolete_bytes;

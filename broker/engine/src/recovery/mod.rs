@@ -3,6 +3,7 @@
 mod checkpoint;
 mod replay;
 mod salvage;
+mod xa;
 
 pub use checkpoint::Checkpoints;
 pub use replay::Replay;

@@ -1,10 +1,11 @@
 //! Applies the log's records to empty parts. No plugin runs.
 
+use super::xa::ReplayedXa;
 use crate::api::{Binding, ContentId, MessageId};
 use crate::flow::Router;
 use crate::interceptor::DestinationMut;
 use crate::model::{DestinationId, Details, MapId, QueuedMessage, ScopeId, Serial};
-use crate::record::{BoundKey, Change, Read, Record, bad};
+use crate::record::{BoundKey, Change, Read, Record, bad, read_branch, read_waiter};
 use crate::topology::{DestinationKind, DestinationState, ResolvedBinding, Topology};
 use hashbrown::HashMap;
 use std::sync::Arc;
@@ -13,12 +14,13 @@ pub struct Replay {
     pub(super) by_serial: HashMap<Serial, DestinationId>,
     next_content: ContentId,
     pub(super) log_bytes: u64,
+    xa: ReplayedXa,
 }
 
 impl Replay {
     pub fn new(topology: &Topology) -> Self {
         let by_serial = topology.iter().map(|(id, declared)| (declared.serial, id)).collect();
-        Self { by_serial, next_content: ContentId(1), log_bytes: 0 }
+        Self { by_serial, next_content: ContentId(1), log_bytes: 0, xa: ReplayedXa::default() }
     }
 
     /// Applies the records of the next batch.
@@ -44,6 +46,7 @@ impl Replay {
     /// Returns the length of the log.
     pub fn finish(self, router: &mut Router<'_>) -> u64 {
         router.queues.recover_contents(self.next_content);
+        self.xa.finish(router);
         self.log_bytes
     }
 
@@ -89,6 +92,15 @@ impl Replay {
                 router.topology.insert_policy(policy).map_err(|text| bad(format!("invalid policy: {text}")))?
             }
             Record::PolicyDeleted(name) => _ = router.topology.remove_policy(&name),
+            Record::Branch(fields) => {
+                let branch = read_branch(&fields, &|serial| self.by_serial.get(&serial).copied())?;
+                self.xa.branches.insert(branch.ticket, branch);
+            }
+            Record::BranchEnded(ticket) => _ = self.xa.branches.remove(&ticket),
+            Record::Waiter(fields) => {
+                let waiter = read_waiter(&fields, &|serial| self.by_serial.get(&serial).copied())?;
+                self.xa.waiters.insert(waiter.place.1, waiter);
+            }
             Record::Within(serial, change) => {
                 if let Change::Message(_, queued, _) = &change {
                     self.next_content = self.next_content.max(ContentId(queued.content.0 + 1));

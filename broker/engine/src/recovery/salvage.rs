@@ -70,6 +70,7 @@ impl Replay {
         };
         match record {
             Record::Deleted(_) | Record::Binding { .. } | Record::Within(_, Change::Details { .. }) => Repair::LeaveOut,
+            Record::Branch(_) | Record::Waiter(_) => Repair::LeaveOut,
             Record::Queue(_, spec) => delete(Attachment::Queue, &spec.name),
             Record::Exchange(_, spec, _) => delete(Attachment::Exchange, &spec.name),
             &Record::Within(serial, _) => Repair::MakeUp(made_up(|records| match self.by_serial.get(&serial) {

@@ -1,6 +1,8 @@
 //! Clients, their sessions and their consumers: the engine's side of a connection.
 
 mod access;
+mod branch;
+mod branches;
 mod consumer;
 mod consumers;
 mod credit;
@@ -14,6 +16,7 @@ mod tolerance;
 mod transaction;
 
 pub use access::{check_not_locked, locked};
+pub use branch::{OpenBranch, OpenStep, Restart, RolledBack};
 pub use consumer::{Consumer, ConsumerState, ReadCursor};
 pub use rights::Right;
 pub use state::{Progress, Session, TxStep};

@@ -1,5 +1,6 @@
 //! All clients, sessions and consumers, and the events that go to them.
 
+use super::branch::Branches;
 use super::consumer::Consumer;
 use super::outbox::Outbox;
 use super::rights::Rights;
@@ -26,6 +27,7 @@ pub struct Sessions {
     pub(super) last_consumer: ConsumerNumber,
     /// Commands come in runs from one session.
     last_opened: SessionKey,
+    pub(super) branches: Branches,
     last_actor: Option<Arc<Identity>>,
     outbox: Outbox,
     /// Only the counts of publishes.
@@ -68,6 +70,7 @@ impl Sessions {
             rings: SecondaryMap::new(),
             last_consumer: ConsumerNumber(0),
             last_opened: SessionKey::default(),
+            branches: Branches::default(),
             last_actor: None,
             outbox: Outbox::default(),
             totals: Totals::default(),

@@ -7,7 +7,7 @@ use crate::limits::MAX_TRANSACTIONS;
 use crate::model::SessionKey;
 
 /// What a step costs beyond its own bytes.
-const STEP_BYTES: usize = 256;
+pub(super) const STEP_BYTES: usize = 256;
 
 impl Sessions {
     pub fn max_transaction_bytes(&self) -> usize {

@@ -13,3 +13,4 @@ mod plugins;
 mod readers;
 mod rig;
 mod tolerance;
+mod xa;

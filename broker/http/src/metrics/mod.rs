@@ -46,6 +46,10 @@ const VHOST: &[Family<Totals>] = &[
     ("vhost_messages", "Messages in all queues.", |totals| {
         totals.depth.ready + totals.depth.unacked + totals.depth.held
     }),
+    ("vhost_xa_in_doubt", "XA transactions that are prepared.", |totals| totals.xa.prepared),
+    ("vhost_xa_oldest_seconds", "For how long the oldest of them has been.", |totals| totals.xa.oldest_ms / 1_000),
+    ("vhost_xa_heuristic", "Administrators' decisions on them, not yet forgotten.", |totals| totals.xa.heuristic),
+    ("vhost_xa_waiting_messages", "Messages that wait for their keys.", |totals| totals.xa.waiting),
     ("vhost_published_total", "Messages from publishers.", |totals| totals.published),
     ("vhost_confirmed_total", "Publishes that were confirmed.", |totals| totals.confirmed),
     ("vhost_nacked_total", "Publishes that were refused.", |totals| totals.nacked),

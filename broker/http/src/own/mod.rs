@@ -10,6 +10,7 @@ pub mod node;
 pub mod receive;
 pub mod state;
 pub mod traces;
+pub mod transactions;
 pub mod transfer;
 
 use crate::problem::Result;

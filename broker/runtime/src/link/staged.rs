@@ -2,7 +2,7 @@
 
 use super::weight::{is_publish, weigh};
 use parking_lot::Mutex;
-use sluice_engine::{Command, Request};
+use sluice_engine::{Command, Request, XaRequest, Xid};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -10,6 +10,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub(super) struct Staged {
     /// By session and transaction.
     open: Mutex<BTreeMap<(u32, u32), usize>>,
+    /// The XA branch that each session last published into. An earlier one is no longer counted, as this link may never
+    /// see its end.
+    branches: Mutex<BTreeMap<u32, (Xid, usize)>>,
     bytes: AtomicUsize,
 }
 
@@ -22,10 +25,11 @@ impl Staged {
     /// Follows commands on their way to the engine.
     pub(super) fn note(&self, commands: &[Command]) {
         let mut bytes = self.bytes();
-        if bytes == 0 && !commands.iter().any(|command| matches!(command, Command::Session(_, Request::AddStep(..)))) {
+        let is_step = |command| matches!(command, &Command::Session(_, Request::AddStep(..) | Request::Xa(_)));
+        if bytes == 0 && !commands.iter().any(is_step) {
             return;
         }
-        let mut open = self.open.lock();
+        let (mut open, mut branches) = (self.open.lock(), self.branches.lock());
         for command in commands {
             let Command::Session(session, request) = command else { continue };
             match *request {
@@ -36,7 +40,22 @@ impl Staged {
                 Request::Commit(number) | Request::Rollback(number) => {
                     bytes -= open.remove(&(session.0, number)).unwrap_or(0);
                 }
+                Request::Xa(ref request) => match &**request {
+                    XaRequest::AddStep(xid, _) if is_publish(command) => {
+                        let branch = branches.entry(session.0).or_insert_with(|| (xid.clone(), 0));
+                        if branch.0 != *xid {
+                            bytes -= std::mem::replace(branch, (xid.clone(), 0)).1;
+                        }
+                        branch.1 += weigh(command);
+                        bytes += weigh(command);
+                    }
+                    XaRequest::Prepare(xid) | XaRequest::Commit { xid, .. } | XaRequest::Rollback(xid) => {
+                        bytes -= branches.extract_if(.., |_, it| it.0 == *xid).map(|(_, it)| it.1).sum::<usize>();
+                    }
+                    _ => {}
+                },
                 Request::Close => {
+                    bytes -= branches.remove(&session.0).map_or(0, |branch| branch.1);
                     let ended = open.extract_if((session.0, 0)..=(session.0, u32::MAX), |_, _| true);
                     bytes -= ended.map(|(_, bytes)| bytes).sum::<usize>();
                 }

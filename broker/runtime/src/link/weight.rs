@@ -1,6 +1,6 @@
 //! Roughly how much memory commands and events hold while they wait.
 
-use sluice_engine::{Command, Event, Reply, Request, Step};
+use sluice_engine::{Command, Event, Reply, Request, Step, XaRequest};
 
 const OVERHEAD_BYTES: usize = 128;
 /// Declarations and the like have names and arguments, which are not worth measuring one by one.
@@ -18,6 +18,11 @@ pub fn weigh(command: &Command) -> usize {
                 Step::Publish(publish) => publish.message.size(),
                 Step::Settle(_) => 0,
                 Step::Note(note) => note.key.len() + note.value.as_ref().map_or(0, |value| value.len()),
+            },
+            Request::Xa(request) => match &**request {
+                XaRequest::AddStep(_, Step::Publish(publish)) => OVERHEAD_BYTES + publish.message.size(),
+                XaRequest::AddStep(..) => OVERHEAD_BYTES,
+                _ => BOXED_BYTES,
             },
             _ => BOXED_BYTES,
         }
@@ -40,6 +45,7 @@ pub(crate) fn is_publish(command: &Command) -> bool {
     match command {
         Command::Session(_, Request::Publish(_)) => true,
         Command::Session(_, Request::AddStep(_, step)) => matches!(**step, Step::Publish(_)),
+        Command::Session(_, Request::Xa(request)) => matches!(**request, XaRequest::AddStep(_, Step::Publish(_))),
         _ => false,
     }
 }

@@ -218,6 +218,7 @@ impl Client {
                 return fail(failure.error.text, receipt);
             }
             Event::Delivered(..) | Event::Drained(..) | Event::Disconnected | Event::Closed => {}
+            Event::BranchEnded(_) => {}
         }
         None
     }

@@ -42,6 +42,7 @@ fn probes(api: &Api) -> Vec<Probe> {
         ("interceptor", "invoice-once"),
         ("kind", "queue"),
         ("name", "invoices"),
+        ("xid", "1:00:00"),
         ("port", "1"),
         ("protocols", "amqp"),
         ("connection", &connection),

@@ -3,6 +3,7 @@
 mod chains;
 mod newer;
 mod samples;
+mod xa;
 
 use super::codec::{self, Format, Version};
 use super::stored::{self, StoredEntry};

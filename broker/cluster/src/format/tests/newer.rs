@@ -26,6 +26,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("credit", [Request::Tolerate, credited, credit, Request::PassOver(DeliveryTag(300))]);
     let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
     samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
+    super::xa::version_2(samples);
 }
 
 fn bulk() -> Reply {

@@ -489,6 +489,7 @@ fn answers(samples: &mut Samples) {
         nacked: 9,
         unroutable: 10,
         cached_bytes: 11,
+        xa: XaTotals::default(),
         depth,
         flow,
     };

@@ -1,0 +1,7 @@
+//! XA transactions.
+
+mod chains;
+mod limits;
+mod manager;
+mod protocol;
+mod recovery;
