@@ -99,7 +99,16 @@ impl SimBroker {
 
     /// Each of these steps returns whether it found anything to do.
     pub fn close_batch(&mut self) -> bool {
-        let Some(batch) = self.engine.take_batch() else { return false };
+        let Some(mut batch) = self.engine.take_batch() else { return false };
+        let lost = match self.setup.bug {
+            Some(Bug::PrepareNotStored) => Some(records::BRANCH),
+            Some(Bug::OutcomeNotStored) => Some(records::BRANCH_ENDED),
+            Some(Bug::WaiterNotStored) => Some(records::WAITER),
+            _ => None,
+        };
+        if let Some(lost) = lost {
+            batch.records = records::split(&batch.records).filter(|it| it[0] != lost).flatten().copied().collect();
+        }
         if self.setup.bug == Some(Bug::ConfirmBeforeSync) {
             self.engine.synced(batch.number);
         }

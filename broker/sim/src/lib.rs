@@ -2,8 +2,8 @@
 //!
 //! The real engine, store and bundled plugins run on clocks that jump and a [failing disk](disk), while clients
 //! publish, transact, settle, purge, move, replay and disconnect. A model checks all that they are told, and all that
-//! is there after each restart. A second model draws a chain of plugins, and holds each to its own promise. A seed
-//! decides everything, so it replays its failure.
+//! is there after each restart. A second model draws a chain of plugins, and holds each to its own promise. A third
+//! follows XA transactions through the faults. A seed decides everything, so it replays its failure.
 
 mod action;
 mod auditor;
@@ -19,6 +19,7 @@ pub mod records;
 mod run;
 mod workload;
 mod world;
+mod xa;
 
 pub use chains::{PLUGINS, chain_of};
 pub use model::{Fate, Transfer};
@@ -57,6 +58,12 @@ pub enum Bug {
     ReturnLooksNew,
     /// The first plugin of a chain has no effect
     PluginOnlyObserves,
+    /// A prepared branch is kept in memory alone
+    PrepareNotStored,
+    /// A branch's outcome is not stored with its effects
+    OutcomeNotStored,
+    /// What a second sender of a prepared key waits for is kept in memory alone
+    WaiterNotStored,
 }
 
 impl Bug {
@@ -68,6 +75,7 @@ impl Bug {
             | MoveLosesMessage | SpansByWallClock => Scenario::Storage,
             StateOutlivesStop | ReleaseEndsDelay | GroupHasNoLane | RankOverwritten | ClaimOutlivesMessage
             | ReturnLooksNew | PluginOnlyObserves => Scenario::Chains,
+            PrepareNotStored | OutcomeNotStored | WaiterNotStored => Scenario::Xa,
         }
     }
 }
@@ -79,6 +87,8 @@ pub enum Scenario {
     Storage,
     /// One queue, with one to four plugins in any order
     Chains,
+    /// XA transactions beside plain senders, on a disk that fails at any write
+    Xa,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +113,8 @@ pub struct Tally {
     pub transfers: BTreeMap<Transfer, u64>,
     /// How often each plugin's promise decided what became of a message in a chain.
     pub promises: BTreeMap<&'static str, u64>,
+    /// How often XA transactions met each case.
+    pub branches: BTreeMap<&'static str, u64>,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -113,6 +125,7 @@ impl std::ops::AddAssign for Tally {
         self.full_drains += other.full_drains;
         other.fates.into_iter().for_each(|(fate, count)| *self.fates.entry(fate).or_default() += count);
         other.transfers.into_iter().for_each(|(how, count)| *self.transfers.entry(how).or_default() += count);
+        other.branches.into_iter().for_each(|(case, count)| *self.branches.entry(case).or_default() += count);
         other.promises.into_iter().for_each(|(name, count)| *self.promises.entry(name).or_default() += count);
     }
 }
@@ -137,6 +150,7 @@ pub fn simulate(plan: Plan) -> Result<Tally, Failure> {
     let run = match plan.scenario {
         Scenario::Storage => run::run,
         Scenario::Chains => chains::run,
+        Scenario::Xa => xa::run,
     };
     let outcome = std::panic::catch_unwind(|| run(plan)).unwrap_or_else(|_| Err("the broker panicked".into()));
     outcome.map_err(|text| Failure { scenario: plan.scenario, seed: plan.seed, text })

@@ -4,11 +4,14 @@ pub const CLOCK: u8 = 2;
 pub const ENTRY: u8 = 15;
 pub const WINDOW: u8 = 17;
 pub const ENTRY_DETAILS: u8 = 22;
+pub const BRANCH: u8 = 23;
+pub const BRANCH_ENDED: u8 = 24;
+pub const WAITER: u8 = 25;
 
 /// The fields of each kind, from 1: a number, bytes behind a length, or 16 bytes of digest.
-const SHAPES: [&str; 22] = [
+const SHAPES: [&str; 25] = [
     "nd", "nn", "nbnnb", "nbbbnnb", "nb", "n", "nnnn", "nnbb", "nnbb", "bbbnb", "b", "nnbnn", "nnn", "nn", "nnnnn",
-    "nn", "nndnn", "nnd", "nnbbn", "nnb", "n", "nn",
+    "nn", "nndnn", "nnd", "nnbbn", "nnb", "n", "nn", "b", "n", "b",
 ];
 /// The fields that an entry's flags announce.
 const OPTIONAL: [(usize, &str); 5] = [(8, "n"), (16, "nn"), (32, "n"), (64, "n"), (128, "nn")];

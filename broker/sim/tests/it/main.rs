@@ -7,3 +7,4 @@ mod format;
 mod rig;
 mod seeds;
 mod store;
+mod xa;
