@@ -16,7 +16,7 @@ const SHAPES: [&str; 25] = [
 /// The fields that an entry's flags announce.
 const OPTIONAL: [(usize, &str); 5] = [(8, "n"), (16, "nn"), (32, "n"), (64, "n"), (128, "nn")];
 /// The fields of each tag in an entry's details, from 1.
-const DETAILS: [&str; 7] = ["n", "nn", "nd", "nn", "nn", "nnn", "nn"];
+const DETAILS: [&str; 8] = ["n", "nn", "nd", "nn", "nn", "nnn", "nn", "nn"];
 /// The tag whose fields go on with a count, and so many pairs.
 const PROVENANCE: usize = 6;
 

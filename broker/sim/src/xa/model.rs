@@ -12,13 +12,15 @@ pub struct Work {
     pub acks: Vec<u64>,
 }
 
+/// The messages of one key that have yet to take effect, each with its branch while that is in doubt.
+type Line = VecDeque<(Sent, Option<u32>)>;
+
 /// All that must outlast a crash.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Model {
     queues: BTreeMap<Queue, Vec<Sent>>,
     pub branches: BTreeMap<u32, (BranchState, Work)>,
-    /// For each key, the messages that have yet to take effect, each with its branch while that is in doubt.
-    lines: BTreeMap<(Queue, u8), VecDeque<(Sent, Option<u32>)>>,
+    lines: BTreeMap<(Queue, u8), Line>,
 }
 
 /// What an operator can see.

@@ -46,10 +46,10 @@ impl Router<'_> {
     /// It is no exit from a queue, so it is neither counted nor traced.
     pub(super) fn remove_entry(&mut self, entry: MessageId) {
         let mut here = self.at(self.topology.root());
-        let Some((queued, undo)) = here.queue.remove(entry) else { return };
-        here.op.push_undo(Undo::Queue(here.id, undo));
+        let keep = |undo| here.op.push_undo(Undo::Queue(here.id, undo));
+        let Some((content, stored)) = here.queue.remove(entry, keep) else { return };
         here.edit_details(entry, |details| *details = Details::default());
-        here.op.records.removed(here.declared.in_log().filter(|_| queued.stored), entry);
-        here.op.release_content(queued.content);
+        here.op.records.removed(here.declared.in_log().filter(|_| stored), entry);
+        here.op.release_content(content);
     }
 }
