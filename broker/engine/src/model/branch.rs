@@ -1,6 +1,6 @@
 //! What is kept of a prepared branch of an XA transaction, and of the messages that wait for its keys.
 //!
-//! Their messages are entries of the vhost's own queue, which no client can name and no chain runs on. So they are
+//! Their messages are held entries of the vhost's own queue, which no client can name and no chain runs on. So they are
 //! stored, cached, checkpointed and replicated as any message is.
 
 use super::delivery::{Identity, Unacked};

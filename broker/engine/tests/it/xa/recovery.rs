@@ -96,6 +96,20 @@ fn a_commit_reads_its_bodies_back_in_one_trip() {
 }
 
 #[test]
+fn a_salvage_that_has_lost_a_branch_parks_its_messages() {
+    let mut rig = Rig::with(Vec::new());
+    rig.prepare(1, &["a"]);
+    let piece = rig.disk.log.last_mut().unwrap();
+    let ids = piece.windows(4).position(|bytes| bytes == &xid(1).global[..]).unwrap();
+    // The branch's ticket, format and the length of its global id come before that. This length is past the end.
+    piece[ids - 1] = 127;
+    let mut salvage = Recovery::new(Options::default());
+    assert_eq!(rig.disk.log.iter_mut().filter_map(|piece| salvage.salvage(piece).err()).count(), 1);
+    rig.crash();
+    assert_eq!((rig.in_doubt(), rig.drain(FAILED_QUEUE)), (vec![], vec!["a".to_owned()]));
+}
+
+#[test]
 fn nothing_is_prepared_while_a_member_could_not_read_it() {
     let mut rig = Rig::empty(Options { feature_level: FeatureLevel::FIRST, ..Options::default() }, Vec::new());
     rig.declare("q", Table::new());
