@@ -51,6 +51,30 @@ need_browser() {
     have chromedriver || from_debian chromium chromium-driver
 }
 
+# Sets CLASSPATH to Debian's ActiveMQ, client and broker, and to JUnit.
+need_java() {
+    local jars=(
+        activemq-{client,broker,kahadb-store,openwire-legacy,protobuf} hawtbuf slf4j-{api,nop}
+        geronimo-{jms_1.1_spec,jta-1.2-spec,j2ee-management-1.1-spec} jackson-{core,databind,annotations}
+        junit4 hamcrest
+    ) jar is_whole=true
+    CLASSPATH=
+    for jar in "${jars[@]}"; do
+        CLASSPATH+=${CLASSPATH:+:}/usr/share/java/$jar.jar
+        [ -e "/usr/share/java/$jar.jar" ] || is_whole=false
+    done
+    { $is_whole && have javac; } || from_debian default-jdk-headless libactivemq-java libslf4j-java junit4
+    export CLASSPATH
+}
+
+# Usage: compile_java FOLDER SOURCE... Any warning is an error, but for the missing files that Debian's jars refer to.
+compile_java() {
+    local classes=$1
+    shift
+    rm -rf "$classes"
+    javac -J-XX:TieredStopAtLevel=1 -Xlint:all,-path -Werror -proc:none -encoding UTF-8 -d "$classes" "$@"
+}
+
 # Sets RABBITMQ_PREFIX, unless it already names an installation.
 need_rabbitmq() {
     export RABBITMQ_PREFIX=${RABBITMQ_PREFIX:-$cache/rabbitmq-4.2.5}

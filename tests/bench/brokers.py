@@ -80,7 +80,7 @@ def _url(port: int) -> str:
 def sluice(parent: Path, config: str = "", listen: Mapping[str, int] | None = None) -> Iterator[Broker]:
     """`listen` gives ports to further listeners, by their keys."""
     (port,) = free_ports(1)
-    ports = {"amqp": port, "stomp": "false", "mqtt": "false", "http": "false", **(listen or {})}
+    ports = {"amqp": port, "stomp": "false", "mqtt": "false", "openwire": "false", "http": "false", **(listen or {})}
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SLUICE_")}
     environment |= {f"SLUICE_LISTEN_{key.upper()}": str(value) for key, value in ports.items()}
     with tempfile.TemporaryDirectory(dir=parent.resolve(), prefix="sluice.") as name:

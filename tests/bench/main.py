@@ -15,6 +15,7 @@ from pathlib import Path
 import brokers
 import chart
 import cluster
+import jms
 import watched
 from brokers import BenchError, Broker
 from procedures import Load, Sample, disk_limit
@@ -95,6 +96,8 @@ class Bench:
         with ExitStack() as stack:
             if row.is_mqtt:
                 broker = stack.enter_context(brokers.with_mqtt(case.broker, self.options.out))
+            elif row.is_jms:
+                broker = stack.enter_context(jms.start(case.broker, self.options.out, case.config))
             elif row.is_cluster:
                 broker = stack.enter_context(cluster.start(case.broker, self.options.out, case.config, case.options))
             elif case.is_watched:

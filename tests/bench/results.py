@@ -17,6 +17,7 @@ METRICS = {
     "rate": Metric("messages a second", True),
     "fill": Metric("messages a second in", True),
     "drain": Metric("messages a second out", True),
+    "ceiling": Metric("messages a second at which the client alone would fill every core", True),
     "cpu": Metric("µs of broker CPU a message"),
     "p99": Metric("ms to delivery, p99"),
     "stall": Metric("ms to delivery, longest"),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import cluster
+import jms
 import mqtt
 from procedures import Procedure, drain_keyed, fill_then_drain, flow, replay, seek
 
@@ -13,7 +14,7 @@ class Case:
 
     label: str
     broker: str = "sluice"
-    """`sluice`, `rabbitmq`, `mosquitto`, `disk`, or the URL of a further peer."""
+    """`sluice`, `rabbitmq`, `activemq`, `mosquitto`, `disk`, or the URL of a further peer."""
     options: str = ""
     config: str = ""
     share: float = 1
@@ -47,6 +48,7 @@ class Row:
     """Peers are slower, so in a steady flow they get fewer messages, except with --full."""
     disk_batch: int = 1000
     is_mqtt: bool = False
+    is_jms: bool = False
     is_cluster: bool = False
 
 
@@ -78,6 +80,7 @@ FEWER_GROUPS = Case("Sluice, a tenth as many", config=GROUPS + RATE_LIMIT, share
 SHORT_STREAM = Case("Sluice, a hundredth as long", share=0.01)
 RABBITMQ_MQTT = Case("RabbitMQ", "rabbitmq", share=0.1)
 MOSQUITTO = Case("Mosquitto, which does not sync", "mosquitto", share=0.2)
+ACTIVEMQ = Case("ActiveMQ, KahaDB", "activemq")
 MANY_SESSIONS = Case("Sluice, 1,000 subscribers", options="1000")
 ONE_SESSION = Case("Sluice, 1 subscriber", options="1")
 
@@ -96,6 +99,21 @@ def send_then_read(consumers: int) -> Row:
         f"--window 1 --consumers {consumers} --key-header key",
         fill_then_drain,
         ["seconds"],
+    )
+
+
+def over_openwire(name: str, title: str, messages: int, options: str) -> Row:
+    return Row(
+        name,
+        title,
+        messages,
+        [WITH_DEDUP, ACTIVEMQ],
+        [versus(WITH_DEDUP, ACTIVEMQ, 3)],
+        options,
+        jms.flow,
+        ["rate", "cpu", "ceiling"],
+        peer_share=0.3,
+        is_jms=True,
     )
 
 
@@ -243,6 +261,9 @@ ROWS = [
         peer_share=0.1,
         is_mqtt=True,
     ),
+    over_openwire("jms-sync", "JMS: ten producers that each wait for every send", 200_000, "10 1"),
+    over_openwire("jms-tx", "JMS: one producer, in transactions of 100", 600_000, "1 100"),
+    over_openwire("jms-tx-10", "JMS: ten producers, in transactions of 100", 600_000, "10 100"),
     Row(
         "fanout",
         "256 KiB bodies for durable subscribers that are away",

@@ -12,7 +12,7 @@ from typing import TypeVar
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = REPOSITORY / os.environ.get("SLUICE", "target/debug/sluice")
 DEADLINE_SECONDS = 60
-DEFAULT_LISTENERS = ("amqp", "stomp", "mqtt", "http")
+DEFAULT_LISTENERS = ("amqp", "stomp", "mqtt", "openwire", "http")
 
 Found = TypeVar("Found")
 

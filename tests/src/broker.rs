@@ -9,7 +9,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use tempfile::TempDir;
 
 /// The listeners that are on unless the config says otherwise.
-const DEFAULT_LISTENERS: [&str; 4] = ["amqp", "stomp", "mqtt", "http"];
+const DEFAULT_LISTENERS: [&str; 5] = ["amqp", "stomp", "mqtt", "openwire", "http"];
 
 /// An `[[interceptor]]` table that puts a bundled plugin, under its own name, on every queue.
 pub fn interceptor(plugin: &str, config: &str) -> String {

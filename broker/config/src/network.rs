@@ -11,6 +11,7 @@ pub enum Protocol {
     Amqp,
     Stomp,
     Mqtt,
+    OpenWire,
     Http,
 }
 
@@ -21,6 +22,8 @@ pub struct Listen {
     pub key: &'static str,
     pub protocol: Protocol,
     pub address: SocketAddr,
+    /// Nobody asked for it, and ActiveMQ or another node may have its port: the broker then starts without it.
+    pub is_optional: bool,
 }
 
 impl Listen {
@@ -44,6 +47,8 @@ pub(crate) const LISTEN_KEYS: &[&str] = &[
     "mqtt_tls",
     "mqtt_ws",
     "mqtt_wss",
+    "openwire",
+    "openwire_tls",
     "http",
     "http_tls",
 ];
@@ -51,10 +56,11 @@ pub(crate) const TLS_KEYS: &[&str] = &["certificate", "key", "client_ca", "requi
 pub(crate) const WEBSOCKET_KEYS: &[&str] = &["origins"];
 
 /// The plain listeners are on by default.
-const PROTOCOLS: [(&str, Protocol, u16); 4] = [
+const PROTOCOLS: [(&str, Protocol, u16); 5] = [
     ("amqp", Protocol::Amqp, 5672),
     ("stomp", Protocol::Stomp, 61613),
     ("mqtt", Protocol::Mqtt, 1883),
+    ("openwire", Protocol::OpenWire, 61616),
     ("http", Protocol::Http, 15672),
 ];
 
@@ -63,16 +69,18 @@ pub(crate) fn listeners(root: &Section, has_certificate: bool) -> Result<Vec<Lis
     let mut listeners: Vec<Listen> = Vec::new();
     for (name, protocol, port) in PROTOCOLS {
         if section.get(name).is_none() {
-            listeners.push(Listen { key: name, protocol, address: (Ipv4Addr::LOCALHOST, port).into() });
+            let (address, is_optional) = ((Ipv4Addr::LOCALHOST, port).into(), protocol == Protocol::OpenWire);
+            listeners.push(Listen { key: name, protocol, address, is_optional });
         }
     }
     for (name, protocol, _) in PROTOCOLS {
         for key in LISTEN_KEYS.iter().filter(|key| key.starts_with(name)) {
             for item in section.get(key).filter(|value| !value.is_off()).map(SpannedValue::items).unwrap_or_default() {
-                let listen = Listen { key, protocol, address: address(&item)? };
+                let listen = Listen { key, protocol, address: address(&item)?, is_optional: false };
                 if listen.has_tls() && !has_certificate {
                     return Err(item.error(format!("`{key}` needs a `certificate` and a `key` under [tls]")));
                 }
+                listeners.retain(|other| !(other.is_optional && clash(other.address, listen.address)));
                 if let Some(other) = listeners.iter().find(|other| clash(other.address, listen.address)) {
                     return Err(item.error(format!("`{key}` and `{}` both use {}", other.key, other.address)));
                 }

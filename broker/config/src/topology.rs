@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 const EXCHANGE_TYPES: [&str; 4] = ["direct", "fanout", "topic", "headers"];
 const BUILT_IN_EXCHANGES: [&str; 5] = ["amq.direct", "amq.fanout", "amq.topic", "amq.headers", "amq.match"];
 const POLICY_TARGETS: &[&str] = &["all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams"];
-const QUEUE_ARGUMENTS: [&str; 12] = [
+const QUEUE_ARGUMENTS: [&str; 13] = [
     "x-dead-letter-exchange",
     "x-dead-letter-routing-key",
     "x-delivery-limit",
@@ -20,6 +20,7 @@ const QUEUE_ARGUMENTS: [&str; 12] = [
     "x-max-length",
     "x-max-length-bytes",
     "x-max-priority",
+    "x-jms-priority",
     "x-message-ttl",
     "x-overflow",
     "x-queue-type",

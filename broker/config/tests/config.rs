@@ -35,14 +35,28 @@ fn spec<'a>(config: &'a Config, name: &str) -> Option<&'a InterceptorSpec> {
 #[test]
 fn with_no_file_it_listens_on_loopback_only() {
     let config = Loader::new(None).environment(Vec::new()).load().unwrap();
-    let expected = ["amqp 127.0.0.1:5672", "http 127.0.0.1:15672", "mqtt 127.0.0.1:1883", "stomp 127.0.0.1:61613"];
+    let expected = [
+        "amqp 127.0.0.1:5672",
+        "http 127.0.0.1:15672",
+        "mqtt 127.0.0.1:1883",
+        "openwire 127.0.0.1:61616",
+        "stomp 127.0.0.1:61613",
+    ];
     assert_eq!(listeners(&config), expected);
     assert_eq!(config.settings.data_dir.to_str(), Some("data"));
 }
 
 #[test]
+fn a_listener_that_was_given_openwires_port_keeps_it() {
+    let listeners = listeners(&load("[listen]\nstomp = 61616"));
+    assert!(listeners.iter().all(|it| !it.starts_with("openwire")), "{listeners:?}");
+}
+
+#[test]
 fn a_listener_takes_a_port_a_list_or_false() {
-    let config = load("[listen]\namqp = [\"0.0.0.0:1\", \"[::1]:2\"]\nstomp = false\nmqtt = []\nmqtt_ws = 3\nhttp = 4");
+    let config = load(
+        "[listen]\namqp = [\"0.0.0.0:1\", \"[::1]:2\"]\nstomp = false\nmqtt = []\nmqtt_ws = 3\nopenwire = false\nhttp = 4",
+    );
     assert_eq!(listeners(&config), ["amqp 0.0.0.0:1", "amqp [::1]:2", "http 127.0.0.1:4", "mqtt_ws 127.0.0.1:3"]);
 }
 
@@ -77,6 +91,7 @@ fn the_environment_wins_over_the_file() {
     let variables = [
         ("SLUICE_LISTEN_AMQP", "7, 0.0.0.0:8"),
         ("SLUICE_LISTEN_STOMP", "false"),
+        ("SLUICE_LISTEN_OPENWIRE", "false"),
         ("SLUICE_LISTEN_MQTT", ""),
         ("SLUICE_LIMITS_CONNECTIONS", "9"),
         ("SLUICE_URL", "for the client"),

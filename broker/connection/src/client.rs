@@ -5,7 +5,7 @@ use crate::byte_buffers::{ByteBuffers, Output};
 use crate::heartbeat::{Due, Heartbeat, Liveness};
 use crate::socket::{Failure, Progress, Socket};
 use bytes::BytesMut;
-use sluice_engine::{Command, Event, Request, SessionId};
+use sluice_engine::{Command, Event, Request, SessionId, Settle};
 use sluice_runtime::{Alarm, CloseReason, Link, Signal};
 use std::task::{Context, Poll};
 use std::{future::poll_fn, io, mem, pin::Pin, pin::pin};
@@ -95,6 +95,12 @@ impl<B: Buffers> ClientConnection<B> {
     #[inline]
     pub fn request(&mut self, session: SessionId, request: Request) {
         self.commands.push(Command::Session(session, request));
+    }
+
+    /// Queues a settlement. Acks that follow each other become one request.
+    #[inline]
+    pub fn settle(&mut self, session: SessionId, settle: Settle) {
+        Command::join(&mut self.commands, session, settle);
     }
 
     /// Asks for [`Event::Disconnected`], which comes after the answers to all earlier requests.

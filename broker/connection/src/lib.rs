@@ -44,11 +44,13 @@
 //! they are, implements [`Buffers`] itself, as AMQP 0-9-1 does. [`mapping`] holds the conventions by which a message
 //! means the same in every protocol.
 
+pub mod activemq;
 mod buffers;
 mod byte_buffers;
 mod call;
 mod client;
 mod heartbeat;
+mod known_queues;
 mod login;
 pub mod mapping;
 mod socket;
@@ -58,6 +60,7 @@ pub use byte_buffers::{ByteBuffers, Output};
 pub use call::{CallError, note, read_notes, transaction};
 pub use client::{ClientConnection, Input, RESERVED_SESSIONS};
 pub use heartbeat::Heartbeat;
+pub use known_queues::{Knowledge, KnownQueues};
 pub use login::{Credentials, Refusal, authenticate, connect, log_in};
 pub use socket::Socket;
 

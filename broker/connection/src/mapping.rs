@@ -14,6 +14,16 @@ pub const TOPIC_PREFIX: &str = "/topic/";
 pub const REPLY_SPELLING: &str = "x-stomp-reply-to";
 /// When the message expires, in milliseconds since 1970. `expiration` alone cannot tell how much time is left.
 pub const EXPIRES_AT: &str = "x-expires-at";
+/// The kind of a JMS message's body: `text`, `bytes`, `map`, `stream`, `object` or `none`.
+pub const JMS_BODY: &str = "x-jms-body";
+/// `timestamp` in milliseconds. It counts while the two agree.
+pub const TIMESTAMP_MS: &str = "x-timestamp-ms";
+/// A correlation id that does not fit the property.
+pub const LONG_CORRELATION_ID: &str = "x-correlation-id";
+/// The milliseconds for which the `delay` plugin holds a message.
+pub const DELAY: &str = "x-delay";
+/// The key of the `groups` plugin.
+pub const GROUP_ID: &str = "JMSXGroupID";
 /// A message's address and properties must fit one AMQP frame, with room left for what plugins add.
 pub const MAX_HEAD_BYTES: usize = 96 << 10;
 

@@ -18,6 +18,7 @@ mod model;
 mod selector;
 
 // Rules and codecs, which keep no state of the vhost's.
+mod activemq;
 mod rabbitmq;
 mod record;
 
@@ -40,6 +41,7 @@ mod recovery;
 
 mod engine;
 
+pub use activemq::{has_wildcard, topic_pattern, virtual_topic_of};
 pub use admin::Amended;
 pub use api::*;
 pub use engine::{Engine, Recovery, check_interceptor};

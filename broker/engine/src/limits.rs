@@ -15,6 +15,8 @@ pub const MAX_POLICIES: usize = 1_000;
 pub const MAX_SESSIONS: usize = 65_536;
 /// Consumers of one session.
 pub const MAX_CONSUMERS: usize = 65_536;
+/// Watches of one session, each of which every new queue is compared with.
+pub const MAX_WATCHES: usize = 1_024;
 /// Open transactions of one session, and open XA branches of one client.
 pub const MAX_TRANSACTIONS: usize = 1_024;
 /// Each of the two ids in an XID.

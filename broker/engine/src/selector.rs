@@ -32,11 +32,16 @@ impl Selector {
                 Operand::Text(if message.is_persistent() { "PERSISTENT" } else { "NON_PERSISTENT" }.into())
             }
             "JMSTimestamp" => match operand(message.property(Property::Timestamp)) {
-                Operand::Int(seconds) => Operand::Int(seconds.saturating_mul(1_000)),
+                Operand::Int(seconds) => {
+                    let exact = message.header("x-timestamp-ms").and_then(RawValue::as_i64);
+                    Operand::Int(exact.filter(|ms| ms / 1_000 == seconds).unwrap_or(seconds.saturating_mul(1_000)))
+                }
                 _ => Operand::Null,
             },
             "JMSMessageID" => operand(message.property(Property::MessageId)),
-            "JMSCorrelationID" => operand(message.property(Property::CorrelationId)),
+            "JMSCorrelationID" => {
+                operand(message.property(Property::CorrelationId).or_else(|| message.header("x-correlation-id")))
+            }
             "JMSType" => operand(message.property(Property::Type).or_else(|| message.header(name))),
             _ => operand(message.header(name)),
         })

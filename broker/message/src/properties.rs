@@ -65,8 +65,9 @@ impl Property {
         Self::ALL.into_iter().find(|property| property.name() == name)
     }
 
+    /// Its bit in the first two bytes of the encoding.
     #[inline]
-    pub(crate) const fn flag(self) -> u16 {
+    pub const fn flag(self) -> u16 {
         0x8000 >> self as u16
     }
 

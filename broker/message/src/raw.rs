@@ -65,6 +65,28 @@ impl<'a> RawValue<'a> {
         self.tag == b'A'
     }
 
+    /// Whether it is a string, be it UTF-8 or not.
+    #[inline]
+    pub fn is_string(self) -> bool {
+        self.tag == b'S'
+    }
+
+    pub fn as_table(self) -> Option<RawTable<'a>> {
+        (self.tag == b'F').then_some(RawTable(self.data))
+    }
+
+    /// The items of an array; none for any other value.
+    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
+        let mut items = if self.is_array() { self.data } else { &[] };
+        std::iter::from_fn(move || Self::take(&mut items).ok())
+    }
+
+    /// Checks the items of an array: the bytes after its length.
+    pub fn parse_array(items: &'a [u8]) -> Result<Self, Error> {
+        let array = Self { tag: b'A', data: items };
+        array.validate(0).map(|()| array)
+    }
+
     /// An integer of any width, or a timestamp.
     pub fn as_i64(self) -> Option<i64> {
         if matches!(self.tag, b'S' | b'x' | b'A' | b'F') { None } else { self.decode().as_i64() }
@@ -92,10 +114,7 @@ impl<'a> RawValue<'a> {
             b'S' => Value::String(data.to_vec()),
             b'x' => Value::Bytes(data.to_vec()),
             b'F' => Value::Table(RawTable(data).decode()),
-            b'A' => {
-                let mut items = data;
-                Value::Array(std::iter::from_fn(|| Self::take(&mut items).ok()).map(Self::decode).collect())
-            }
+            b'A' => Value::Array(self.items().map(Self::decode).collect()),
             _ => Value::Void,
         }
     }

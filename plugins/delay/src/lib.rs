@@ -27,6 +27,7 @@ const INVALID: &str = "the header `x-delay` must be a number of milliseconds";
 
 #[interceptor(
     attaches = [queues, exchanges],
+    queue_argument = "x-jms-delay",
     exchange_type("x-delayed-message", routes_as = "argument:x-delayed-type"),
     invariant(not_early, delay = "header:x-delay", default = "{default}"),
     invariant(newest_wins, key = "{key}", until = "deliver", only = "queues")

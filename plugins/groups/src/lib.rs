@@ -95,6 +95,7 @@ fn sweep(queue: &mut Queue) {
 
 #[interceptor(
     attaches = [queues],
+    queue_argument = "x-jms-groups",
     reads_body = [place, restore, deliver],
     sole = "chooses the consumer",
     invariant(in_order, key = "{key}"),

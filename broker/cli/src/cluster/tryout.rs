@@ -16,7 +16,8 @@ use tokio::time::sleep;
 
 const NAMES: [&str; 3] = ["one", "two", "three"];
 /// The first node's. Each further node takes the next ones.
-const PORTS: [(&str, u16); 5] = [("amqp", 5672), ("http", 15672), ("stomp", 61613), ("mqtt", 1883), ("cluster", 25672)];
+const PORTS: [(&str, u16); 6] =
+    [("amqp", 5672), ("http", 15672), ("stomp", 61613), ("mqtt", 1883), ("openwire", 61616), ("cluster", 25672)];
 const PAUSE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Long enough to see the cluster serve without it.
@@ -82,7 +83,7 @@ async fn form(nodes: &mut [ChildBroker]) -> Result<()> {
     }
     status::print(&formed)?;
     say("")?;
-    table(["MEMBER", "PID", "AMQP", "CONSOLE", "STOMP", "MQTT"], nodes.iter().map(ChildBroker::row))?;
+    table(["MEMBER", "PID", "AMQP", "CONSOLE", "STOMP", "MQTT", "OPENWIRE"], nodes.iter().map(ChildBroker::row))?;
     say("")?;
     let login = if nodes[0].lists_users { "a user of the config" } else { "guest, with the password guest" };
     let logs = nodes[0].folder.with_file_name("*/log");
@@ -174,9 +175,18 @@ impl ChildBroker {
         self.process.as_ref().map(|process| process.id().to_string()).unwrap_or_default()
     }
 
-    fn row(&self) -> [String; 6] {
-        let [amqp, http, stomp, mqtt] = [0, 1, 2, 3].map(|index| format!("127.0.0.1:{}", self.ports[index]));
-        [self.settings.name.clone(), self.pid(), format!("amqp://{amqp}"), format!("http://{http}"), stomp, mqtt]
+    fn row(&self) -> [String; 7] {
+        let [amqp, http, stomp, mqtt, openwire] =
+            [0, 1, 2, 3, 4].map(|index| format!("127.0.0.1:{}", self.ports[index]));
+        [
+            self.settings.name.clone(),
+            self.pid(),
+            format!("amqp://{amqp}"),
+            format!("http://{http}"),
+            stomp,
+            mqtt,
+            openwire,
+        ]
     }
 }
 

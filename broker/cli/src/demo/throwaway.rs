@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-const LISTEN: &str = "[listen]\namqp = 0\nhttp = 0\nstomp = false\nmqtt = false\n";
+const LISTEN: &str = "[listen]\namqp = 0\nhttp = 0\nstomp = false\nmqtt = false\nopenwire = false\n";
 /// `guest:guest`.
 const LOGIN: &str = "Basic Z3Vlc3Q6Z3Vlc3Q=";
 

@@ -18,11 +18,19 @@ pub struct Ports {
 }
 
 impl Ports {
-    /// Opens all of them, or none.
+    /// Opens all that are not optional, or none.
     pub fn open(config: &Config, broker: &Broker) -> anyhow::Result<Self> {
         let tls = config.tls.as_ref().map(Tls::load).transpose()?;
-        let bind = |listen| Ok((listen, bind(listen, config, tls.as_ref())?));
-        let bound: Vec<_> = config.listeners.iter().map(bind).collect::<anyhow::Result<_>>()?;
+        let mut bound = Vec::new();
+        for listen in &config.listeners {
+            match bind(listen, config, tls.as_ref()) {
+                Ok(listener) => bound.push((listen, listener)),
+                Err(error) if listen.is_optional => {
+                    tracing::warn!("going on without {}: {}", listen.key, error.to_string().replace("\n ", ";"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
         let describe = |(listen, listener): &(&Listen, Listener)| Port {
             protocol: management_name(listen).into(),
             address: listener.address(),
@@ -38,6 +46,9 @@ impl Ports {
                 Protocol::Amqp => acceptor.serve(listener, move |client| sluice_amqp::serve(broker.clone(), client)),
                 Protocol::Stomp => acceptor.serve(listener, move |client| sluice_stomp::serve(broker.clone(), client)),
                 Protocol::Mqtt => acceptor.serve(listener, move |client| sluice_mqtt::serve(broker.clone(), client)),
+                Protocol::OpenWire => {
+                    acceptor.serve(listener, move |client| sluice_openwire::serve(broker.clone(), client))
+                }
                 Protocol::Http => {
                     let http = http.get_or_insert_with(|| Http::new(broker, ports.clone())).clone();
                     let tls = tls.clone().filter(|_| listen.has_tls());
@@ -69,7 +80,7 @@ async fn serve_http(http: Http, tls: Option<Tls>, client: Connection) {
 }
 
 fn bind(listen: &Listen, config: &Config, tls: Option<&Tls>) -> anyhow::Result<Listener> {
-    let Listen { key, protocol, address } = listen;
+    let Listen { key, protocol, address, .. } = listen;
     let mut listener = Listener::bind(*address).map_err(|error| {
         let variable = format!("SLUICE_LISTEN_{}", key.to_uppercase());
         anyhow!("{error}\n  set `{key}` under [listen], or {variable}, to another address or to false")
@@ -98,6 +109,7 @@ fn management_name(listen: &Listen) -> &'static str {
         "mqtt_tls" => "mqtt/ssl",
         "mqtt_ws" => "http/web-mqtt",
         "mqtt_wss" => "https/web-mqtt",
+        "openwire_tls" => "openwire/ssl",
         "http_tls" => "https",
         plain => plain,
     }

@@ -38,10 +38,20 @@ enums! {
         27 #[since(2)] Credit(credit),
         28 #[since(2)] PassOver(tag),
         32 #[since(2)] Xa(request),
+        40 #[since(2)] Jms(request),
     }
     Outcome { 0 Ack, 1 Reject, 2 Requeue, 3 #[since(2)] Release else Self::Requeue }
     Step { 0 Publish(publish), 1 Settle(settle), 2 Note(note) }
     Destination { 0 Queue(name), 1 Exchange(name), 2 User(name) }
+    JmsRequest {
+        0 ProvideQueue { name, answer },
+        1 SwitchOn { queue, switch },
+        2 ProvideScheduler,
+        3 Watch { key, pattern },
+        4 ClaimClientId { connection },
+        5 Poison { tag, cause },
+    }
+    Switch { 0 Delay, 1 Groups }
     NamedBy { 0 Client, 1 Broker, 2 Protocol }
     AdminRequest {
         0 SetPolicy(policy),

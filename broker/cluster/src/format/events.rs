@@ -19,6 +19,7 @@ enums! {
         8 Disconnected,
         9 #[since(2)] Drained(consumer, count),
         16 #[since(2)] BranchEnded(end),
+        20 #[since(2)] Watched(watched),
     }
     Reply {
         0 Done,
@@ -48,6 +49,7 @@ enums! {
 structs! {
     Failure { error, during }
     Error { kind, text }
+    Watched { key, queue, exists }
     Browsed { id, state, priority, arrival, redelivered, delivery_count, message }
     BulkOutcome { done, left, reasons }
     KeyInfo { holder, until, expires }

@@ -92,7 +92,8 @@ fn plan(
 
 fn plan_queue(topology: &Topology, queues: &Queues, id: DestinationId, wanted: &QueueSpec) -> Result<Plan, Error> {
     let (queue, refuse) = (topology[id].queue(), |why: &str| refusal(topology.label_of(id), why));
-    let (spec, settings) = rabbitmq::with_type_of(wanted, &queue.spec).map_err(|text| refuse(&text))?;
+    let (mut spec, settings) = rabbitmq::with_type_of(wanted, &queue.spec).map_err(|text| refuse(&text))?;
+    crate::activemq::keep_own_arguments(&queue.spec.arguments, &mut spec.arguments);
     let obstacles = [
         (queue.spec.exclusive, "is a client's exclusive queue"),
         (spec.durable != queue.spec.durable, "'durable' cannot change: delete it, or use another name"),

@@ -6,6 +6,7 @@ mod browse;
 mod bulk;
 mod destinations;
 pub mod exchanges;
+pub mod jms;
 mod policies;
 pub mod queues;
 mod requests;

@@ -38,6 +38,7 @@ fn create(flow: &mut Dispatcher<'_>, client: ClientId, spec: &QueueSpec) -> OpRe
         (sessions.identity_of(client)?, DestinationKind::queue(spec.clone(), spec.exclusive.then_some(client)));
     let id = destinations::declare(router, &actor, &spec.name, kind, spec.durable && !spec.exclusive)?;
     sessions.set_owner(client, id, spec.exclusive);
+    sessions.tell_watchers(&router.op.records, router.topology, id, true);
     Ok(id)
 }
 
@@ -51,7 +52,7 @@ fn check_same(router: &Router<'_>, id: DestinationId, spec: &QueueSpec) -> Resul
         &router.topology.label_of(id),
         spec,
         (&queue.spec, queue.settings.kind),
-        switches.map(String::as_str),
+        switches.map(String::as_str).filter(|name| !crate::activemq::is_own_argument(name)),
     )
 }
 

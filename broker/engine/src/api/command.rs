@@ -158,6 +158,8 @@ pub enum Request {
     EnqueueRetained(Box<EnqueueRetained>),
     /// Sets a queue's `x-expires`, or with `None` removes it. Replies `Done`.
     SetExpiry { queue: String, after_ms: Option<u64> },
+    /// Each kind says whether it has a reply.
+    Jms(Box<super::JmsRequest>),
     /// What operators do. The caller checks the user's tags; the engine checks the rights on names.
     Admin(Box<AdminRequest>),
 }

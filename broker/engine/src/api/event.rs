@@ -22,6 +22,8 @@ pub enum Event {
     /// A branch of an XA transaction has ended, in which this session had settled deliveries.
     BranchEnded(Box<super::BranchEnd>),
     Reply(Reply),
+    /// See [`JmsRequest::Watch`](super::JmsRequest::Watch).
+    Watched(Box<super::Watched>),
     /// A request failed, or a delivery was held for too long. The session now waits for `Close`.
     Failed(Box<Failure>),
     /// The session's last event.

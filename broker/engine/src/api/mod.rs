@@ -5,6 +5,7 @@ mod command;
 mod error;
 mod event;
 mod ids;
+mod jms;
 mod options;
 mod plugin;
 mod secrets;
@@ -13,5 +14,6 @@ mod trace;
 mod view;
 mod xa;
 
+pub use jms::*;
 pub use secrets::Secrets;
 pub use {batch::*, command::*, error::*, event::*, ids::*, options::*, plugin::*, time::*, trace::*, view::*, xa::*};

@@ -97,6 +97,7 @@ fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, req
         Request::Xa(request) => return flow.serve_xa(key, request),
         Request::Subscribe(subscribe) => return flow.subscribe(key, subscribe),
         Request::Get { queue, auto_ack } => return flow.get(key, queue, *auto_ack),
+        Request::Jms(request) => return admin::jms::serve(flow, key, request),
         Request::Close => {
             flow.close(key);
             return Ok(());

@@ -30,6 +30,7 @@ impl Dispatcher<'_> {
     pub fn disconnect(&mut self, id: ClientId) {
         if let Some(client) = self.sessions.remove_client(id) {
             self.leave_branches(id);
+            self.sessions.drop_claim(&client.identity.client_id, id);
             client.sessions.values().for_each(|key| self.release_session(*key, Disposition::Lost));
             client.exclusive.into_iter().for_each(|queue| self.delete_unasked(queue, Some(&client.identity)));
             client.sessions.values().for_each(|key| self.sessions.remove(*key));
@@ -74,11 +75,16 @@ impl Dispatcher<'_> {
         while let Some(&consumer) = self.sessions[key].consumers.values().next() {
             self.end_consumer(consumer);
         }
+        self.sessions.unwatch_all(key);
         self.sessions.swap_progress(key, None);
     }
 
     pub(super) fn fail_overdue_sessions(&mut self) {
         for (key, tag) in self.sessions.overdue(self.router.op.now()) {
+            let timeout_of = |queue| self.router.topology.get(queue).and_then(|it| it.settings().ack_timeout_ms);
+            if self.sessions.renew_prefetched(key, tag, self.router.op.now(), timeout_of) {
+                continue;
+            }
             let text = format!("delivery acknowledgement of tag {} timed out", tag.0);
             self.fail(key, ErrorKind::PreconditionFailed.with(text), During::Waiting);
         }

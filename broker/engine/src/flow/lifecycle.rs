@@ -113,6 +113,9 @@ impl Dispatcher<'_> {
         while let Some(&consumer) = self.sessions.consumers_of(id).first() {
             self.cancel_consumer(consumer);
         }
+        if self.router.topology[id].is_queue() {
+            self.sessions.tell_watchers(&self.router.op.records, self.router.topology, id, false);
+        }
         self.router.op.scheduler.mark_retimed(id);
     }
 }

@@ -99,10 +99,12 @@ impl Dispatcher<'_> {
     /// Whether it is one of several of which only one reads.
     fn takes_turns(&self, id: ConsumerId) -> bool {
         let Consumer { cursor, queue, .. } = &self.sessions[id];
-        cursor.group().is_some() || (!cursor.copies() && self.router.topology[*queue].settings().single_active)
+        let has_one =
+            self.router.topology[*queue].settings().single_active || self.sessions.has_exclusive_consumer(*queue);
+        cursor.group().is_some() || (!cursor.copies() && has_one)
     }
 
-    fn activate(&mut self, id: ConsumerId) {
+    pub(super) fn activate(&mut self, id: ConsumerId) {
         if self.sessions[id].state == ConsumerState::Standby {
             self.resume_group(id);
             self.sessions.line_up(id);
@@ -112,6 +114,9 @@ impl Dispatcher<'_> {
 
     /// Makes the oldest of each group, or of a queue's single active consumers, the active one.
     pub(super) fn elect(&mut self, queue: DestinationId) {
+        if !self.router.topology[queue].settings().single_active && self.sessions.has_exclusive_consumer(queue) {
+            return self.elect_exclusive(queue);
+        }
         let mut candidates = self.sessions.consumers_of(queue).to_vec();
         candidates.retain(|id| self.takes_turns(*id));
         if self.router.topology[queue].settings().elects_by_priority {
@@ -140,11 +145,12 @@ impl Dispatcher<'_> {
     }
 
     pub fn unsubscribe(&mut self, session: SessionKey, key: ConsumerKey) {
+        self.sessions.unwatch((session, key));
         self.sessions[session].consumers.get(&key).copied().into_iter().for_each(|id| self.end_consumer(id));
     }
 
     pub(super) fn end_consumer(&mut self, id: ConsumerId) {
-        let takes_turns = self.takes_turns(id);
+        let (takes_turns, wanted_all) = (self.takes_turns(id), self.sessions[id].wants_all());
         let Self { router, sessions } = self;
         let Consumer { queue, session, number, ref tag, ref arguments, ref cursor, .. } = sessions[id];
         let browses = matches!(cursor, ReadCursor::Browse { .. });
@@ -163,7 +169,10 @@ impl Dispatcher<'_> {
             if router.interceptors[queue].runs(Hook::Deliver) && !browses {
                 router.op.scheduler.defer(DeferredTask::Reoffer(queue));
             }
-            if takes_turns {
+            if wanted_all && !router.topology[queue].settings().single_active && !sessions.has_exclusive_consumer(queue)
+            {
+                self.share_again(queue);
+            } else if takes_turns {
                 self.elect(queue);
             }
         }

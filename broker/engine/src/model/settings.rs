@@ -45,6 +45,8 @@ pub enum SenderPriority {
     UpTo(u8),
     /// There are two levels.
     HighAbove(u8),
+    /// 0 to 9, and 4 for a message that names none.
+    Jms,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,6 +81,7 @@ impl QueueSettings {
         match self.priority {
             SenderPriority::Ignored => 0,
             SenderPriority::UpTo(most) => message.priority().unwrap_or(0).min(most),
+            SenderPriority::Jms => message.priority().unwrap_or(4).min(9),
             SenderPriority::HighAbove(normal) => message.priority().is_some_and(|priority| priority > normal).into(),
         }
     }

@@ -1,6 +1,6 @@
 //! What a queue's arguments and its policy ask of the broker.
 
-use crate::api::QueueKind;
+use crate::api::{JMS_PRIORITY, QueueKind};
 use crate::limits::MAX_TTL_MS;
 use crate::model::{Overflow, QueueSettings, SenderPriority};
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
@@ -155,6 +155,7 @@ pub fn parse_queue_arguments(arguments: &Table) -> Result<QueueSettings, Invalid
     let priority = match (kind, source.number("max-priority", 0, 255)?) {
         (QueueKind::Quorum, _) => SenderPriority::HighAbove(QUORUM_NORMAL_PRIORITY),
         (_, Some(most @ 1..)) => SenderPriority::UpTo(most as u8),
+        _ if arguments.get(JMS_PRIORITY) == Some(&Value::Bool(true)) => SenderPriority::Jms,
         _ => SenderPriority::Ignored,
     };
     Ok(QueueSettings {

@@ -70,6 +70,13 @@ pub enum ReadCursor {
     Stream { next: MessageId, group: Option<String>, unacked: IdSet },
 }
 
+impl Consumer {
+    /// Whether it is an exclusive consumer as ActiveMQ has them, beside which others stand by.
+    pub fn wants_all(&self) -> bool {
+        !self.cursor.copies() && crate::activemq::is_exclusive(&self.arguments)
+    }
+}
+
 impl ReadCursor {
     pub fn take() -> Self {
         Self::Take { passed: None, behind: BTreeSet::new(), declined: 0 }

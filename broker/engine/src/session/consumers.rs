@@ -14,9 +14,11 @@ impl Sessions {
     pub fn add_consumer(&mut self, consumer: Consumer) -> ConsumerId {
         self.last_consumer = consumer.number;
         let (session, key, queue) = (consumer.session, consumer.key, consumer.queue);
+        let exclusive = usize::from(consumer.wants_all());
         let id = self.consumers.insert(Box::new(consumer));
         self.sessions[session].consumers.insert(key, id);
         self.rings.entry(queue).into_iter().for_each(|ring| ring.or_default().all.push(id));
+        self.rings[queue].exclusive += exclusive;
         id
     }
 
@@ -27,6 +29,7 @@ impl Sessions {
         self.sessions[consumer.session].consumers.remove(&consumer.key);
         let ring = &mut self.rings[consumer.queue];
         ring.leave(id);
+        ring.exclusive -= usize::from(consumer.wants_all());
         if ring.all.is_empty() {
             self.rings.remove(consumer.queue);
         }
@@ -37,6 +40,10 @@ impl Sessions {
 
     pub fn all_consumers(&self) -> impl Iterator<Item = &Consumer> {
         self.consumers.values().map(Box::as_ref)
+    }
+
+    pub fn has_exclusive_consumer(&self, queue: DestinationId) -> bool {
+        self.rings.get(queue).is_some_and(|ring| ring.exclusive > 0)
     }
 
     /// In the order in which they subscribed.

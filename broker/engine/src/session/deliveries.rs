@@ -122,6 +122,34 @@ impl Sessions {
         Some(self.ack_check_at).filter(|time| *time != NEVER)
     }
 
+    /// A client that goes by credit may prefetch far more than it can work on in time. So long as the overdue delivery
+    /// is another each time, it makes headway, and all that it has prefetched are given their time again.
+    pub fn renew_prefetched(
+        &mut self,
+        key: SessionKey,
+        overdue: DeliveryTag,
+        now: Millis,
+        timeout_of: impl Fn(DestinationId) -> Option<u64>,
+    ) -> bool {
+        let is_credited = |it: &Unacked| it.consumer.is_some_and(|id| self.consumers[id].credit.is_some());
+        let session = &self.sessions[key];
+        if session.oldest_seen == overdue || !session.unacked.get(overdue.0).is_some_and(is_credited) {
+            return false;
+        }
+        let renew = |it: &Unacked| Unacked { deadline: self.ack_deadline(now, timeout_of(it.queue)), ..*it };
+        let renewed: Vec<_> =
+            session.unacked.iter().filter(|(_, it)| is_credited(it)).map(|(tag, it)| (*tag, renew(it))).collect();
+        let session = &mut self.sessions[key];
+        session.oldest_seen = overdue;
+        for (tag, unacked) in renewed {
+            session.unacked.remove(tag);
+            session.unacked.insert(tag, unacked);
+        }
+        // The session's other deliveries may be overdue too.
+        self.ack_check_at = self.ack_check_at.min(now + ACK_CHECK_MS);
+        true
+    }
+
     /// The sessions that have held a delivery for too long, each with its tag.
     pub fn overdue(&mut self, now: Millis) -> Vec<(SessionKey, DeliveryTag)> {
         let (mut overdue, mut next) = (Vec::new(), NEVER);

@@ -7,6 +7,7 @@ mod consumer;
 mod consumers;
 mod credit;
 mod deliveries;
+mod jms;
 mod outbox;
 mod rights;
 mod ring;

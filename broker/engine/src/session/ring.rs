@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 pub struct ConsumerRing {
     /// In the order in which they subscribed.
     pub all: Vec<ConsumerId>,
+    /// How many of them are exclusive consumers.
+    pub exclusive: usize,
     /// Those that may have room, with their priorities: the highest first, and then in turn.
     ready: VecDeque<(i64, ConsumerId)>,
     departures: u64,

@@ -34,6 +34,8 @@ pub struct Session {
     /// The batch that its latest event waits for.
     pub(super) barrier: BatchNumber,
     pub failed: bool,
+    /// Its oldest delivery, when those that it has prefetched were last given more time.
+    pub(super) oldest_seen: DeliveryTag,
     /// A request that fails does not end it.
     pub is_tolerant: bool,
     /// Its transactions of which a step failed, each with the error that its commit will get.
@@ -82,6 +84,7 @@ impl Session {
             identity: owner.identity.clone(),
             barrier: owner.floor,
             failed: false,
+            oldest_seen: DeliveryTag(0),
             is_tolerant: false,
             spoiled: BTreeMap::new(),
             last_tag: DeliveryTag(0),

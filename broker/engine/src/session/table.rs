@@ -2,6 +2,7 @@
 
 use super::branch::Branches;
 use super::consumer::Consumer;
+use super::jms::JmsTables;
 use super::outbox::Outbox;
 use super::rights::Rights;
 use super::ring::ConsumerRing;
@@ -28,6 +29,7 @@ pub struct Sessions {
     /// Commands come in runs from one session.
     last_opened: SessionKey,
     pub(super) branches: Branches,
+    pub(super) jms: JmsTables,
     last_actor: Option<Arc<Identity>>,
     outbox: Outbox,
     /// Only the counts of publishes.
@@ -71,6 +73,7 @@ impl Sessions {
             last_consumer: ConsumerNumber(0),
             last_opened: SessionKey::default(),
             branches: Branches::default(),
+            jms: JmsTables::default(),
             last_actor: None,
             outbox: Outbox::default(),
             totals: Totals::default(),

@@ -73,3 +73,19 @@ fn a_delivery_counts_the_attempts_that_failed_or_that_a_crash_cut_short() {
     rig.send(&["b"]);
     assert_eq!([Outcome::Requeue; 3].map(|outcome| rig.take("q", outcome).failed_attempts), [0, 1, 2]);
 }
+
+#[test]
+fn a_long_prefetch_is_not_overdue_while_its_consumer_makes_headway() {
+    let mut rig = Rig::with(Vec::new());
+    let timeout_ms = Options::default().ack_timeout_ms.unwrap();
+    credited(&mut rig, 1);
+    allow(&mut rig, 1, 9, false);
+    rig.send(&["a", "b", "c", "d"]);
+    for delivery in &rig.deliveries(1)[..3] {
+        rig.advance(timeout_ms);
+        assert!(rig.events(1).is_empty());
+        rig.settle(1, delivery, Outcome::Ack);
+    }
+    (0..2).for_each(|_| rig.advance(timeout_ms));
+    assert!(matches!(rig.events(1)[..], [Event::Failed(_)]));
+}

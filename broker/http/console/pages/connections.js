@@ -73,7 +73,7 @@ export function connections(context) {
       look: "number",
     },
   ];
-  const none = () => empty("link", "No connections", "Clients appear here as they connect, over AMQP, STOMP or MQTT.");
+  const none = () => empty("link", "No connections", "Clients appear here as they connect, over any protocol.");
   const list = pagedList(context, { path: ["vhosts", vhost, "connections"], noun: "connections", columns, none });
   return async () => [heading("Connections"), await list()];
 }

@@ -26,11 +26,14 @@ impl AckMode {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Consumer {
     pub id: String,
     pub destination: String,
     pub queue: String,
     pub mode: AckMode,
+    /// A wildcard matched its queue, which may go as it came.
+    pub is_matched: bool,
 }
 
 impl Client {
@@ -60,7 +63,12 @@ impl Client {
     /// A browser has seen all, or a queue was deleted.
     pub(super) fn consumer_ended(&mut self, key: ConsumerKey) -> Result<(), Error> {
         let Some(consumer) = self.consumers.get(&key) else { return Ok(()) };
-        if self.subscriptions.get(&consumer.id) != Some(&key) {
+        let Some(keys) = self.subscriptions.get_mut(&consumer.id).filter(|keys| keys.contains(&key)) else {
+            return Ok(());
+        };
+        if consumer.is_matched {
+            keys.retain(|other| *other != key);
+            self.forget_consumer(key);
             return Ok(());
         }
         if consumer.mode != AckMode::Browse {
@@ -121,9 +129,11 @@ impl Client {
         let tag = number.map(DeliveryTag).filter(|tag| *tag <= self.last_tag);
         let tag = tag.ok_or_else(|| format!("no message with the id {id:?} was delivered on this connection"))?;
         let Some(key) = self.unsettled.get(&tag) else { return Ok(Vec::new()) };
-        if self.consumers.get(key).is_none_or(|consumer| consumer.mode != AckMode::Cumulative) {
+        let Some(consumer) = self.consumers.get(key).filter(|consumer| consumer.mode == AckMode::Cumulative) else {
             return Ok(vec![tag]);
-        }
-        Ok(self.unsettled.range(..=tag).filter(|(_, owner)| *owner == key).map(|(tag, _)| *tag).collect())
+        };
+        let siblings = self.subscriptions.get(&consumer.id).filter(|keys| keys.contains(key));
+        let is_covered = |owner: &ConsumerKey| owner == key || siblings.is_some_and(|keys| keys.contains(owner));
+        Ok(self.unsettled.range(..=tag).filter(|(_, owner)| is_covered(owner)).map(|(tag, _)| *tag).collect())
     }
 }

@@ -1,23 +1,23 @@
 //! A connected client: its frames become requests, and the engine's events become frames.
 
 mod deliver;
-mod known_queues;
 mod queue;
 mod send;
 mod subscribe;
 mod topic;
 mod transaction;
+mod wildcard;
 
 use crate::error::Error;
 use crate::frame::{Decoder, Frame, Writer};
 use crate::handshake::{self, Negotiated};
 use deliver::Consumer;
-use known_queues::KnownQueues;
-use sluice_connection::{ClientConnection, Input};
+use sluice_connection::{ClientConnection, Input, KnownQueues};
 use sluice_engine::{ConsumerKey, DeliveryTag, During, Event, Request, SessionId};
 use sluice_runtime::CloseReason;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use transaction::Transaction;
+use wildcard::Wildcard;
 
 /// Transactions span subscriptions, and any failure ends a STOMP connection, so one session serves for all.
 const SESSION: SessionId = SessionId(1);
@@ -50,7 +50,9 @@ pub(crate) struct Client {
     /// The engine refused something, so no later frame gets a receipt.
     has_failed: bool,
 
-    subscriptions: HashMap<String, ConsumerKey>,
+    /// A consumer for each queue that a subscription reads, and a watch for each wildcard.
+    subscriptions: HashMap<String, Vec<ConsumerKey>>,
+    wildcards: HashMap<ConsumerKey, Wildcard>,
     /// Those of `subscriptions`, and those that are ending.
     consumers: HashMap<ConsumerKey, Consumer>,
     /// Consumers and transactions are numbered from one counter.
@@ -75,6 +77,7 @@ impl Client {
             missing_queue: None,
             has_failed: false,
             subscriptions: HashMap::new(),
+            wildcards: HashMap::new(),
             consumers: HashMap::new(),
             last_number: 0,
             unsettled: BTreeMap::new(),
@@ -206,6 +209,7 @@ impl Client {
                 self.write_receipt(pending.receipt.filter(|_| !pending.partial));
             }
             Event::ConsumerEnded(key) => return self.consumer_ended(key).err().and_then(|error| fail(error.0, None)),
+            Event::Watched(watched) => self.follow_wildcard(*watched),
             Event::Nacked(reason) => return fail(format!("refused: {reason}"), self.confirms.pop_front().flatten()),
             Event::Returned(message) => self.missing_queue = Some(message.routing_key().into()),
             Event::Failed(failure) => {

@@ -1,11 +1,10 @@
 //! The queues that frames make, and the headers that shape them.
 
 use super::Client;
-use super::known_queues::Knowledge;
 use super::subscribe::CONSUMER_ARGUMENTS;
 use crate::error::Error;
 use crate::frame::Frame;
-use sluice_connection::unique_name;
+use sluice_connection::{Knowledge, unique_name};
 use sluice_engine::{NamedBy, QueueSpec, Request, SessionId};
 use sluice_message::{Table, Value};
 

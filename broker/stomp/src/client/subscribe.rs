@@ -5,7 +5,8 @@ use super::{Client, Pending};
 use crate::destination::Destination;
 use crate::error::Error;
 use crate::frame::{Frame, parse};
-use sluice_engine::{ConsumerKey, Request, Subscribe};
+use sluice_connection::activemq::is_queue_pattern;
+use sluice_engine::{ConsumerKey, EXCLUSIVE_CONSUMER, JmsRequest, Request, Subscribe, virtual_topic_of};
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
 
 pub(super) const CONSUMER_ARGUMENTS: [&str; 4] = ["x-priority", "x-selector", "x-stream-offset", "x-stream-group"];
@@ -20,30 +21,63 @@ impl Client {
         }
         let browse = frame.flag(&["browser"])?.unwrap_or(false);
         let mode = if browse { AckMode::Browse } else { AckMode::parse(frame.header("ack"))? };
-        let mut options = Subscribe {
-            exclusive: frame.flag(&["activemq.exclusive"])?.unwrap_or(false),
+        let options = Subscribe {
             prefetch: frame.number(&["prefetch-count", "activemq.prefetchSize"])?.unwrap_or(0),
             arguments: consumer_arguments(frame)?,
             ..Subscribe::default()
         };
-        let queue = match Destination::parse(destination)? {
-            Destination::Queue(name) => self.ensure_queue(&name, frame).await.map(|()| name)?,
+        let members = Destination::members(destination)?;
+        let count = members.len();
+        for (index, member) in members.into_iter().enumerate() {
+            let is_pattern = matches!(&member, Destination::Queue(name) if is_queue_pattern(name));
+            if browse && (count > 1 || is_pattern || matches!(member, Destination::Exchange { .. })) {
+                return Err("only a single queue can be browsed".into());
+            }
+            if count > 1
+                && matches!(member, Destination::Exchange { .. })
+                && self.durable_name(frame, Some(destination))?.is_some()
+            {
+                return Err("a durable subscription has a single topic".into());
+            }
+            let mut options = options.clone();
+            let queue = self.source(member, &mut options, frame).await?;
+            let consumer =
+                Consumer { id: id.into(), destination: destination.into(), queue, mode, is_matched: is_pattern };
+            let request = if is_pattern { self.watch(consumer, options) } else { self.consume(consumer, options) };
+            if index + 1 == count { self.conclude(request, frame) } else { self.prepare(request, frame) }
+        }
+        Ok(())
+    }
+
+    /// The queue that a subscriber reads, or the pattern of those queues.
+    async fn source(
+        &mut self,
+        destination: Destination,
+        options: &mut Subscribe,
+        frame: &Frame,
+    ) -> Result<String, Error> {
+        Ok(match destination {
+            Destination::Queue(name) if is_queue_pattern(&name) => name,
+            Destination::Queue(name) => {
+                self.ensure_queue(&name, frame).await?;
+                if virtual_topic_of(&name).is_some() {
+                    let bind = JmsRequest::ProvideQueue { name: name.clone(), answer: true };
+                    self.prepare(Request::Jms(bind.into()), frame);
+                }
+                name
+            }
             Destination::Existing(name) | Destination::Reply(name) => name,
             Destination::Temporary(name) => {
                 // It takes over from the subscription that a `reply-to` made.
                 self.end_subscription(&format!("/temp-queue/{name}"));
                 self.temporary_queue(&name, frame)?
             }
-            Destination::Exchange { .. } if browse => return Err("only a queue can be browsed".into()),
             Destination::Exchange { name, key } => {
                 // On the binding, so that what it leaves out does not pile up in the subscriber's queue.
                 let selector = options.arguments.remove("x-selector");
                 self.subscriber_queue(name, &key, selector, frame).await?
             }
-        };
-        let request = self.consume(Consumer { id: id.into(), destination: destination.into(), queue, mode }, options);
-        self.conclude(request, frame);
-        Ok(())
+        })
     }
 
     /// The queue behind `reply-to:/temp-queue/NAME`. Its first use subscribes to it, with that address as the id.
@@ -52,14 +86,15 @@ impl Client {
         let queue = self.temporary_queue(name, frame)?;
         let id = format!("/temp-queue/{name}");
         if is_new && !self.subscriptions.contains_key(&id) {
-            let consumer = Consumer { destination: id.clone(), id, queue: queue.clone(), mode: AckMode::Auto };
+            let consumer =
+                Consumer { destination: id.clone(), id, queue: queue.clone(), mode: AckMode::Auto, is_matched: false };
             let request = self.consume(consumer, Subscribe::default());
             self.prepare(request, frame);
         }
         Ok(queue)
     }
 
-    fn consume(&mut self, consumer: Consumer, options: Subscribe) -> Request {
+    pub(super) fn consume(&mut self, consumer: Consumer, options: Subscribe) -> Request {
         let key = ConsumerKey(self.next_number());
         let subscribe = Subscribe {
             key,
@@ -69,14 +104,14 @@ impl Client {
             browse: consumer.mode == AckMode::Browse,
             ..options
         };
-        self.subscriptions.insert(consumer.id.clone(), key);
+        self.subscriptions.entry(consumer.id.clone()).or_default().push(key);
         self.consumers.insert(key, consumer);
         Request::Subscribe(subscribe.into())
     }
 
     pub(super) fn unsubscribe(&mut self, frame: &Frame) -> Result<(), Error> {
         let id = frame.header("id").or(frame.header("destination"));
-        let active = id.and_then(|id| self.consumers.get(self.subscriptions.get(id)?));
+        let active = id.and_then(|id| self.consumers.get(self.subscriptions.get(id)?.first()?));
         let doomed = self.durable_queue_to_delete(frame, active)?;
         let is_active = id.is_some_and(|id| self.end_subscription(id));
         // Without its last consumer, an auto-delete queue is gone.
@@ -90,8 +125,11 @@ impl Client {
     }
 
     fn end_subscription(&mut self, id: &str) -> bool {
-        let Some(key) = self.subscriptions.remove(id) else { return false };
-        self.ask(Request::Unsubscribe(key), Pending { ends: Some(key), ..Pending::default() });
+        let Some(keys) = self.subscriptions.remove(id) else { return false };
+        for key in keys {
+            self.wildcards.remove(&key);
+            self.ask(Request::Unsubscribe(key), Pending { ends: Some(key), ..Pending::default() });
+        }
         true
     }
 }
@@ -103,6 +141,9 @@ fn consumer_arguments(frame: &Frame) -> Result<Table, String> {
     }
     if let Some(priority) = frame.number::<i32>(&["x-priority", "activemq.priority"])? {
         arguments.insert("x-priority", priority);
+    }
+    if frame.flag(&["activemq.exclusive"])? == Some(true) {
+        arguments.insert(EXCLUSIVE_CONSUMER, true);
     }
     if let Some(group) = frame.header("x-stream-group") {
         arguments.insert("x-stream-group", group);

@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::frame::Frame;
 use sluice_connection::mapping::{TOPIC_EXCHANGE, classic_by_default};
 use sluice_connection::{note, transaction, unique_name};
-use sluice_engine::{Binding, Destination, NamedBy, QueueSpec, Request};
+use sluice_engine::{Binding, Destination, NamedBy, QueueSpec, Request, topic_pattern};
 use sluice_message::{MAX_NAME_BYTES, Table, Value};
 
 const QUEUE_PREFIX: &str = "stomp-subscription-";
@@ -48,7 +48,7 @@ impl Client {
             },
             named_by: if private { NamedBy::Protocol } else { NamedBy::Client },
         };
-        let routing_key = if exchange == TOPIC_EXCHANGE { with_amqp_wildcards(pattern) } else { pattern.into() };
+        let routing_key = if exchange == TOPIC_EXCHANGE { topic_pattern(pattern) } else { pattern.into() };
         let binding =
             Binding { source: exchange, destination: Destination::Queue(name.clone()), routing_key, arguments };
         let is_new = !private && !self.connection.has_queue(&name).await.map_err(Error::from_call)?;
@@ -86,7 +86,7 @@ impl Client {
     }
 
     /// The queue of the durable subscription that a frame names, if it names one.
-    fn durable_name(&self, frame: &Frame, destination: Option<&str>) -> Result<Option<String>, Error> {
+    pub(super) fn durable_name(&self, frame: &Frame, destination: Option<&str>) -> Result<Option<String>, Error> {
         // The first dot parts the client from the name, and `@` marks RabbitMQ's kind, so no two can collide.
         let escape = |text: &str| text.replace('%', "%25").replace('.', "%2E").replace('@', "%40");
         let name = match frame.any_header(&NAME_HEADERS) {
@@ -119,9 +119,4 @@ impl Client {
         let named = self.durable_name(frame, destination)?;
         Ok(named.map(|name| active.map_or(name, |consumer| consumer.queue.clone())))
     }
-}
-
-/// ActiveMQ writes `>` for the rest of a topic.
-fn with_amqp_wildcards(pattern: &str) -> String {
-    pattern.split('.').map(|word| if word == ">" { "#" } else { word }).collect::<Vec<_>>().join(".")
 }

@@ -21,12 +21,26 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("release", [Outcome::Release]);
     samples.add("bulk", [bulk()]);
     samples.add("damaged", [MessageState::Damaged]);
+    samples.add("jms", jms().map(|request| Request::Jms(request.into())));
+    samples.add("watched", [Event::Watched(Watched { key: ConsumerKey(2), queue: "a".into(), exists: true }.into())]);
     let credited = Request::Subscribe(Subscribe { credited: true, ..Subscribe::default() }.into());
     let credit = Request::Credit(Credit { consumer: ConsumerKey(2), limit: 300, drain: true });
     samples.add("credit", [Request::Tolerate, credited, credit, Request::PassOver(DeliveryTag(300))]);
     let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
     samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
     super::xa::version_2(samples);
+}
+
+fn jms() -> [JmsRequest; 7] {
+    [
+        JmsRequest::ProvideQueue { name: "a".into(), answer: true },
+        JmsRequest::SwitchOn { queue: "a".into(), switch: Switch::Delay },
+        JmsRequest::SwitchOn { queue: "a".into(), switch: Switch::Groups },
+        JmsRequest::ProvideScheduler,
+        JmsRequest::Watch { key: ConsumerKey(2), pattern: Some("a.>".into()) },
+        JmsRequest::ClaimClientId { connection: "ID:a".into() },
+        JmsRequest::Poison { tag: DeliveryTag(300), cause: "why".into() },
+    ]
 }
 
 fn bulk() -> Reply {

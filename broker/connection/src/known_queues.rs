@@ -1,10 +1,10 @@
-//! The queues that a connection has seen, so that a run of SENDs asks after its queue only once.
+//! The queues that a connection has seen, so that a run of sends asks after its queue only once.
 
-use std::collections::HashMap;
+use hashbrown::HashMap;
 
 const MAX_KNOWN_QUEUES: usize = 1_024;
 
-pub(super) enum Knowledge {
+pub enum Knowledge {
     None,
     /// Before this run of frames. It may have been deleted since.
     Existed,
@@ -12,7 +12,7 @@ pub(super) enum Knowledge {
 }
 
 #[derive(Default)]
-pub(super) struct KnownQueues {
+pub struct KnownQueues {
     /// With the run in which each was last seen.
     names: HashMap<String, u64>,
     run: u64,
@@ -28,6 +28,10 @@ impl KnownQueues {
     }
 
     pub fn learn(&mut self, name: &str) {
+        if let Some(run) = self.names.get_mut(name) {
+            *run = self.run;
+            return;
+        }
         if self.names.len() == MAX_KNOWN_QUEUES {
             self.clear();
         }

@@ -1,0 +1,145 @@
+//! A JMS consumer, the queues that feed it, and the deliveries that it has yet to settle.
+
+use crate::limits::MAX_GROUPS_SEEN;
+use crate::wire::{Id, LocalId, MessageId};
+use hashbrown::HashSet;
+use sluice_engine::{ConsumerKey, DeliveryTag, Subscribe};
+use std::collections::VecDeque;
+use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// In place of a broker sequence: the client cannot say what its application has seen.
+pub(super) const LAST_SEEN_UNKNOWN: i64 = -2;
+
+pub(super) struct Consumer {
+    connection: Box<[u8]>,
+    local: LocalId,
+    pub prefetch: u32,
+    /// What each of its feeds subscribes with.
+    pub options: Subscribe,
+    pub feeds: Vec<ConsumerKey>,
+    pub watches: Vec<ConsumerKey>,
+    /// For a consumer of the advisories about temporary destinations: whether it hears of queues, and of topics.
+    pub advised_of: [bool; 2],
+    pub state: State,
+    /// By ascending tag.
+    pub unsettled: VecDeque<Unsettled>,
+    pub pull: Option<Pull>,
+    groups_seen: HashSet<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    /// More feeds are to come.
+    Opening,
+    Open,
+    /// It gets no more credit.
+    Closing,
+}
+
+/// One of the engine's consumers.
+pub(super) struct Feed {
+    pub consumer: LocalId,
+    pub queue: String,
+    pub source: Source,
+    /// Stands for the queue in the ids of messages that have none of OpenWire's.
+    pub origin: String,
+    /// Its deliveries so far, and the count at which the engine stops. Both wrap.
+    pub count: u32,
+    pub limit: u32,
+    /// Its deliveries that take up the prefetch window.
+    pub prefetched: u32,
+    pub is_draining: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    /// A queue that the consumer has named.
+    Queue,
+    /// One that a watch has reported.
+    Matched,
+    /// The queue behind a subscription to topics.
+    Topics,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Unsettled {
+    pub tag: DeliveryTag,
+    /// Of the message's id.
+    pub digest: u64,
+    pub feed: ConsumerKey,
+    /// The application has been given it, so it is out of the prefetch window.
+    pub is_seen: bool,
+    /// It is acked in a transaction.
+    pub is_staged: bool,
+}
+
+/// An ack in a transaction.
+#[derive(Clone, Copy)]
+pub(super) struct Staged {
+    pub consumer: LocalId,
+    pub tag: DeliveryTag,
+}
+
+/// A consumer without prefetch waits for one message.
+#[derive(Clone, Copy)]
+pub(super) struct Pull {
+    pub deadline: Option<Instant>,
+    /// Its time is up, and its feeds are asked for the last time.
+    pub is_ending: bool,
+}
+
+impl Feed {
+    pub fn new(consumer: LocalId, queue: &str, source: Source) -> Self {
+        let origin = format!("ID:sluice-{:016x}", xxh3_64(queue.as_bytes()));
+        Self { consumer, queue: queue.into(), source, origin, count: 0, limit: 0, prefetched: 0, is_draining: false }
+    }
+}
+
+impl Consumer {
+    pub fn new(id: Id<'_>, prefetch: u32, options: Subscribe) -> Self {
+        Self {
+            connection: id.connection.into(),
+            local: id.local,
+            prefetch,
+            options,
+            feeds: Vec::new(),
+            watches: Vec::new(),
+            advised_of: [false; 2],
+            state: State::Opening,
+            unsettled: VecDeque::new(),
+            pull: None,
+            groups_seen: HashSet::new(),
+        }
+    }
+
+    #[inline]
+    pub fn id(&self) -> Id<'_> {
+        Id { connection: &self.connection, local: self.local }
+    }
+
+    #[inline]
+    pub fn position_of(&self, tag: DeliveryTag) -> Option<usize> {
+        if self.unsettled.front()?.tag == tag {
+            return Some(0);
+        }
+        self.unsettled.binary_search_by_key(&tag, |it| it.tag).ok()
+    }
+
+    /// After a failover, a client may name a message by the tag of its delivery on the old connection.
+    #[inline]
+    pub fn find(&self, id: &MessageId<'_>) -> Option<usize> {
+        let (tag, digest) = (DeliveryTag(id.broker_sequence.cast_unsigned()), id.digest());
+        let tagged = self.position_of(tag).filter(|index| self.unsettled[*index].digest == digest);
+        tagged.or_else(|| self.unsettled.iter().position(|it| it.digest == digest))
+    }
+
+    /// Whether this is the first message that it gets of a group.
+    pub fn meets_group(&mut self, group: &[u8]) -> bool {
+        let digest = xxh3_64(group);
+        if self.groups_seen.len() == MAX_GROUPS_SEEN && !self.groups_seen.contains(&digest) {
+            self.groups_seen.clear();
+        }
+        self.groups_seen.insert(digest)
+    }
+}
