@@ -9,10 +9,10 @@ use crate::wire::{Frame, FrameKind, Malformed, Method, MethodId};
 use bytes::BytesMut;
 use sluice_connection::{Socket, connect};
 use sluice_message::{Table, Value};
-use sluice_runtime::{Broker, ConnectionSpec, Error, Link};
+use sluice_runtime::{Broker, ConnectionSpec, Error, Link, Product};
 use std::io;
 
-const PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x00\x00\x09\x01";
+pub const PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x00\x00\x09\x01";
 /// AMQP 0-9, which RabbitMQ serves as if it were 0-9-1.
 const OLD_PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x01\x01\x00\x09";
 
@@ -55,7 +55,7 @@ impl From<Malformed> for Stop {
 
 /// Logs the client in and connects it to its vhost. What follows `connection.open` stays in the input.
 pub async fn handshake(broker: &Broker, socket: &mut Socket) -> Result<(Link, Negotiated), Stop> {
-    greet(socket).await?;
+    greet(socket, broker.settings().announce_as).await?;
     let payload = next_method(socket).await?;
     let Method::StartOk { properties, mechanism, response } = Method::parse(&payload)? else {
         return Err(out_of_order(&payload, "starting"));
@@ -78,11 +78,11 @@ pub async fn handshake(broker: &Broker, socket: &mut Socket) -> Result<(Link, Ne
     Ok((link, negotiated))
 }
 
-async fn greet(socket: &mut Socket) -> Result<(), Stop> {
+async fn greet(socket: &mut Socket, product: Product) -> Result<(), Stop> {
     let header = take(socket, PROTOCOL_HEADER.len()).await?;
     if *header != PROTOCOL_HEADER && *header != OLD_PROTOCOL_HEADER {
         let began = header.escape_ascii();
-        tracing::info!(connection = %socket.peer, "not an AMQP 0-9-1 client: it began with \"{began}\"");
+        tracing::info!(connection = %socket.peer, "not an AMQP 0-9-1 or 1.0 client: it began with \"{began}\"");
         socket.output().bytes.extend_from_slice(&PROTOCOL_HEADER);
         return Err(Stop::Silent);
     }
@@ -92,8 +92,8 @@ async fn greet(socket: &mut Socket) -> Result<(), Stop> {
         .with("copyright", "The Sluice authors")
         .with("information", "Licensed under the Apache License 2.0")
         .with("platform", "Rust")
-        .with("product", "Sluice")
-        .with("version", env!("CARGO_PKG_VERSION"));
+        .with("product", product.name())
+        .with("version", product.version());
     let mechanisms = sasl::mechanisms(&socket.peer);
     Ok(send(socket, MethodId::CONNECTION_START, |put| {
         put.u8(0).u8(9).table(&properties).long(mechanisms).long("en_US")

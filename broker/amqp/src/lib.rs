@@ -24,16 +24,22 @@ use sluice_runtime::Broker;
 use state::{ConnectionState, Negotiated};
 use tokio::time::timeout_at;
 
-/// Serves one client to the end of its connection.
+/// Serves one client of the AMQP port to the end of its connection, in the version that its header asks for.
 pub async fn serve(broker: Broker, connection: Connection) {
-    // Boxed, so that an open connection does not keep the handshake's state.
+    // Boxed, so that an open connection does not keep the handshake's state, nor the other version's.
     if let Some(connection) = Box::pin(admit(broker, connection)).await {
         client::run(connection).await;
     }
 }
 
+/// Returns a 0-9-1 client once it is logged in, and nothing once any other has been served.
 async fn admit(broker: Broker, connection: Connection) -> Option<Box<ClientConnection<Client>>> {
     let mut socket = Socket::new(connection);
+    while socket.input().len() < handshake::PROTOCOL_HEADER.len() && socket.read_handshake().await {}
+    if sluice_amqp10::is_asked_for(socket.input()) {
+        Box::pin(sluice_amqp10::serve(broker, socket)).await;
+        return None;
+    }
     let shutdown = socket.shutdown.clone();
     let handshake = timeout_at(socket.handshake_deadline, handshake::handshake(&broker, &mut socket));
     match shutdown.run_until_cancelled(handshake).await? {

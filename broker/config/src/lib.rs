@@ -21,7 +21,7 @@ pub use network::{Listen, Protocol};
 
 use document::{Data, Section, SpannedValue};
 use sluice_net::TlsFiles;
-use sluice_runtime::{Broker, Settings};
+use sluice_runtime::{Broker, Product, Settings};
 use sluice_sandbox::Sandbox;
 use std::path::{Path, PathBuf};
 
@@ -31,6 +31,7 @@ const VERSION: i64 = 1;
 const KEYS: &[&str] = &[
     "version",
     "data_dir",
+    "announce_as",
     "listen",
     "tls",
     "websocket",
@@ -133,6 +134,8 @@ impl Loader {
         let mut settings = Settings::new(self.data_dir.clone().unwrap_or(in_file));
         let (options, connection_limits) = limits::of_broker(&root)?;
         (settings.options, settings.watermarks) = (options, limits::watermarks(&root)?);
+        let products = [("sluice", Product::Sluice), ("rabbitmq", Product::RabbitMq)];
+        settings.announce_as = root.or("announce_as", |value| value.choice(&products), Product::Sluice)?;
         let tls = network::tls(&root, folder)?;
         let listeners = network::listeners(&root, tls.is_some())?;
         let (websocket_origins, log) = (network::websocket_origins(&root)?, log::read(&root)?);

@@ -36,7 +36,7 @@ pub use directory::{Change, Directory, Login};
 pub use error::{Error, Item, LoginError, SetupError};
 pub use link::{CloseReason, Link, Signal, Unfinished, Upload};
 pub use password::PasswordHash;
-pub use settings::{InVhost, Interceptor, Settings, Watermarks};
+pub use settings::{InVhost, Interceptor, Product, Settings, Watermarks};
 pub use status::{Alarm, NodeStatus, VhostStatus};
 
 use random::random;

@@ -17,6 +17,7 @@ pub struct Settings {
     /// changes them only for engines that start later.
     pub options: Options,
     pub watermarks: Watermarks,
+    pub announce_as: Product,
     pub users: Vec<User>,
     /// A vhost that any other list names is created too.
     pub vhosts: Vec<Vhost>,
@@ -37,6 +38,7 @@ impl Settings {
             data_dir: data_dir.into(),
             options: Options::default(),
             watermarks: Watermarks::default(),
+            announce_as: Product::Sluice,
             users: Vec::new(),
             vhosts: Vec::new(),
             permissions: Vec::new(),
@@ -98,6 +100,30 @@ pub struct Interceptor {
     /// `None` for every vhost, those that are created later included.
     pub vhost: Option<String>,
     pub spec: InterceptorSpec,
+}
+
+/// What the broker tells AMQP clients that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Product {
+    Sluice,
+    /// For clients that refuse any other, or that choose their behaviour by RabbitMQ's version.
+    RabbitMq,
+}
+
+impl Product {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Sluice => "Sluice",
+            Self::RabbitMq => "RabbitMQ",
+        }
+    }
+
+    pub const fn version(self) -> &'static str {
+        match self {
+            Self::Sluice => env!("CARGO_PKG_VERSION"),
+            Self::RabbitMq => "4.2.0",
+        }
+    }
 }
 
 /// When publishers are blocked.

@@ -81,10 +81,19 @@ impl Access {
 
     /// Whether the user may configure, write to and read this name.
     pub fn allows_all(&self, name: &str) -> bool {
-        let allows = |pattern: &str| {
-            !pattern.is_empty() && crate::pattern::Pattern::new(pattern).is_ok_and(|it| it.matches(name))
-        };
-        allows(&self.configure) && allows(&self.write) && allows(&self.read)
+        Self::allows(&self.configure, name) && self.allows_write(name) && self.allows_read(name)
+    }
+
+    pub fn allows_write(&self, name: &str) -> bool {
+        Self::allows(&self.write, name)
+    }
+
+    pub fn allows_read(&self, name: &str) -> bool {
+        Self::allows(&self.read, name)
+    }
+
+    fn allows(pattern: &str, name: &str) -> bool {
+        !pattern.is_empty() && crate::pattern::Pattern::new(pattern).is_ok_and(|it| it.matches(name))
     }
 }
 

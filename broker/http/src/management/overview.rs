@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The release whose API this one follows. Tools choose their requests by it.
-pub const RABBITMQ_VERSION: &str = "4.2.0";
+pub const RABBITMQ_VERSION: &str = sluice_runtime::Product::RabbitMq.version();
 
 pub async fn overview(call: Call) -> Result {
     let totals = call.gather(async |view| view.totals().await).await?;
