@@ -156,6 +156,16 @@ ROWS = [
         peer_share=0.1,
     ),
     Row(
+        "amqp10",
+        "AMQP 1.0, one producer and one consumer, with unique keys in a property",
+        1_000_000,
+        [WITH_DEDUP, SLUICE, CLASSIC, QUORUM],
+        [versus(WITH_DEDUP, CLASSIC, 5), versus(SLUICE, CLASSIC, 5)],
+        "--protocol 1.0 --key-header key",
+        metrics=["rate", "cpu"],
+        peer_share=0.1,
+    ),
+    Row(
         "transient",
         "64-byte transient messages",
         3_000_000,

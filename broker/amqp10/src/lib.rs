@@ -19,7 +19,7 @@ mod state;
 mod terminus;
 pub mod wire;
 
-pub use message::{Sections, put_table};
+pub use message::{Sections, put_table, put_value};
 
 use sluice_connection::Socket;
 use sluice_runtime::Broker;

@@ -30,6 +30,9 @@ pub struct Workload {
     pub url: String,
     #[command(flatten)]
     pub tls: TlsFiles,
+    /// What producers and consumers speak. Queues are declared over 0-9-1 in either case
+    #[arg(long, value_enum, default_value_t = Protocol::Amqp091)]
+    pub protocol: Protocol,
     #[arg(long, value_enum, default_value_t = Mode::Flow)]
     pub mode: Mode,
     /// How many in all [default: 200000; for a drain, all that wait]
@@ -111,7 +114,24 @@ pub enum Mode {
     Drain,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Protocol {
+    #[value(name = "0-9-1")]
+    Amqp091,
+    #[value(name = "1.0")]
+    Amqp10,
+}
+
 impl Workload {
+    /// The queues that this consumer reads.
+    pub(crate) fn queues_of(&self, consumer: u64) -> Vec<String> {
+        self.queue_names()
+            .into_iter()
+            .skip((consumer % self.queues) as usize)
+            .step_by(self.consumers as usize)
+            .collect()
+    }
+
     /// All have the same length, so that one can be written over another.
     pub(crate) fn queue_names(&self) -> Vec<String> {
         let width = (self.queues - 1).to_string().len();

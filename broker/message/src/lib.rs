@@ -20,7 +20,7 @@ mod value;
 pub use builder::MessageBuilder;
 pub use message::Message;
 pub use properties::Property;
-pub use raw::{RawArray, RawTable, RawValue};
+pub use raw::{RawTable, RawValue};
 pub use text::text;
 pub use value::{Table, Value};
 

@@ -71,14 +71,20 @@ impl<'a> RawValue<'a> {
         self.tag == b'S'
     }
 
-    #[inline]
-    pub fn as_array(self) -> Option<RawArray<'a>> {
-        self.is_array().then_some(RawArray(self.data))
-    }
-
-    #[inline]
     pub fn as_table(self) -> Option<RawTable<'a>> {
         (self.tag == b'F').then_some(RawTable(self.data))
+    }
+
+    /// The items of an array; none for any other value.
+    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
+        let mut items = if self.is_array() { self.data } else { &[] };
+        std::iter::from_fn(move || Self::take(&mut items).ok())
+    }
+
+    /// Checks the items of an array: the bytes after its length.
+    pub fn parse_array(items: &'a [u8]) -> Result<Self, Error> {
+        let array = Self { tag: b'A', data: items };
+        array.validate(0).map(|()| array)
     }
 
     /// An integer of any width, or a timestamp.
@@ -108,7 +114,7 @@ impl<'a> RawValue<'a> {
             b'S' => Value::String(data.to_vec()),
             b'x' => Value::Bytes(data.to_vec()),
             b'F' => Value::Table(RawTable(data).decode()),
-            b'A' => Value::Array(RawArray(data).map(Self::decode).collect()),
+            b'A' => Value::Array(self.items().map(Self::decode).collect()),
             _ => Value::Void,
         }
     }
@@ -116,26 +122,6 @@ impl<'a> RawValue<'a> {
 
 fn fixed<const N: usize>(data: &[u8]) -> [u8; N] {
     data.try_into().unwrap_or([0; N])
-}
-
-/// The items of a valid array, still encoded.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RawArray<'a>(&'a [u8]);
-
-impl<'a> RawArray<'a> {
-    /// Checks an array's items: the bytes after its length.
-    pub fn parse(items: &'a [u8]) -> Result<Self, Error> {
-        RawValue { tag: b'A', data: items }.validate(0).map(|()| Self(items))
-    }
-}
-
-impl<'a> Iterator for RawArray<'a> {
-    type Item = RawValue<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        RawValue::take(&mut self.0).ok()
-    }
 }
 
 /// The entries of a valid table, still encoded. It iterates over names and values.

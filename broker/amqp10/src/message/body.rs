@@ -4,7 +4,7 @@ use super::fields::{Fields, Kept, Place, has_names, put, put_entries};
 use super::names::{JMS_BODY, JMS_TYPE, KEPT_BODY};
 use super::sections::Sections;
 use crate::wire::{Raw, Scalar, Writer, code};
-use sluice_message::{Message, RawArray, RawTable, RawValue};
+use sluice_message::{Message, RawTable, RawValue};
 use std::borrow::Cow;
 
 /// The values of [`JMS_BODY`], in the order of Qpid JMS's numbers for them.
@@ -78,7 +78,9 @@ fn read_typed<'a>(sections: &Sections<'a>, most_bytes: usize, headers: &mut Fiel
             ("map", converted.into())
         }
         Some((code::SEQUENCE, list, _))
-            if sections.count == 1 && fields.items(list) && fits(&fields, RawArray::parse(fields.out).is_ok()) =>
+            if sections.count == 1
+                && fields.items(list)
+                && fits(&fields, RawValue::parse_array(fields.out).is_ok()) =>
         {
             ("stream", converted.into())
         }
@@ -101,7 +103,7 @@ pub enum Form<'a> {
     Null,
     Absent,
     Map(RawTable<'a>),
-    Stream(RawArray<'a>),
+    Stream(RawValue<'a>),
     Object,
     Encoded,
 }
@@ -116,7 +118,7 @@ impl<'a> Form<'a> {
             (Some("none"), Some(Kept::Text(ABSENT))) if body.is_empty() => Self::Absent,
             (Some("none"), _) if body.is_empty() => Self::Null,
             (Some("map"), _) => RawTable::parse(body).map_or(Self::Data, Self::Map),
-            (Some("stream"), _) => RawArray::parse(body).map_or(Self::Data, Self::Stream),
+            (Some("stream"), _) => RawValue::parse_array(body).map_or(Self::Data, Self::Stream),
             (Some("object"), _) => Self::Object,
             (Some(ENCODED), _) if Sections::parse(body).is_ok_and(|it| it.body.len() == body.len()) => Self::Encoded,
             (_, Some(Kept::Text(BINARY_VALUE))) => Self::Binary,
@@ -149,8 +151,10 @@ impl<'a> Form<'a> {
             Self::Encoded | Self::Absent => {}
             Self::Null => _ = writer.described(code::VALUE).null(),
             Self::Map(table) => put_entries(writer.described(code::VALUE), table, Place::JmsBody),
-            Self::Stream(items) => {
-                writer.described(code::SEQUENCE).list(|list| items.for_each(|item| put(list, item, Place::JmsBody)));
+            Self::Stream(array) => {
+                writer
+                    .described(code::SEQUENCE)
+                    .list(|list| array.items().for_each(|item| put(list, item, Place::JmsBody)));
             }
             Self::Split(list) => {
                 for part in sizes(list).filter_map(|size| body.split_off(..size)) {

@@ -227,6 +227,16 @@ pub fn put_table(writer: &mut Writer, table: &Table) {
     put_entries(writer, RawTable::parse(&table.to_bytes()).unwrap_or_default(), Place::Header);
 }
 
+pub fn put_value(writer: &mut Writer, value: &Value) {
+    let mut encoded = Vec::new();
+    value.encode(&mut encoded);
+    let value = RawValue::parse_array(&encoded).ok().and_then(|array| array.items().next());
+    match value {
+        Some(value) => put(writer, value, Place::Header),
+        None => _ = writer.null(),
+    }
+}
+
 pub fn put_entries(writer: &mut Writer, table: RawTable, place: Place) {
     writer.map(|map| table.for_each(|(name, value)| put(map.string(&String::from_utf8_lossy(name)), value, place)));
 }
@@ -247,8 +257,8 @@ fn put_other(writer: &mut Writer, value: RawValue, place: Place) {
     if let Some(table) = value.as_table() {
         return put_entries(writer, table, place);
     }
-    if let Some(items) = value.as_array() {
-        writer.list(|list| items.for_each(|item| put(list, item, place)));
+    if value.is_array() {
+        writer.list(|list| value.items().for_each(|item| put(list, item, place)));
         return;
     }
     match value.decode() {

@@ -12,7 +12,7 @@ mod outbound;
 mod properties;
 mod sections;
 
-pub use fields::{put_table, to_table, to_value};
+pub use fields::{put_table, put_value, to_table, to_value};
 pub use inbound::Translator;
 pub use outbound::{Spelling, encode};
 pub use sections::Sections;

@@ -164,6 +164,13 @@ impl<'a> Writer<'a> {
         self
     }
 
+    /// Gives the next value a descriptor that is a name.
+    pub fn named(&mut self, name: &str) -> &mut Self {
+        self.out.push(0x00);
+        Writer::new(self.out).symbol(name);
+        self
+    }
+
     /// A composite type with no fields.
     #[inline]
     pub fn unit(&mut self, code: u8) -> &mut Self {

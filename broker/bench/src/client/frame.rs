@@ -123,10 +123,22 @@ impl Inbox {
         Ok(self.end == self.buffer.len())
     }
 
+    #[inline]
+    pub fn unread(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Takes so many of the unread bytes.
+    #[inline]
+    pub fn take_bytes(&mut self, count: usize) -> &[u8] {
+        self.start += count;
+        &self.buffer[self.start - count..self.start]
+    }
+
     /// The size of the first frame, if all of it is here.
     #[inline]
     pub fn whole_frame(&self) -> anyhow::Result<Option<usize>> {
-        let unread = &self.buffer[self.start..self.end];
+        let unread = self.unread();
         let Some(&[kind, _, _, a, b, c, d]) = unread.first_chunk() else { return Ok(None) };
         let size = u32::from_be_bytes([a, b, c, d]) as usize + OVERHEAD_BYTES;
         let is_sound = kind <= 8 && size <= MAX_FRAME_BYTES + OVERHEAD_BYTES;
@@ -137,8 +149,7 @@ impl Inbox {
     /// Takes the frame that [`whole_frame`](Self::whole_frame) found. A close from the broker is an error.
     #[inline]
     pub fn take(&mut self, size: usize) -> anyhow::Result<Frame<'_>> {
-        let bytes = &self.buffer[self.start..self.start + size];
-        self.start += size;
+        let bytes = self.take_bytes(size);
         let mut fields = Fields(&bytes[PREFIX_BYTES..size - 1]);
         Ok(match bytes[0] {
             METHOD => match fields.bytes().map(|[_, class, _, method]| (class, method))? {

@@ -1,5 +1,6 @@
 //! A small blocking AMQP 0-9-1 client with one channel.
 
+pub(crate) mod amqp10;
 pub(crate) mod frame;
 mod target;
 
@@ -26,11 +27,11 @@ pub struct Outgoing<'a> {
     pub body: &'a [u8],
 }
 
-/// Where the parts of an encoded message begin. The priority is the last property.
+/// Where the parts of an encoded message are.
 pub(crate) struct Layout {
     pub queue_end: usize,
     pub headers_end: usize,
-    pub properties_end: usize,
+    pub priority: usize,
     pub body: usize,
 }
 
@@ -43,12 +44,17 @@ pub struct Client {
 
 impl Client {
     pub fn connect(target: &Target) -> anyhow::Result<Self> {
-        let socket = target.dial()?;
-        let mut client = Self { socket, inbox: Inbox::new(), frame_max: MAX_FRAME_BYTES, confirming: false };
-        client.set_patience(HANDSHAKE_PATIENCE)?;
+        let mut client = Self::dial(target)?;
         client.log_in(target).with_context(|| format!("cannot log in as {:?}", target.user))?;
         client.set_patience(PATIENCE)?;
         client.call(CHANNEL_OPEN, &[&[0]])?;
+        Ok(client)
+    }
+
+    fn dial(target: &Target) -> anyhow::Result<Self> {
+        let client =
+            Self { socket: target.dial()?, inbox: Inbox::new(), frame_max: MAX_FRAME_BYTES, confirming: false };
+        client.set_patience(HANDSHAKE_PATIENCE)?;
         Ok(client)
     }
 
@@ -135,7 +141,7 @@ impl Client {
         ensure!(out.len() - header_start <= self.frame_max, "the headers do not fit in a frame");
         let properties_end = out.len() - 1;
         let headers_end = properties_end - 1 - priority.len();
-        let layout = Layout { queue_end, headers_end, properties_end, body: out.len() + PREFIX_BYTES };
+        let layout = Layout { queue_end, headers_end, priority: properties_end - 1, body: out.len() + PREFIX_BYTES };
         for part in message.body.chunks(self.frame_max - OVERHEAD_BYTES) {
             put_frame(&mut out, BODY, 1, part, &[]);
         }
@@ -174,11 +180,15 @@ impl Client {
             if let Some(size) = self.inbox.whole_frame()? {
                 return self.inbox.take(size);
             }
-            match self.inbox.fill(&mut self.socket) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("the broker does not answer"),
-                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error.into()),
-                _ => {}
-            }
+            self.read()?;
+        }
+    }
+
+    fn read(&mut self) -> anyhow::Result<()> {
+        match self.inbox.fill(&mut self.socket) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("the broker does not answer"),
+            Err(error) if error.kind() != ErrorKind::Interrupted => Err(error.into()),
+            _ => Ok(()),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a workload: prepares the queues, drives the workers, and sums up.
 
 mod consumer;
+mod links;
 mod producer;
 mod run;
 mod worker;
@@ -8,7 +9,7 @@ mod worker;
 use crate::client::{Client, PATIENCE, Target};
 use crate::report::Usage;
 use crate::workload::{DEFAULT_MESSAGES, OWN_QUEUE};
-use crate::{Counts, Latency, Mode, Report, Workload};
+use crate::{Counts, Latency, Mode, Protocol, Report, Workload};
 use anyhow::{Context, ensure};
 use consumer::Consumer;
 use mio::Waker;
@@ -39,7 +40,7 @@ pub fn measure(workload: &Workload, progress: impl FnMut(Duration, Counts)) -> a
     let latencies = drive(&run, &mut workers, &wakers, progress)?;
     let report = sum_up(&run, &latencies, before, usages());
 
-    workers.into_iter().try_for_each(Worker::finish)?;
+    workers.into_iter().try_for_each(|worker| worker.finish(workload.protocol))?;
     if workload.queue == OWN_QUEUE && workload.mode != Mode::Fill && !workload.keep {
         run.queues.iter().try_for_each(|queue| client.delete(queue))?;
     }
@@ -73,10 +74,13 @@ fn connect_workers(target: &Target, workload: &Workload) -> anyhow::Result<(Vec<
     let threads = workload.threads.min(producers + consumers);
     let (mut workers, wakers): (Vec<_>, _) = (0..threads).map(|_| Worker::new()).collect::<Result<_, _>>()?;
     for index in 0..consumers + producers {
-        let mut client = Client::connect(target)?;
+        let (mut client, window) = match workload.protocol {
+            Protocol::Amqp091 => (Client::connect(target)?, None),
+            Protocol::Amqp10 => Client::connect_amqp10(target).map(|(client, window)| (client, Some(window)))?,
+        };
         let role = match index.checked_sub(consumers) {
             None => Role::Consumer(Consumer::new(&mut client, workload, index)?),
-            Some(index) => Role::Producer(Producer::new(&mut client, workload, index)?),
+            Some(index) => Role::Producer(Producer::new(&mut client, window, workload, index)?),
         };
         workers[(index % threads) as usize].add(client, role)?;
     }

@@ -3,7 +3,8 @@
 use super::consumer::Consumer;
 use super::producer::Producer;
 use super::run::{Latencies, Run};
-use crate::client::{Client, Socket};
+use crate::Protocol;
+use crate::client::{Client, Socket, amqp10};
 use mio::{Events, Interest, Poll, Token, Waker, unix::SourceFd};
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
@@ -84,15 +85,15 @@ impl Worker {
     }
 
     /// Sends the last acks, and closes.
-    pub fn finish(self) -> anyhow::Result<()> {
+    pub fn finish(self, protocol: Protocol) -> anyhow::Result<()> {
         for Connection { mut client, mut role, unwritten, .. } in self.connections {
             client.socket.tcp().set_nonblocking(false)?;
             client.write(&role.batch()[unwritten])?;
             if let Role::Consumer(consumer) = &mut role {
-                consumer.prepare();
+                consumer.prepare(false);
                 client.write(consumer.batch())?;
             }
-            client.close()?;
+            if protocol == Protocol::Amqp10 { client.close_amqp10() } else { client.close() }?;
         }
         Ok(())
     }
@@ -108,6 +109,13 @@ impl Connection {
         // A short read has emptied a plain socket, which saves the call that would say so.
         self.readable = tolerate(inbox.fill(socket))?.is_some_and(|full| full || matches!(socket, Socket::Tls(_)));
         let now_ns = run.now_ns();
+        if run.workload.protocol == Protocol::Amqp10 {
+            amqp10::for_each(inbox, |performative| match &mut self.role {
+                Role::Producer(producer) => producer.receive_amqp10(performative, run, now_ns, latencies),
+                Role::Consumer(consumer) => consumer.receive_amqp10(performative, run, now_ns, latencies),
+            })?;
+            return Ok(self.readable);
+        }
         while let Some(size) = inbox.whole_frame()? {
             match &mut self.role {
                 Role::Producer(producer) => producer.receive(inbox.take(size)?, run, now_ns, latencies)?,
@@ -132,7 +140,7 @@ impl Connection {
     fn prepare(&mut self, run: &Run) -> bool {
         self.unwritten = 0..match &mut self.role {
             Role::Producer(producer) => producer.prepare(run),
-            Role::Consumer(consumer) => consumer.prepare(),
+            Role::Consumer(consumer) => consumer.prepare(run.received.load(Relaxed) < run.messages),
         };
         !self.unwritten.is_empty()
     }

@@ -6,7 +6,7 @@ use crate::exception::{Class, Exception};
 use crate::wire::{Content, Malformed, Reader, Writer, kind, primitives, text};
 use miniz_oxide::inflate::{DecompressError, TINFLStatus, decompress_to_vec_zlib_with_limit};
 use sluice_connection::mapping::JMS_BODY;
-use sluice_message::{Message, Property, RawArray, RawTable};
+use sluice_message::{Message, Property, RawTable, RawValue};
 use std::borrow::Cow;
 
 pub struct Body<'a> {
@@ -80,7 +80,7 @@ fn inflate(kind: u8, packed: &[u8], max_bytes: usize) -> Result<Vec<u8>, Excepti
 pub enum Shown<'a> {
     Text(&'a [u8]),
     Map(RawTable<'a>),
-    Stream(RawArray<'a>),
+    Stream(RawValue<'a>),
     AsItIs(u8, &'a [u8]),
 }
 
@@ -96,7 +96,7 @@ impl<'a> Shown<'a> {
             (_, Some(kind @ kind::MESSAGE..=kind::TEXT_MESSAGE)) => Self::AsItIs(kind, body),
             (Some(b"text"), _) => Self::Text(body),
             (Some(b"map"), _) => RawTable::parse(body).map_or(bytes, Self::Map),
-            (Some(b"stream"), _) => RawArray::parse(body).map_or(bytes, Self::Stream),
+            (Some(b"stream"), _) => RawValue::parse_array(body).map_or(bytes, Self::Stream),
             (Some(b"object"), _) => Self::AsItIs(kind::OBJECT_MESSAGE, body),
             (Some(b"none"), _) => Self::AsItIs(kind::MESSAGE, body),
             (None, _) if claims_text(message) && str::from_utf8(body).is_ok() => Self::Text(body),
@@ -120,7 +120,7 @@ impl<'a> Shown<'a> {
             Self::Text(utf8) => out.flag(true).sized(|out| _ = out.long_text(utf8)),
             Self::Map(table) => out.flag(true).sized(|out| primitives::write_map(out, table)),
             Self::Stream(array) => {
-                out.flag(true).sized(|out| array.for_each(|item| primitives::write_value(out, item)))
+                out.flag(true).sized(|out| array.items().for_each(|item| primitives::write_value(out, item)))
             }
             Self::AsItIs(_, []) => out.null(),
             Self::AsItIs(_, bytes) => out.bytes(bytes),

@@ -134,9 +134,9 @@ pub fn write_value(out: &mut Writer<'_>, value: RawValue<'_>) {
         };
     } else if let Some(table) = value.as_table() {
         write_map(out.byte(MAP), table);
-    } else if let Some(items) = value.as_array() {
-        out.byte(LIST).int(items.count() as i32);
-        items.for_each(|item| write_value(out, item));
+    } else if value.is_array() {
+        out.byte(LIST).int(value.items().count() as i32);
+        value.items().for_each(|item| write_value(out, item));
     } else {
         match value.decode() {
             Value::Bool(flag) => out.byte(BOOLEAN).flag(flag),

@@ -55,6 +55,10 @@ impl Rig {
     }
 
     pub fn run(&mut self, command: Command) -> Vec<Event> {
+        self.run_for_sessions(command).into_iter().map(|(_, event)| event).collect()
+    }
+
+    pub fn run_for_sessions(&mut self, command: Command) -> Vec<(SessionId, Event)> {
         let mut waiting = Some(command);
         for _ in 0..ROUNDS {
             waiting = waiting.and_then(|command| self.engine.execute(CLIENT, command));
@@ -62,7 +66,7 @@ impl Rig {
                 break;
             }
         }
-        self.engine.take_events().into_iter().flat_map(|(_, events)| events).map(|(_, event)| event).collect()
+        self.engine.take_events().into_iter().flat_map(|(_, events)| events).collect()
     }
 
     fn turn(&mut self) -> bool {

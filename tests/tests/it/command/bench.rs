@@ -30,6 +30,20 @@ fn every_kind_of_flow_moves_all_its_messages() {
 }
 
 #[test]
+fn it_speaks_amqp_1_0_too() {
+    let sluice = Sluice::start("");
+    let counts = |options: &str| counts(&sluice.amqp_url(), &format!("--protocol 1.0 {options}"));
+    for options in ["--producers 3 --consumers 2 --queues 5 --prefetch 3 --ack-every 7", "--size 300000 --priorities 3"]
+    {
+        assert_eq!(counts(&format!("-n 120 {options}")), [120, 0, 120, 0], "{options}");
+    }
+    assert_eq!(counts("-n 9000 --size 16 --key-header key"), [9_000, 0, 9_000, 0], "more than a link's first credit");
+    assert_eq!(counts("--mode fill -n 50 --arg x-max-length=20 --arg x-overflow=reject-publish"), [20, 30, 0, 0]);
+    assert_eq!(counts("--mode fill -n 50 --arg x-queue-type=stream"), [50, 0, 0, 0]);
+    assert_eq!(counts("--mode drain --consumer-arg x-stream-offset=first"), [0, 0, 50, 0]);
+}
+
+#[test]
 fn it_reports_what_was_dropped_or_nacked() {
     let sluice = Sluice::start(&interceptor("dedup", r#"key = "header:key", until = "window""#));
     let full = "--mode fill -n 50 --arg x-max-length=20 --arg x-overflow=reject-publish";
