@@ -1,5 +1,7 @@
 //! How a hook fails, and how a setting is refused.
 
+use crate::sys;
+use sluice_abi::Stop;
 use std::fmt;
 
 /// What a hook returns.
@@ -33,6 +35,22 @@ impl Error {
     #[doc = example!(r#"return Err(Error::setting("max", "`max` is below `min`"));"#)]
     pub fn setting(name: &str, text: impl Into<String>) -> Self {
         Self { setting: name.into(), text: text.into() }
+    }
+
+    /// Fails the call, once it returns.
+    #[cold]
+    pub(crate) fn report(&self) {
+        sys::host(|host| {
+            host.fail(self.setting.as_bytes(), self.text.as_bytes());
+            Ok(())
+        });
+    }
+
+    /// Fails the call here, where there is no way to return an error.
+    #[cold]
+    pub(crate) fn end_call(&self) -> ! {
+        self.report();
+        match sys::host(|_| Err::<std::convert::Infallible, _>(Stop)) {}
     }
 }
 

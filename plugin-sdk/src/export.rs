@@ -3,7 +3,6 @@
 use crate::facts::{fact, number};
 use crate::prelude::*;
 use crate::subject::Record;
-use crate::sys;
 use sluice_abi::{Fact, Hook, Number};
 use std::marker::PhantomData;
 
@@ -46,26 +45,27 @@ impl<P: Plugin> Slots<P> {
     }
 }
 
-#[cold]
-fn fail(error: &Error) {
-    sys::host(|host| {
-        host.fail(error.setting.as_bytes(), error.text.as_bytes());
-        Ok(())
-    });
-}
-
 /// Has a panic's message reach the broker before the trap does.
 #[cfg(target_arch = "wasm32")]
 pub fn report_panics() {
+    /// How `std` and `jiff` say that there is no clock.
+    const CLOCKLESS: [&str; 2] = ["time not implemented", "getting the current time"];
+    const ADVICE: &str =
+        "a plugin has no system clock: use `queue.wall_clock()` or `queue.now()`, which convert to `SystemTime`";
+
     std::panic::set_hook(Box::new(|panic| {
+        let text = panic.payload_as_str().unwrap_or("no message");
+        if CLOCKLESS.iter().any(|start| text.starts_with(start)) {
+            return Error::new(ADVICE).report();
+        }
         let place = panic.location().map(|place| format!(" at {}:{}", place.file(), place.line())).unwrap_or_default();
-        fail(&Error::new(format!("panicked{place}: {}", panic.payload_as_str().unwrap_or("no message"))));
+        Error::new(format!("panicked{place}: {text}")).report();
     }));
 }
 
 pub fn build<P: Interceptor>() -> Option<P> {
     let built = Setup::read::<P>().and_then(|(mut plugin, setup)| plugin.setup(&setup).map(|()| plugin));
-    built.inspect_err(fail).ok()
+    built.inspect_err(Error::report).ok()
 }
 
 fn given<T>(subject: Option<T>) -> Result<T> {
@@ -76,7 +76,7 @@ fn given<T>(subject: Option<T>) -> Result<T> {
 #[inline(always)]
 pub fn call<P: Interceptor>(plugin: &mut P, hook: Hook) {
     if let Err(error) = dispatch(plugin, hook, &mut Message::own(), &mut Destination(PhantomData)) {
-        fail(&error);
+        error.report();
     }
 }
 
@@ -94,6 +94,10 @@ fn dispatch<P: Interceptor>(plugin: &mut P, hook: Hook, message: &mut Message, h
         Hook::Remove => plugin.on_remove(message, given(Removal::from_code(number(Number::Removal)))?, here)?,
         Hook::Restore => plugin.on_restore(message, here)?,
         Hook::Recover => plugin.on_recover(here)?,
+        Hook::Migrate => match given(OldEntry::current())? {
+            entry if entry.version() < entry.target_version() => plugin.on_migrate(&entry)?.give(),
+            entry => plugin.on_revert(&entry)?.give(),
+        },
         Hook::Timer => plugin.on_timer(&given(fact(Fact::Timer, |raw| raw.data.to_vec()))?, here)?,
         Hook::Connect => plugin.on_connect(&given(Client::current())?, here)?.give(),
         Hook::Disconnect => plugin.on_disconnect(&given(Client::current())?, here)?,

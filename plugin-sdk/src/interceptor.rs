@@ -124,8 +124,8 @@ pub trait Interceptor: Config + Send + 'static {
         Ok(())
     }
 
-    /// After a restart or a failover, or when attached again to state that it left, before the destination serves:
-    /// mend state that counted consumers or messages that are gone.
+    /// After a restart, a failover or a [swap](Destination::was_swapped), or when attached again to state that it left,
+    /// before the destination serves: mend state that counted consumers or messages that are gone.
     #[doc = hook!(
         "fn on_recover(&mut self, destination: &mut Destination) -> Result<()> {"
         r#"    destination.state().delete("leader");"#
@@ -134,6 +134,34 @@ pub trait Interceptor: Config + Send + 'static {
     )]
     fn on_recover(&mut self, destination: &mut Destination) -> Result<()> {
         Ok(())
+    }
+
+    /// Brings one entry of state up from a lower `state_version`. The broker calls it for every entry, while the old
+    /// module goes on serving. If any call fails, the old module stays, with its state whole.
+    ///
+    /// ```
+    /// # use sluice_sdk::prelude::*;
+    /// # #[derive(Config)] struct Plugin {}
+    /// #[interceptor(state_version = 1)]
+    /// impl Interceptor for Plugin {
+    ///     /// Version 0 kept a count for each sender. This one keeps their bytes too.
+    ///     fn on_migrate(&mut self, entry: &OldEntry) -> Result<Migrated> {
+    ///         Ok(if entry.starts_with(("sent",)) { entry.with(&(entry.value::<u64>()?, 0_u64)) } else { entry.unchanged() })
+    ///     }
+    ///
+    ///     fn on_revert(&mut self, entry: &OldEntry) -> Result<Migrated> {
+    ///         Ok(if entry.starts_with(("sent",)) { entry.with(&entry.value::<(u64, u64)>()?.0) } else { entry.unchanged() })
+    ///     }
+    /// }
+    /// ```
+    fn on_migrate(&mut self, entry: &OldEntry) -> Result<Migrated> {
+        Err(unwritten("on_migrate", entry))
+    }
+
+    /// The way back from [`on_migrate`](Self::on_migrate), when this module is rolled back to one with a lower
+    /// `state_version`. Without it, such a rollback must discard the state.
+    fn on_revert(&mut self, entry: &OldEntry) -> Result<Migrated> {
+        Err(unwritten("on_revert", entry))
     }
 
     /// A [timer](Destination::set_timer) is due. If the call fails, it is tried again later.
@@ -259,4 +287,9 @@ pub trait Interceptor: Config + Send + 'static {
     fn on_rollback(&mut self, user: &mut Destination) -> Result<()> {
         Ok(())
     }
+}
+
+fn unwritten(hook: &str, entry: &OldEntry) -> Error {
+    let (from, to) = (entry.version(), entry.target_version());
+    Error::new(format!("the plugin has no `{hook}` to take its state from version {from} to {to}"))
 }

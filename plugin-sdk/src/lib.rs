@@ -60,8 +60,11 @@ mod facts;
 mod interceptor;
 mod key;
 mod message;
+mod migration;
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
+mod print;
+mod stored;
 mod subject;
 #[allow(unsafe_code, reason = "Wasm imports, exports and the allocator")]
 mod sys;
@@ -70,12 +73,14 @@ mod to_key;
 mod value;
 mod verdict;
 
-pub use config::{Config, Setup};
-pub use destination::{Destination, Exchange, Queue, State, Stored, Until};
+pub use config::{Config, Secret, Setup};
+pub use destination::{Destination, Exchange, Ledger, Queue, State, Table, Until};
 pub use error::{Error, Result};
 pub use interceptor::Interceptor;
 pub use key::Key;
 pub use message::{Message, MessageId, Property};
+pub use migration::{Migrated, OldEntry};
+pub use stored::Stored;
 pub use subject::{Binding, Client, Consumer, Declaration};
 pub use time::Time;
 pub use to_key::ToKey;
@@ -149,6 +154,18 @@ pub use sluice_abi::Settlement;
 /// ```
 pub use sluice_macros::Config;
 
+/// Lets [`State`] keep a struct whose fields it can keep. To add, remove or reorder a field is to change the format.
+///
+/// ```
+/// # use sluice_sdk::prelude::*;
+/// #[derive(Stored)]
+/// struct Usage {
+///     messages: u64,
+///     last: Option<Time>,
+/// }
+/// ```
+pub use sluice_macros::Stored;
+
 /// Makes an `impl Interceptor` the plugin of this crate: it adds the exports and the manifest.
 ///
 /// The version is the package's, and the description is the first paragraph of the struct's doc comment.
@@ -161,6 +178,9 @@ pub use sluice_macros::Config;
 /// | `queue_argument = "x-name"` | A queue with this argument switches it on. May be repeated |
 /// | `exchange_type("x-name", routes_as = "fanout")` | Likewise an exchange of this type |
 /// | `sole = "chooses the consumer"` | What only one interceptor of a chain can do. A chain with two that say the same is refused. May be repeated |
+/// | `state_version = 1` | The format of its state; by default 0. Raise it with each change, and write [`on_migrate`](Interceptor::on_migrate) |
+/// | `state("total": u64, "sent/*/": Usage)` | The types under its keys, by which the broker shows its state. `*` matches anything, and each part of a tuple ends in `/` |
+/// | `table = "blocked"` | A [table](Table) that it reads. The broker then refuses edits of any other. May be repeated |
 /// | `invariant(RULE, name = "value", …)` | A promise that the test kit's `Check` and `sluice plugin check` hold it to. The manual's page on testing lists the rules. May be repeated |
 /// | `example = r#"{"limit": 5}"#` | A valid config in JSON, for tools that need one. May be repeated |
 ///
@@ -193,8 +213,8 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Attachment, Binding, Cause, Client, Config, Consumer, Declaration, Deliver, Destination, Enqueue, Error,
-        Exchange, Interceptor, Key, Level, Message, MessageId, Permit, Property, Publish, Queue, Removal, Result,
-        Settle, Settlement, Setup, State, Stored, Time, ToKey, Until, Value, interceptor,
+        Exchange, Interceptor, Key, Level, Message, MessageId, Migrated, OldEntry, Permit, Property, Publish, Queue,
+        Removal, Result, Secret, Settle, Settlement, Setup, State, Stored, Time, ToKey, Until, Value, interceptor,
     };
     #[doc(no_inline)]
     pub use std::time::Duration;
@@ -207,6 +227,8 @@ pub mod __private {
     pub use crate::export::{Plugin, Slots, build, call};
     #[cfg(not(target_arch = "wasm32"))]
     pub use crate::native::{Instance, Trap};
+    pub use crate::print::print;
+    pub use crate::stored::{load_field, store_field};
     #[cfg(target_arch = "wasm32")]
     pub use crate::{export::report_panics, sys::Global};
     pub use sluice_abi::{Hook, VERSION};

@@ -157,6 +157,12 @@ impl Binding {
     pub fn argument(&self, name: &str) -> Option<Value> {
         self.0.argument(name)
     }
+
+    /// All of its arguments.
+    #[doc = example!("let is_plain = binding.arguments().is_empty();")]
+    pub fn arguments(&self) -> Vec<(String, Value)> {
+        self.0.get("arguments").map(Raw::decode_entries).unwrap_or_default()
+    }
 }
 
 /// A queue or an exchange that is being made or deleted.

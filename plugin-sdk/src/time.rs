@@ -1,9 +1,11 @@
 //! The broker's time.
 
 use std::ops::{Add, Sub};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// A moment, to the millisecond. Sums and differences saturate.
+///
+/// It converts to and from [`SystemTime`], and by that to the types of `chrono`, `jiff` and `time`.
 #[doc = example!(
     "let due = queue.now() + Duration::from_secs(30);"
     "let waited: Duration = queue.now() - message.arrival();"
@@ -56,5 +58,19 @@ impl Sub for Time {
 
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+}
+
+/// A time before 1970 becomes 1970, which is the earliest that a plugin's `SystemTime` can be.
+impl From<Time> for SystemTime {
+    fn from(time: Time) -> Self {
+        UNIX_EPOCH + (time - Time(0))
+    }
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        let whole = |span: Duration| span.as_millis().try_into().unwrap_or(i64::MAX);
+        Self(time.duration_since(UNIX_EPOCH).map_or_else(|before| -millis(before.duration()), whole))
     }
 }

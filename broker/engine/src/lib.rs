@@ -45,6 +45,7 @@ pub use activemq::{has_wildcard, topic_pattern, virtual_topic_of};
 pub use admin::Amended;
 pub use api::*;
 pub use engine::{Engine, Recovery, check_interceptor};
+pub use interceptor::decode_state;
 pub use pattern::Pattern;
 pub use rabbitmq::POLICY_KEYS;
 pub use wildcard::fits;

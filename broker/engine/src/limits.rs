@@ -59,6 +59,9 @@ pub const MAX_EMITS_PER_MESSAGE: usize = 4_096;
 pub const TRACES: usize = 10_000;
 /// Log lines that are kept for each interceptor.
 pub const LOG_LINES: usize = 100;
+/// The largest value of a plugin's state that is shown decoded, and how deep its parts may nest.
+pub const MAX_DECODED_BYTES: usize = 256 << 10;
+pub const MAX_SHAPE_DEPTH: usize = 16;
 /// Interceptors of one chain that set ranks.
 pub const MAX_RANKS: usize = 2;
 /// Queues in which a message that comes back is still known as itself.

@@ -189,6 +189,11 @@ imports! {
     state_next(prefix: u32, prefix_len: u32, from: u32, from_len: u32, out: u32, capacity: u32) -> i32 = |host, memory|
         memory.answer(host.state_next(memory.at(prefix, prefix_len)?, memory.at(from, from_len)?)?, out, capacity)?;
 
+    table_get(table: u32, table_len: u32, key: u32, key_len: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(host.table_get(memory.at(table, table_len)?, memory.at(key, key_len)?)?, out, capacity)?;
+    table_next(table: u32, table_len: u32, from: u32, from_len: u32, out: u32, capacity: u32) -> i32 = |host, memory|
+        memory.answer(host.table_next(memory.at(table, table_len)?, memory.at(from, from_len)?)?, out, capacity)?;
+
     timer_set(name: u32, name_len: u32, due: i64) = |host, memory| host.timer_set(memory.at(name, name_len)?, due)?;
     timer_cancel(name: u32, name_len: u32) = |host, memory| host.timer_cancel(memory.at(name, name_len)?)?;
 

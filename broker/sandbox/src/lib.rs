@@ -3,6 +3,7 @@
 //! Loading a module reads only its manifest, imports and exports, which takes microseconds. It is compiled by
 //! [`Plugin::compile`], or else when the engine first makes an instance.
 
+mod backtrace;
 #[allow(unsafe_code, reason = "loads machine code that this user compiled")]
 mod cache;
 mod compiler;
@@ -11,13 +12,16 @@ mod guest;
 #[allow(unsafe_code, reason = "a store's data must be 'static, and the host is borrowed")]
 mod host_slot;
 mod imports;
+mod javascript;
 pub mod limits;
 mod outline;
 mod plugin;
+mod profile;
 mod stopwatch;
 
 pub use error::{LoadError, Refusal};
 pub use plugin::Plugin;
+pub use profile::{FunctionFuel, Profile};
 
 use compiler::Compiler;
 use sluice_engine::Module;
@@ -47,8 +51,16 @@ struct Loaded {
 impl Sandbox {
     /// With a folder, compiled modules are kept there between runs. It is made when first needed, and may be deleted.
     pub fn new(cache_dir: Option<PathBuf>) -> Self {
-        let compiler = Arc::new(Compiler::new(cache_dir));
-        Self(Arc::new(Loaded { compiler, bundled: Mutex::default(), files: Mutex::default() }))
+        Self::with(Compiler::new(cache_dir, None))
+    }
+
+    /// Its plugins add their hooks' fuel to the profile. They use the same fuel as elsewhere, but run far more slowly.
+    pub fn profiling(profile: Profile) -> Self {
+        Self::with(Compiler::new(None, Some(profile)))
+    }
+
+    fn with(compiler: Compiler) -> Self {
+        Self(Arc::new(Loaded { compiler: Arc::new(compiler), bundled: Mutex::default(), files: Mutex::default() }))
     }
 
     /// What a config's `plugin` names: a path, counted from `base`, if it ends in `.wasm` or has a `/`; otherwise a

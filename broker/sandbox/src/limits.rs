@@ -14,3 +14,9 @@ pub const MAX_TABLE_ELEMENTS: usize = 100_000;
 pub const MAX_CACHED_MODULES: usize = 64;
 /// The fuel that crossing to the host costs, on top of the service's own cost.
 pub const IMPORT_FUEL: u64 = 20;
+/// The fuel that a call may use beyond its own for what it sets up on first use, unless `max_fuel` is less.
+pub const RESERVE_FUEL: u64 = 200_000_000;
+/// The innermost functions that a backtrace is made from.
+pub const MAX_FRAMES: usize = 32;
+/// What is shown of a function's name.
+pub const MAX_FUNCTION_NAME_BYTES: usize = 200;

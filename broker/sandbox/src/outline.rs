@@ -2,6 +2,7 @@
 
 use crate::error::Refusal;
 use crate::imports::SIGNATURES;
+use crate::javascript;
 use crate::limits::{MAX_MANIFEST_BYTES, MAX_MODULE_BYTES};
 use sluice_abi::{Attachment, CONFIGURE_EXPORT, FORGET_EXPORT, HOOK_EXPORT_PREFIX, Hook, IMPORT_MODULE};
 use sluice_engine::Manifest;
@@ -86,6 +87,9 @@ impl<'a> Outline<'a> {
     }
 
     fn check_import(&self, import: &Import) -> Result<(), Refusal> {
+        if javascript::is_import_module(import.module) && matches!(import.ty, TypeRef::Func(_)) {
+            return Ok(());
+        }
         let name = format!("{}.{}", import.module, import.name);
         let known = SIGNATURES.iter().find(|known| import.module == IMPORT_MODULE && known.name == import.name);
         let (Some(known), TypeRef::Func(ty)) = (known, import.ty) else { return Err(Refusal::ForbiddenImport(name)) };

@@ -2,14 +2,14 @@
 
 use crate::compiler::Compiler;
 use crate::error::{LoadError, Refusal};
-use crate::guest::{Context, WasmGuest};
+use crate::guest::{Compiled, WasmGuest};
 use crate::outline;
+use crate::profile::Meter;
 use ring::digest::{SHA256, digest};
 use sluice_engine::{Guest, Limits, Manifest, Module};
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use wasmtime::InstancePre;
 
 /// A module whose manifest, imports and exports fit the ABI. The engine takes it as a [`Module`].
 pub struct Plugin {
@@ -19,7 +19,7 @@ pub struct Plugin {
     /// Hashing pages the whole module in, which an unused bundled plugin should not cost.
     digest: OnceLock<String>,
     compiler: Arc<Compiler>,
-    compiled: Mutex<Option<InstancePre<Context>>>,
+    compiled: Mutex<Option<Compiled>>,
 }
 
 impl Plugin {
@@ -50,7 +50,7 @@ impl Plugin {
         self.compiled().map(drop)
     }
 
-    fn compiled(&self) -> Result<InstancePre<Context>, LoadError> {
+    fn compiled(&self) -> Result<Compiled, LoadError> {
         let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(ready) = &*compiled {
             return Ok(ready.clone());
@@ -78,7 +78,8 @@ impl Module for Plugin {
 
     fn instantiate(&self, limits: &Limits) -> Result<Box<dyn Guest>, String> {
         let compiled = self.compiled().map_err(|error| error.to_string())?;
-        Ok(Box::new(WasmGuest::new(&compiled, limits)?))
+        let meter = self.compiler.profile.clone().map(|profile| Meter::new(profile, &self.manifest.name));
+        Ok(Box::new(WasmGuest::new(&compiled, limits, meter)?))
     }
 }
 

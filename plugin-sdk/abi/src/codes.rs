@@ -79,6 +79,8 @@ codes! {
         Rollback = 18 "rollback",
         /// The message has passed every enqueue hook, and is about to enter the queue: give it a rank or a lane.
         Place = 19 "place",
+        /// An entry of state is of another version. See [`Fact::Subject`]. What the hook stores takes its place.
+        Migrate = 20 "migrate",
     }
 }
 
@@ -150,7 +152,8 @@ codes! {
         Connection = 6 "connection",
         /// What the hook is about, as a table. Declare and delete: `kind` (`queue` or `exchange`), `name`, `durable`,
         /// `temporary`, `arguments`. Bind and unbind: a binding. Subscribe and unsubscribe: `queue`, `tag`,
-        /// `arguments`. Deliver and settle: `queue`, `tag`. Browse: `queue`.
+        /// `arguments`. Deliver and settle: `queue`, `tag`. Browse: `queue`. Migrate: the versions `from` and `to`, and
+        /// the entry's `key` and `value`. Recover: `swapped`, if only the module or its config has changed.
         Subject = 7 "subject",
         /// The exchange's bindings, as a list of tables of `source`, `destination`, `kind`, `routing_key` and
         /// `arguments`, ordered by their content.

@@ -77,6 +77,11 @@ pub trait Host {
     /// The first key at or after `from` that starts with `prefix`. To go on, pass that key with a zero byte added.
     fn state_next(&mut self, prefix: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop>;
 
+    /// The text of a row in one of the operator's tables.
+    fn table_get(&mut self, table: &[u8], key: &[u8]) -> Result<Option<&[u8]>, Stop>;
+    /// The table's first key at or after `from`. To go on, pass that key with a zero byte added.
+    fn table_next(&mut self, table: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop>;
+
     /// Sets, or moves, the timer with this name.
     fn timer_set(&mut self, name: &[u8], due: i64) -> Result<(), Stop>;
     /// Cancels a timer.
@@ -113,6 +118,8 @@ pub trait Host {
     /// Fills the buffer with random bytes.
     fn random(&mut self, buffer: &mut [u8]);
 
+    /// Names the functions that the guest was in when it trapped, the innermost first. Not an import.
+    fn trapped(&mut self, functions: &mut dyn Iterator<Item = String>);
     /// The fuel that the services have cost since this was last asked. Not an import: the sandbox asks after each
     /// service, and takes it from the guest's fuel. It is negative where the guest has earned fuel: a hook that reads
     /// bodies gets as much for a waiting message or a stored value that it reads as for its own message.

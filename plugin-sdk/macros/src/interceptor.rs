@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, Parser};
 use syn::spanned::Spanned;
-use syn::{Error, Ident, ImplItem, ItemImpl, Lit, LitStr, Result, Token};
+use syn::{Error, Ident, ImplItem, ItemImpl, Lit, LitInt, LitStr, Result, Token, Type};
 
 const MESSAGE_HOOKS: [&str; 7] = ["publish", "enqueue", "place", "deliver", "settle", "remove", "restore"];
 const ROUTINGS: [&str; 4] = ["direct", "fanout", "topic", "headers"];
@@ -23,6 +23,10 @@ struct Options {
     sole: Vec<String>,
     /// As JSON.
     invariants: Vec<String>,
+    state_version: u32,
+    /// Patterns of keys, and their values' types.
+    state: Vec<(String, Type)>,
+    tables: Vec<String>,
 }
 
 impl Options {
@@ -35,11 +39,14 @@ impl Options {
             "queue_argument" => self.queue_arguments.push(text()?),
             "exchange_type" => self.exchange_types.push(exchange_type(option)?),
             "sole" => self.sole.push(text()?),
+            "state_version" => self.state_version = option.value()?.parse::<LitInt>()?.base10_parse()?,
+            "state" => self.state.extend(state(option)?),
+            "table" => self.tables.push(text()?),
             "invariant" => self.invariants.push(invariant(option)?),
             "example" => self.examples.push(text()?),
             _ => {
                 let known = "`name`, `attaches`, `reads_body`, `queue_argument`, `exchange_type`, `sole`, \
-                             `invariant` or `example`";
+                             `state_version`, `state`, `table`, `invariant` or `example`";
                 return Err(option.error(format!("expected {known}")));
             }
         }
@@ -76,6 +83,17 @@ fn exchange_type(option: &ParseNestedMeta) -> Result<String> {
     Ok(format!(r#"{{"name":{},"routes_as":{}}}"#, json::string(&name.value()), json::string(&routing)))
 }
 
+/// `("pattern": Type, …)`
+fn state(option: &ParseNestedMeta) -> Result<Vec<(String, Type)>> {
+    let inner;
+    syn::parenthesized!(inner in option.input);
+    let entry = |input: syn::parse::ParseStream| {
+        let (key, _) = (input.parse::<LitStr>()?, input.parse::<Token![:]>()?);
+        Ok((key.value(), input.parse()?))
+    };
+    Ok(inner.parse_terminated(entry, Token![,])?.into_iter().collect())
+}
+
 /// `(rule, name = "text", name = 2)`. The test kit knows the rules.
 fn invariant(option: &ParseNestedMeta) -> Result<String> {
     let inner;
@@ -107,6 +125,8 @@ fn members(options: &Options, hooks: &[String]) -> String {
         ("attaches", json::strings(&options.attaches)),
         ("queue_arguments", json::strings(&options.queue_arguments)),
         ("sole", json::strings(&options.sole)),
+        ("state_version", options.state_version.to_string()),
+        ("tables", json::strings(&options.tables)),
         ("exchange_types", format!("[{}]", options.exchange_types.join(","))),
     ];
     members.map(|(name, value)| format!(r#","{name}":{value}"#)).concat()
@@ -120,12 +140,24 @@ pub fn expand(arguments: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
         ImplItem::Fn(method) => method.sig.ident.to_string().strip_prefix("on_").map(String::from),
         _ => None,
     };
-    let hooks: Vec<_> = block.items.iter().filter_map(hook_of).filter(|hook| !hook.is_empty()).collect();
+    let mut hooks: Vec<_> = block.items.iter().filter_map(hook_of).filter(|hook| !hook.is_empty()).collect();
+    // To the broker, both ways are one hook.
+    if hooks.iter().any(|hook| hook == "revert") {
+        hooks.retain(|hook| hook != "revert" && hook != "migrate");
+        hooks.push("migrate".into());
+    }
     let mut options = Options::default();
     syn::meta::parser(|option| options.add(&option, &hooks)).parse2(arguments)?;
+    if options.state_version == 0 && hooks.iter().any(|hook| hook == "migrate") {
+        return Err(Error::new(block.self_ty.span(), "a migration needs `#[interceptor(state_version = …)]`, above 0"));
+    }
 
     let plugin = &block.self_ty;
-    let members = members(&options, &hooks) + r#","description":"#;
+    let members = members(&options, &hooks) + r#","state":["#;
+    let shapes = options.state.iter().enumerate().map(|(index, (key, kind))| {
+        let head = format!(r#"{}{{"key":{},"value":"#, if index == 0 { "" } else { "," }, json::string(key));
+        quote!(__sdk::Text::Plain(#head), <#kind as ::sluice_sdk::Stored>::SHAPE, __sdk::Text::Plain("}"))
+    });
     let examples = format!(
         r#","config":{{"examples":[{}],"invariants":[{}],"#,
         options.examples.join(","),
@@ -141,6 +173,8 @@ pub fn expand(arguments: TokenStream, block: &ItemImpl) -> Result<TokenStream> {
                 __sdk::Text::Plain("{\"abi\":"),
                 __sdk::Text::Digit(__sdk::VERSION),
                 __sdk::Text::Plain(#members),
+                #(#shapes,)*
+                __sdk::Text::Plain("],\"description\":"),
                 __sdk::Text::Plain(<#plugin as ::sluice_sdk::Config>::SUMMARY),
                 __sdk::Text::Plain(#examples),
                 <#plugin as ::sluice_sdk::Config>::SCHEMA,

@@ -1,11 +1,13 @@
 //! Settings: reading them, describing them, and saying what is wrong with them.
 
 mod fields;
+mod secret;
 mod setup;
 mod text;
 mod types;
 
 pub use fields::{Fields, choice};
+pub use secret::Secret;
 pub use setup::Setup;
 pub use text::Text;
 
@@ -18,6 +20,7 @@ use crate::{Error, Result, Value};
 /// | `bool`, `String`, `f64`, the integers, `NonZeroU32`, `NonZeroU64` | As TOML has them; their text counts too |
 /// | `Duration` | `"250ms"`, `"30s"`, `"10m"`, `"2h"`, `"7d"`, or a sum such as `"1h30m"` |
 /// | [`Key`](crate::Key) | `"header:NAME"` and the like |
+/// | [`Secret`] | `{ from_secret = "NAME" }` |
 /// | [`Value`] | Anything |
 /// | `Option<T>`, `Vec<T>`, `BTreeMap<String, T>` | A setting that may be left out, a list, a table |
 #[doc = checked_example!(

@@ -1,11 +1,15 @@
 //! The services that the broker offers a hook.
 
 mod keys;
+mod ledger;
 mod messages;
 mod state;
+mod table;
 
 pub use keys::Until;
-pub use state::{State, Stored};
+pub use ledger::Ledger;
+pub use state::State;
+pub use table::Table;
 
 use crate::facts::{fact, number, text};
 use crate::subject::Record;
@@ -50,6 +54,12 @@ impl Destination {
     #[doc = example!("let receiver = queue.consumer().and_then(|consumer| consumer.id());")]
     pub fn consumer(&self) -> Option<Consumer> {
         Consumer::current()
+    }
+
+    /// At recover: whether only the module or its config has changed, so that consumers still have what they had.
+    #[doc = example!("let consumers_are_gone = !queue.was_swapped();")]
+    pub fn was_swapped(&self) -> bool {
+        fact(Fact::Subject, |subject| subject.get("swapped").is_some()) == Some(true)
     }
 
     /// How many consumers the queue has.
@@ -148,14 +158,20 @@ impl Destination {
         Time::from_millis(number(Number::WallClock))
     }
 
-    /// Eight random bytes. They are not for secrets.
+    /// Eight [random bytes](Self::fill_random).
     #[doc = example!("let is_sampled = queue.random() % 100 == 0;")]
     pub fn random(&mut self) -> u64 {
         let mut bytes = [0; 8];
+        self.fill_random(&mut bytes);
+        u64::from_le_bytes(bytes)
+    }
+
+    /// Fills a buffer with random bytes. A broker's cannot be predicted; the test kit's are the same in every run.
+    #[doc = example!("let mut nonce = [0; 16];" "queue.fill_random(&mut nonce);")]
+    pub fn fill_random(&mut self, buffer: &mut [u8]) {
         sys::host(|host| {
-            host.random(&mut bytes);
+            host.random(buffer);
             Ok(())
         });
-        u64::from_le_bytes(bytes)
     }
 }

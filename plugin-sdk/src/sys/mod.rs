@@ -1,11 +1,14 @@
 //! The way to the broker, and all of the SDK's `unsafe`: Wasm imports, exports and memory, or the test kit's host.
+#![allow(unexpected_cfgs, reason = "`sluice plugin build` sets the `getrandom` crate's")]
 
 #[cfg(target_arch = "wasm32")]
 mod heap;
+#[cfg(target_arch = "wasm32")]
+mod random;
 mod short;
 
 #[cfg(not(target_arch = "wasm32"))]
-pub use native::{body, host, lend};
+pub use native::{body, host, is_in_call, lend};
 pub use short::{copy, into_text};
 #[cfg(target_arch = "wasm32")]
 pub use wasm::{Global, body, host};
@@ -85,6 +88,10 @@ mod native {
         service(unsafe { host.as_mut() }).unwrap_or_else(|stop| std::panic::resume_unwind(Box::new(stop)))
     }
 
+    pub fn is_in_call() -> bool {
+        HOST.get().is_some()
+    }
+
     pub fn body(message: Handle) -> Vec<u8> {
         host(|host| host.message_body(message).map(<[u8]>::to_vec))
     }
@@ -123,6 +130,8 @@ mod wasm {
         safe fn state_put(key: In, key_len: usize, value: In, len: usize, ttl_ms: u64);
         safe fn state_delete(key: In, len: usize);
         fn state_next(prefix: In, prefix_len: usize, from: In, len: usize, out: Out, cap: usize) -> isize;
+        fn table_get(table: In, table_len: usize, key: In, len: usize, out: Out, cap: usize) -> isize;
+        fn table_next(table: In, table_len: usize, from: In, len: usize, out: Out, cap: usize) -> isize;
         safe fn timer_set(name: In, len: usize, due: i64);
         safe fn timer_cancel(name: In, len: usize);
         safe fn queue_next(after: u64) -> u64;
@@ -274,6 +283,14 @@ mod wasm {
         pub fn state_next(&mut self, prefix: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop> {
             let (start, length) = (from.as_ptr(), from.len());
             Ok(self.read(&|out, cap| unsafe { state_next(prefix.as_ptr(), prefix.len(), start, length, out, cap) }))
+        }
+        pub fn table_get(&mut self, table: &[u8], key: &[u8]) -> Result<Option<&[u8]>, Stop> {
+            let (start, length) = (key.as_ptr(), key.len());
+            Ok(self.read(&|out, cap| unsafe { table_get(table.as_ptr(), table.len(), start, length, out, cap) }))
+        }
+        pub fn table_next(&mut self, table: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop> {
+            let (start, length) = (from.as_ptr(), from.len());
+            Ok(self.read(&|out, cap| unsafe { table_next(table.as_ptr(), table.len(), start, length, out, cap) }))
         }
         pub fn timer_set(&mut self, name: &[u8], due: i64) -> Result<(), Stop> {
             Ok(timer_set(name.as_ptr(), name.len(), due))

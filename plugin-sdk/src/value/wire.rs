@@ -38,6 +38,11 @@ impl<'a> Raw<'a> {
         }
     }
 
+    /// For bytes that may be no value, or more than one.
+    pub fn whole(mut bytes: &'a [u8]) -> Option<Self> {
+        Self::take(&mut bytes).filter(|_| bytes.is_empty())
+    }
+
     fn take(bytes: &mut &'a [u8]) -> Option<Self> {
         let tag = Tag::from_code((*bytes.split_off_first()?).into())?;
         let data = match tag {

@@ -41,6 +41,7 @@ impl Guest for NativeGuest {
             Export::Forget => self.0.forget(slot, host),
             Export::Hook(hook) => self.0.call(hook, slot, host),
         };
-        CallResult { fuel: host.take_cost().max(0) as u64, elapsed_ns: 0, trap: outcome.err().map(|trap| trap.0) }
+        let (fuel, trap) = (host.take_cost().max(0) as u64, outcome.err().map(|trap| trap.0));
+        CallResult { fuel, trap, ..CallResult::default() }
     }
 }

@@ -96,7 +96,7 @@ impl Interceptor for Join {
     /// Has the lists that were left by a detachment forgotten in their time.
     fn on_recover(&mut self, queue: &mut Queue) -> Result<()> {
         for key in queue.state().scan("").take(RECOVERED) {
-            if let Some((deadline, _)) = queue.state().get::<(Time, Vec<u8>)>(&key) {
+            if let Ok(Some((deadline, _))) = queue.state().try_get::<(Time, Vec<u8>)>(&key) {
                 queue.set_timer(key, deadline);
             }
         }
@@ -117,7 +117,11 @@ impl Join {
     /// The deadline and the parts of a key. Version 0.1.0 stored only the parts.
     fn waiting(&self, key: &[u8], queue: &Queue) -> (Time, Parts) {
         let state = queue.state();
-        state.get(key).unwrap_or_else(|| (queue.now() + self.timeout, state.get(key).unwrap_or_default()))
+        state
+            .try_get(key)
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| (queue.now() + self.timeout, state.get(key).unwrap_or_default()))
     }
 
     /// The part's position and the number of parts, or what is wrong with it.

@@ -13,7 +13,12 @@ fn time_to_live(message: &Message) -> Option<Duration> {
     Some(Duration::from_millis(message.property(Property::Expiration)?.as_int()?.try_into().ok()?))
 }
 
-#[interceptor(attaches = [exchanges], reads_body = [publish, bind], exchange_type("x-lvc", routes_as = "direct"))]
+#[interceptor(
+    attaches = [exchanges],
+    reads_body = [publish, bind],
+    state("*": (Time, Message)),
+    exchange_type("x-lvc", routes_as = "direct")
+)]
 impl Interceptor for LastValue {
     fn on_publish(&mut self, message: &mut Message, exchange: &mut Exchange) -> Result<Publish> {
         let (key, last) = (message.routing_key(), (exchange.now(), message.copy()));

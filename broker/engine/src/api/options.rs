@@ -40,6 +40,8 @@ pub struct Options {
     pub vhost: String,
     /// Fresh random bytes. They seed plugins' randomness and, in a new vhost, the hash of long keys.
     pub seed: [u8; 16],
+    /// Goes into plugins' random bytes with the seed, which a new vhost stores. This is never stored.
+    pub entropy: [u8; 16],
     /// How many bytes of messages stay in memory. The rest is read back from the store.
     pub cache_bytes: usize,
     /// A session that holds a delivery for longer fails.
@@ -60,6 +62,7 @@ impl Default for Options {
         Self {
             vhost: "/".into(),
             seed: [0; 16],
+            entropy: [0; 16],
             cache_bytes: 32 << 20,
             ack_timeout_ms: Some(30 * 60 * 1000),
             max_transaction_bytes: 256 << 20,

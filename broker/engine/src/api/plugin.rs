@@ -38,6 +38,9 @@ pub struct CallResult {
     pub trap: Option<String>,
     /// Real time, which may be an estimate. The engine has no clock of its own to share its time out by.
     pub elapsed_ns: u64,
+    /// The guest returned, but only on its reserve of fuel, which is for what it sets up on first use. The caller takes
+    /// the call's effects back, and at once makes it again. That call has no reserve.
+    pub warmed_up: bool,
 }
 
 /// What a module says of itself. Fields that this version does not know are ignored.
@@ -63,6 +66,28 @@ pub struct Manifest {
     /// What only one interceptor of a chain can do, in words: "chooses the consumer".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sole: Vec<String>,
+    /// The format of its state. State of another version is migrated before the module serves.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub state_version: u32,
+    /// What its state holds, for people to read. The first whose key fits counts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub state: Vec<StateShape>,
+    /// The operator's tables that it reads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<String>,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StateShape {
+    /// A pattern, in which `*` matches any characters.
+    pub key: String,
+    /// How the values under such keys are laid out. The ABI's page lists the shapes.
+    pub value: serde_json::Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

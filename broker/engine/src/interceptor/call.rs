@@ -89,6 +89,7 @@ impl HookResult {
 }
 
 /// Why a call failed.
+#[derive(Clone)]
 pub struct Fault {
     /// The config key or argument that is to blame.
     pub setting: Option<String>,
@@ -107,7 +108,7 @@ impl fmt::Display for Fault {
 /// What all calls share. Their buffers are kept here, to spare each an allocation.
 pub struct HostState {
     pub secret: [u8; 16],
-    /// A key of its own: in a new vhost the seed is also the secret.
+    /// It is never stored, so nothing on disk tells what a plugin drew.
     pub random_key: [u8; 16],
     pub random_blocks: u64,
     max_message_bytes: usize,
@@ -125,7 +126,7 @@ impl HostState {
     pub fn new(options: &Options) -> Self {
         Self {
             secret: options.seed,
-            random_key: options.seed.map(|byte| !byte),
+            random_key: std::array::from_fn(|at| !options.seed[at] ^ options.entropy[at]),
             random_blocks: 0,
             max_message_bytes: options.max_message_bytes,
             result: HookResult::default(),
@@ -166,7 +167,7 @@ impl Call<'_, '_> {
     /// The guest returned, and left nothing but claims and staged changes.
     #[inline(always)]
     pub fn was_uneventful(&self, called: &CallResult) -> bool {
-        let is_sound = called.trap.is_none() && self.host.fault.is_none() && !self.must_wait;
+        let is_sound = called.trap.is_none() && self.host.fault.is_none() && !self.must_wait && !called.warmed_up;
         is_sound
             && self.host.result.is_blank()
             && self.host.handles.is_empty()

@@ -9,9 +9,10 @@ use super::values;
 use super::verdict::is_allowed;
 use crate::api::MessageId;
 use crate::limits::{MAX_CLAIMS, MAX_COUNTERS, MAX_EMITS_PER_MESSAGE, MAX_TEXT_BYTES};
-use crate::model::{Lineage, MapId, NEVER, ScopedKey, State, digest};
+use crate::model::{Lineage, MapId, NEVER, ScopedKey, State};
 use crate::op::{Reoffer, TraceKind};
 use bytes::Bytes;
+use siphasher::sip128::SipHasher24;
 use sluice_abi::{Fact, Field, Handle, Hook, Host, Level, Number, Placement, Reach, Stop, Until, Verdict};
 use sluice_message::{MAX_NAME_BYTES, Message};
 use std::ops::Bound;
@@ -260,6 +261,16 @@ impl Host for Call<'_, '_> {
         })
     }
 
+    fn table_get(&mut self, _table: &[u8], key: &[u8]) -> Result<Option<&[u8]>, Stop> {
+        self.serve(LOOK + key.len() / 4)?;
+        Ok(None)
+    }
+
+    fn table_next(&mut self, _table: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop> {
+        self.serve(LOOK + from.len() / 4)?;
+        Ok(None)
+    }
+
     fn timer_set(&mut self, name: &[u8], due: i64) -> Result<(), Stop> {
         // A timer that set itself for now would never let the engine rest.
         let earliest = self.here.op.now().max(1) + u64::from(self.context.hook == Hook::Timer);
@@ -394,8 +405,15 @@ impl Host for Call<'_, '_> {
         self.cost += (LOOK + 2 * buffer.len()) as u64;
         for chunk in buffer.chunks_mut(16) {
             self.host.random_blocks += 1;
-            let block = digest(&self.host.random_key, &self.host.random_blocks.to_le_bytes()).to_bytes();
-            chunk.copy_from_slice(&block[..chunk.len()]);
+            let block = SipHasher24::new_with_key(&self.host.random_key).hash(&self.host.random_blocks.to_le_bytes());
+            chunk.copy_from_slice(&block.as_bytes()[..chunk.len()]);
+        }
+    }
+
+    fn trapped(&mut self, functions: &mut dyn Iterator<Item = String>) {
+        if !self.must_wait {
+            let line = || text_of(format!("backtrace: {}", Vec::from_iter(functions).join(" < ")).as_bytes());
+            self.interceptor.log(self.here.op, &self.here.declared.name, true, Level::Error, line);
         }
     }
 

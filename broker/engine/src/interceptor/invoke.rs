@@ -18,6 +18,8 @@ pub(super) enum Invoked {
     Answered,
     /// The caller takes its effects back.
     Failed(Box<Fault>),
+    /// The caller takes its effects back, and calls it again.
+    WarmedUp,
 }
 
 impl Call<'_, '_> {
@@ -68,6 +70,11 @@ impl Call<'_, '_> {
 
     fn wind_up(&mut self, position: usize, called: &CallResult) -> OpResult<Invoked> {
         let outcome = self.finish(called.trap.as_deref());
+        if called.warmed_up && outcome.is_ok() {
+            (self.host.result, self.regardless) = Default::default();
+            self.here.op.budget.charge_fuel(called.fuel);
+            return Ok(Invoked::WarmedUp);
+        }
         let (has_result, result) = (matches!(outcome, Ok(None)), &self.host.result);
         let (verdict, edits, emits) =
             (result.verdict, result.edited.is_some() || result.priority.is_some(), result.emits);

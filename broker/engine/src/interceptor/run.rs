@@ -1,6 +1,6 @@
 //! Runs a destination's chain for one hook, and makes one verdict of those of its stages.
 
-use super::call::HookResult;
+use super::call::{Fault, HookResult};
 use super::chain::Stage;
 use super::changes::{HookChange, StagedChange};
 use super::context::HookContext;
@@ -155,9 +155,15 @@ impl Pool {
         let (savepoint, mark) = (here.op.savepoint(), effects.mark());
         let traces_passes = here.op.is_traced(TraceKind::Verdict(Verdict::Pass));
         let mut call = self.call(here, topology, position, context, effects);
-        let invoked = match slot {
-            Ok(slot) => call.invoke(position, slot),
-            Err(fault) => Ok(Invoked::Failed(fault)),
+        let invoked = loop {
+            match slot.as_ref().map(|slot| call.invoke(position, *slot)) {
+                Ok(Ok(Invoked::WarmedUp)) => {
+                    call.here.roll_back(savepoint);
+                    call.effects.truncate(mark);
+                }
+                Ok(invoked) => break invoked,
+                Err(fault) => break Ok(Invoked::Failed(Box::new(Fault::clone(fault)))),
+            }
         };
         let verdict = invoked.map(|invoked| match invoked {
             Invoked::Quietly if !traces_passes => ChainVerdict::Pass,
@@ -166,7 +172,7 @@ impl Pool {
                 call.host.result = HookResult::default();
                 ChainVerdict::Pass
             }
-            Invoked::Quietly | Invoked::Answered => call.apply_verdict(),
+            Invoked::Quietly | Invoked::Answered | Invoked::WarmedUp => call.apply_verdict(),
             Invoked::Failed(fault) => {
                 call.here.roll_back(savepoint);
                 call.effects.truncate(mark);

@@ -76,7 +76,7 @@ fn take_fixed<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     bytes.split_off(..N)?.try_into().ok()
 }
 
-fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = u32::from_le_bytes(take_fixed(bytes)?);
     bytes.split_off(..length as usize)
 }

@@ -34,6 +34,7 @@ impl Guest for Closure {
             fuel: 1,
             elapsed_ns: self.elapsed_ns,
             trap: (self.code)(hook, host).err().map(|Stop| "trap".into()),
+            warmed_up: false,
         }
     }
 }

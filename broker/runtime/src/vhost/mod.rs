@@ -111,5 +111,5 @@ impl VhostHandle {
 }
 
 pub(crate) fn options(settings: &Settings, vhost: &str) -> Options {
-    Options { vhost: vhost.into(), seed: crate::random(), ..settings.options.clone() }
+    Options { vhost: vhost.into(), seed: crate::random(), entropy: crate::random(), ..settings.options.clone() }
 }

@@ -97,6 +97,10 @@ impl Host for Watch<'_> {
         fastrand::Rng::with_seed(seed).fill(buffer);
     }
 
+    fn trapped(&mut self, functions: &mut dyn Iterator<Item = String>) {
+        self.host.trapped(functions);
+    }
+
     fn take_cost(&mut self) -> i64 {
         self.host.take_cost()
     }
@@ -152,6 +156,8 @@ impl Host for Watch<'_> {
         key_release(key: &[u8]) -> ();
         state_get(key: &[u8]) -> Option<&[u8]>;
         state_next(prefix: &[u8], from: &[u8]) -> Option<&[u8]>;
+        table_get(table: &[u8], key: &[u8]) -> Option<&[u8]>;
+        table_next(table: &[u8], from: &[u8]) -> Option<&[u8]>;
         timer_set(name: &[u8], due: i64) -> ();
         timer_cancel(name: &[u8]) -> ();
         count(name: &[u8], amount: u64) -> ();

@@ -17,7 +17,7 @@ impl Interceptor for Obey {
                 let headers = Value::Table(message.headers());
                 state.put("value", &(headers, vec![1i64, 2]));
                 let (headers, numbers) = state.get::<(Value, Vec<u32>)>("value").unwrap();
-                assert!(numbers == [1, 2] && state.get::<bool>("value").is_none());
+                assert!(numbers == [1, 2] && state.try_get::<bool>("value").is_err());
                 message.set_header("all", headers);
                 queue.count("echoes", 2);
             }

@@ -44,7 +44,7 @@ fn import(row: &str) -> Option<String> {
 fn the_page_has_every_import_with_the_type_that_the_broker_links() {
     let imports = Vec::from_iter(page("abi.md").lines().filter_map(import));
     let services = fs::read_to_string(repository().join("plugin-sdk/abi/src/host.rs")).unwrap();
-    assert_eq!(imports.len(), services.matches("    fn ").count() - 1, "each service but `take_cost` is an import");
+    assert_eq!(imports.len(), services.matches("    fn ").count() - services.matches("Not an import").count());
     let guest = documented_guest().replace("(memory (export", &format!("{} (memory (export", imports.concat()));
     plugin_with(&guest, &["run", "guest.wasm"], "").success();
 }
