@@ -1,4 +1,4 @@
-"""Measures memory, disk and recovery at scale, and beside clients that misbehave.
+"""Measures memory, disk and recovery at scale, during changes of plugins, and beside clients that misbehave.
 
 Run it as `SLUICE=target/release/sluice python3 tests/bench/scale.py`. It needs Linux, and 25 GiB of disk at full size.
 """
@@ -17,6 +17,7 @@ from pathlib import Path
 
 import raw_amqp as amqp
 from brokers import BenchError, free_ports, server, sluice_binary
+from probe import probing
 
 MIB = 1 << 20
 # What was measured, its value, and the target at full size.
@@ -28,11 +29,14 @@ class Subject:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.running, self.pid = folder, ExitStack(), 0
-        (self.port,) = free_ports(1)
+        self.port, self.http_port = free_ports(2)
+
+    def configure(self, config: str) -> None:
+        ports = f'amqp = "127.0.0.1:{self.port}"\nhttp = "127.0.0.1:{self.http_port}"\n'
+        (self.folder / "sluice.toml").write_text(f"[listen]\n{ports}stomp = false\nmqtt = false\n{config}")
 
     def start(self, config: str = "") -> None:
-        listen = f'[listen]\namqp = "127.0.0.1:{self.port}"\nstomp = false\nmqtt = false\nhttp = false\n'
-        (self.folder / "sluice.toml").write_text(listen + config)
+        self.configure(config)
         command = [sluice_binary(), "serve", "--config", "sluice.toml"]
         self.pid = self.running.enter_context(server(command, {}, self.folder / "log", self.port))
 
@@ -42,6 +46,12 @@ class Subject:
 
     def connect(self) -> amqp.Connection:
         return amqp.Connection(self.port)
+
+    def command(self, *arguments: str) -> None:
+        url = f"http://127.0.0.1:{self.http_port}"
+        done = subprocess.run([sluice_binary(), *arguments, "--url", url], capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise BenchError(done.stderr)
 
     def memory_mib(self, field: str = "VmHWM") -> float:
         """Resident memory: by default its peak."""
@@ -140,6 +150,62 @@ def connections(broker: Subject, scale: float) -> Iterator[Figure]:
     yield "peak memory, MiB", broker.memory_mib(), "< 500"
 
 
+def rekey(broker: Subject, scale: float) -> Iterator[Figure]:
+    """dedup's key changes on a backlog of a million, while a publisher sends each new message twice."""
+    count, interceptor = int(1_000_000 * scale), '[[interceptor]]\nname = "once"\nplugin = "dedup"\nqueues = ["keys"]\n'
+    broker.start(interceptor + 'config = { key = "header:key" }\n')
+    client = broker.connect()
+    client.call(amqp.declare("keys"))
+    client.call(amqp.SELECT_CONFIRMS)
+    broker.bench(count, "--mode", "fill", "--queue", "keys", "--key-header", "key")
+    client.call(amqp.publish("keys", b"0"))
+    broker.configure(interceptor + 'config = { key = "body" }\n')
+    with probing(broker.connect(), "other", lambda _: b"x") as other:
+        broker.command("reload")
+        began = time.monotonic()
+        # The first two are duplicates of the backlog's last message.
+        with probing(broker.connect(), "keys", lambda number: b"%d" % (number // 2)) as own:
+            while client.depth("keys") == count + 1:
+                time.sleep(0.05)
+            restored = time.monotonic() - began
+    client.call(amqp.publish("keys", b"last"))
+    while (depth := client.depth("keys")) < (expected := count + 2 + (own.sent - 1) // 2):
+        time.sleep(0.05)
+    if depth != expected:
+        raise BenchError(f"{depth - expected} duplicates got in")
+    yield "keys restored, seconds", restored, ""
+    yield "its publisher's longest wait, ms", own.longest_ms, "< 1,000"
+    yield "another queue's longest wait, ms", other.longest_ms, "< 20"
+
+
+def deploys(broker: Subject, scale: float) -> Iterator[Figure]:
+    """Plugins are reloaded, deployed, shadowed, promoted, paused and rolled back on a backlog of 100,000."""
+    broker.start()
+    broker.bench(int(100_000 * scale), "--mode", "fill", "--queue", "work", "--key-header", "key")
+    with probing(broker.connect(), "other", lambda _: b"x") as quiet:
+        time.sleep(3)
+    yield "another queue's longest wait with no change, ms", quiet.longest_ms, ""
+    module = str(Path(__file__).resolve().parents[2] / "broker/sandbox/bundled/dedup.wasm")
+    deploy = ["plugin", "deploy", module, "--name", "once", "--queues", "work"]
+    steps = {
+        "a reload": ["reload"],
+        "a deploy": [*deploy, "key=header:key"],
+        "a shadow": [*deploy, "key=body", "--shadow"],
+        "a promotion": ["plugin", "promote", "once"],
+        "a pause": ["plugin", "pause", "once"],
+        "a resumption": ["plugin", "resume", "once"],
+        "a rollback": ["plugin", "rollback", "once"],
+    }
+    broker.configure(
+        '[[interceptor]]\nname = "turns"\nplugin = "fair"\nqueues = ["work"]\nconfig = { key = "routing_key" }\n'
+    )
+    for what, arguments in steps.items():
+        with probing(broker.connect(), "other", lambda _: b"x") as other:
+            broker.command(*arguments)
+            time.sleep(3)
+        yield f"another queue's longest wait in {what}, ms", other.longest_ms, "< 20"
+
+
 def _beside(broker: Subject, misbehave: Callable[[amqp.Connection], object]) -> Iterator[Figure]:
     broker.start()
     alone = sorted(broker.bench(200_000) for _ in range(3))[1]
@@ -180,10 +246,8 @@ def endless_transaction(broker: Subject, scale: float) -> Iterator[Figure]:
     return _beside(broker, misbehave)
 
 
-CASES = {
-    case.__name__: case
-    for case in [backlog, keys, stuck, queues, connections, deaf_consumer, deaf_publisher, endless_transaction]
-}
+AT_SCALE = [backlog, keys, stuck, queues, connections, rekey, deploys]
+CASES = {case.__name__: case for case in [*AT_SCALE, deaf_consumer, deaf_publisher, endless_transaction]}
 
 
 def measure(name: str, scale: float, parent: Path) -> list[Figure]:

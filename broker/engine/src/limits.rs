@@ -66,3 +66,12 @@ pub const MAX_SHAPE_DEPTH: usize = 16;
 pub const MAX_RANKS: usize = 2;
 /// Queues in which a message that comes back is still known as itself.
 pub const MAX_VISITS: usize = 8;
+/// The tables of one interceptor, and all their rows.
+pub const MAX_TABLES: usize = 100;
+pub const MAX_TABLE_BYTES: usize = 16 << 20;
+/// Rows in one edit of a table.
+pub const MAX_TABLE_EDIT_ROWS: usize = 10_000;
+/// The kinds of difference that are kept for a shadow, the samples of each, and how much of a sample's body.
+pub const DIFF_KINDS: usize = 64;
+pub const DIFF_SAMPLES: usize = 5;
+pub const DIFF_BODY_BYTES: usize = 1 << 10;

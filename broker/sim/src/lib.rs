@@ -3,7 +3,8 @@
 //! The real engine, store and bundled plugins run on clocks that jump and a [failing disk](disk), while clients
 //! publish, transact, settle, purge, move, replay and disconnect. A model checks all that they are told, and all that
 //! is there after each restart. A second model draws a chain of plugins, and holds each to its own promise. A third
-//! follows XA transactions through the faults. A seed decides everything, so it replays its failure.
+//! follows XA transactions through the faults, and a fourth deploys, shadows and pauses an interceptor. A seed decides
+//! everything, so it replays its failure.
 
 mod action;
 mod auditor;
@@ -17,6 +18,7 @@ pub mod plugins;
 mod promise;
 pub mod records;
 mod run;
+mod upgrades;
 mod workload;
 mod world;
 mod xa;
@@ -89,6 +91,8 @@ pub enum Scenario {
     Chains,
     /// XA transactions beside plain senders, on a disk that fails at any write
     Xa,
+    /// One interceptor with state, which is swapped, migrated, shadowed and paused
+    Upgrades,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -115,6 +119,8 @@ pub struct Tally {
     pub promises: BTreeMap<&'static str, u64>,
     /// How often XA transactions met each case.
     pub branches: BTreeMap<&'static str, u64>,
+    /// What an interceptor was put through.
+    pub upgrades: BTreeMap<&'static str, u64>,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -127,6 +133,7 @@ impl std::ops::AddAssign for Tally {
         other.transfers.into_iter().for_each(|(how, count)| *self.transfers.entry(how).or_default() += count);
         other.branches.into_iter().for_each(|(case, count)| *self.branches.entry(case).or_default() += count);
         other.promises.into_iter().for_each(|(name, count)| *self.promises.entry(name).or_default() += count);
+        other.upgrades.into_iter().for_each(|(what, count)| *self.upgrades.entry(what).or_default() += count);
     }
 }
 
@@ -151,6 +158,7 @@ pub fn simulate(plan: Plan) -> Result<Tally, Failure> {
         Scenario::Storage => run::run,
         Scenario::Chains => chains::run,
         Scenario::Xa => xa::run,
+        Scenario::Upgrades => upgrades::run,
     };
     let outcome = std::panic::catch_unwind(|| run(plan)).unwrap_or_else(|_| Err("the broker panicked".into()));
     outcome.map_err(|text| Failure { scenario: plan.scenario, seed: plan.seed, text })

@@ -27,7 +27,7 @@ struct Args {
 fn main() -> ExitCode {
     let Args { first, seeds, only, bug, trace } = Args::parse();
     let only = only.or(bug.map(Bug::scenario));
-    let scenarios = [Scenario::Storage, Scenario::Chains, Scenario::Xa]
+    let scenarios = [Scenario::Storage, Scenario::Chains, Scenario::Xa, Scenario::Upgrades]
         .into_iter()
         .filter(|it| only.is_none_or(|only| only == *it));
     let (mut total, mut failed) = (Tally::default(), 0);
@@ -42,11 +42,12 @@ fn main() -> ExitCode {
             }
         }
     }
-    let Tally { steps, faults, clock_jumps, full_drains, fates, transfers, promises, branches } = total;
+    let Tally { steps, faults, clock_jumps, full_drains, fates, transfers, promises, branches, upgrades } = total;
     println!("{seeds} seeds, {failed} runs failed; the others took {steps} steps through {faults} faults");
     println!("the running clock jumped {clock_jumps} times, and a full disk was drained {full_drains} times");
     println!("messages went on as {transfers:?}\nconfirmed messages ended as {fates:?}");
     println!("in chains, promises made a difference {promises:?} times");
     println!("XA transactions met {branches:?}");
+    println!("an interceptor went through {upgrades:?}");
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

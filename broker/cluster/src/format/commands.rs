@@ -61,6 +61,8 @@ enums! {
         4 Key { interceptor, destination, key, release },
         5 DropState { interceptor },
         6 ForceDeleteQueue(name),
+        20 #[since(2)] Pause { interceptor, paused },
+        21 #[since(2)] EditTable(edit),
     }
     BulkAction { 0 Delete, 1 SetPriority(priority), 2 Release, 3 Move(queue), 4 Replay }
 }
@@ -73,6 +75,7 @@ structs! {
     TagRun { first, count }
     Note { queue, key, value, ttl_ms, with_message }
     EnqueueRetained { queue, notes, headers }
+    TableEdit { interceptor, table, clear, rows }
     NoteQuery { queue, prefix, after, limit }
     Subscribe { key, tag, queue, auto_ack, exclusive, prefetch, browse, arguments, #[since(2)] credited }
     Credit { consumer, limit, drain }

@@ -58,10 +58,13 @@ structs! {
     ConsumerInfo { client, session, tag, queue, auto_ack, exclusive, active, prefetch, unacked, arguments }
     SessionInfo { client, session, consumers, unacked, shared_prefetch, confirms, uncommitted, published, delivered }
     StageStats { calls, failures, fuel, elapsed_ns, edits, emits, verdicts as ByCode<10> }
-    StageInfo { interceptor, destination, attached, observe, stats, keys, state_entries, state_bytes, timers }
+    StageInfo {
+        interceptor, destination, attached, observe, stats, keys, state_entries, state_bytes, timers,
+        #[optional_since(2)] state_version,
+    }
     InterceptorInfo {
         name, manifest, digest, attach, config, on_failure, observe, limits, emit_to, destinations, stats, counters,
-        log,
+        log, paused, held_back, tables,
     }
     // Also part of the fingerprint of the chains, so a new limit takes `#[since]`, with its default.
     Limits { fuel, fuel_per_byte, max_fuel, memory_bytes, state_bytes, emits, emit_depth, logs_per_second }

@@ -135,7 +135,7 @@ fn plan_exchange(
     if is_same_kind && routing == exchange.routing {
         return Ok(Plan::Exchange(id, spec.clone()));
     }
-    if queues[id].index().len() > 0 {
+    if queues[id].index().len() > 0 || queues[id].lobby().is_some() {
         return Err(refuse("its type and 'durable' cannot change while it holds messages"));
     }
     for resolved in &exchange.bindings {

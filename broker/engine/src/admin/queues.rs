@@ -103,7 +103,7 @@ pub fn delete(
     let Dispatcher { router, sessions } = flow;
     let Some(id) = sessions.find_queue(router.topology, client, Right::Configure, name)? else { return Ok(0) };
     let objections = [
-        (if_empty && router.queues[id].index().waiting() > 0, "not empty"),
+        (if_empty && (router.queues[id].index().waiting() > 0 || router.queues[id].lobby().is_some()), "not empty"),
         (if_unused && router.is_used(id), "in use"),
     ];
     if let Some((_, text)) = objections.iter().find(|(holds, _)| *holds) {

@@ -25,7 +25,24 @@ pub fn serve(flow: &mut Dispatcher<'_>, session: SessionKey, request: &AdminRequ
         }
         AdminRequest::DropState { interceptor } => Reply::Count(drop_state(&mut flow.router, interceptor)?),
         AdminRequest::ForceDeleteQueue(name) => Reply::Count(queues::force_delete(flow, client, name)?),
+        AdminRequest::Pause { interceptor, paused } => {
+            pause(&mut flow.router, interceptor, *paused).map(|()| Reply::Done)?
+        }
+        AdminRequest::EditTable(edit) => Reply::Count(flow.router.edit_table(edit)?),
     })
+}
+
+fn pause(router: &mut Router<'_>, interceptor: &str, paused: bool) -> OpResult {
+    let missing = || ErrorKind::NotFound.with(format!("no interceptor '{interceptor}'"));
+    let text = if router.interceptors.named(interceptor).ok_or_else(missing)?.cannot_migrate && !paused {
+        format!("interceptor '{interceptor}' cannot read its state: run a version that can, or discard the state")
+    } else if !router.op.records.may_hold_back() {
+        "no interceptor can be paused until the whole cluster is upgraded".into()
+    } else {
+        router.pause(interceptor, paused);
+        return Ok(());
+    };
+    Err(ErrorKind::PreconditionFailed.with(text).into())
 }
 
 fn look_up_key(
@@ -51,15 +68,16 @@ fn look_up_key(
 
 /// Returns the number of destinations that had some.
 fn drop_state(router: &mut Router<'_>, interceptor: &str) -> OpResult<u64> {
-    if router.interceptors.all().iter().any(|running| running.spec.name == interceptor) {
+    if router.interceptors.named(interceptor).is_some() {
         let text = format!("interceptor '{interceptor}' is running: take it out of the config first");
         return Err(ErrorKind::PreconditionFailed.with(text).into());
     }
     let mut ids = router.topology.ids();
     ids.retain(|id| router.interceptors[*id].scope_named(interceptor).is_some());
     // Its holds may still be being released.
-    if ids.iter().any(|id| router.interceptors[*id].restoring().is_some()) {
+    if ids.iter().any(|id| router.interceptors[*id].is_busy()) {
         return Err(Interrupt::Wait);
     }
+    router.hand_on_tables(interceptor, None);
     Ok(ids.into_iter().filter(|id| router.at(*id).drop_scopes(|scope| *scope.name == *interceptor)).count() as u64)
 }

@@ -350,10 +350,25 @@ pub enum AdminRequest {
     Bulk { queue: String, messages: Option<Vec<MessageId>>, action: BulkAction },
     /// Looks up a plugin's key, as the plugin passed it, and may free it. Replies `Key`.
     Key { interceptor: String, destination: Destination, key: Bytes, release: bool },
-    /// Drops the keys and state of an interceptor that is no longer configured. Replies `Count` of destinations.
+    /// Drops the keys, state and tables of an interceptor that is no longer configured. Replies `Count` of destinations.
     DropState { interceptor: String },
     /// Deletes a queue even if it is another client's exclusive one. Replies `Count`.
     ForceDeleteQueue(String),
+    /// Holds back all that needs an interceptor, or lets it go on. Replies `Done`.
+    Pause { interceptor: String, paused: bool },
+    /// Replies `Count` of the rows that the table then has.
+    EditTable(TableEdit),
+}
+
+/// Changes to one table, which are applied together. Its interceptor need not exist yet.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableEdit {
+    pub interceptor: String,
+    pub table: String,
+    /// First removes all rows.
+    pub clear: bool,
+    /// Each key with its value, or with `None` to remove it.
+    pub rows: Vec<(String, Option<String>)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

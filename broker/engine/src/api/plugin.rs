@@ -118,6 +118,15 @@ pub struct InterceptorSpec {
     pub emit_to: Vec<String>,
     /// Takes over the state of the interceptor that had this name.
     pub renamed_from: Option<String>,
+    /// The version before this one. If a start finds the state still in that one's format, that one serves until the
+    /// state is migrated, and goes on if that fails.
+    pub previous: Option<Arc<InterceptorSpec>>,
+    /// Runs beside it, wherever it is attached and under its name, and decides nothing.
+    pub shadow: Option<Arc<InterceptorSpec>>,
+    /// State of another version is dropped, not migrated.
+    pub discard_state: bool,
+    /// It has passed [`check_interceptor`](crate::check_interceptor), so the vhost's thread need not run that.
+    pub checked: bool,
 }
 
 impl InterceptorSpec {
@@ -134,8 +143,40 @@ impl InterceptorSpec {
             limits: Limits::default(),
             emit_to: Vec::new(),
             renamed_from: None,
+            previous: None,
+            shadow: None,
+            discard_state: false,
+            checked: false,
         }
     }
+
+    /// The version of the format in which it keeps its state.
+    pub fn state_version(&self) -> u32 {
+        self.module.manifest().state_version
+    }
+
+    /// Whether an instance of the one would do for the other.
+    pub(crate) fn runs_as(&self, other: &Self) -> bool {
+        self.module.digest() == other.module.digest()
+            && (&self.config, &self.limits, self.observe) == (&other.config, &other.limits, other.observe)
+    }
+
+    pub(crate) fn error(&self, setting: Option<String>, text: String) -> SettingError {
+        SettingError { interceptor: self.name.clone(), setting, text }
+    }
+}
+
+/// How far the latest set of interceptors is from serving.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rollout {
+    Done,
+    /// So many entries of state have been migrated for it.
+    Preparing {
+        done: u64,
+        total: u64,
+    },
+    /// The set before it goes on, with its state whole.
+    Failed(SettingError),
 }
 
 /// Where an interceptor runs. In a pattern, `*` matches any characters. The default exchange is `amq.default`.

@@ -1,6 +1,6 @@
 //! Read-only pictures of the engine. Counters start at 0 with each engine.
 
-use super::{Attach, ClientId, Destination, ExchangeSpec, Limits, LogLine, Manifest, Millis, OnFailure};
+use super::{Attach, ClientId, Destination, ExchangeSpec, Limits, LogLine, Manifest, MessageId, Millis, OnFailure};
 use super::{QueueSpec, SessionId};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -66,7 +66,7 @@ pub struct QueueInfo {
     pub kind: String,
     pub owner: Option<ClientId>,
     pub policy: Option<String>,
-    /// Paused while keys are rebuilt.
+    /// It waits while keys are rebuilt, or state is migrated.
     pub restoring: bool,
     pub stats: QueueStats,
     /// The names of its interceptors, in order.
@@ -142,6 +142,8 @@ pub struct StageInfo {
     pub state_entries: u64,
     pub state_bytes: u64,
     pub timers: u64,
+    /// Of the format that its state is in.
+    pub state_version: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -161,6 +163,61 @@ pub struct InterceptorInfo {
     pub counters: Vec<(String, u64)>,
     /// Its latest log lines and failures, oldest first.
     pub log: Vec<LogLine>,
+    /// By the operator, or because its state could not be migrated.
+    pub paused: bool,
+    /// The messages that wait in the lobbies of its destinations.
+    pub held_back: u64,
+    /// Each of its tables, with the number of rows.
+    pub tables: Vec<(String, u64)>,
+}
+
+/// Where a shadow has differed from the version that serves, since it or the engine started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ShadowDiff {
+    /// Of the shadow's module, as is `version`.
+    pub digest: String,
+    pub version: String,
+    /// It has caught up with the state and the backlog of every destination. It is compared only where it has.
+    pub ready: bool,
+    /// Why it could not start from the state of some destination.
+    pub error: Option<String>,
+    /// These count calls of hooks.
+    pub compared: u64,
+    pub differing: u64,
+    /// It was left out, because it would have made traffic wait.
+    pub skipped: u64,
+    pub failures: u64,
+    /// The most frequent first.
+    pub kinds: Vec<Difference>,
+    /// The shadow's own.
+    pub log: Vec<LogLine>,
+}
+
+/// One way in which the two differ.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub hook: String,
+    /// A verdict or `fail`, then any of `+edit`, `+place`, `+hold` and `+emit`. If both have the same, the samples show
+    /// how they differ.
+    pub current: String,
+    pub shadow: String,
+    pub count: u64,
+    /// The first few.
+    pub samples: Vec<DiffSample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiffSample {
+    pub destination: Destination,
+    /// The id that it had, or would have had.
+    pub message: MessageId,
+    pub at: Millis,
+    pub routing_key: String,
+    /// Its start, as both were given it.
+    pub body: Bytes,
+    /// All that each decided, in words.
+    pub current: String,
+    pub shadow: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,4 +6,4 @@ mod ttl_map;
 
 pub use id_set::IdSet;
 pub use sorted_map::SortedMap;
-pub use ttl_map::{Item, NEVER, TtlMap};
+pub use ttl_map::{ITEM_BYTES, Item, NEVER, TtlMap};

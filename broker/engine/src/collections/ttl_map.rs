@@ -8,7 +8,7 @@ use std::ops::Bound;
 type Millis = u64;
 
 /// What an item costs beyond its key and value, so that many tiny ones also reach a limit.
-const ITEM_BYTES: usize = 64;
+pub const ITEM_BYTES: usize = 64;
 
 /// A time that never comes.
 pub const NEVER: Millis = Millis::MAX;
@@ -99,6 +99,11 @@ impl TtlMap {
             self.items.insert(key, new);
         }
         old
+    }
+
+    /// Frees some of a map that is no longer used, and too large to drop at once. False if nothing was left.
+    pub fn shed(&mut self, items: usize) -> bool {
+        (0..items).all(|_| self.expiries.pop_first().is_some() || self.items.pop_first().is_some())
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::api::{ClientId, Command, During, ErrorKind, Event, Outcome, Reply, Re
 use crate::flow::Dispatcher;
 use crate::limits::MAX_SESSIONS;
 use crate::model::{Disposition, SessionKey};
-use crate::op::{Interrupt, OpResult};
+use crate::op::{Hindrance, Interrupt, OpResult};
 
 impl Engine {
     /// Runs a command. If it must wait (for a load, a restore or a plugin's share of time), it comes back, perhaps
@@ -19,9 +19,11 @@ impl Engine {
     /// [`Self::execute`], for a command that stays where it is. False if it must wait.
     #[must_use]
     pub fn execute_in_place(&mut self, client: ClientId, command: &mut Command) -> bool {
-        let flow = &mut self.dispatcher();
-        let outcome = execute(flow, client, command);
-        flow.catch_up();
+        let outcome = execute(&mut self.dispatcher(), client, command);
+        if outcome.is_err() {
+            self.waits_for_resume = self.op.take_hindrance() == Some(Hindrance::Paused);
+        }
+        self.dispatcher().catch_up();
         if matches!(outcome, Err(Interrupt::Yield)) {
             self.op.scheduler.wake();
         }

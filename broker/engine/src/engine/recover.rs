@@ -48,7 +48,7 @@ impl Recovery {
     pub fn finish(self, interceptors: Vec<InterceptorSpec>, time: impl Into<Time>) -> Result<Engine, SettingError> {
         let Self { mut engine, replay } = self;
         engine.op.clock.advance(time.into());
-        engine.check_install(&interceptors)?;
+        engine.check_settings(&interceptors)?;
         let log_bytes = replay.finish(&mut engine.router());
         engine.with_checkpoints(|checkpoints, router| {
             checkpoints.set_log_bytes(log_bytes);
@@ -65,7 +65,7 @@ impl Recovery {
             router.queues[id].end_exposure(&mut router.op.records, router.topology[id].in_log(), false);
             router.apply_policy(id);
         }
-        engine.dispatcher().swap_chains(interceptors, log_bytes > 0);
+        engine.dispatcher().start_chains(interceptors, log_bytes > 0);
         Ok(engine)
     }
 }

@@ -3,19 +3,25 @@
 use super::state::Engine;
 use crate::admin::{self, Amended};
 use crate::api::{
-    Attach, Error, ExchangeSpec, FeatureLevel, InterceptorSpec, Options, QueueKind, QueueSpec, Request, SettingError,
+    Attach, Error, ExchangeSpec, FeatureLevel, InterceptorSpec, Options, QueueKind, QueueSpec, Request, Rollout,
+    SettingError,
 };
 use crate::interceptor::check_rivals;
 use crate::model::Routing;
 use crate::topology::DestinationKind;
 use sluice_abi::Attachment;
 
-fn setting_error(spec: &InterceptorSpec, setting: Option<String>, text: String) -> SettingError {
-    SettingError { interceptor: spec.name.clone(), setting, text }
+/// Builds the plugin's value once, as if for a destination with no arguments, to see that it takes its config. Does
+/// the same for its shadow.
+pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
+    check_version(spec)?;
+    let (name, attach) = (spec.name.clone(), spec.attach.clone());
+    let Some(shadow) = spec.shadow.as_deref() else { return Ok(()) };
+    check_version(&InterceptorSpec { name, attach, ..shadow.clone() })
+        .map_err(|error| SettingError { text: format!("its shadow: {}", error.text), ..error })
 }
 
-/// Builds the plugin's value once, as if for a destination with no arguments, to see that it takes its config.
-pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
+fn check_version(spec: &InterceptorSpec) -> Result<(), SettingError> {
     const NAME: &str = "example";
     let (names, exchange) =
         (vec![NAME.into()], ExchangeSpec { kind: Routing::Direct.name().into(), ..ExchangeSpec::default() });
@@ -32,35 +38,53 @@ pub fn check_interceptor(spec: &InterceptorSpec) -> Result<(), SettingError> {
     let (manifest, wanted) = (spec.module.manifest(), attachment.name());
     if !manifest.attaches.is_empty() && !manifest.attaches.iter().any(|kind| kind == wanted) {
         let text = format!("{} attaches to {}, not to {wanted}", manifest.name, manifest.attaches.join(" or "));
-        return Err(setting_error(spec, None, text));
+        return Err(spec.error(None, text));
     }
     let mut engine = Engine::new(Options::default());
-    engine.interceptors.swap(vec![InterceptorSpec { attach, observe: false, ..spec.clone() }]);
+    engine.interceptors.swap(vec![InterceptorSpec { attach, observe: false, shadow: None, ..spec.clone() }]);
     let id = engine.router().create(NAME, kind, false);
     let outcome = engine.interceptors.check_chain(&mut engine.op, &engine.topology, &mut engine.queues, id);
-    outcome.map_err(|(_, fault)| setting_error(spec, fault.setting, fault.text))
+    outcome.map_err(|(_, fault)| spec.error(fault.setting, fault.text))
 }
 
 impl Engine {
-    /// Checks that `install` would succeed: the names differ, no two are rivals, and each interceptor takes its config. Clients'
-    /// arguments play no part, so that no client can keep a broker from starting.
+    /// Checks that `install` would succeed.
     pub fn check_install(&self, interceptors: &[InterceptorSpec]) -> Result<(), SettingError> {
+        self.check_settings(interceptors)?;
+        self.interceptors.check_migrations(&self.op, &self.topology, &self.queues, interceptors)
+    }
+
+    /// Checks that the names differ, no two are rivals, and each interceptor takes its config. Clients' arguments play
+    /// no part, so that no client can keep a broker from starting.
+    pub(super) fn check_settings(&self, interceptors: &[InterceptorSpec]) -> Result<(), SettingError> {
         for (index, spec) in interceptors.iter().enumerate() {
             if interceptors[..index].iter().any(|other| other.name == spec.name) {
-                return Err(setting_error(spec, None, "another interceptor has this name".into()));
+                return Err(spec.error(None, "another interceptor has this name".into()));
             }
             let rivals = interceptors[..index].iter().try_for_each(|earlier| check_rivals(earlier, spec));
-            rivals.map_err(|text| setting_error(spec, None, text))?;
-            check_interceptor(spec)?;
+            rivals.map_err(|text| spec.error(None, text))?;
+            let is_running = self.interceptors.named(&spec.name).map(|it| &it.spec).is_some_and(|running| {
+                let is_tried = |shadow: &InterceptorSpec| running.shadow.as_ref().is_some_and(|it| it.runs_as(shadow));
+                running.runs_as(spec) && running.attach == spec.attach && spec.shadow.as_deref().is_none_or(is_tried)
+            });
+            if !spec.checked && !is_running {
+                check_interceptor(spec)?;
+            }
         }
         Ok(())
     }
 
-    /// Swaps all chains. After an error nothing has changed.
+    /// Swaps all chains: at once, unless there is much state to migrate first. [`Self::rollout`] says how that goes.
+    /// After an error nothing has changed.
     pub fn install(&mut self, interceptors: Vec<InterceptorSpec>) -> Result<(), SettingError> {
         self.check_install(&interceptors)?;
-        self.dispatcher().swap_chains(interceptors, false);
+        self.dispatcher().begin_rollout(interceptors);
+        self.advance_rollout();
         Ok(())
+    }
+
+    pub fn rollout(&self) -> Rollout {
+        self.interceptors.rollout()
     }
 
     /// Checks that [`Engine::amend`] would succeed.
@@ -85,6 +109,7 @@ impl Engine {
     /// A level is never lowered. What the earlier one could not record goes into a checkpoint.
     pub fn set_feature_level(&mut self, level: FeatureLevel) {
         if self.op.records.raise_level(level) {
+            self.interceptors.retry_migrations();
             self.request_checkpoint();
         }
     }

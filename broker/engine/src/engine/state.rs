@@ -24,6 +24,7 @@ pub struct Engine {
     pub(super) in_doubt: InDoubt,
     checkpoints: Checkpoints,
     stopped: bool,
+    pub(super) waits_for_resume: bool,
 }
 
 impl Engine {
@@ -37,6 +38,7 @@ impl Engine {
             checkpoints: Checkpoints::new(options.checkpoint_slack_bytes),
             topology: Topology::new(options.vhost, options.default_queue_type),
             stopped: false,
+            waits_for_resume: false,
         };
         engine.topology.ids().into_iter().for_each(|id| engine.router().add_tables(id));
         engine
@@ -75,14 +77,29 @@ impl Engine {
         self.op.scheduler.wakeups()
     }
 
+    /// Whether the command that last came back waits for the operator to resume an interceptor.
+    pub fn waits_for_resume(&self) -> bool {
+        self.waits_for_resume
+    }
+
     /// Does a short slice of background work: deliveries, timers, expiry, restores, checkpoints. Call it after each
     /// round of input. True if there is more to do right now.
     pub fn work(&mut self) -> bool {
         if self.stopped {
             return false;
         }
+        if self.interceptors.is_rolling_out() {
+            self.advance_rollout();
+        }
         self.dispatcher().work();
-        self.with_checkpoints(Checkpoints::work) | self.op.scheduler.has_work()
+        let has_more = self.interceptors.clear_litter() || self.interceptors.is_rolling_out();
+        self.with_checkpoints(Checkpoints::work) || has_more || self.op.scheduler.has_work()
+    }
+
+    pub(super) fn advance_rollout(&mut self) {
+        for id in self.dispatcher().advance_rollout() {
+            self.checkpoints.write_state_again(id, &self.interceptors[id]);
+        }
     }
 
     /// The size of the open batch. The driver stops feeding commands while it is large.

@@ -4,17 +4,23 @@ use super::state::Engine;
 use crate::api::{
     Binding, ClientId, ConsumerInfo, Destination, ExchangeInfo, InterceptorInfo, MessageId, Policy, QueueInfo,
 };
-use crate::api::{QueueStats, SessionInfo, StageInfo, StageStats, StateEntry, Totals, Trace, TraceQuery};
+use crate::api::{QueueStats, SessionInfo, ShadowDiff, StageInfo, StageStats, StateEntry, Totals, Trace, TraceQuery};
 use crate::interceptor::Chain;
+use crate::limits::MAX_PAGE_ITEMS;
 use crate::model::{DestinationId, NEVER};
 use crate::queue::Queue;
 use crate::session::{Consumer, ConsumerState, Session};
 use crate::topology::DestinationState;
 use sluice_abi::Attachment;
+use std::ops::Bound;
 use std::sync::Arc;
 
 fn stats_of(queue: &Queue) -> QueueStats {
     QueueStats { depth: *queue.index().depth(), flow: queue.counters(), consumers: queue.consumers() }
+}
+
+fn text_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn names_in(chain: &Chain) -> Vec<String> {
@@ -22,10 +28,10 @@ fn names_in(chain: &Chain) -> Vec<String> {
 }
 
 /// The chain in order, then the stages of which only state is left.
-fn stages_of(declared: &DestinationState, chain: &Chain) -> impl Iterator<Item = StageInfo> {
-    let attached = chain.stages().iter().map(|stage| (chain.scope(stage.scope), Some(stage.stats)));
-    let left = chain.scopes().filter(|(id, _)| !chain.is_attached(*id));
-    attached.chain(left.map(|(_, scope)| (scope, None::<StageStats>))).map(|(scope, stats)| StageInfo {
+fn stages_of(declared: &DestinationState, queue: &Queue, chain: &Chain) -> impl Iterator<Item = StageInfo> {
+    let attached = chain.stages().iter().map(|stage| (stage.scope, chain.scope(stage.scope), Some(stage.stats)));
+    let left = chain.scopes().filter(|(id, scope)| !chain.is_attached(*id) && !scope.is_spare());
+    attached.chain(left.map(|(id, scope)| (id, scope, None::<StageStats>))).map(|(id, scope, stats)| StageInfo {
         interceptor: scope.name.to_string(),
         destination: declared.to_destination(),
         attached: stats.is_some(),
@@ -35,6 +41,7 @@ fn stages_of(declared: &DestinationState, chain: &Chain) -> impl Iterator<Item =
         state_entries: scope.state.len() as u64,
         state_bytes: scope.bytes() as u64,
         timers: scope.timers.len() as u64,
+        state_version: queue.state_version(id),
     })
 }
 
@@ -72,7 +79,11 @@ impl Engine {
             .filter(|(_, it)| it.is_queue())
             .for_each(|(id, _)| totals.flow += self.queues[id].counters());
         for (id, declared) in self.listed() {
-            totals.keys += self.interceptors[id].scopes().map(|(_, scope)| scope.keys.len() as u64).sum::<u64>();
+            totals.keys += self.interceptors[id]
+                .scopes()
+                .filter(|(_, scope)| !scope.is_spare())
+                .map(|(_, scope)| scope.keys.len() as u64)
+                .sum::<u64>();
             if declared.is_queue() {
                 totals.queues += 1;
                 totals.consumers += u64::from(self.queues[id].consumers());
@@ -90,7 +101,7 @@ impl Engine {
             kind: queue.settings.kind.name().into(),
             owner: queue.owner,
             policy: declared.policy.clone(),
-            restoring: self.interceptors[id].restoring().is_some(),
+            restoring: self.interceptors[id].is_busy(),
             stats: stats_of(&self.queues[id]),
             chain: names_in(&self.interceptors[id]),
             groups: self.queues[id].group_offsets().collect(),
@@ -175,12 +186,15 @@ impl Engine {
     }
 
     pub fn interceptors(&self) -> Vec<InterceptorInfo> {
-        let mut destinations = vec![0; self.interceptors.all().len()];
-        self.listed()
-            .flat_map(|(id, _)| self.interceptors[id].stages())
-            .for_each(|it| destinations[it.interceptor.0] += 1);
-        let all = self.interceptors.all().iter().zip(destinations);
-        all.map(|(interceptor, destinations)| {
+        let mut counts = vec![(0, 0); self.interceptors.all().len()];
+        for (id, _) in self.listed() {
+            for stage in self.interceptors[id].stages() {
+                counts[stage.interceptor.0].0 += 1;
+                counts[stage.interceptor.0].1 += self.queues[id].lobby().map_or(0, |lobby| lobby.messages);
+            }
+        }
+        let all = self.interceptors.all().iter().zip(counts);
+        all.map(|(interceptor, (destinations, held_back))| {
             let (spec, history) = (&interceptor.spec, &interceptor.history);
             InterceptorInfo {
                 name: spec.name.clone(),
@@ -196,6 +210,14 @@ impl Engine {
                 stats: history.stats,
                 counters: history.counters.clone().into_iter().collect(),
                 log: history.log.iter().cloned().collect(),
+                paused: self.interceptors.is_paused(&spec.name),
+                held_back,
+                tables: self
+                    .interceptors
+                    .tables()
+                    .sizes(&spec.name)
+                    .map(|(name, rows)| (text_of(name), rows as u64))
+                    .collect(),
             }
         })
         .collect()
@@ -207,7 +229,8 @@ impl Engine {
             Some(destination) => self.topology.find(destination).into_iter().collect(),
             None => self.listed().map(|(id, _)| id).collect(),
         };
-        let stages = ids.into_iter().flat_map(|id| stages_of(&self.topology[id], &self.interceptors[id]));
+        let stages =
+            ids.into_iter().flat_map(|id| stages_of(&self.topology[id], &self.queues[id], &self.interceptors[id]));
         stages.filter(|stage| interceptor.is_none_or(|name| stage.interceptor == name)).collect()
     }
 
@@ -230,6 +253,18 @@ impl Engine {
                 StateEntry { key: key.clone(), value: secrets.blot_out(&item.value).into_owned().into(), expires }
             })
             .collect()
+    }
+
+    /// A page of one of an interceptor's tables, by ascending key.
+    pub fn table(&self, interceptor: &str, table: &str, after: Option<&str>, limit: usize) -> Vec<(String, String)> {
+        let from = after.map_or(Bound::Unbounded, |after| Bound::Excluded(after.as_bytes()));
+        let rows = self.interceptors.tables().rows(interceptor, table.as_bytes(), from);
+        rows.take(limit.min(MAX_PAGE_ITEMS)).map(|(key, value)| (text_of(key), text_of(value))).collect()
+    }
+
+    /// `None` unless the interceptor has a shadow.
+    pub fn diff(&self, interceptor: &str) -> Option<ShadowDiff> {
+        self.interceptors.diff(interceptor)
     }
 
     /// Oldest first.

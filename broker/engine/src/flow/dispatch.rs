@@ -4,7 +4,7 @@ use super::deliver::{Offer, Receiver};
 use super::dispatcher::Dispatcher;
 use crate::api::{BatchNumber, ContentId, ErrorKind, Event, MessageId, Reply};
 use crate::model::{ConsumerId, DestinationId, QueuedMessage, SessionKey, SortKey};
-use crate::op::{Interrupt, OpResult};
+use crate::op::{Hindrance, Interrupt, OpResult};
 use crate::queue::{AHEAD_BYTES, reach_of};
 use crate::session::{ConsumerState, ReadCursor, Right};
 
@@ -18,7 +18,8 @@ impl Dispatcher<'_> {
     #[inline(never)]
     pub(super) fn dispatch(&mut self, queue: DestinationId) -> OpResult {
         let slice = self.router.op.budget.slice();
-        // Readers of a stream are each in another place, so one that waits for the disk holds up no other.
+        // Readers of a stream are each in another place, so one that waits for the disk holds up no other. Nor does a
+        // consumer whose user's interceptor is paused.
         let mut reading = Vec::new();
         let outcome = loop {
             let state = &mut self.router.queues[queue];
@@ -31,7 +32,9 @@ impl Dispatcher<'_> {
             let Some(id) = self.sessions.next_ready(queue) else { break Ok(()) };
             match self.router.op.budget.spend(slice).and_then(|()| self.take_turn(queue, id)) {
                 Ok(()) => {}
-                Err(Interrupt::Wait) if self.sessions[id].cursor.copies() => {
+                Err(Interrupt::Wait)
+                    if self.router.op.take_hindrance().is_some() || self.sessions[id].cursor.copies() =>
+                {
                     self.sessions.stand_aside(id, ConsumerState::Blocked);
                     reading.push(id);
                 }
@@ -133,6 +136,9 @@ impl Dispatcher<'_> {
             let place = self.router.queues[queue].index().sort_key(id, &queued);
             barrier = self.expose(queue).max(self.router.queues[queue].sync_barrier(id));
             let offer = self.offer(receiver, queue, id, &queued, |_, delivery| got = Some(Box::new(delivery)));
+            if offer.is_err() && self.router.op.take_hindrance() == Some(Hindrance::Paused) {
+                break;
+            }
             let (state, contents) = self.router.queues.with_contents(queue);
             if offer.is_err() && contents.should_read_ahead() {
                 contents.read_ahead_of_delivery(state.index(), place);

@@ -13,10 +13,10 @@ impl Dispatcher<'_> {
     pub(super) fn run_due_work(&mut self, id: DestinationId) {
         let router = &mut self.router;
         let (declared, now) = (&router.topology[id], router.op.now());
-        if router.interceptors[id].restoring().is_some() {
-            let outcome = router.restore_chain(id);
-            router.go_on(id, outcome.and(Err(Interrupt::Yield)));
-        } else if declared.closing {
+        if router.interceptors[id].is_busy() {
+            return;
+        }
+        if declared.closing {
             let outcome = router.drain(id);
             router.go_on(id, outcome);
         } else if declared
@@ -29,6 +29,9 @@ impl Dispatcher<'_> {
             let is_queue = declared.is_queue();
             if !router.op.scheduler.is_quiet(id, now) {
                 router.run_timed_work(id);
+            }
+            if router.interceptors[id].has_shadows() {
+                router.work_on_shadows(id);
             }
             if is_queue {
                 self.serve_queue(id);
@@ -57,13 +60,42 @@ impl Dispatcher<'_> {
 }
 
 impl Router<'_> {
+    /// A slice of a restore, or of what waits in a lobby. That is done only in the background, lest each of a
+    /// client's commands bring a slice with it.
+    pub(super) fn run_long_work(&mut self, id: DestinationId) {
+        let chain = &self.interceptors[id];
+        let outcome = if chain.is_migrating() {
+            Ok(())
+        } else if chain.restoring().is_some() {
+            self.restore_chain(id).and(Err(Interrupt::Yield))
+        } else if !chain.may_have_lobby() || self.topology[id].closing {
+            Ok(())
+        } else if id == self.topology.root() {
+            self.clear_abandoned_lobbies()
+        } else {
+            self.empty_lobby(id)
+        };
+        self.go_on(id, outcome);
+    }
+
+    #[inline(never)]
+    fn work_on_shadows(&mut self, id: DestinationId) {
+        self.op.begin();
+        let outcome = self.interceptors.work_on_shadows(self.op, self.topology, self.queues, id);
+        self.conclude();
+        self.go_on(id, outcome);
+    }
+
     /// Sees to it that work which was interrupted is taken up again.
     #[inline]
     pub(super) fn go_on(&mut self, id: DestinationId, outcome: OpResult) {
         match outcome {
             Ok(()) => {}
             Err(Interrupt::Yield) => self.op.scheduler.schedule(id),
-            Err(Interrupt::Wait | Interrupt::Failed(_)) => self.op.scheduler.postpone(id),
+            Err(Interrupt::Wait | Interrupt::Failed(_)) => {
+                self.op.take_hindrance();
+                self.op.scheduler.postpone(id)
+            }
         }
     }
 
@@ -97,10 +129,14 @@ impl Router<'_> {
         if !self.interceptors[id].stages().is_empty() && (scheduler.has_tasks() || scheduler.has_stalled_tasks()) {
             return Err(if scheduler.has_tasks() { Interrupt::Yield } else { Interrupt::Wait });
         }
+        if scheduler.has_held_tasks() && self.interceptors[id].stages().iter().any(|stage| stage.paused) {
+            return Err(Interrupt::Wait);
+        }
         while let Some(message) = self.queues[id].index().first_id_from(MessageId::NONE) {
             self.op.budget.spend(slice)?;
             self.discard(id, message, Removal::QueueDeleted)?;
         }
+        self.queues[id].lobby().into_iter().for_each(|lobby| self.abandon_lobby(lobby.rank));
         self.destroy(id);
         Ok(())
     }

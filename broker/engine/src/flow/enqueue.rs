@@ -1,12 +1,13 @@
 //! A message's way into one queue: the chain, and the queue's limits.
 
+use super::lobby::Way;
 use super::origin::{Admission, Envelope, Origin};
 use super::router::Router;
 use super::xa::Arrival;
 use crate::api::MessageId;
 use crate::interceptor::{ChainEffects, ChainVerdict, HookContext};
 use crate::model::{Birth, DeathCause, DestinationId, HookRefusal, Overflow, Passage};
-use crate::op::{Count, Death, FollowUp, Interrupt, OpResult, Savepoint, TraceKind};
+use crate::op::{Count, Death, FollowUp, OpResult, Savepoint, TraceKind};
 use crate::rabbitmq;
 use sluice_abi::{Hook, Removal};
 use sluice_message::Message;
@@ -34,10 +35,12 @@ impl Router<'_> {
         envelope: &mut Envelope<'_>,
         origin: Origin<'_>,
     ) -> OpResult<Admission> {
-        let chain = &self.interceptors[queue];
-        if chain.restoring().is_some() && !self.op.is_restore() {
-            return Err(Interrupt::Wait);
+        if !self.interceptors[queue].is_plain()
+            && let Some(admission) = self.keep_from_chain(queue, envelope, origin)?
+        {
+            return Ok(admission);
         }
+        let chain = &self.interceptors[queue];
         let (savepoint, id, mut effects) =
             (self.op.savepoint(), self.queues[queue].ids().next, ChainEffects::default());
         self.op.budget.charge_enqueue(envelope.message.size(), !origin.attended);
@@ -70,6 +73,32 @@ impl Router<'_> {
             ChainVerdict::Pass => self.admit(queue, envelope, &effects, origin).map(|()| Admission::Taken),
             verdict => self.stop(&newcomer, &envelope.message, verdict, effects, savepoint),
         }
+    }
+
+    /// What becomes of a message that cannot pass the chain now. Those in the lobby count towards the queue's limits.
+    #[inline(never)]
+    fn keep_from_chain(
+        &mut self,
+        queue: DestinationId,
+        envelope: &Envelope<'_>,
+        origin: Origin<'_>,
+    ) -> OpResult<Option<Admission>> {
+        match self.way_into(queue, &origin)? {
+            Way::Chain => return Ok(None),
+            Way::Back(refusal) => return Ok(Some(Admission::Refused(refusal))),
+            Way::Lobby => {}
+        }
+        let (state, settings, message) = (&self.queues[queue], self.topology[queue].settings(), &*envelope.message);
+        let (count, bytes) = state.lobby().map_or((0, 0), |lobby| (lobby.messages, lobby.bytes));
+        let bytes = bytes + state.index().depth().waiting_bytes + message.body().len() as u64;
+        if origin.attended
+            && settings.rejects_when_full()
+            && settings.exceeded_by(count + state.index().waiting() + 1, bytes)
+        {
+            return self.reject_overflow(&Newcomer { queue, id: MessageId::NONE, origin }, message).map(Some);
+        }
+        self.enter_lobby(queue, envelope, origin);
+        Ok(Some(Admission::Taken))
     }
 
     #[inline(always)]

@@ -89,7 +89,8 @@ impl Dispatcher<'_> {
         self.router.interceptors.swap(specs);
         self.router.topology.ids().into_iter().for_each(|id| self.router.attach(id, recovering));
         self.sessions.identities().iter().for_each(|identity| self.router.attach_user(&identity.user));
-        self.router.op.scheduler.wake();
+        self.router.follow_renames();
+        self.router.op.scheduler.release_held();
     }
 
     /// Deletes a destination whose time has come.

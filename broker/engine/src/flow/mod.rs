@@ -6,11 +6,13 @@
 //! | `dispatch`, `deliver` | A consumer's turn comes, and it is offered the message | [`Dispatcher`] |
 //! | `settle` | The consumer acks, rejects or requeues it | [`Dispatcher`] |
 //! | `follow_ups`, `dead_letter`, `park` | What those steps cause, in the same commit | [`Router`] |
-//! | `due_work`, `tasks`, `restore` | What time and a change of chains call for | Both |
 //! | `transaction`, `xa` | Many steps as one operation, in one phase or two | Both |
+//! | `due_work`, `tasks`, `restore`, `rollout` | What time and a change of chains call for | Both |
+//! | `controls`, `lobby` | An interceptor is paused, and messages wait in front of it | [`Router`] |
 
 mod admit;
 mod connection;
+mod controls;
 mod credit;
 mod dead_letter;
 mod deliver;
@@ -22,12 +24,14 @@ mod exclusive;
 mod follow_ups;
 mod hooks;
 mod lifecycle;
+mod lobby;
 mod notes;
 mod origin;
 mod park;
 mod poison;
 mod publish;
 mod restore;
+mod rollout;
 mod route;
 mod router;
 mod settle;

@@ -17,7 +17,10 @@ impl Dispatcher<'_> {
         let exchange = self.check_publish(client, &publish.message)?;
         let mut outcome = PublishOutcome::default();
         self.as_client_of(key, |this, sender| {
-            this.router.atomically(|router| router.submit(sender, exchange, publish, &mut outcome))
+            this.router.atomically(|router| {
+                router.op.mark_as_publish();
+                router.submit(sender, exchange, publish, &mut outcome)
+            })
         })?;
         self.report_routing(key, publish, &outcome);
         if publish.confirm {

@@ -1,8 +1,8 @@
-//! Restores a destination's chain after a restart or a change. The destination is paused meanwhile, and no other is.
+//! Restores a destination's chain after a restart or a change. Meanwhile that chain is busy, and no other is.
 
 use super::router::Router;
 use crate::api::MessageId;
-use crate::interceptor::{ChainEffects, DestinationMut, HookContext};
+use crate::interceptor::{ChainEffects, DestinationMut, HookContext, HookSubject};
 use crate::model::{Ageing, DestinationId, QueuedMessage, ScopeId, State};
 use crate::op::OpResult;
 use sluice_abi::{Hook, Until};
@@ -19,13 +19,12 @@ impl Router<'_> {
             self.at(at).restored_below(id.next());
         }
         while let Some(position) = self.interceptors[at].stages().iter().position(|stage| stage.recovering) {
+            let swapped = self.interceptors[at].stages()[position].swapped.then(HookSubject::swapped);
+            let context = HookContext::new(Hook::Recover, at)
+                .about(swapped.as_ref().map_or(HookSubject::Nothing, HookSubject::Table));
             self.atomically(|router| {
                 router.op.mark_as_restore();
-                router.run_stages(
-                    &HookContext::new(Hook::Recover, at),
-                    position..position + 1,
-                    &mut ChainEffects::default(),
-                )
+                router.run_stages(&context, position..position + 1, &mut ChainEffects::default())
             })?;
             self.at(at).recovered(position);
         }

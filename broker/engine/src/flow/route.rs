@@ -1,5 +1,6 @@
 //! Finds a message's queues: through its sender's chain, then each exchange and that exchange's chain.
 
+use super::lobby::Way;
 use super::origin::{Envelope, Origin, PublishOutcome};
 use super::router::Router;
 use super::xa::Arrival;
@@ -147,6 +148,23 @@ impl Router<'_> {
         if !chain.runs(Hook::Publish) {
             return self.forward(hop, None, walk).map(|()| None);
         }
+        // One that has been held here goes on from where it was, or stays held.
+        if !chain.is_plain() && hop.resumes.is_none() {
+            match self.way_into(hop.at, &walk.origin)? {
+                Way::Chain => {}
+                Way::Back(refusal) => return Ok(Some(refusal)),
+                Way::Lobby => {
+                    self.enter_lobby(
+                        hop.at,
+                        &walk.envelopes[hop.envelope],
+                        Origin { lineage: hop.lineage, ..walk.origin },
+                    );
+                    (walk.outcome.taken, walk.outcome.routed, walk.outcome.diverted) = (true, true, true);
+                    return Ok(None);
+                }
+            }
+        }
+        let chain = &self.interceptors[hop.at];
         let (from, id) = hop.resumes.unwrap_or((0, self.queues[hop.at].ids().next));
         let (stages, savepoint, mut effects) =
             (from..chain.stages().len(), self.op.savepoint(), ChainEffects::default());

@@ -47,6 +47,9 @@ impl Router<'_> {
     pub(super) fn abandon(&mut self, start: Savepoint, interrupt: &Interrupt) {
         self.roll_back(start);
         self.op.abandon(interrupt);
+        if !matches!(interrupt, Interrupt::Failed(_)) {
+            self.interceptors.forget_comparisons(self.op);
+        }
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::interceptor::{ChainEffects, DestinationMut, HookContext, HookSubject}
 use crate::model::{
     DeathCause, Disposition, HookRefusal, Identity, Lineage, QueuedMessage, SessionKey, State, Unacked,
 };
-use crate::op::{Count, Death, OpResult, TraceKind};
+use crate::op::{Count, Death, DeferredTask, OpResult, TraceKind};
 use sluice_abi::{Hook, Removal};
 
 impl Dispatcher<'_> {
@@ -39,12 +39,24 @@ impl Dispatcher<'_> {
     }
 
     fn settle_tag(&mut self, key: SessionKey, tag: DeliveryTag, unacked: &Unacked, outcome: Outcome) -> OpResult {
-        self.as_client_of(key, |this, actor| {
+        let settled = self.as_client_of(key, |this, actor| {
             this.atomically(|this| this.settle_delivery(unacked, outcome.into(), actor))
-        })?;
+        });
+        match settled {
+            Ok(()) => self.credit(unacked),
+            Err(interrupt) => self.settle_later(key, unacked, outcome).ok_or(interrupt)?,
+        }
         self.sessions.remove_unacked(key, tag);
-        self.credit(unacked);
         Ok(())
+    }
+
+    /// Keeps a settlement whose hooks will not run for some time, so that its client can go on.
+    #[cold]
+    fn settle_later(&mut self, key: SessionKey, unacked: &Unacked, outcome: Outcome) -> Option<()> {
+        self.router.op.take_hindrance()?;
+        let actor = self.sessions[key].identity.clone();
+        self.router.op.scheduler.hold(DeferredTask::Settle(*unacked, outcome.into(), actor));
+        Some(())
     }
 
     /// Gives a delivery's consumer back the room that it took.

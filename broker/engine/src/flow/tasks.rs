@@ -29,6 +29,7 @@ impl Dispatcher<'_> {
         while self.router.op.budget.spend(turn).is_ok()
             && let Some(id) = self.router.op.scheduler.next_busy()
         {
+            self.router.run_long_work(id);
             self.run_due_work(id);
             self.catch_up();
         }
@@ -40,7 +41,10 @@ impl Dispatcher<'_> {
             && let Some(task) = self.router.op.scheduler.next_task()
         {
             if self.run_task(&task).is_err() {
-                self.router.op.scheduler.stall(task);
+                match self.router.op.take_hindrance() {
+                    Some(_) => self.router.op.scheduler.hold(task),
+                    None => self.router.op.scheduler.stall(task),
+                }
             }
         }
     }

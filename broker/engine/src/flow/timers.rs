@@ -3,7 +3,7 @@
 use super::router::Router;
 use crate::api::Millis;
 use crate::collections::Item;
-use crate::interceptor::{ChainEffects, ChainVerdict, HookContext, HookSubject};
+use crate::interceptor::{ChainEffects, ChainVerdict, HookContext, HookSubject, Stage};
 use crate::model::{DestinationId, MapId, NEVER};
 use crate::op::OpResult;
 use bytes::Bytes;
@@ -63,7 +63,7 @@ impl Router<'_> {
     fn fire_timers(&mut self, at: DestinationId) -> OpResult {
         let slice = self.op.budget.slice();
         for position in 0..self.interceptors[at].stages().len() {
-            let scope = self.interceptors[at].stages()[position].scope;
+            let Stage { scope, paused: false, .. } = self.interceptors[at].stages()[position] else { continue };
             while let Some((name, timer)) = self.interceptors[at].scope(scope).timers.due(self.op.now()) {
                 self.op.budget.spend(slice)?;
                 self.atomically(|router| router.fire(at, position, &name, &timer))?;

@@ -4,6 +4,7 @@ use super::context::{HookContext, HookSubject};
 use super::destination::DestinationMut;
 use super::effects::ChainEffects;
 use super::instance::Interceptor;
+use super::tables::Tables;
 use crate::api::{CallResult, Limits, MessageId, Options};
 use crate::limits::{MAX_HANDLES, MAX_HEAD_BYTES, MAX_TEXT_BYTES};
 use crate::model::{DestinationId, Digest, ScopeId};
@@ -15,6 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// What a call that succeeded asks for, beyond the changes that it staged.
+#[derive(Clone)]
 pub struct HookResult {
     pub verdict: Verdict,
     pub argument: i64,
@@ -29,7 +31,7 @@ pub struct HookResult {
     pub emits: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RareResult {
     pub lane: Option<Digest>,
     pub ageing_ms: Option<u64>,
@@ -120,6 +122,7 @@ pub struct HostState {
     pub fault: Option<Fault>,
     /// The bytes that the last service returned.
     pub out: Vec<u8>,
+    pub tables: Tables,
 }
 
 impl HostState {
@@ -134,6 +137,7 @@ impl HostState {
             read: Vec::new(),
             fault: None,
             out: Vec::new(),
+            tables: Tables::default(),
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::queue::Queue;
 use crate::record::{BoundKey, RecordWriter};
 use bytes::Bytes;
 use sluice_abi::Hook;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -20,9 +21,72 @@ pub struct Chain {
     pub(super) scopes: Vec<Option<Scope>>,
     /// While it is set, only the hooks that restore the chain run. It is the next message that they look at.
     pub(super) restoring: Option<MessageId>,
+    /// When it last began to restore or to migrate.
+    pub(super) busy_since: Millis,
+    /// After a change, call [`Chain::refresh`].
+    pub(super) unusual: Option<Box<Unusual>>,
+}
+
+/// What most chains are without.
+#[derive(Default)]
+pub(super) struct Unusual {
+    pub has_lobby: bool,
+    /// The first message of its lobby is on its way in.
+    pub admitting: bool,
+    pub migrations: Vec<Migration>,
+    pub shadows: Vec<Shadow>,
+}
+
+/// One scope's state, on its way into a spare scope.
+#[derive(Clone)]
+pub(super) struct StateCopy {
+    pub from: ScopeId,
+    pub to: ScopeId,
+    pub versions: (u32, u32),
+    /// Whose migrate hook writes each entry. With none, they are copied as they are.
+    pub migrator: Option<Stage>,
+    /// The last key that is done.
+    pub after: Option<Bytes>,
+    pub entries: u64,
+}
+
+pub(super) struct Migration {
+    pub interceptor: String,
+    pub copy: StateCopy,
+    pub is_done: bool,
+}
+
+/// A version that is tried beside one of the stages.
+#[derive(Clone)]
+pub(super) struct Shadow {
+    /// The number of its trial.
+    pub trial: u64,
+    /// The scope of that stage.
+    pub of: ScopeId,
+    pub stage: Stage,
+    pub progress: Progress,
+}
+
+/// What of the current version's a shadow is taking over.
+#[derive(Clone)]
+pub(super) enum Progress {
+    State(Box<StateCopy>),
+    Timers { after: Option<Bytes> },
+    Windows { next: u64, last: u64 },
+    Messages { next: MessageId, below: MessageId },
+    Ready,
+    Failed,
+}
+
+impl Shadow {
+    /// Whether its hooks are called. That begins before it is ready, so that it misses no message.
+    pub fn is_live(&self) -> bool {
+        !matches!(self.progress, Progress::State(_) | Progress::Failed)
+    }
 }
 
 /// An interceptor in one destination's chain.
+#[derive(Clone, Copy)]
 pub struct Stage {
     pub interceptor: InterceptorId,
     pub scope: ScopeId,
@@ -32,12 +96,23 @@ pub struct Stage {
     pub slot: u32,
     /// Its recover hook has yet to run.
     pub recovering: bool,
+    /// That is because it took over from another version, and no consumer or message was lost.
+    pub swapped: bool,
+    /// Its state here is in a format that it does not read.
+    pub misfits: bool,
+    pub paused: bool,
+    pub shadowed: bool,
     /// It has been seen to set a rank.
     pub ranks: bool,
     pub stats: StageStats,
 }
 
 impl Stage {
+    pub(super) fn new(interceptor: InterceptorId, scope: ScopeId, hooks: u32) -> Self {
+        let (recovering, swapped, misfits, paused, shadowed, ranks, stats) = Default::default();
+        Self { interceptor, scope, hooks, slot: u32::MAX, recovering, swapped, misfits, paused, shadowed, ranks, stats }
+    }
+
     #[inline]
     pub fn has(&self, hook: Hook) -> bool {
         self.hooks & 1 << hook as u32 != 0
@@ -54,9 +129,20 @@ pub struct Scope {
     pub keys: Keys,
     pub state: TtlMap,
     pub timers: TtlMap,
+    /// It is a shadow's, and the log knows nothing of it.
+    pub unlogged: bool,
+    /// The chain does not fire its timers: its interceptor is paused, or it is spare.
+    pub asleep: bool,
+    /// The keys of the state that have changed while a shadow is copying it.
+    pub changed: Option<BTreeSet<Bytes>>,
 }
 
 impl Scope {
+    /// It belongs to a shadow or a migration, and has no name.
+    pub fn is_spare(&self) -> bool {
+        self.name.is_empty()
+    }
+
     pub fn bytes(&self) -> usize {
         self.state.bytes() + self.timers.bytes()
     }
@@ -76,6 +162,29 @@ impl Chain {
     #[inline]
     pub fn restoring(&self) -> Option<MessageId> {
         self.restoring
+    }
+
+    /// Nothing holds its traffic back, and it has no shadow.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.restoring.is_none() && self.unusual.is_none()
+    }
+
+    pub(super) fn shadows(&self) -> &[Shadow] {
+        self.unusual.as_ref().map_or(&[], |it| &it.shadows)
+    }
+
+    pub fn has_shadows(&self) -> bool {
+        !self.shadows().is_empty()
+    }
+
+    /// Whether this scope's state is being migrated.
+    pub(super) fn migrates(&self, scope: ScopeId) -> bool {
+        self.unusual.iter().flat_map(|it| &it.migrations).any(|it| it.copy.from == scope)
+    }
+
+    pub fn is_logged(&self, scope: ScopeId) -> bool {
+        self.has_scope(scope) && !self.scope(scope).unlogged
     }
 
     pub fn position_of(&self, scope: ScopeId) -> Option<usize> {
@@ -119,7 +228,9 @@ impl Chain {
 
     /// The scope of the interceptor with this name: the one in use, if it has two.
     pub fn scope_named(&self, name: &str) -> Option<(ScopeId, &Scope)> {
-        self.scopes().filter(|(_, scope)| *scope.name == *name).max_by_key(|(id, _)| self.is_attached(*id))
+        self.scopes()
+            .filter(|(_, scope)| *scope.name == *name && !scope.is_spare())
+            .max_by_key(|(id, _)| self.is_attached(*id))
     }
 
     /// One of the maps of the destination that has this chain and this queue.
@@ -132,8 +243,12 @@ impl Chain {
         }
     }
 
+    /// Those that the log has.
     pub fn map_ids(&self) -> impl Iterator<Item = MapId> {
-        let scopes = self.scopes().flat_map(|(id, _)| [MapId::State(id), MapId::Timers(id)]);
+        let scopes = self
+            .scopes()
+            .filter(|(_, scope)| !scope.unlogged)
+            .flat_map(|(id, _)| [MapId::State(id), MapId::Timers(id)]);
         [MapId::Notes, MapId::Groups].into_iter().chain(scopes)
     }
 
@@ -142,7 +257,8 @@ impl Chain {
     pub fn next_deadlines(&self) -> (Millis, Millis) {
         self.scopes().fold((NEVER, NEVER), |(timer, sweep), (_, scope)| {
             let window = scope.keys.oldest_window().map_or(NEVER, KeyRef::expires);
-            (timer.min(scope.timers.next_expiry()), sweep.min(scope.state.next_expiry()).min(window))
+            let due = if scope.asleep { NEVER } else { scope.timers.next_expiry() };
+            (timer.min(due), sweep.min(scope.state.next_expiry()).min(window))
         })
     }
 
@@ -153,7 +269,7 @@ impl Chain {
 
     /// Whether an interceptor that has gone has left a scope.
     pub fn has_detached_scopes(&self) -> bool {
-        self.scopes().any(|(scope, _)| !self.is_attached(scope))
+        self.scopes().any(|(id, scope)| !self.is_attached(id) && !scope.is_spare())
     }
 
     /// Writes a message's record, with the keys that it has.
@@ -166,7 +282,7 @@ impl Chain {
         queued: (&QueuedMessage, Option<&Details>),
     ) {
         records.message(serial, id, queued, |keys| {
-            for (index, scope) in self.scopes() {
+            for (index, scope) in self.scopes().filter(|(_, scope)| !scope.unlogged) {
                 scope.keys.each_of(id, |number, digest| keys.key(index, KeyRef::Bound(number).until(), digest));
             }
         });
@@ -174,7 +290,7 @@ impl Chain {
 
     pub fn record_scope(&self, records: &mut RecordWriter, serial: Option<Serial>, id: ScopeId) {
         let scope = self.scope(id);
-        records.scope(serial, id, &scope.name, scope.observe, scope.fingerprint);
+        records.scope(serial.filter(|_| !scope.unlogged), id, &scope.name, scope.observe, scope.fingerprint);
     }
 }
 
@@ -191,7 +307,11 @@ impl Chain {
     /// Sets or removes some state or a timer, and returns what it was.
     pub fn put_item(&mut self, map: MapId, key: Bytes, item: Option<Item>) -> Option<Item> {
         match map {
-            MapId::State(scope) => self.scope_mut(scope).state.put(key, item),
+            MapId::State(scope) => {
+                let scope = self.scope_mut(scope);
+                scope.changed.iter_mut().for_each(|changed| _ = changed.insert(key.clone()));
+                scope.state.put(key, item)
+            }
             MapId::Timers(scope) => self.scope_mut(scope).timers.put(key, item),
             MapId::Notes | MapId::Groups => unreachable!("those are the queue's"),
         }
@@ -220,6 +340,41 @@ impl Chain {
         }
         let scope = self.scopes[id.index()].get_or_insert_default();
         (scope.name, scope.observe, scope.fingerprint) = (name, observe, fingerprint);
+    }
+
+    pub(super) fn free_scope_id(&self) -> ScopeId {
+        ScopeId(self.scopes.iter().position(Option::is_none).unwrap_or(self.scopes.len()) as u16)
+    }
+
+    pub(super) fn add_spare_scope(&mut self, logged: bool) -> ScopeId {
+        let id = self.free_scope_id();
+        self.put_scope(id, "".into(), true, 0);
+        (self.scope_mut(id).unlogged, self.scope_mut(id).asleep) = (!logged, true);
+        id
+    }
+
+    pub fn swap_state(&mut self, first: ScopeId, second: ScopeId) {
+        let state = std::mem::take(&mut self.scope_mut(first).state);
+        let state = std::mem::replace(&mut self.scope_mut(second).state, state);
+        self.scope_mut(first).state = state;
+    }
+
+    pub(super) fn unusual_mut(&mut self) -> &mut Unusual {
+        self.unusual.get_or_insert_default()
+    }
+
+    /// Works out what follows from its stages, its shadows and its lobby.
+    pub(super) fn refresh(&mut self) {
+        let shadows = self.shadows().iter().map(|shadow| &shadow.stage);
+        self.hooks = self.stages.iter().chain(shadows).fold(0, |hooks, stage| hooks | stage.hooks);
+        for position in 0..self.stages.len() {
+            self.scope_mut(self.stages[position].scope).asleep = self.stages[position].paused;
+        }
+        let mut unusual = self.unusual.take();
+        // No message may go round a lobby for want of a hook.
+        self.hooks |= u32::from(unusual.as_ref().is_some_and(|it| it.has_lobby)) << Hook::Publish as u32;
+        unusual.take_if(|it| !it.has_lobby && it.migrations.is_empty() && it.shadows.is_empty());
+        self.unusual = unusual.or_else(|| self.stages.iter().any(|stage| stage.paused).then(Box::default));
     }
 
     /// Drops the keys that are bound to messages, and perhaps the timers.

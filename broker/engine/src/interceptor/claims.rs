@@ -62,7 +62,8 @@ impl DestinationMut<'_> {
     }
 
     fn put_window(&mut self, scope: ScopeId, stamp: u64, new: Option<(Digest, Window)>) {
-        let (old, serial) = (self.chain.scope_mut(scope).keys.windows.put(stamp, new), self.declared.in_log());
+        let serial = self.declared.in_log().filter(|_| !self.chain.scope(scope).unlogged);
+        let old = self.chain.scope_mut(scope).keys.windows.put(stamp, new);
         match (new, old) {
             (Some((digest, window)), _) => self.op.records.window(serial, scope, stamp, digest, window),
             (None, Some((digest, window))) if window.is_stored() => self.op.records.window_freed(serial, scope, digest),

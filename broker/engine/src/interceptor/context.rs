@@ -44,6 +44,13 @@ pub enum HookSubject<'a> {
     Timer(&'a [u8]),
 }
 
+impl HookSubject<'_> {
+    /// That of a recover hook after a swap, which consumers and their deliveries have outlasted.
+    pub fn swapped() -> Table {
+        Table::new().with("swapped", true)
+    }
+}
+
 impl<'a> HookContext<'a> {
     #[inline]
     pub fn new(hook: Hook, destination: DestinationId) -> Self {

@@ -157,7 +157,8 @@ impl<'a> DestinationMut<'a> {
         if new.is_none() && !self.map(map).contains(&key) {
             return;
         }
-        self.op.records.item(self.declared.in_log(), map, &key, new.as_ref());
+        let is_logged = !matches!(map, MapId::State(scope) | MapId::Timers(scope) if self.chain.scope(scope).unlogged);
+        self.op.records.item(self.declared.in_log().filter(|_| is_logged), map, &key, new.as_ref());
         if new.as_ref().is_some_and(|item| item.expires != NEVER) {
             self.op.scheduler.mark_retimed(self.id);
         }

@@ -261,14 +261,16 @@ impl Host for Call<'_, '_> {
         })
     }
 
-    fn table_get(&mut self, _table: &[u8], key: &[u8]) -> Result<Option<&[u8]>, Stop> {
+    fn table_get(&mut self, table: &[u8], key: &[u8]) -> Result<Option<&[u8]>, Stop> {
         self.serve(LOOK + key.len() / 4)?;
-        Ok(None)
+        let value = self.host.tables.get(&self.interceptor.name, table, key);
+        self.cost += value.map_or(0, |value| value.len() as u64 / 8);
+        Ok(value)
     }
 
-    fn table_next(&mut self, _table: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop> {
+    fn table_next(&mut self, table: &[u8], from: &[u8]) -> Result<Option<&[u8]>, Stop> {
         self.serve(LOOK + from.len() / 4)?;
-        Ok(None)
+        Ok(self.host.tables.next(&self.interceptor.name, table, from))
     }
 
     fn timer_set(&mut self, name: &[u8], due: i64) -> Result<(), Stop> {

@@ -42,6 +42,10 @@ pub struct Interceptor {
     /// When it will have paid for the time that it took.
     paid_at_ns: u64,
     pub rivals_seen_at: Option<Millis>,
+    /// It was attached to state of another version, and migrating that has failed.
+    pub cannot_migrate: bool,
+    /// What the log calls it.
+    label: String,
 }
 
 /// What goes on through a reload.
@@ -76,8 +80,17 @@ impl Interceptor {
             last_op: 0,
             paid_at_ns: 0,
             rivals_seen_at: None,
+            cannot_migrate: false,
+            label: spec.name.clone(),
             spec,
         }
+    }
+
+    /// An instance that is in no chain and only observes, on behalf of the interceptor with this name.
+    pub fn aside(name: &str, spec: &InterceptorSpec, role: &str) -> Self {
+        let (attach, spec) = (Attach::Queues(Vec::new()), spec.clone());
+        let spec = InterceptorSpec { name: name.into(), attach, observe: true, previous: None, shadow: None, ..spec };
+        Self { label: format!("{name} ({role})"), ..Self::new(spec, History::default()) }
     }
 
     /// Stands for the plugin and its config. It is never 0.
@@ -177,11 +190,20 @@ impl Interceptor {
     /// Writes a line about it, or its `own` line, unless that is over the rate.
     pub fn log(&mut self, op: &mut Op, at: &DestinationName, own: bool, level: Level, text: impl FnOnce() -> String) {
         if self.may_log(own, op.now()) {
-            if self.history.log.len() == LOG_LINES {
-                self.history.log.pop_front();
-            }
-            self.history.log.push_back(op.log(level, at, Some(self.spec.name.clone()), text()));
+            self.keep(op.log(level, at, Some(self.label.clone()), text()));
         }
+    }
+
+    /// Writes an error that is about no one destination, whatever the rate.
+    pub fn log_error(&mut self, op: &mut Op, text: String) {
+        self.keep(op.log_at(Level::Error, None, Some(self.label.clone()), text));
+    }
+
+    fn keep(&mut self, line: LogLine) {
+        if self.history.log.len() == LOG_LINES {
+            self.history.log.pop_front();
+        }
+        self.history.log.push_back(line);
     }
 
     /// The broker's lines have a rate of their own, so a plugin cannot hide them.

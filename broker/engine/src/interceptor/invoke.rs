@@ -55,10 +55,11 @@ impl Call<'_, '_> {
     #[inline(always)]
     fn fuel(&mut self) -> u64 {
         let (limits, hook) = (&self.interceptor.spec.limits, self.context.hook);
-        if hook == Hook::Recover {
+        if matches!(hook, Hook::Recover | Hook::Migrate) {
             return limits.max_fuel.max(limits.fuel);
         }
-        if self.interceptor.reads_body & 1 << hook as u32 == 0 {
+        // A hook with no message of its own, such as a timer, earns fuel for all that it reads.
+        if self.interceptor.reads_body & 1 << hook as u32 == 0 && self.context.message.is_some() {
             return limits.fuel;
         }
         let body = self.effects.edited.as_ref().or(self.context.message).map_or(0, |message| message.body().len());

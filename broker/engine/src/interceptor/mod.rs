@@ -2,33 +2,43 @@
 //!
 //! Read `run` for a chain, `invoke` for one call, and `host` for the services behind a guest's imports.
 //! `destination` and `removal` add messages to a queue and take them out, whether or not it has a chain.
+//! `swap`, `migration` and `attach` bring in a new version; `shadow`, `catch_up` and `diff` try one.
 
+mod aside;
 mod attach;
 mod call;
+mod catch_up;
 mod chain;
 mod changes;
 mod claims;
 mod context;
 mod destination;
+mod diff;
 mod effects;
 mod fields;
+mod gate;
 mod holds;
 mod host;
 mod instance;
 mod invoke;
 mod key_index;
 mod keys;
+mod migration;
 mod provenance;
 mod removal;
 mod rivals;
 mod run;
 mod services;
 mod shapes;
+mod shadow;
+mod swap;
 mod table;
+mod tables;
+mod trial;
 mod values;
 mod verdict;
 
-pub use chain::Chain;
+pub use chain::{Chain, Stage};
 pub use changes::StagedChange;
 pub use context::{HookContext, HookSubject};
 pub use destination::DestinationMut;
@@ -36,3 +46,4 @@ pub use effects::{ChainEffects, ChainVerdict, Claim, Replacement};
 pub use rivals::check_rivals;
 pub use shapes::decode_state;
 pub use table::Interceptors;
+pub use tables::Tables;

@@ -1,17 +1,18 @@
 //! Runs a destination's chain for one hook, and makes one verdict of those of its stages.
 
-use super::call::{Fault, HookResult};
+use super::call::{Call, Fault, HookResult};
 use super::chain::Stage;
 use super::changes::{HookChange, StagedChange};
 use super::context::HookContext;
 use super::destination::DestinationMut;
+use super::diff::Decision;
 use super::effects::{ChainEffects, ChainVerdict};
 use super::invoke::Invoked;
 use super::table::{Interceptors, Pool};
 use crate::api::MessageId;
 use crate::limits::MAX_OPERATION_FUEL;
 use crate::model::{HookRefusal, ScopeId, State};
-use crate::op::{Interrupt, Op, OpResult, TraceKind};
+use crate::op::{Op, OpResult, TraceKind};
 use crate::queue::Queues;
 use crate::topology::Topology;
 use sluice_abi::{Hook, Verdict};
@@ -28,22 +29,23 @@ impl Interceptors {
         effects: &mut ChainEffects,
     ) -> OpResult<ChainVerdict> {
         let ((mut here, pool), hook) = (self.open(context.destination, op, topology, queues), context.hook);
-        here.await_restore()?;
+        let is_plain = here.chain.is_plain();
+        if !is_plain {
+            here.await_chain(hook)?;
+        }
         if here.op.budget.is_out_of_fuel() && matches!(hook, Hook::Publish | Hook::Enqueue) {
             let text = format!("its operation used more than {MAX_OPERATION_FUEL} fuel");
             return Ok(ChainVerdict::Refuse(HookRefusal::by_broker(hook, text)));
         }
-        pool.run_stages(&mut here, topology, context, stages, effects)
+        let verdict = pool.run_stages(&mut here, topology, context, stages, effects);
+        if !is_plain {
+            effects.claims.extend(pool.shadow_claims.drain(..));
+        }
+        verdict
     }
 }
 
 impl DestinationMut<'_> {
-    /// Holds an operation back while the chain is being restored.
-    #[inline]
-    pub fn await_restore(&self) -> OpResult {
-        if self.chain.restoring.is_some() && !self.op.is_restore() { Err(Interrupt::Wait) } else { Ok(()) }
-    }
-
     /// Whether an interceptor other than this one has called a waiting message off for the newcomer's sake: by removing
     /// it unread, or by replacing one that it holds.
     pub(super) fn is_cancelled(&self, id: MessageId, scope: ScopeId, effects: &ChainEffects) -> bool {
@@ -80,10 +82,13 @@ impl Pool {
         let hook = context.hook;
         for position in stages.clone() {
             let stage = &here.chain.stages[position];
-            if !stage.has(hook) || (hook == Hook::Restore && here.chain.scope(stage.scope).fingerprint != 0) {
+            let verdict = if stage.shadowed && hook != Hook::Restore {
+                self.run_shadowed_stage(here, topology, position, context, effects)?
+            } else if stage.has(hook) && (hook != Hook::Restore || here.chain.scope(stage.scope).fingerprint == 0) {
+                self.run_stage(here, topology, position, context, effects, |_, _| ())?
+            } else {
                 continue;
-            }
-            let verdict = self.run_stage(here, topology, position, context, effects)?;
+            };
             if !matches!(verdict, ChainVerdict::Pass) {
                 return self.stop(here, topology, context, position..stages.end, effects, verdict);
             }
@@ -139,6 +144,29 @@ impl Pool {
         Ok(verdict)
     }
 
+    #[inline(never)]
+    fn run_shadowed_stage(
+        &mut self,
+        here: &mut DestinationMut<'_>,
+        topology: &Topology,
+        position: usize,
+        context: &HookContext<'_>,
+        effects: &mut ChainEffects,
+    ) -> OpResult<ChainVerdict> {
+        let (edited, shadow) = (effects.edited.clone(), self.run_shadow(here, topology, position, context, effects));
+        let (mut current, mut verdict) = (Decision::pass(), ChainVerdict::Pass);
+        if here.chain.stages[position].has(context.hook) {
+            let witness = |call: &mut Call<'_, '_>, invoked: &Invoked| current = call.decision(invoked);
+            verdict = self.run_stage(here, topology, position, context, effects, witness)?;
+        }
+        if let Some(shadow) = shadow {
+            let context = HookContext { message: edited.as_ref().or(context.message), ..*context };
+            self.compare(here, topology, position, &context, (current, shadow));
+        }
+        Ok(verdict)
+    }
+
+    /// `witness` sees how the call went, before anything comes of that.
     #[inline(always)]
     fn run_stage(
         &mut self,
@@ -147,6 +175,7 @@ impl Pool {
         position: usize,
         context: &HookContext<'_>,
         effects: &mut ChainEffects,
+        witness: impl FnOnce(&mut Call<'_, '_>, &Invoked),
     ) -> OpResult<ChainVerdict> {
         let Stage { interceptor, slot, .. } = here.chain.stages[position];
         self.take_turn(here.op, interceptor)?;
@@ -165,6 +194,9 @@ impl Pool {
                 Err(fault) => break Ok(Invoked::Failed(Box::new(Fault::clone(fault)))),
             }
         };
+        if let Ok(invoked) = &invoked {
+            witness(&mut call, invoked);
+        }
         let verdict = invoked.map(|invoked| match invoked {
             Invoked::Quietly if !traces_passes => ChainVerdict::Pass,
             Invoked::Answered if !traces_passes && call.try_apply_priority() => ChainVerdict::Pass,

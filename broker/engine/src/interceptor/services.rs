@@ -85,7 +85,7 @@ impl Call<'_, '_> {
     /// Makes a change, and notes it where a later stage may yet stop the message.
     pub fn change(&mut self, change: HookChange) -> Result<(), Stop> {
         let scope = self.scope;
-        if matches!(self.context.hook, Hook::Publish | Hook::Enqueue | Hook::Deliver) {
+        if matches!(self.context.hook, Hook::Publish | Hook::Enqueue | Hook::Deliver | Hook::Migrate) {
             self.effects.push_change(self.here.id, scope, self.regardless, change.clone());
         }
         self.or_wait(|here| here.apply(scope, change))

@@ -182,7 +182,7 @@ impl Call<'_, '_> {
     }
 
     /// Turns a verdict that cannot apply here into the one that does.
-    fn coerce_verdict(&self, result: &mut HookResult) {
+    pub fn coerce_verdict(&self, result: &mut HookResult) {
         let (context, now) = (self.context, self.here.op.now() as i64);
         if context.hook == Hook::Place {
             (result.edited, result.shows_priority) = (None, None);

@@ -20,6 +20,14 @@ const COPY_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy)]
 pub struct Slice(u64);
 
+/// What an operation had used before a call that is not at its cost.
+pub struct Used {
+    fuel: u64,
+    read_bytes: usize,
+    emits: usize,
+    cascades: u32,
+}
+
 #[derive(Default)]
 pub struct Budget {
     /// Since the engine started.
@@ -54,6 +62,14 @@ impl Budget {
         self.spent_ns += elapsed_ns;
     }
 
+    pub fn charge_steps(&mut self, steps: usize) {
+        self.charge_time(STEP_NS * steps as u64);
+    }
+
+    pub fn spent_ns(&self) -> u64 {
+        self.spent_ns
+    }
+
     /// Ends the slice if plugins have used it up.
     #[inline]
     pub fn check(&self, slice: Slice) -> OpResult {
@@ -86,6 +102,15 @@ impl Budget {
     #[inline]
     pub fn charge_fuel(&mut self, fuel: u64) {
         self.fuel += fuel;
+    }
+
+    pub fn set_aside(&self) -> Used {
+        Used { fuel: self.fuel, read_bytes: self.read_bytes, emits: self.emits, cascades: self.cascades }
+    }
+
+    pub fn take_up(&mut self, used: Used) {
+        (self.fuel, self.read_bytes, self.emits, self.cascades) =
+            (used.fuel, used.read_bytes, used.emits, used.cascades);
     }
 
     pub fn read_bytes(&self) -> usize {

@@ -13,7 +13,7 @@ mod undo;
 pub use budget::Slice;
 pub use clock::Clock;
 pub use follow_up::{Death, DeferredTask, Departure, FollowUp, HookEvent, Reoffer};
-pub use interrupt::{Interrupt, OpResult};
+pub use interrupt::{Hindrance, Interrupt, OpResult};
 pub use operation::{Count, Op, Savepoint};
 pub use traces::{TraceKind, TraceStep};
 pub use undo::{KeyUndo, QueueUndo, Undo};

@@ -6,7 +6,7 @@
 use super::budget::Budget;
 use super::clock::Clock;
 use super::follow_up::{DeferredTask, Departure, FollowUp};
-use super::interrupt::Interrupt;
+use super::interrupt::{Hindrance, Interrupt};
 use super::scheduler::Scheduler;
 use super::traces::{PriorityChange, TraceKind, TraceStep, Traces};
 use super::undo::Undo;
@@ -66,6 +66,8 @@ struct Current {
     relies_on_log: bool,
     restores: bool,
     is_trial: bool,
+    publishes: bool,
+    hindrance: Option<Hindrance>,
 }
 
 /// A point within an operation, to go back to.
@@ -96,7 +98,7 @@ impl Op {
         let current = &mut self.current;
         current.number += 1;
         (current.records_before, current.dirty_before) = (self.records.len(), self.scheduler.dirty_count());
-        (current.hooks_wrote, current.relies_on_log, current.restores) = (false, false, false);
+        (current.hooks_wrote, current.relies_on_log, current.restores, current.publishes) = Default::default();
         self.budget.begin();
         self.savepoint()
     }
@@ -294,6 +296,26 @@ impl Op {
     pub fn is_restore(&self) -> bool {
         self.current.restores
     }
+
+    /// It is one publish of a client, and no transaction.
+    #[inline]
+    pub fn mark_as_publish(&mut self) {
+        self.current.publishes = true;
+    }
+
+    pub fn is_publish(&self) -> bool {
+        self.current.publishes
+    }
+
+    /// A wait, with its reason. Whoever deals with a wait takes that.
+    pub fn hinder(&mut self, hindrance: Hindrance) -> Interrupt {
+        self.current.hindrance = Some(hindrance);
+        Interrupt::Wait
+    }
+
+    pub fn take_hindrance(&mut self) -> Option<Hindrance> {
+        self.current.hindrance.take()
+    }
 }
 
 /// What it tells people.
@@ -380,7 +402,17 @@ impl Op {
     }
 
     pub fn log(&mut self, level: Level, at: &DestinationName, interceptor: Option<String>, text: String) -> LogLine {
-        let destination = Some(at.to_destination());
+        self.log_at(level, Some(at), interceptor, text)
+    }
+
+    pub fn log_at(
+        &mut self,
+        level: Level,
+        at: Option<&DestinationName>,
+        interceptor: Option<String>,
+        text: String,
+    ) -> LogLine {
+        let destination = at.map(DestinationName::to_destination);
         let line = LogLine { at: self.clock.wall(), level: level.name().into(), interceptor, destination, text };
         if self.log_lines.len() < MAX_LOG_LINES {
             self.log_lines.push(line.clone());

@@ -18,6 +18,8 @@ pub struct Scheduler {
     waiting: Vec<DestinationId>,
     tasks: VecDeque<DeferredTask>,
     stalled: Vec<DeferredTask>,
+    /// They need an interceptor that is paused, or a chain that is busy for long.
+    held: Vec<DeferredTask>,
     alarms: BTreeSet<(Millis, DestinationId)>,
     wake_at: Option<Millis>,
     wakeups: u64,
@@ -150,6 +152,21 @@ impl Scheduler {
     /// Keeps a task for the next wake-up.
     pub fn stall(&mut self, task: DeferredTask) {
         self.stalled.push(task);
+    }
+
+    /// Keeps a task until [`Self::release_held`].
+    pub fn hold(&mut self, task: DeferredTask) {
+        self.held.push(task);
+    }
+
+    /// An interceptor has resumed, or a chain is no longer busy.
+    pub fn release_held(&mut self) {
+        self.held.drain(..).rev().for_each(|task| self.tasks.push_front(task));
+        self.wake();
+    }
+
+    pub fn has_held_tasks(&self) -> bool {
+        !self.held.is_empty()
     }
 
     #[inline]

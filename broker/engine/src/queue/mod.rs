@@ -6,6 +6,7 @@ mod expiry;
 mod index;
 mod offers;
 mod order;
+mod own_notes;
 mod read_ahead;
 mod restraints;
 mod state;
@@ -14,6 +15,7 @@ mod table;
 
 pub use contents::Contents;
 pub use index::QueueIndex;
+pub use own_notes::{LOBBY_NOTE, Lobby, state_version_note};
 pub use read_ahead::{AHEAD_BYTES, reach_of};
 pub use state::{Deferral, Queue};
 pub use table::Queues;

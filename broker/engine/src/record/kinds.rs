@@ -75,6 +75,8 @@ kinds! {
     BranchEnded = 24,
     /// A message that waits for a prepared key, as bytes. It ends with its entry in the vhost's own `node`.
     Waiter = 25,
+    /// `node`, and two `scope`s that exchange their state. The second, which had it migrated, is then dropped.
+    StateAdopted = 30,
 }
 
 impl Kind {

@@ -59,6 +59,7 @@ pub enum Change {
         timers: bool,
     },
     ScopeDropped(ScopeId),
+    StateAdopted(ScopeId, ScopeId),
     Message(MessageId, QueuedMessage, SmallVec<[BoundKey; 2]>),
     Details {
         id: MessageId,
@@ -161,6 +162,7 @@ fn change(kind: Kind, reader: &mut Reader<'_>) -> Read<Change> {
         },
         Kind::ScopeCleared => Change::ScopeCleared { scope: reader.scope()?, timers: reader.flag()? },
         Kind::ScopeDropped => Change::ScopeDropped(reader.scope()?),
+        Kind::StateAdopted => Change::StateAdopted(reader.scope()?, reader.scope()?),
         Kind::Entry => message(reader)?,
         Kind::EntryDetails => message_details(reader)?,
         Kind::Removed => Change::Removed(reader.message_id()?),

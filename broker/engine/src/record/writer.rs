@@ -99,6 +99,11 @@ impl RecordWriter {
         self.level != before
     }
 
+    /// Whether every reader of the log knows of migrations, pauses and lobbies.
+    pub fn may_hold_back(&self) -> bool {
+        self.may_write(Kind::StateAdopted)
+    }
+
     /// Whether every reader of the log knows this kind.
     #[inline]
     fn may_write(&self, kind: Kind) -> bool {
@@ -197,6 +202,11 @@ impl RecordWriter {
     pub fn scope_cleared(&mut self, serial: Option<Serial>, scope: ScopeId, timers: bool) {
         let Some(mut record) = self.about(Kind::ScopeCleared, serial) else { return };
         record.number(scope.0).number(timers);
+    }
+
+    pub fn state_adopted(&mut self, serial: Option<Serial>, scope: ScopeId, spare: ScopeId) {
+        let Some(mut record) = self.about(Kind::StateAdopted, serial) else { return };
+        record.number(scope.0).number(spare.0);
     }
 
     pub fn scope_dropped(&mut self, serial: Option<Serial>, scope: ScopeId) {

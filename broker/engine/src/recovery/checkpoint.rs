@@ -72,7 +72,7 @@ impl Section {
                     (*next, any) = (id.next(), true);
                 }
             }
-            Self::Windows { scope, next, last } if chain.has_scope(*scope) => {
+            Self::Windows { scope, next, last } if chain.is_logged(*scope) => {
                 let windows = chain.scope(*scope).keys.windows.by_number.starting_at(*next);
                 for &(stamp, (digest, window)) in windows.take_while(|window| window.0 <= *last).take(SLICE_ITEMS) {
                     records.window(serial, *scope, stamp, digest, window);
@@ -143,6 +143,15 @@ impl Checkpoints {
     pub fn request(&mut self, router: &mut Router<'_>) {
         self.wanted = true;
         self.begin_if_wanted(router);
+    }
+
+    /// A destination has adopted state whose records may be older than the checkpoint that is being written.
+    pub fn write_state_again(&mut self, id: DestinationId, chain: &Chain) {
+        let maps = chain.map_ids().filter(|map| matches!(map, MapId::State(_)));
+        let sections = maps.map(|map| (id, Section::Items { map, after: None }));
+        if let Some(checkpoint) = &mut self.current {
+            checkpoint.sections.extend(sections);
+        }
     }
 
     fn weigh_log(&mut self, router: &Router<'_>) {

@@ -151,6 +151,7 @@ fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
         }
         Change::ScopeCleared { scope, timers } => here.chain.clear_scope(known(here, scope)?, timers),
         Change::ScopeDropped(scope) => here.chain.drop_scope(known(here, scope)?),
+        Change::StateAdopted(scope, spare) => here.chain.swap_state(known(here, scope)?, known(here, spare)?),
         Change::Message(id, queued, keys) => put_message(here, id, queued, &keys)?,
         Change::Details { id, untried, details } => {
             let queued = here.index().get(id).ok_or_else(|| bad("it names an unknown message"))?;

@@ -101,3 +101,56 @@ pub fn sole(name: &str, role: &str) -> InterceptorSpec {
     let module = Arc::new(Closure { manifest, code: Arc::new(|_, _| Ok(())), elapsed_ns: 0 });
     InterceptorSpec::new(name, module, Attach::Queues(vec!["q".into()]))
 }
+
+/// A version of the interceptor `app`, which keeps its state in the format with this number.
+pub fn release(
+    name: &str,
+    state_version: u32,
+    hooks: &[Hook],
+    code: impl Fn(Hook, &mut dyn Host) -> Result<(), Stop> + Send + Sync + 'static,
+) -> InterceptorSpec {
+    let hooks = hooks.iter().map(|hook| hook.name().into()).collect();
+    let manifest = Manifest { abi: 1, name: name.into(), hooks, state_version, ..Manifest::default() };
+    let module = Arc::new(Closure { manifest, code: Arc::new(code), elapsed_ns: 0 });
+    InterceptorSpec::new("app", module, Attach::Queues(vec!["q*".into()]))
+}
+
+/// A field of a migrate hook's subject: bytes, or a number as eight bytes.
+pub fn subject(host: &mut dyn Host, field: &str) -> Result<Vec<u8>, Stop> {
+    let sized = |bytes: &mut &[u8]| {
+        let length = u32::from_le_bytes(bytes.split_off(..4).unwrap().try_into().unwrap());
+        bytes.split_off(..length as usize).unwrap().to_vec()
+    };
+    let mut rest = &host.fact(sluice_abi::Fact::Subject)?.ok_or(Stop)?[5..];
+    loop {
+        let (name, tag) = (sized(&mut rest), *rest.split_off_first().unwrap());
+        let is_number = tag == sluice_abi::Tag::Int as u8;
+        let value = if is_number { rest.split_off(..8).unwrap().to_vec() } else { sized(&mut rest) };
+        if name == field.as_bytes() {
+            return Ok(value);
+        }
+    }
+}
+
+/// Counts each body, and writes the count after it. Version 0 keeps a count as so many dots, and version 1 as a byte;
+/// both trap at the other's. Version 1 migrates both ways, but not the key `stuck`.
+pub fn counter(version: u32) -> InterceptorSpec {
+    let write = |version, count: u8| if version == 0 { vec![b'.'; count.into()] } else { vec![count] };
+    let read = |version, value: &[u8]| match value {
+        dots if version == 0 && dots.iter().all(|byte| *byte == b'.') => Ok(dots.len() as u8),
+        &[count] if version == 1 && count != b'.' => Ok(count),
+        _ => Err(Stop),
+    };
+    let hooks = &[Hook::Enqueue, Hook::Migrate][..=version as usize];
+    release(&format!("counter-{version}"), version, hooks, move |hook, host| {
+        if hook == Hook::Migrate {
+            let (key, from, to) = (subject(host, "key")?, subject(host, "from")?[0], subject(host, "to")?[0]);
+            let count = read(from.into(), &subject(host, "value")?)?;
+            return if key == b"stuck" { Err(Stop) } else { host.state_put(&key, &write(to.into(), count), 0) };
+        }
+        let key = body(host)?;
+        let count = host.state_get(&key)?.map_or(Ok(0), |value| read(version, value))? + 1;
+        host.state_put(&key, &write(version, count), if key == b"brief" { 1_000 } else { 0 })?;
+        host.message_set_body(0, &[&key[..], format!(" {count}").as_bytes()].concat())
+    })
+}

@@ -109,9 +109,35 @@ impl Rig {
         self.settle_down();
     }
 
+    /// Like [`Self::install`], but does no background work.
+    pub fn begin_install(&mut self, chain: Vec<InterceptorSpec>) {
+        self.chain = chain.clone();
+        self.engine.install(chain).unwrap();
+    }
+
+    /// Comes back from a crash with another chain.
+    pub fn restart_with(&mut self, chain: Vec<InterceptorSpec>) {
+        self.chain = chain;
+        self.crash();
+    }
+
+    pub fn pause(&mut self, interceptor: &str, paused: bool) {
+        self.operate(AdminRequest::Pause { interceptor: interceptor.into(), paused });
+    }
+
+    /// Offers a request once, and does no background work. False if it must wait.
+    pub fn offer(&mut self, request: Request) -> bool {
+        self.engine.execute(CLIENT, Command::Session(SessionId(0), request)).is_none()
+    }
+
     /// Runs the engine until it has nothing left to do.
     pub fn settle_down(&mut self) {
-        for _ in 0..1_000_000 {
+        assert!(!self.run(1_000_000), "the engine never rests");
+    }
+
+    /// True if there is more to do after so many rounds.
+    pub fn run(&mut self, rounds: usize) -> bool {
+        for _ in 0..rounds {
             let mut busy = self.engine.work();
             if let Some(batch) = self.syncs.then(|| self.engine.take_batch()).flatten() {
                 self.engine.synced(batch.number);
@@ -138,10 +164,10 @@ impl Rig {
                 self.events.push((session, event));
             }
             if !busy {
-                return;
+                return false;
             }
         }
-        panic!("the engine never rests");
+        true
     }
 
     fn commit(&mut self, batch: Batch) {

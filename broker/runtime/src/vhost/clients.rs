@@ -233,7 +233,16 @@ impl Client {
                 self.commands.truncate(count);
                 self.commands.push_back(Command::Disconnect);
             }
-            let Some(done) = self.execute(count, engine) else { break ClientState::Stalled };
+            let Some(done) = self.execute(count, engine) else {
+                if !(self.leaving && engine.waits_for_resume()) {
+                    break ClientState::Stalled;
+                }
+                // It has had no answer, and must not keep its deliveries and queues for as long as a pause lasts.
+                self.begun = None;
+                self.commands.truncate(count);
+                self.commands.push_back(Command::Disconnect);
+                continue;
+            };
             (count, weight) = (count + 1, weight + done);
         };
         // They are dropped together: letting go of a message waits for all the writes before it.

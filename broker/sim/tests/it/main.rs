@@ -8,3 +8,4 @@ mod rig;
 mod seeds;
 mod store;
 mod xa;
+mod upgrades;

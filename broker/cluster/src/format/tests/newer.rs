@@ -18,6 +18,8 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add_stored("stored-entry-2", [stored_entry(&batch())]);
     samples.add_stored("stored-applied-2", [Applied { feature_level: SECOND, ..samples::applied() }]);
     samples.add("interceptor", [interceptor()]);
+    samples.add("pause", [AdminRequest::Pause { interceptor: "once".into(), paused: true }]);
+    samples.add("edit-table", [edit_table()]);
     samples.add("release", [Outcome::Release]);
     samples.add("bulk", [bulk()]);
     samples.add("damaged", [MessageState::Damaged]);
@@ -41,6 +43,11 @@ fn jms() -> [JmsRequest; 7] {
         JmsRequest::ClaimClientId { connection: "ID:a".into() },
         JmsRequest::Poison { tag: DeliveryTag(300), cause: "why".into() },
     ]
+}
+
+fn edit_table() -> AdminRequest {
+    let rows = vec![("a".into(), Some("gold".into())), ("b".into(), None)];
+    AdminRequest::EditTable(TableEdit { interceptor: "once".into(), table: "tiers".into(), clear: true, rows })
 }
 
 fn bulk() -> Reply {
@@ -73,6 +80,9 @@ fn interceptor() -> InterceptorInfo {
         stats: samples::stage_stats(),
         counters: vec![("hits".into(), 4)],
         log: vec![LogLine { at: 5, level: "warn".into(), interceptor, destination, text: "why".into() }],
+        paused: true,
+        held_back: 6,
+        tables: vec![("tiers".into(), 7)],
     }
 }
 
@@ -85,6 +95,7 @@ fn what_an_older_member_would_misread_is_not_sent() {
     for refusal in [
         in_version_1(&MessageState::Damaged).err(),
         in_version_1(&raise()).err(),
+        in_version_1(&edit_table()).err(),
         in_version_1(&batch()).err(),
         in_version_1(&interceptor()).err(),
     ] {

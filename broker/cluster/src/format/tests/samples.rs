@@ -544,6 +544,7 @@ fn answers(samples: &mut Samples) {
         state_entries: 3,
         state_bytes: 4,
         timers: 5,
+        state_version: 0,
     };
     let trace = Trace {
         number: 2,
