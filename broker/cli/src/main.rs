@@ -48,7 +48,7 @@ enum Command {
     Data(data::Args),
     /// Hash a password for the config file
     HashPassword(hash_password::Args),
-    /// Make, build, inspect, run and check plugins
+    /// Make, build and try plugins; deploy and operate them
     Plugin(plugin::Args),
     /// Print a script that completes these commands in a shell
     Completions(completions::Args),

@@ -1,10 +1,10 @@
 //! `[[interceptor]]` and `[[plugin]]`.
 
 use crate::document::{Section, SpannedValue};
+use crate::plugin_secrets::{PlainText, PluginSecrets};
 use crate::unique::read_unique;
 use crate::{Error, limits};
 use sluice_engine::{Attach, InterceptorSpec, Limits, Manifest, Module, OnFailure};
-use sluice_message::Table;
 use sluice_runtime::Interceptor;
 use sluice_sandbox::{Plugin, Sandbox};
 use std::{path::Path, sync::Arc};
@@ -51,11 +51,11 @@ struct Offer {
 }
 
 /// The configured interceptors in the order of the file, then those that clients switch on.
-pub(crate) fn read(root: &Section, modules: &Modules) -> Result<Vec<Interceptor>, Error> {
+pub(crate) fn read(root: &Section, modules: &Modules, secrets: &PluginSecrets) -> Result<Vec<Interceptor>, Error> {
     let offers = offers(root, modules)?;
     let entries = root.entries("interceptor", INTERCEPTOR_KEYS)?;
     let identity = |it: &Interceptor| (it.vhost.clone(), it.spec.name.clone());
-    let mut chain = read_unique(&entries, |entry| interceptor(entry, modules, &offers), identity)?;
+    let mut chain = read_unique(&entries, |entry| interceptor(entry, modules, &offers, secrets), identity)?;
     for (entry, one) in entries.iter().zip(&chain) {
         refuse_shared_state(entry, one, &chain)?;
     }
@@ -131,22 +131,45 @@ fn refuse_shared_types(offers: &[Offer]) -> Result<(), Error> {
     Ok(())
 }
 
-fn interceptor(entry: &Section, modules: &Modules, offers: &[Offer]) -> Result<Interceptor, Error> {
-    let name = entry.required("name")?;
+fn interceptor(
+    entry: &Section,
+    modules: &Modules,
+    offers: &[Offer],
+    secrets: &PluginSecrets,
+) -> Result<Interceptor, Error> {
+    let name = check_name(entry.required("name")?)?;
+    let module = entry.required("plugin")?;
+    let plugin = modules.load(module)?;
+    let offer = offers.iter().find(|offer| offer.spec.module.digest() == plugin.digest());
+    let limits = offer.map_or_else(Limits::default, |offer| offer.spec.limits.clone());
+    let spec = read_settings(entry, name, plugin.clone(), limits, secrets, PlainText::Hidden)?;
+    plugin.compile().map_err(|error| module.error(error))?;
+    Ok(Interceptor { vhost: Some(entry.vhost()?).filter(|vhost| vhost != "*"), spec })
+}
+
+pub(crate) fn check_name(name: &SpannedValue) -> Result<String, Error> {
     if name.name()?.starts_with(AUTO) {
         return Err(name.error(format!("names that start with {AUTO:?} are for plugins that clients switch on")));
     }
-    let module = entry.required("plugin")?;
-    let plugin = modules.load(module)?;
-    let mut spec = InterceptorSpec::new(name.name()?, plugin.clone(), attachment(entry, plugin.manifest())?);
-    let offer = offers.iter().find(|offer| offer.spec.module.digest() == plugin.digest());
-    spec.limits = offer.map_or_else(Limits::default, |offer| offer.spec.limits.clone());
+    name.name()
+}
+
+/// All that a configured and a deployed interceptor have in common. `limits` are those that the entry leaves out.
+pub(crate) fn read_settings(
+    entry: &Section,
+    name: String,
+    module: Arc<dyn Module>,
+    limits: Limits,
+    secrets: &PluginSecrets,
+    plain: PlainText,
+) -> Result<InterceptorSpec, Error> {
+    let attach = attachment(entry, module.manifest())?;
+    let mut spec = InterceptorSpec { limits, ..InterceptorSpec::new(name, module, attach) };
     read_bounds(entry, &mut spec)?;
-    spec.config = Some(entry.or("config", SpannedValue::fields, Table::new())?);
+    entry.optional("config", |config| secrets.configure(&mut spec, config, plain))?;
     spec.observe = entry.or("mode", |value| value.choice(&[("apply", false), ("observe", true)]), false)?;
     spec.renamed_from = entry.optional("renamed_from", SpannedValue::name)?;
-    plugin.compile().map_err(|error| module.error(error))?;
-    Ok(Interceptor { vhost: Some(entry.vhost()?).filter(|vhost| vhost != "*"), spec })
+    Ok(spec)
 }
 
 fn read_bounds(entry: &Section, spec: &mut InterceptorSpec) -> Result<(), Error> {

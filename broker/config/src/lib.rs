@@ -5,12 +5,14 @@
 mod access;
 mod blame;
 mod cluster;
+mod deployed;
 mod document;
 mod error;
 mod interceptors;
 mod limits;
 mod log;
 mod network;
+mod plugin_secrets;
 mod secret;
 mod topology;
 mod unique;
@@ -24,6 +26,7 @@ use sluice_net::TlsFiles;
 use sluice_runtime::{Broker, Product, Settings};
 use sluice_sandbox::Sandbox;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The format that this release reads. A file without `version` has the first.
 const VERSION: i64 = 1;
@@ -48,6 +51,7 @@ const KEYS: &[&str] = &[
     "policy",
     "interceptor",
     "plugin",
+    "secret",
 ];
 
 /// The tables whose keys the environment can override.
@@ -145,7 +149,9 @@ impl Loader {
 
         let cache = self.caches_modules.then(|| settings.data_dir.join("plugin-cache"));
         let sandbox = self.sandbox.get_or_insert_with(|| Sandbox::new(cache));
-        settings.interceptors = interceptors::read(&root, &interceptors::Modules { sandbox, folder })?;
+        let secrets = plugin_secrets::PluginSecrets::read(&root, &secrets)?;
+        settings.interceptors = interceptors::read(&root, &interceptors::Modules { sandbox, folder }, &secrets)?;
+        settings.builder = Some(Arc::new(deployed::DeployedBuilder { sandbox: sandbox.clone(), secrets }));
         topology::read(&root, &mut settings)?;
         Ok(Config { settings, listeners, tls, websocket_origins, connection_limits, log, cluster, document: root.node })
     }

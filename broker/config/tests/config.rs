@@ -273,3 +273,33 @@ fn configured_interceptors_come_first_and_inherit_their_plugins_limits() {
     assert!(spec(&config, "auto:replace").is_none() && spec(&config, "auto:priority").is_none());
     assert!(config.settings.interceptors_of("other").iter().all(|spec| spec.attach == Attach::OnRequest));
 }
+
+fn masking(key: &str) -> String {
+    format!("[[interceptor]]\nname = \"m\"\nplugin = \"mask\"\nusers = \"*\"\nconfig = {{ key = {key} }}\n")
+}
+
+#[test]
+fn a_plugin_gets_its_secret_and_people_get_only_its_name() {
+    const KEY: &str = "sixteen bytes or more";
+    let (named, listed) =
+        (masking(r#"{ from_secret = "mask-key" }"#), "[[secret]]\nname = \"mask-key\"\nvalue = \"${K}\"\n");
+    for (text, variable, shown) in [
+        (named.clone(), "SLUICE_SECRET_MASK_KEY", r#"{"key":{"from_secret":"mask-key"}}"#),
+        (format!("{named}{listed}"), "K", r#"{"key":{"from_secret":"mask-key"}}"#),
+        (masking(&format!("{KEY:?}")), "UNUSED", r#"{"key":"[secret]"}"#),
+    ] {
+        let config = load_with(text, &[(variable, KEY)]).unwrap();
+        let spec = spec(&config, "m").unwrap();
+        assert_eq!(spec.config.as_ref().unwrap().get("key").unwrap().as_str(), Some(KEY));
+        assert_eq!(spec.secrets.shown(&spec.config).unwrap().to_json().to_string(), shown);
+    }
+    let refusal = load_with(named, &[("MASK_KEY", KEY)]).err().unwrap();
+    assert!(refusal.starts_with("sluice.toml:5: ") && refusal.contains("SLUICE_SECRET_MASK_KEY"), "{refusal}");
+}
+
+#[test]
+fn a_plugin_that_refuses_a_secret_does_not_repeat_it() {
+    let text = "[[interceptor]]\nname = \"d\"\nplugin = \"dedup\"\nqueues = \"*\"\nconfig.until.from_secret = \"it\"";
+    let refusal = load_with(text, &[("SLUICE_SECRET_IT", "sesame")]).unwrap().check().unwrap_err().to_string();
+    assert!(refusal.contains("[secret]") && !refusal.contains("sesame"), "{refusal}");
+}

@@ -16,6 +16,8 @@ pub const BODY_BYTES: usize = 1 << 20;
 pub const ANONYMOUS_BODY_BYTES: usize = 8 << 10;
 /// A definitions file.
 pub const DEFINITIONS_BYTES: usize = 64 << 20;
+/// A deploy, whose module of 32 MiB is in base64; and likewise an edit of a table.
+pub const DEPLOY_BYTES: usize = 48 << 20;
 /// A message's encoded properties: what fits in AMQP's largest frame.
 pub const PROPERTY_BYTES: usize = (128 << 10) - 20;
 /// JSON values in one request. Each costs far more memory parsed than as text.

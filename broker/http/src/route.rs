@@ -2,7 +2,7 @@
 
 use crate::call::Call;
 use crate::guard::Need;
-use crate::limits::{ANONYMOUS_BODY_BYTES, BODY_BYTES, DEFINITIONS_BYTES};
+use crate::limits::{ANONYMOUS_BODY_BYTES, BODY_BYTES, DEFINITIONS_BYTES, DEPLOY_BYTES};
 use crate::problem::Result;
 use crate::signature::Signature;
 use axum::http::Method;
@@ -33,6 +33,7 @@ impl Route {
             path if path.ends_with("/publish") => (broker.max_message_bytes() / 2).saturating_mul(3) + BODY_BYTES,
             path if path.ends_with("/import") => broker.max_message_bytes().saturating_mul(2) + BODY_BYTES,
             path if path.contains("/definitions") => DEFINITIONS_BYTES,
+            path if path.ends_with("/deployments/{vhost}/{interceptor}") || path.contains("/tables/") => DEPLOY_BYTES,
             _ => BODY_BYTES,
         }
     }

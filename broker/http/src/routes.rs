@@ -6,6 +6,7 @@ use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{permissions, policies, queues, users, vhosts};
 use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transactions, transfer};
+use crate::own::{deployments, logs, shadow, tables};
 use crate::problem::Result;
 use crate::{metrics, openapi, route::Route, signature::Signature};
 use axum::{Json, http::Method, response::IntoResponse};
@@ -182,6 +183,10 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
         list<interceptors::Interceptor>();
     GET "interceptors/{vhost}/{interceptor}" Viewer interceptors::get, "An interceptor, with its settings and log",
         answer<interceptors::InterceptorDetails>();
+    POST "interceptors/{vhost}/{interceptor}/pause" Administrator interceptors::pause, "Hold its traffic back", done();
+    POST "interceptors/{vhost}/{interceptor}/resume" Administrator interceptors::resume, "End its pause", done();
+    GET "interceptors/{vhost}/{interceptor}/logs" Administrator logs::page, "Its latest log lines, and its shadow's",
+        query<logs::LogQuery>(), answer<logs::LogPage>();
     GET "chains/{vhost}/{kind}/{name}" Viewer interceptors::chain, "The chain of a queue, exchange or user",
         list<interceptors::ChainStage>();
     GET "state/{vhost}/{interceptor}/{kind}/{name}" Member state::page, "Browse a plugin's state",
@@ -192,6 +197,30 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
         query<state::KeyQuery>(), answer<state::Key>();
     DELETE "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::release_key, "Release a key",
         query<state::KeyQuery>(), answer<state::Key>();
+    GET "tables/{vhost}/{interceptor}" Administrator tables::list, "List an interceptor's tables",
+        list<tables::TableSize>();
+    GET "tables/{vhost}/{interceptor}/{table}" Administrator tables::page, "A page of a table's rows",
+        query<tables::RowQuery>(), answer<tables::RowPage>();
+    POST "tables/{vhost}/{interceptor}/{table}" Administrator tables::edit, "Set and delete rows, all at once",
+        flag("ahead", "Fill the table although no plugin reads it yet"), body<tables::RowEdits>(),
+        answer<tables::TableSize>();
+
+    GET "deployments" Administrator deployments::list, "List deployed interceptors", list<deployments::Deployment>();
+    GET "deployments/{vhost}" Administrator deployments::list, "List a vhost's deployed interceptors",
+        list<deployments::Deployment>();
+    GET "deployments/{vhost}/{interceptor}" Administrator deployments::get, "A deployed interceptor's versions",
+        answer<deployments::Deployment>();
+    POST "deployments/{vhost}/{interceptor}" Administrator deployments::deploy, "Deploy a version, and wait until it runs",
+        body<deployments::DeployRequest>(), answer<deployments::Deployment>();
+    DELETE "deployments/{vhost}/{interceptor}" Administrator deployments::remove, "Remove it, but keep its state", done();
+    GET "deployments/{vhost}/{interceptor}/diff" Administrator shadow::diff, "Where its shadow decides otherwise",
+        answer<shadow::Diff>();
+    DELETE "deployments/{vhost}/{interceptor}/shadow" Administrator deployments::remove_shadow, "Remove its shadow",
+        done();
+    POST "deployments/{vhost}/{interceptor}/promote" Administrator deployments::promote, "Make its shadow current",
+        body<deployments::Promotion>(), answer<deployments::Deployment>();
+    POST "deployments/{vhost}/{interceptor}/rollback" Administrator deployments::roll_back, "Return to an earlier version",
+        body<deployments::Rollback>(), answer<deployments::Deployment>();
 };
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The data folder: `lock`, `directory.json`, the disk's reserve, and `vhosts/ID.redb` for each vhost.
+//! The data folder: `lock`, `directory.json`, the disk's reserve, `modules/`, and `vhosts/ID.redb` for each vhost.
 
 use crate::{Directory, SetupError, VhostId};
 use sluice_store::{Reserve, ReserveFile};

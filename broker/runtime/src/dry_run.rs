@@ -1,7 +1,8 @@
 //! Tries settings on an engine in memory, so that a mistake in them changes nothing.
 
 use crate::{Error, Settings, SetupError, clock, vhost::options};
-use sluice_engine::{Access, ClientId, Command, Engine, Event, Millis, Peer, Recovery, Request, SessionId};
+use sluice_engine::{Access, ClientId, Command, Engine, Event, InterceptorSpec, Millis, Peer, Recovery};
+use sluice_engine::{Request, SessionId};
 
 const CLIENT: ClientId = ClientId(1);
 /// An engine with no messages answers within a few rounds.
@@ -9,10 +10,7 @@ const MAX_ROUNDS: usize = 10_000;
 
 /// Declares what the settings list, and then fails with the first of the `clashes`, if there is one.
 pub(crate) fn run(settings: &Settings, vhost: &str, clashes: Vec<SetupError>) -> Result<(), SetupError> {
-    let now = clock::now();
-    let engine = Recovery::new(options(settings, vhost)).finish(settings.interceptors_of(vhost), now);
-    let engine = engine.map_err(|error| SetupError::Interceptor { vhost: vhost.into(), error })?;
-    let mut trial = Trial { engine, now };
+    let mut trial = Trial { engine: start(settings, vhost, settings.interceptors_of(vhost))?, now: clock::now() };
     if let Some(listed) = settings.vhosts.iter().find(|listed| listed.name == vhost) {
         trial.engine.set_default_queue_type(listed.default_queue_type);
     }
@@ -21,6 +19,12 @@ pub(crate) fn run(settings: &Settings, vhost: &str, clashes: Vec<SetupError>) ->
         trial.request(request).map_err(|error| SetupError::Declaration { item, text: error.to_string() })
     })?;
     clashes.into_iter().next().map_or(Ok(()), Err)
+}
+
+/// An empty engine, if the interceptors take their configs and go together.
+pub(crate) fn start(settings: &Settings, vhost: &str, chain: Vec<InterceptorSpec>) -> Result<Engine, SetupError> {
+    let engine = Recovery::new(options(settings, vhost)).finish(chain, clock::now());
+    engine.map_err(|error| SetupError::Interceptor { vhost: vhost.into(), error })
 }
 
 /// The listed queues and exchanges that an engine has, and that cannot become what the settings say.

@@ -5,12 +5,14 @@
 //! looks through a [`View`].
 
 mod broker;
+mod builder;
 mod clock;
 mod cluster_status;
 mod connection;
 mod damage;
 mod data_dir;
 mod definitions;
+mod deployments;
 mod directory;
 mod dry_run;
 mod error;
@@ -18,6 +20,8 @@ mod gauges;
 mod link;
 mod log;
 pub mod member;
+mod module_files;
+mod on_request;
 mod password;
 mod random;
 mod settings;
@@ -26,15 +30,18 @@ mod status;
 mod tests;
 mod vhost;
 
-pub use broker::{Broker, InternalClient, Published, ReloadRequest, View};
+pub use broker::{Broker, Code, Deploy, Deployer, InternalClient, Published, ReloadRequest, View};
+pub use builder::Builder;
 pub use cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use connection::{ConnectionInfo, ConnectionSpec, TlsInfo};
 pub use damage::{DamagedMessages, read_through};
 pub use data_dir::{DataDir, replace_file};
 pub use definitions::{Permission, User, Vhost, VhostId};
+pub use deployments::{Deployment, Deployments, InterceptorSettings, PendingChange, Position, Version};
 pub use directory::{Change, Directory, Login};
 pub use error::{Error, Item, LoginError, SetupError};
 pub use link::{CloseReason, Link, Signal, Unfinished, Upload};
+pub use module_files::LostModule;
 pub use password::PasswordHash;
 pub use settings::{InVhost, Interceptor, Product, Settings, Watermarks};
 pub use status::{Alarm, NodeStatus, VhostStatus};

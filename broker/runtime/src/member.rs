@@ -3,12 +3,14 @@
 //! The broker calls a [`Cluster`] for whatever lives on another node. The cluster calls a [`Member`] with what other
 //! nodes send, and each vhost's [`Replica`] when this node comes to lead it.
 
-pub use crate::broker::{Answer, Cluster, ConnectRequest, Forwarding, Pending, Replica, Term, ViewQuery};
+pub use crate::broker::{Answer, Candidate, Cluster, ConnectRequest, Forwarding, Pending, Replica, Term, ViewQuery};
 pub use crate::cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use crate::link::{PendingInput, Relay, weigh};
 pub use crate::{clock::now, data_dir::replace_file, random::random, vhost::CommitLog, vhost::Lease};
 
 use crate::{Alarm, Broker, DataDir, Directory, Error, Link, Settings, SetupError, VhostId, vhost::VhostHandle};
+use bytes::Bytes;
+use sluice_engine::InterceptorSpec;
 use std::sync::Arc;
 
 /// A broker as its cluster uses it.
@@ -51,6 +53,26 @@ impl Member {
     /// Answers for a vhost that this node leads.
     pub async fn answer(&self, vhost: VhostId, query: ViewQuery) -> Result<Answer, Error> {
         self.handle(vhost)?.serving()?.run(|engine| query.answer(engine)).await
+    }
+
+    /// Compiles, checks and stores a version that another member is about to deploy.
+    pub async fn take_candidate(&self, candidate: Candidate) -> Result<InterceptorSpec, SetupError> {
+        self.0.take_candidate(candidate).await
+    }
+
+    /// A deployed module, if this node has it whole.
+    pub async fn module(&self, digest: &str) -> Option<Bytes> {
+        self.0.stored_module(digest).await.ok()
+    }
+
+    /// The interceptors that clients have switched on here, or elsewhere as far as this node has heard.
+    pub fn requested_interceptors(&self) -> Vec<String> {
+        self.0.0.on_request.asked_for()
+    }
+
+    /// Starts to compile what clients have switched on elsewhere, so that a failover need not wait for it.
+    pub fn compile_requested(&self, names: &[String]) {
+        self.0.0.on_request.ask_for(names);
     }
 
     /// Blocks the publishers of the vhosts led here for another member's lack of disk, or with false lets them go.

@@ -1,8 +1,10 @@
 //! What a broker is started from.
 
-use crate::{Item, Permission, User, Vhost};
-use sluice_engine::{AdminRequest, Binding, ExchangeSpec, InterceptorSpec, Options, Policy, QueueSpec, Request};
-use std::path::PathBuf;
+use crate::{Builder, Item, Permission, User, Vhost};
+use sluice_engine::{
+    AdminRequest, Attach, Binding, ExchangeSpec, InterceptorSpec, Options, Policy, QueueSpec, Request,
+};
+use std::{path::PathBuf, sync::Arc};
 
 /// All that the config file says, but for the listeners.
 ///
@@ -29,6 +31,8 @@ pub struct Settings {
     pub bindings: Vec<InVhost<Binding>>,
     /// In chain order.
     pub interceptors: Vec<Interceptor>,
+    /// Without one, nothing can be deployed.
+    pub builder: Option<Arc<dyn Builder>>,
 }
 
 impl Settings {
@@ -47,13 +51,37 @@ impl Settings {
             queues: Vec::new(),
             bindings: Vec::new(),
             interceptors: Vec::new(),
+            builder: None,
         }
     }
 
     /// The chain order of one vhost.
     pub fn interceptors_of(&self, vhost: &str) -> Vec<InterceptorSpec> {
-        let applies = |interceptor: &&Interceptor| interceptor.vhost.as_deref().is_none_or(|name| name == vhost);
-        self.interceptors.iter().filter(applies).map(|interceptor| interceptor.spec.clone()).collect()
+        self.specs_of(vhost).cloned().collect()
+    }
+
+    /// The names that the config owns in one vhost, in chain order.
+    pub fn configured_names(&self, vhost: &str) -> Vec<&str> {
+        self.specs_of(vhost).filter(|spec| spec.attach != Attach::OnRequest).map(|spec| spec.name.as_str()).collect()
+    }
+
+    fn specs_of(&self, vhost: &str) -> impl Iterator<Item = &InterceptorSpec> {
+        let applies = move |interceptor: &&Interceptor| interceptor.vhost.as_deref().is_none_or(|name| name == vhost);
+        self.interceptors.iter().filter(applies).map(|interceptor| &interceptor.spec)
+    }
+
+    /// Lets each changed interceptor fall back on what it was, should an engine start before it has taken over.
+    pub(crate) fn succeed(&mut self, old: &Self) {
+        for Interceptor { vhost, spec } in self.interceptors.iter_mut().filter(|it| it.spec.attach != Attach::OnRequest)
+        {
+            let Some(old) = old.interceptors.iter().find(|it| it.vhost == *vhost && it.spec.name == spec.name) else {
+                continue;
+            };
+            spec.previous = match (old.spec.module.digest(), &old.spec.config) == (spec.module.digest(), &spec.config) {
+                true => old.spec.previous.clone(),
+                false => Some(Arc::new(InterceptorSpec { previous: None, ..old.spec.clone() })),
+            };
+        }
     }
 
     /// The vhosts that the other lists name, each with the entry that does so, unless that is an interceptor.

@@ -10,7 +10,7 @@ import tempfile
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -47,7 +47,12 @@ class Node(Sluice):
         shutil.copytree(COMPILED, own, dirs_exist_ok=True)
         with patch.object(harness, "BINARY", self.binary):
             super().launch()
-        shutil.copytree(own, COMPILED, dirs_exist_ok=True)
+        self.share_compiled()
+
+    def share_compiled(self) -> None:
+        """Passes on what it has compiled since its start."""
+        with suppress(FileNotFoundError):
+            shutil.copytree(self.folder / "data/plugin-cache", COMPILED, dirs_exist_ok=True)
 
     def run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         command = [self.binary, *arguments]
@@ -141,6 +146,7 @@ def running(*nodes: Node) -> Iterator[None]:
             if node.process:
                 node.process.kill()
                 node.process.wait()
+                node.share_compiled()
 
 
 @contextmanager

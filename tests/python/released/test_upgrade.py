@@ -71,6 +71,8 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
         swap(second, harness.BINARY)
         assert cluster.feature_level(first) == 1
         assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
+        refusal = first.refusal("sluice/v1/deployments/%2F/once", "POST", {"plugin": "dedup", "queues": ["*"]})
+        assert 'not yet upgraded: [\\"c\\"]' in refusal
         # Until the last is upgraded, a node can go back, and lead with what the newer ones wrote.
         swap(second, RELEASED)
         swap(second, harness.BINARY)

@@ -50,6 +50,10 @@ impl NewFolder {
         Ok(Self(DataDir::lock(path)?))
     }
 
+    pub fn data_dir(&self) -> &DataDir {
+        &self.0
+    }
+
     pub fn finish(self, source: &DataDir) -> Result<()> {
         let file = self.0.directory_file();
         replace_file(&file, &fs::read(source.directory_file())?).with_context(|| file.display().to_string())

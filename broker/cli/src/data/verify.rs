@@ -69,6 +69,12 @@ pub fn report_all(source: &DataDir, copy: Option<&NewFolder>) -> Result<Summary>
             ))?;
         }
     }
+    for lost in source.check_modules(&source.read_directory()?, copy.map(NewFolder::data_dir))? {
+        let matters = if lost.is_current { "DAMAGED" } else { "a version that is not current is lost" };
+        output::say(&format!("{matters}: {}", lost.error))?;
+        summary.is_sound &= !lost.is_current;
+        summary.has_loss |= lost.is_current;
+    }
     Ok(summary)
 }
 

@@ -58,7 +58,7 @@ pub enum Target {
 }
 
 /// An inline table as the config file has it, or a JSON object.
-fn parse_table(text: &str) -> Result<Json> {
+pub fn parse_table(text: &str) -> Result<Json> {
     let json = match (serde_json::from_str(text), text.trim().parse::<toml::Value>()) {
         (Ok(json), _) => json,
         (_, Ok(value)) => serde_json::to_value(value)?,

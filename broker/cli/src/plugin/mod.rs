@@ -1,4 +1,4 @@
-//! `sluice plugin`: the plugin author's tools. None needs a running broker.
+//! `sluice plugin`: the plugin author's tools, and the operator's.
 
 mod build;
 mod check;
@@ -6,6 +6,7 @@ mod harness;
 mod input;
 mod inspect;
 mod new;
+mod operate;
 mod run;
 
 use clap::Subcommand;
@@ -33,6 +34,8 @@ enum Command {
     Run(run::Args),
     /// Drive a plugin, or every chain of a config, through random traffic and crashes, and report faults
     Check(check::Args),
+    #[command(flatten)]
+    Operate(operate::Command),
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -43,6 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Command::Inspect(args) => inspect::run(args),
         Command::Run(args) => crate::remote::output::unless_reader_left(run::run(args)),
         Command::Check(args) => check::run(args),
+        Command::Operate(command) => operate::run(command),
     };
     // A reader such as `head` has seen enough.
     let is_cut_off = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;

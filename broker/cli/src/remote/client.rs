@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
-use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt, net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 use ureq::Body;
 use ureq::http::{HeaderMap, Method, Request, Response, Uri};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
@@ -96,6 +96,23 @@ impl Server {
     }
 }
 
+/// The broker did not answer, or said that it cannot for now.
+#[derive(Debug)]
+struct Unavailable(String);
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unavailable {}
+
+/// Whether the same request may succeed after a restart or a failover.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error.is::<Unavailable>()
+}
+
 /// A path is given as its parts after `/api/`, unescaped.
 pub struct Client {
     agent: ureq::Agent,
@@ -158,6 +175,7 @@ impl Client {
             return Ok(response);
         }
         match self.json(&mut response)?["reason"].as_str() {
+            Some(reason) if response.status() == 503 => Err(Unavailable(output::lines(reason)).into()),
             Some(reason) => bail!("{}", output::lines(reason)),
             None => Err(self.foreign(&response)),
         }
@@ -174,7 +192,7 @@ impl Client {
     }
 
     fn unreachable(&self, error: ureq::Error) -> anyhow::Error {
-        anyhow!("no answer from the broker at {}: {error}", self.url)
+        Unavailable(format!("no answer from the broker at {}: {error}", self.url)).into()
     }
 
     fn foreign(&self, response: &Response<Body>) -> anyhow::Error {

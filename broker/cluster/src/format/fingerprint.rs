@@ -33,14 +33,13 @@ pub fn of(interceptors: &[Interceptor]) -> Chains {
 }
 
 fn of_one(Interceptor { vhost, spec }: &Interceptor) -> Fingerprint {
-    let InterceptorSpec { name, module, attach, config, on_failure, observe, limits, emit_to, renamed_from, .. } =
-        spec.clone();
+    let (vhost, name) = (vhost.clone(), spec.name.clone());
+    Fingerprint { vhost, name, module: spec.module.digest().into(), settings: of_settings(spec) }
+}
+
+pub fn of_settings(spec: &InterceptorSpec) -> String {
+    let InterceptorSpec { attach, config, on_failure, observe, limits, emit_to, renamed_from, .. } = spec.clone();
     let hashed = Hashed { attach, config, on_failure, observe, limits, emit_to, renamed_from };
     let hash = digest(&SHA256, &stored::encode(&hashed).expect("the newest version holds every setting"));
-    Fingerprint {
-        vhost: vhost.clone(),
-        name,
-        module: module.digest().into(),
-        settings: hex(&hash.as_ref()[..HASH_BYTES]),
-    }
+    hex(&hash.as_ref()[..HASH_BYTES])
 }

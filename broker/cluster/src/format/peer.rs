@@ -8,7 +8,7 @@ use crate::raft::{Applied, Types, Vote};
 use crate::registry::{ApplyResult, Edit, MemberAddress};
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use sluice_engine::{Command, Event, FeatureLevel, SessionId};
-use sluice_runtime::member::{ConnectRequest, ViewQuery};
+use sluice_runtime::member::{Candidate, ConnectRequest, ViewQuery};
 use sluice_runtime::{Alarm, CloseReason, ClusterStatus, Error, GroupStatus, MemberStatus, ReplicaStatus};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,6 +44,10 @@ pub enum Request {
         vhost: Option<String>,
         to: Option<String>,
     },
+    /// `Result<String, String>`: the hash of the settings that the member made of it, or why it cannot run it.
+    Offer(Candidate),
+    /// `Option<Bytes>`: the deployed module with this digest.
+    Module(String),
 }
 
 /// `None` if the node does not lead, so that nothing was proposed.
@@ -79,6 +83,8 @@ pub struct Report {
     pub groups: BTreeMap<GroupId, GroupReport>,
     /// The highest that it supports.
     pub feature_level: FeatureLevel,
+    /// The interceptors that clients have switched on, which every member then compiles.
+    pub requested: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -124,6 +130,8 @@ enums! {
         11 Status,
         12 Remove(name),
         13 Transfer { vhost, to },
+        14 #[since(2)] Offer(candidate),
+        15 #[since(2)] Module(digest),
     }
     FromLeader { 0 Events(events), 1 Credit(weight), 2 Blocked(alarm), 3 Closed(reason) }
     Alarm { 0 Disk, 1 Memory }
@@ -136,8 +144,9 @@ structs! {
     Identity { cluster, node }
     Report {
         run, version, chains, low_on_disk, directory_version, members, last_node, groups,
-        #[optional_since(2)] feature_level = FeatureLevel::FIRST,
+        #[optional_since(2)] feature_level = FeatureLevel::FIRST, #[optional_since(2)] requested,
     }
+    Candidate { name, wasm, settings }
     GroupReport { leader, term, serving, committed, stored, voters, matched }
     ConnectRequest { id, peer, take_over }
     ToLeader { written, commands }

@@ -48,6 +48,9 @@ formats! {
     [] Arc<str>: |text, out| out.bytes(text.as_bytes()), |input| text(input).map(Into::into);
     [] Bytes: |bytes, out| out.bytes(bytes), |input| input.bytes().map(Bytes::copy_from_slice);
     [] Table: |table, out| out.bytes(&table.to_bytes()), |input| Table::decode(input.bytes()?).map_err(invalid);
+    [] serde_json::Map<String, serde_json::Value>:
+        |json, out| out.bytes(&serde_json::to_vec(json).expect("its keys are strings")),
+        |input| serde_json::from_slice(input.bytes()?).map_err(invalid);
     [] Message:
         |message, out| [message.head(), message.body()].into_iter().for_each(|part| out.bytes(part)),
         |input| Message::from_parts(input.bytes()?, input.bytes()?).map_err(invalid);

@@ -23,6 +23,8 @@ enums! {
         12 State { interceptor, destination, prefix, after, limit },
         13 Traces { query },
         14 Tap { span_ms },
+        20 #[since(2)] Table { interceptor, table, after, limit },
+        21 #[since(2)] Diff { interceptor },
     }
     Answer {
         0 Totals(totals),
@@ -40,6 +42,8 @@ enums! {
         12 State(entries),
         13 Traces(traces),
         14 Tap(nothing),
+        20 #[since(2)] Table(rows),
+        21 #[since(2)] Diff(diff),
     }
     Attach { 0 Queues(patterns), 1 Exchanges(patterns), 2 Users(patterns), 3 OnRequest }
     OnFailure { 0 Refuse, 1 Park, 2 Skip }

@@ -35,6 +35,7 @@ impl ClusterNode {
             last_node: registry.last_node,
             groups: groups.iter().map(|group| (group.id, group.report())).collect(),
             feature_level: FeatureLevel::NEWEST,
+            requested: self.member().requested_interceptors(),
         }
     }
 
@@ -115,6 +116,7 @@ impl ClusterNode {
         while !unwatched.is_cancelled() {
             match self.ask_for_report(node).await {
                 Ok(report) => {
+                    self.member().compile_requested(&report.requested);
                     self.hear(node, report);
                     (answered, reported) = (Instant::now(), String::new());
                 }

@@ -138,10 +138,12 @@ impl ClusterNode {
         let (settings, chains) = self.own_chains();
         self.check_chains(&chains)?;
         let Some(Ok(())) = deposed.run_until_cancelled(group.settle()).await else { return Ok(()) };
+        let Some(directory) = deposed.run_until_cancelled(self.agreed_directory(group.id)).await else { return Ok(()) };
         let runtime = tokio::runtime::Handle::current();
         let commit_log = Replicated { group: group.clone(), leader, deposed: deposed.clone(), runtime };
         let level = group.feature_level();
-        let term = replica.lead(Box::new(commit_log), settings, level).await.map_err(|error| error.to_string())?;
+        let term = replica.lead(Box::new(commit_log), settings, &directory, level).await;
+        let term = term.map_err(|error| error.to_string())?;
         group.serving.store(true, Relaxed);
         tracing::info!("this node leads {} in term {}", group.name, leader.term);
         tokio::select! {
@@ -157,19 +159,39 @@ impl ClusterNode {
     }
 
     /// Follows the chains and the feature level that the cluster agrees on, and returns when another node should lead.
-    async fn until_relieved(&self, group: &Group, term: &Term, mut running: Arc<Chains>, mut level: FeatureLevel) {
-        while group.successor.borrow().is_none() {
-            if self.check_chains(&running).is_err() {
-                let (settings, chains) = self.own_chains();
-                if self.check_chains(&chains).is_err() || term.install(&settings).await.is_err() {
+    async fn until_relieved(&self, group: &Group, term: &Term, running: Arc<Chains>, mut level: FeatureLevel) {
+        let leading = async {
+            while group.successor.borrow().is_none() {
+                if group.feature_level() > level {
+                    level = group.feature_level();
+                    term.set_feature_level(level).await;
+                }
+                sleep(TICK).await;
+            }
+        };
+        tokio::select! {
+            () = leading => {}
+            () = self.follow_chains(group, term, running) => {}
+        }
+    }
+
+    /// Returns when the cluster agrees on chains that this node does not have.
+    async fn follow_chains(&self, group: &Group, term: &Term, mut running: Arc<Chains>) {
+        let mut installed = self.own_chains().0;
+        loop {
+            let (settings, chains) = self.own_chains();
+            if self.check_chains(&chains).is_err() {
+                if self.check_chains(&running).is_err() {
                     return;
                 }
-                tracing::info!("{} now runs the chains of the reloaded config", group.name);
-                running = chains;
-            }
-            if group.feature_level() > level {
-                level = group.feature_level();
-                term.set_feature_level(level).await;
+            } else if chains != running || !Arc::ptr_eq(&settings, &installed) {
+                // Even with the same chains, a deployed interceptor's secret may be new.
+                match term.install(&settings).await {
+                    Ok(()) => tracing::info!("{} now runs the chains of the reloaded config", group.name),
+                    // A migration failed, as it would on any other member.
+                    Err(error) => tracing::error!("{} keeps its old chains: {:?}", group.name, error.to_string()),
+                }
+                (installed, running) = (settings, chains);
             }
             sleep(TICK).await;
         }

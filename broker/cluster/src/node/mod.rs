@@ -1,5 +1,6 @@
 //! A running member: its replicas, what it knows of the others, and its broker.
 
+mod deployed;
 mod gossip;
 mod lead;
 mod operate;

@@ -6,9 +6,10 @@ use crate::group::Group;
 use crate::ids::{GroupId, NodeId};
 use crate::peer::{forward, within};
 use crate::registry::MAX_NODE_ID;
-use sluice_engine::ClientId;
+use bytes::Bytes;
+use sluice_engine::{ClientId, InterceptorSpec};
 use sluice_runtime::member::{self, Answer, Cluster, ConnectRequest, Forwarding, Pending, Relay, Replica, ViewQuery};
-use sluice_runtime::{ClusterStatus, Directory, Error, VhostId};
+use sluice_runtime::{ClusterStatus, Directory, Error, VhostId, member::Candidate};
 use sluice_store::Reader;
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
@@ -43,6 +44,25 @@ impl Cluster for Routes {
     fn replicate(&self, next: Directory) -> Pending<Result<bool, Error>> {
         let node = self.0.clone();
         Box::pin(async move { node.replicate(next).await })
+    }
+
+    fn agreed_directory(&self, VhostId(vhost): VhostId) -> Pending<Arc<Directory>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.agreed_directory(vhost).await })
+    }
+
+    fn check_can_deploy(&self) -> Result<(), Error> {
+        self.0.check_can_deploy()
+    }
+
+    fn offer(&self, candidate: Candidate, spec: InterceptorSpec) -> Pending<Result<(), Error>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.offer(candidate, &spec).await })
+    }
+
+    fn fetch_module(&self, digest: String) -> Pending<Option<Bytes>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.fetch_module(digest).await })
     }
 
     fn reader(&self, VhostId(vhost): VhostId) -> Result<Reader, String> {

@@ -118,6 +118,8 @@ async fn answer(
         Request::Status => reply(connection, async { Ok(node.status()) }).await,
         Request::Remove(name) => reply(connection, node.remove(&name)).await,
         Request::Transfer { vhost, to } => reply(connection, node.transfer(vhost, to)).await,
+        Request::Offer(candidate) => reply(connection, async { Ok(node.take_offer(candidate).await) }).await,
+        Request::Module(digest) => reply(connection, async { Ok(node.member().module(&digest).await) }).await,
     }
 }
 

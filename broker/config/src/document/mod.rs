@@ -1,11 +1,13 @@
 //! The config as a tree in which each value knows where it came from: a line of the file, or the environment.
 
 mod environment;
+mod json;
 mod parse;
 mod scalar;
 mod section;
 
 pub(crate) use environment::override_from;
+pub(crate) use json::from_json;
 pub(crate) use parse::{parse, read};
 pub(crate) use section::Section;
 

@@ -1,13 +1,14 @@
 //! Interceptors, and the chains that they make.
 
 use super::{answer, destination::Destination};
-use crate::call::Call;
+use crate::call::{Call, done};
 use crate::problem::{Problem, Result};
 use serde::Serialize;
 use serde_json::Value;
 use sluice_abi::Verdict;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{Attach, InterceptorInfo, Limits, LogLine, OnFailure, StageInfo, StageStats};
+use sluice_engine::{AdminRequest, Attach, InterceptorInfo, Limits, LogLine, OnFailure, StageInfo, StageStats};
+use sluice_runtime::Broker;
 use std::{cmp::Reverse, collections::BTreeMap};
 use utoipa::ToSchema;
 
@@ -39,6 +40,8 @@ struct Stage {
     observe: bool,
     stats: Stats,
     keys: u64,
+    /// The format that its state is in
+    state_version: u32,
     state_entries: u64,
     state_bytes: u64,
     timers: u64,
@@ -46,10 +49,21 @@ struct Stage {
 
 impl From<&StageInfo> for Stage {
     fn from(stage: &StageInfo) -> Self {
-        let StageInfo { attached, observe, keys, state_entries, state_bytes, timers, .. } = *stage;
+        let StageInfo { attached, observe, keys, state_version, state_entries, state_bytes, timers, .. } = *stage;
         let (interceptor, destination) = (stage.interceptor.clone(), (&stage.destination).into());
         let stats = (&stage.stats).into();
-        Self { interceptor, destination, attached, observe, stats, keys, state_entries, state_bytes, timers }
+        Self {
+            interceptor,
+            destination,
+            attached,
+            observe,
+            stats,
+            keys,
+            state_version,
+            state_entries,
+            state_bytes,
+            timers,
+        }
     }
 }
 
@@ -71,6 +85,13 @@ struct PluginHooks {
 pub struct Interceptor {
     name: String,
     vhost: String,
+    /// `config`, `deployed`, or `client` for one that clients switch on
+    source: &'static str,
+    /// The number of a deployed one's current version
+    version: Option<u32>,
+    paused: bool,
+    /// Messages that wait in front of it, while it is paused or its state is prepared
+    held_back: u64,
     attach: Attachment,
     plugin: Plugin,
     /// `refuse`, `park` or `skip`
@@ -102,7 +123,15 @@ struct Plugin {
 }
 
 impl Interceptor {
-    fn new(vhost: &str, info: InterceptorInfo) -> Self {
+    fn new(broker: &Broker, vhost: &str, info: InterceptorInfo) -> Self {
+        let directory = broker.directory();
+        let (source, version) = match directory.deployments(vhost).all().find(|it| it.name == info.name) {
+            _ if info.attach == Attach::OnRequest => ("client", None),
+            Some(it) if !broker.settings().configured_names(vhost).contains(&&*it.name) => {
+                ("deployed", Some(it.current))
+            }
+            _ => ("config", None),
+        };
         let (kind, patterns) = match info.attach {
             Attach::Queues(patterns) => ("queues", patterns),
             Attach::Exchanges(patterns) => ("exchanges", patterns),
@@ -113,6 +142,10 @@ impl Interceptor {
         Self {
             name: info.name,
             vhost: vhost.into(),
+            source,
+            version,
+            paused: info.paused,
+            held_back: info.held_back,
             attach: Attachment { kind, patterns },
             plugin: Plugin {
                 name: manifest.name,
@@ -150,7 +183,7 @@ pub struct InterceptorDetails {
 }
 
 #[derive(Serialize, ToSchema)]
-struct LogEntry {
+pub(super) struct LogEntry {
     /// Milliseconds since 1970
     at: u64,
     level: String,
@@ -158,27 +191,34 @@ struct LogEntry {
     text: String,
 }
 
+impl From<&LogLine> for LogEntry {
+    fn from(line: &LogLine) -> Self {
+        let destination = line.destination.as_ref().map(Into::into);
+        Self { at: line.at, level: line.level.clone(), destination, text: line.text.clone() }
+    }
+}
+
+/// The path's interceptor.
+pub(super) async fn find(call: &Call) -> Result<InterceptorInfo> {
+    let name = call.path("interceptor");
+    let info = call.view().interceptors().await?.into_iter().find(|info| info.name == name);
+    info.ok_or_else(|| Problem::missing("interceptor", name))
+}
+
 pub async fn list(call: Call) -> Result {
     let all = call.gather(async |view| view.interceptors().await).await?.into_iter();
-    let all = all.flat_map(|(vhost, infos)| infos.into_iter().map(move |info| Interceptor::new(&vhost, info)));
+    let broker = call.broker();
+    let all = all.flat_map(|(vhost, infos)| infos.into_iter().map(move |info| Interceptor::new(broker, &vhost, info)));
     answer(all.collect::<Vec<_>>())
 }
 
 pub async fn get(call: Call) -> Result {
-    let (name, readable) = (call.path("interceptor"), call.rights.readable(call.vhost()));
-    let info = call.view().interceptors().await?.into_iter().find(|info| info.name == name);
-    let info = info.ok_or_else(|| Problem::missing("interceptor", name))?;
-    let mut stages = call.view().stages(Some(name.into()), None).await?;
+    let (info, readable) = (find(&call).await?, call.rights.readable(call.vhost()));
+    let mut stages = call.view().stages(Some(info.name.clone()), None).await?;
     stages.sort_by_key(|stage| Reverse(stage.stats.calls));
 
     let is_administrator = call.rights.is_administrator();
     let may_read = |line: &&LogLine| line.destination.as_ref().map_or(is_administrator, |at| readable.contains(at));
-    let entry = |line: &LogLine| LogEntry {
-        at: line.at,
-        level: line.level.clone(),
-        destination: line.destination.as_ref().map(Into::into),
-        text: line.text.clone(),
-    };
     answer(InterceptorDetails {
         // An operator may have put secrets there.
         config: info.config.as_ref().filter(|_| is_administrator).map(|config| config.to_json()),
@@ -186,9 +226,22 @@ pub async fn get(call: Call) -> Result {
         limits: info.limits.clone(),
         emit_to: info.emit_to.clone(),
         stages: stages.iter().take(MAX_PAGE_ITEMS).map(Into::into).collect(),
-        log: info.log.iter().filter(may_read).map(entry).collect(),
-        interceptor: Interceptor::new(call.vhost(), info),
+        log: info.log.iter().filter(may_read).map(Into::into).collect(),
+        interceptor: Interceptor::new(call.broker(), call.vhost(), info),
     })
+}
+
+async fn set_paused(call: &Call, paused: bool) -> Result {
+    call.admin_as_broker(AdminRequest::Pause { interceptor: call.path("interceptor").into(), paused }).await?;
+    done()
+}
+
+pub async fn pause(call: Call) -> Result {
+    set_paused(&call, true).await
+}
+
+pub async fn resume(call: Call) -> Result {
+    set_paused(&call, false).await
 }
 
 pub async fn chain(call: Call) -> Result {

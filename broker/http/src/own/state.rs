@@ -1,13 +1,13 @@
 //! What plugins keep: their state and their keys.
 
 use super::answer;
-use crate::call::{Call, Query, count};
+use crate::call::{Call, Query, blocking, count};
 use crate::message_json::{Encoding, Payload, decode};
 use crate::problem::{Problem, Result};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{AdminRequest, Destination, Reply};
+use sluice_engine::{AdminRequest, Destination, Reply, decode_state};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(IntoParams)]
@@ -47,6 +47,8 @@ struct StateEntry {
     value: String,
     value_encoding: Encoding,
     value_bytes: usize,
+    /// The value as JSON, by the plugin's manifest or by its looks; null if it is unknown, or longer than `truncate`
+    decoded: Option<serde_json::Value>,
     /// Milliseconds since 1970
     expires: Option<u64>,
 }
@@ -98,13 +100,23 @@ pub async fn page(call: Call) -> Result {
     if last.is_some() && read(last.clone(), 1).await?.is_empty() {
         last = None;
     }
-    let show = |entry: &sluice_engine::StateEntry| {
+    // An older member that leads the vhost cannot list them.
+    let manifest = view
+        .interceptors()
+        .await
+        .unwrap_or_default()
+        .into_iter()
+        .find(|info| info.name == interceptor)
+        .map(|info| info.manifest);
+    let show = move |entry: &sluice_engine::StateEntry| {
         let (key, key_encoding) = Payload::default().encode(&entry.key);
-        let (value, value_encoding) = values.encode(&entry.value);
-        StateEntry { key, key_encoding, value, value_encoding, value_bytes: entry.value.len(), expires: entry.expires }
+        let ((value, value_encoding), value_bytes) = (values.encode(&entry.value), entry.value.len());
+        let is_whole = values.truncate.is_none_or(|most| value_bytes <= most);
+        let decoded = is_whole.then(|| decode_state(manifest.as_ref(), &entry.key, &entry.value)).flatten();
+        StateEntry { key, key_encoding, value, value_encoding, value_bytes, decoded, expires: entry.expires }
     };
     let next = last.map(|key| BASE64_URL_SAFE_NO_PAD.encode(key));
-    answer(StatePage { items: entries.iter().map(show).collect(), next })
+    answer(StatePage { items: blocking(move || entries.iter().map(show).collect()).await?, next })
 }
 
 pub async fn drop_all(call: Call) -> Result {

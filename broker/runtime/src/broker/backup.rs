@@ -20,16 +20,31 @@ impl Broker {
             let _adopting = self.0.adopting.lock().await;
             (self.directory(), self.handles())
         };
+        for digest in directory.module_digests() {
+            // A member may not have fetched it yet.
+            self.module(digest).await.ok();
+        }
         let (target, broker) = (target.to_owned(), self.clone());
         blocking(move || {
             if std::fs::read_dir(&target).is_ok_and(|mut files| files.next().is_some()) {
                 return Err(SetupError::data(&target, "a backup needs a folder that is missing or empty"));
             }
             let copy = DataDir::lock(&target)?;
+            for lost in broker.0.data_dir.check_modules(&directory, Some(&copy))? {
+                if lost.is_current {
+                    return Err(lost.error);
+                }
+                tracing::warn!("the backup lacks a version that is not current: {}", lost.error);
+            }
             let mut lacking = Vec::new();
             for handle in &handles {
                 let path = copy.store_file(handle.id);
                 copy_store(&broker, handle, &path, |done, all| progress(&handle.name, done, all))?;
+                // The copy's state might be in a format that its directory's version cannot read.
+                if broker.directory().deployments_of(handle.id).wanted() != directory.deployments_of(handle.id).wanted()
+                {
+                    return Err(handle.data_error("an interceptor was deployed during the backup: make another"));
+                }
                 lacking.extend(Some(check_copy(&handle.name, &path)?).filter(|damaged| damaged.count > 0));
             }
             // Last, so that a copy that was cut short is never taken for a whole one.

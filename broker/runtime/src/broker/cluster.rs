@@ -1,11 +1,13 @@
 //! What a broker needs of its cluster.
 
+use super::modules::Candidate;
 use super::replica::Replica;
 use super::view::{Answer, ViewQuery};
 use crate::{ClusterStatus, Directory, Error, VhostId, link::Relay};
-use sluice_engine::{ClientId, Peer};
+use bytes::Bytes;
+use sluice_engine::{ClientId, InterceptorSpec, Peer};
 use sluice_store::Reader;
-use std::pin::Pin;
+use std::{pin::Pin, sync::Arc};
 
 pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 /// Starts to carry a link's traffic to the leader that has admitted it.
@@ -21,6 +23,15 @@ pub trait Cluster: Send + Sync {
     fn ask(&self, vhost: VhostId, query: ViewQuery) -> Pending<Result<Answer, Error>>;
     /// Agrees on the next directory, and waits until this node has adopted it. False if another edit came first.
     fn replicate(&self, next: Directory) -> Pending<Result<bool, Error>>;
+    /// Waits until this node's directory is one that the vhost's next leader is sure to have too, or to have replaced.
+    fn agreed_directory(&self, vhost: VhostId) -> Pending<Arc<Directory>>;
+    /// Fails while a member is too old for deployed interceptors.
+    fn check_can_deploy(&self) -> Result<(), Error>;
+    /// Has the other members take a candidate, of which this node has made `spec`. It fails if one refuses, or if no
+    /// majority has stored the module.
+    fn offer(&self, candidate: Candidate, spec: InterceptorSpec) -> Pending<Result<(), Error>>;
+    /// A deployed module, from any member that has it.
+    fn fetch_module(&self, digest: String) -> Pending<Option<Bytes>>;
     /// This node's store of the vhost, with all that the node has applied. It blocks.
     fn reader(&self, vhost: VhostId) -> Result<Reader, String>;
     /// Why no node serves the vhost, as far as this one can tell.

@@ -2,18 +2,24 @@
 
 mod amend;
 mod backup;
+mod chain;
 mod cluster;
 mod connect;
+mod deploy;
 mod internal_client;
+mod modules;
 mod queue_types;
 mod reload;
 mod replica;
+mod rollout;
 mod vhosts;
 mod view;
 mod watermarks;
 
 pub use cluster::{Cluster, ConnectRequest, Forwarding, Pending};
+pub use deploy::{Code, Deploy, Deployer};
 pub use internal_client::{InternalClient, Published};
+pub use modules::Candidate;
 pub use reload::ReloadRequest;
 pub use replica::{Replica, Term};
 pub use view::{Answer, View, ViewQuery};
@@ -21,6 +27,7 @@ pub use view::{Answer, View, ViewQuery};
 use crate::cluster_status::ClusterStatus;
 use crate::directory::Verifier;
 use crate::link::{CLOSING_GRACE, ConnectionTable};
+use crate::on_request::OnRequest;
 use crate::vhost::VhostHandle;
 use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, Login, LoginError, NodeStatus};
 use crate::{Settings, SetupError, VhostStatus, clock, dry_run, gauges::Gauges};
@@ -28,7 +35,7 @@ use parking_lot::{Mutex, RwLock};
 use sluice_engine::{ClientId, Millis};
 use std::sync::{Arc, atomic::AtomicU64};
 use std::{collections::BTreeMap, net::IpAddr};
-use tokio::sync::{Mutex as AsyncMutex, mpsc};
+use tokio::sync::{Mutex as AsyncMutex, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 /// A handle to the running broker. Clones are cheap.
@@ -40,6 +47,9 @@ pub(crate) struct Shared {
     pub cluster: Option<Arc<dyn Cluster>>,
     settings: RwLock<Arc<Settings>>,
     directory: RwLock<Arc<Directory>>,
+    directory_changes: watch::Sender<()>,
+    modules: modules::Modules,
+    pub on_request: Arc<OnRequest>,
     handles: RwLock<BTreeMap<String, Arc<VhostHandle>>>,
     connections: Arc<ConnectionTable>,
     verifier: Verifier,
@@ -50,7 +60,9 @@ pub(crate) struct Shared {
     stopping: CancellationToken,
     /// Held through a change or a reload.
     editing: AsyncMutex<()>,
-    /// Held while vhosts are added and removed. It is taken after `editing`.
+    /// Held from reading the directory until the next one is adopted. It is taken after `editing`.
+    writing: AsyncMutex<()>,
+    /// Held while vhosts are added and removed. It is taken after `writing`.
     adopting: AsyncMutex<()>,
     reload_requests: (mpsc::Sender<ReloadRequest>, AsyncMutex<mpsc::Receiver<ReloadRequest>>),
 }
@@ -96,6 +108,9 @@ impl Broker {
             next_client: AtomicU64::new(cluster.as_ref().map_or(1, |cluster| cluster.first_client().0)),
             cluster,
             settings: RwLock::new(Arc::new(settings)),
+            directory_changes: watch::Sender::new(()),
+            modules: Default::default(),
+            on_request: Arc::default(),
             handles: RwLock::default(),
             connections: Arc::default(),
             verifier: Verifier::new(),
@@ -104,10 +119,13 @@ impl Broker {
             started_at: clock::now(),
             stopping: CancellationToken::new(),
             editing: AsyncMutex::default(),
+            writing: AsyncMutex::default(),
             adopting: AsyncMutex::default(),
             reload_requests: (requests, AsyncMutex::new(requested)),
         }));
+        broker.0.on_request.follow(&broker.settings());
         broker.watch_watermarks()?;
+        tokio::spawn(broker.0.stopping.clone().run_until_cancelled_owned(broker.clone().keep_modules()));
         Ok(broker)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{amend::amend_listed, blocking, to_the_end};
 use crate::vhost::{VhostExecutor, VhostHandle};
-use crate::{Broker, Directory, Error, InternalClient, Item, Settings, SetupError, dry_run};
+use crate::{Broker, Directory, Error, InternalClient, Item, Settings, SetupError, dry_run, log::Escaped};
 use sluice_engine::{AdminRequest, Engine, Request};
 use std::sync::Arc;
 use tokio::sync::oneshot;
@@ -24,7 +24,7 @@ impl Broker {
     /// In a cluster, the chains are swapped once most members have the same ones.
     pub async fn reload(&self, settings: Settings) -> Result<(), SetupError> {
         let broker = self.clone();
-        to_the_end(async move { broker.swap_settings(Arc::new(settings)).await }).await
+        to_the_end(async move { broker.swap_settings(settings).await }).await
     }
 
     /// Asks whoever calls `next_reload_request` to read the config again, and waits for the outcome.
@@ -50,35 +50,49 @@ impl Broker {
         self.declare_everywhere(&before).await
     }
 
-    async fn swap_settings(&self, settings: Arc<Settings>) -> Result<(), SetupError> {
+    async fn swap_settings(&self, mut settings: Settings) -> Result<(), SetupError> {
         let _editing = self.0.editing.lock().await;
         let old = self.settings();
         if settings.data_dir != old.data_dir {
             return Err(SetupError::data(&settings.data_dir, "the data folder can change only with a restart"));
         }
-        let before = self.directory();
+        settings.succeed(&old);
+        let (settings, before) = (Arc::new(settings), self.directory());
         self.try_out(&settings, &before.with_listed(&settings)?).await?;
-        // New vhosts start with the new chains.
-        *self.0.settings.write() = settings.clone();
-        if let Err(error) = self.edit_directory(|directory| directory.with_listed(&settings)).await {
-            *self.0.settings.write() = old;
+        let taking = async {
+            self.take_settings(&settings).await?;
+            self.edit_directory(|directory| directory.with_listed(&settings)).await
+        };
+        if let Err(error) = taking.await {
+            if let Err(error) = self.take_settings(&old).await {
+                tracing::error!(
+                    "cannot return to the interceptors of before the reload: {}",
+                    Escaped(&error.to_string())
+                );
+            }
             return Err(error);
         }
         self.read_gauges();
-        if self.0.cluster.is_none() {
-            for handle in self.handles() {
-                install(&handle, &settings).await?;
-            }
-        }
         self.declare_everywhere(&before).await
+    }
+
+    /// Vhosts that start from now on have their chains. On a single node, so do those that serve.
+    async fn take_settings(&self, settings: &Arc<Settings>) -> Result<(), SetupError> {
+        *self.0.settings.write() = settings.clone();
+        self.0.on_request.follow(settings);
+        for handle in self.handles().iter().filter(|_| self.0.cluster.is_none()) {
+            self.install_settings(handle, settings).await?;
+        }
+        Ok(())
     }
 
     /// Checks the settings against what the vhosts hold now.
     async fn try_out(&self, settings: &Arc<Settings>, directory: &Directory) -> Result<(), SetupError> {
         for name in directory.vhosts().map(|vhost| vhost.name.clone()) {
             let (own, vhost) = (settings.clone(), name.clone());
+            let chain = self.chain(&name, settings, directory.deployments(&name)).await?;
             let inspect = move |engine: &mut Engine| {
-                engine.check_install(&own.interceptors_of(&vhost)).map(|()| dry_run::clashes(engine, &own, &vhost))
+                engine.check_install(&chain).map(|()| dry_run::clashes(engine, &own, &vhost))
             };
             let clashes = match self.handle(&name).ok().and_then(|handle| handle.executor()) {
                 Some(executor) => executor.run(inspect).await?,
@@ -132,13 +146,4 @@ async fn declare_through(mut client: InternalClient, declarations: Vec<(Item, Re
         (Error::Refused(error), Some(&item)) => SetupError::Declaration { item, text: error.text },
         (error, _) => error.into(),
     })
-}
-
-/// Swaps the chains of a vhost that serves here.
-pub(crate) async fn install(handle: &VhostHandle, settings: &Settings) -> Result<(), SetupError> {
-    let Some(executor) = handle.executor() else { return Ok(()) };
-    let interceptors = settings.interceptors_of(&handle.name);
-    // An engine that has just failed is recovered with the new chains.
-    let outcome = executor.run(|engine| engine.install(interceptors)).await.unwrap_or(Ok(()));
-    outcome.map_err(|error| SetupError::Interceptor { vhost: handle.name.clone(), error })
 }

@@ -1,8 +1,7 @@
 //! A vhost on one node of a cluster, and a span in which that node leads it.
 
-use super::reload::install;
 use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle};
-use crate::{Broker, Settings, SetupError, VhostId};
+use crate::{Broker, Directory, Settings, SetupError, VhostId};
 use sluice_engine::FeatureLevel;
 use std::path::Path;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
@@ -15,6 +14,7 @@ pub struct Replica {
 
 /// An engine that serves on this node.
 pub struct Term {
+    broker: Broker,
     handle: Arc<VhostHandle>,
     executor: Arc<VhostExecutor>,
 }
@@ -42,24 +42,25 @@ impl Replica {
         self.handle.counters.failures.fetch_add(1, Relaxed);
     }
 
-    /// Recovers an engine from the commit log, with the chains of `settings`, and serves clients with it.
+    /// Recovers an engine from the commit log, with the interceptors of `settings` and `directory`, and serves clients with it.
     pub async fn lead(
         &self,
         commit_log: Box<dyn CommitLog>,
         settings: Arc<Settings>,
+        directory: &Directory,
         level: FeatureLevel,
     ) -> Result<Term, SetupError> {
         let mut settings = Arc::unwrap_or_clone(settings);
         settings.options.feature_level = level;
-        let executor = self.broker.bring_up(&self.handle, commit_log, Arc::new(settings)).await?;
-        Ok(Term { handle: self.handle.clone(), executor })
+        let executor = self.broker.bring_up(&self.handle, commit_log, Arc::new(settings), directory).await?;
+        Ok(Term { broker: self.broker.clone(), handle: self.handle.clone(), executor })
     }
 }
 
 impl Term {
-    /// Swaps the chains.
-    pub async fn install(&self, settings: &Settings) -> Result<(), SetupError> {
-        install(&self.handle, settings).await
+    /// Swaps the config's interceptors. After an error the old ones still run.
+    pub async fn install(&self, settings: &Arc<Settings>) -> Result<(), SetupError> {
+        self.broker.install_settings(&self.handle, settings).await
     }
 
     /// Lets the engine write what this level has. One that has just ended needs nothing.

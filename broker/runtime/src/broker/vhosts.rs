@@ -2,7 +2,7 @@
 
 use super::blocking;
 use super::replica::Replica;
-use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle};
+use crate::vhost::{CommitLog, DriverMessage, Installed, VhostExecutor, VhostHandle};
 use crate::{Broker, Directory, Error, Settings, SetupError, VhostId, log::Escaped};
 use sluice_store::Store;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
@@ -27,6 +27,7 @@ impl Broker {
 
     /// Opens a single node's vhosts, and declares what the settings list.
     pub(super) async fn open_alone(&self) -> Result<(), SetupError> {
+        let writing = self.0.writing.lock().await;
         let (before, data_dir) = (self.directory(), &self.0.data_dir);
         if !data_dir.directory_file().exists() {
             // Stores without a directory are refused, so it comes first.
@@ -38,14 +39,16 @@ impl Broker {
         let mut next = before.with_listed(&self.settings())?;
         next.version += u64::from(next != *before);
         self.adopt(next).await?;
+        drop(writing);
         self.declare_everywhere(&before).await
     }
 
     /// Makes an edit of the directory durable, and then acts on it.
     pub(crate) async fn edit_directory(
         &self,
-        edit: impl Fn(&Directory) -> Result<Directory, SetupError>,
+        mut edit: impl FnMut(&Directory) -> Result<Directory, SetupError>,
     ) -> Result<(), SetupError> {
+        let _writing = self.0.writing.lock().await;
         for _ in 0..EDIT_ATTEMPTS {
             let before = self.directory();
             let mut next = edit(&before)?;
@@ -84,6 +87,7 @@ impl Broker {
         *self.0.handles.write() = kept.iter().chain(&new).map(|handle| (handle.name.clone(), handle.clone())).collect();
         self.0.queue_types.follow(&next, &kept);
         let previous = std::mem::replace(&mut *self.0.directory.write(), next.clone());
+        self.0.directory_changes.send_replace(());
         if next.has_retired_guest(&previous) {
             tracing::warn!(
                 "the config lists an administrator, so guest's default password no longer works; \
@@ -130,7 +134,7 @@ impl Broker {
     async fn open_store(&self, handle: &Arc<VhostHandle>) -> Result<(), SetupError> {
         let own = handle.clone();
         let store = blocking(move || Store::open(&own.path).map_err(|error| own.data_error(error))).await?;
-        self.bring_up(handle, Box::new(store), self.settings()).await.map(drop)
+        self.bring_up(handle, Box::new(store), self.settings(), &self.directory()).await.map(drop)
     }
 
     /// Recovers an engine and opens it to clients.
@@ -139,9 +143,19 @@ impl Broker {
         handle: &Arc<VhostHandle>,
         commit_log: Box<dyn CommitLog>,
         settings: Arc<Settings>,
+        directory: &Directory,
     ) -> Result<Arc<VhostExecutor>, SetupError> {
-        let (own, used) = (handle.clone(), settings.clone());
-        let executor = blocking(move || own.recover(commit_log, &used)).await?;
+        let mut installed = handle.installed.clone().lock_owned().await;
+        let deployments = directory.deployments_of(handle.id).clone();
+        let chain = self.chain(&handle.name, &settings, &deployments).await?;
+        let (own, used, on_request) = (handle.clone(), settings.clone(), self.0.on_request.clone());
+        let executor = blocking(move || own.recover(commit_log, &used, chain, on_request)).await?;
+        let configured = settings.configured_names(&handle.name);
+        for deployment in deployments.wanted().iter().filter(|it| configured.contains(&it.name.as_str())) {
+            let (vhost, interceptor) = (&handle.name, &deployment.name);
+            tracing::warn!(vhost, interceptor, "the config lists this name, so the deployed version does not run");
+        }
+        *installed = Some(Installed { settings: settings.clone(), deployments });
         self.0.queue_types.initialize(handle, &executor, || {});
         // What is listed but not durable went with the last engine. A start reports these errors in a later step.
         if let Err(error) = self.declare(handle, &executor, &settings).await {
@@ -155,6 +169,7 @@ impl Broker {
         executor.post(DriverMessage::Alarm(gauges.blocking()));
         // Again, as a change since then has passed over this engine.
         self.0.queue_types.initialize(handle, &executor, || drop(handle.service.send_replace(Ok(executor.clone()))));
+        self.follow_deployments(handle.clone(), executor.clone(), installed);
         if handle.retired.is_cancelled() {
             executor.post(DriverMessage::Stop);
         }

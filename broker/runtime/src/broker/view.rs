@@ -4,7 +4,7 @@ use crate::{Broker, Error};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sluice_engine::{Binding, ClientId, ConsumerInfo, Destination, Engine, ExchangeInfo, InterceptorInfo, Policy};
-use sluice_engine::{QueueInfo, QueueStats, SessionInfo, StageInfo, StateEntry, Totals, Trace, TraceQuery};
+use sluice_engine::{QueueInfo, QueueStats, SessionInfo, ShadowDiff, StageInfo, StateEntry, Totals, Trace, TraceQuery};
 use std::sync::Arc;
 
 /// Looks into one vhost, wherever it runs. Each method is the [`Engine`]'s of that name, and checks no rights.
@@ -62,5 +62,8 @@ views! { engine;
     State state(interceptor: String, destination: Destination, prefix: Bytes, after: Option<Bytes>, limit: usize)
         -> Vec<StateEntry> = engine.state(&interceptor, &destination, &prefix, after.as_deref(), limit);
     Traces traces(query: TraceQuery) -> Vec<Trace> = engine.traces(&query);
+    Table table(interceptor: String, table: String, after: Option<String>, limit: usize) -> Vec<(String, String)> =
+        engine.table(&interceptor, &table, after.as_deref(), limit);
+    Diff diff(interceptor: String) -> Option<ShadowDiff> = engine.diff(&interceptor);
     Tap tap(span_ms: u64) -> () = engine.tap(span_ms);
 }

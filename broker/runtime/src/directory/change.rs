@@ -24,7 +24,8 @@ impl Directory {
                 self.stamps.remove(&name);
             }
             Change::DeleteVhost(name) => {
-                self.vhosts.remove(&name).ok_or_else(|| missing("vhost", &name))?;
+                let (id, _) = self.vhosts.remove(&name).ok_or_else(|| missing("vhost", &name))?;
+                self.deployments.remove(&id);
                 self.permissions.values_mut().for_each(|own| drop(own.remove(&name)));
             }
             Change::DeletePermission { user, vhost } => {

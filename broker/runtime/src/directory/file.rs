@@ -4,12 +4,12 @@
 //! that holds what is set in it. A field that an older member can ignore and drop needs no new format.
 
 use super::{Directory, Listed, Permission, User, Vhost};
-use crate::{VhostId, definitions::is_default};
+use crate::{Deployments, VhostId, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const FIRST_FORMAT: u64 = 1;
-/// Adds a vhost's default queue type and its protection from deletion.
+/// Adds a vhost's default queue type, its protection from deletion and its deployed interceptors.
 const FORMAT: u64 = 2;
 
 #[derive(Deserialize)]
@@ -35,21 +35,24 @@ struct StoredVhost {
     id: VhostId,
     #[serde(flatten)]
     vhost: Vhost,
+    #[serde(default, skip_serializing_if = "is_default")]
+    deployments: Deployments,
 }
 
 impl Directory {
     /// The format that a build must know to read it.
     pub fn format(&self) -> u64 {
         let is_plain = |vhost: &Vhost| is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion;
-        if self.vhosts().all(is_plain) { FIRST_FORMAT } else { FORMAT }
+        if self.vhosts().all(is_plain) && self.deployments.is_empty() { FIRST_FORMAT } else { FORMAT }
     }
 
     pub fn to_json(&self) -> Vec<u8> {
+        let vhost = |(id, vhost)| StoredVhost { id, vhost, deployments: self.deployments_of(id).clone() };
         let stored = Stored {
             format: self.format(),
             version: self.version,
             last_vhost_id: self.last_vhost_id,
-            vhosts: self.vhosts.values().cloned().map(|(id, vhost)| StoredVhost { id, vhost }).collect(),
+            vhosts: self.vhosts.values().cloned().map(vhost).collect(),
             users: self.users().cloned().collect(),
             permissions: self.permissions().cloned().collect(),
             listed: self.listed.clone(),
@@ -76,7 +79,8 @@ impl Directory {
             ..Self::default()
         };
         directory.users.extend(stored.users.into_iter().map(|user| (user.name.clone(), user)));
-        for StoredVhost { id, vhost } in stored.vhosts {
+        for StoredVhost { id, vhost, deployments } in stored.vhosts {
+            directory.deployments.extend((!is_default(&deployments)).then_some((id, deployments)));
             directory.vhosts.insert(vhost.name.clone(), (id, vhost));
         }
         for permission in stored.permissions {

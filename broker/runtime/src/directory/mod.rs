@@ -1,6 +1,7 @@
-//! Users, vhosts and permissions.
+//! Users, vhosts, permissions and deployed interceptors.
 
 mod change;
+mod deployed;
 mod file;
 mod listed;
 mod login;
@@ -10,7 +11,7 @@ mod verifier;
 pub use login::Login;
 pub(crate) use {listed::Listed, verifier::Verifier};
 
-use crate::{PasswordHash, Permission, User, Vhost, VhostId};
+use crate::{Deployments, PasswordHash, Permission, User, Vhost, VhostId};
 use serde::{Deserialize, Serialize};
 use sluice_engine::Access;
 use std::collections::BTreeMap;
@@ -24,7 +25,7 @@ pub enum Change {
     /// With its permissions and connections.
     DeleteUser(String),
     PutVhost(Vhost),
-    /// With its permissions, connections and messages.
+    /// With its permissions, connections, messages and deployed interceptors.
     DeleteVhost(String),
     PutPermission(Permission),
     /// Closes the user's connections to the vhost.
@@ -43,6 +44,7 @@ pub struct Directory {
     vhosts: BTreeMap<String, (VhostId, Vhost)>,
     /// By user, then by vhost.
     permissions: BTreeMap<String, BTreeMap<String, Permission>>,
+    deployments: BTreeMap<VhostId, Deployments>,
     /// Numbers are not used again, so a vhost never finds the messages of an earlier one with its name.
     last_vhost_id: VhostId,
     pub(crate) listed: Listed,

@@ -4,6 +4,7 @@ mod access;
 mod commits;
 mod gets;
 mod links;
+mod on_request;
 mod settings;
 
 use crate::*;

@@ -1,7 +1,7 @@
 //! An engine's clients, and whose commands run next.
 
 use crate::link::{CLOSING_GRACE, LinkBuffer, is_publish, weigh};
-use crate::{Alarm, CloseReason};
+use crate::{Alarm, CloseReason, on_request::OnRequest};
 use hashbrown::HashMap;
 use sluice_engine::{ClientId, Command, Engine, Event, Request, SessionId};
 use std::{collections::VecDeque, mem, sync::Arc, time::Instant};
@@ -20,6 +20,8 @@ pub(super) struct Clients {
     stalled: Vec<ClientId>,
     /// The engine's count when they were last offered.
     wakeups: u64,
+    compiling: Vec<ClientId>,
+    on_request: Arc<OnRequest>,
     alarm: Option<Alarm>,
     /// Those that were told to close, with the end of their grace, earliest first.
     closing: VecDeque<(Instant, ClientId)>,
@@ -44,10 +46,16 @@ enum ClientState {
     Idle,
     Runnable,
     Stalled,
+    /// Its next command switches a plugin on, which is being compiled.
+    Compiling,
     Blocked,
 }
 
 impl Clients {
+    pub(super) fn new(on_request: Arc<OnRequest>) -> Self {
+        Self { on_request, ..Self::default() }
+    }
+
     pub(super) fn buffers(&self) -> impl Iterator<Item = &Arc<LinkBuffer>> {
         self.all.values().map(|client| &client.buffer)
     }
@@ -143,7 +151,7 @@ impl Clients {
         let Some(client) = self.all.get_mut(&id) else { return };
         let needs_turn = match client.state {
             ClientState::Idle => true,
-            ClientState::Runnable => false,
+            ClientState::Runnable | ClientState::Compiling => false,
             ClientState::Stalled => client.written > 0 || client.closing || client.leaving,
             ClientState::Blocked => client.written > 0 || client.leaving,
         };
@@ -151,6 +159,14 @@ impl Clients {
             client.state = ClientState::Runnable;
             self.runnable.push_back(id);
         }
+    }
+
+    pub(super) fn any_compiling(&self) -> bool {
+        !self.compiling.is_empty()
+    }
+
+    pub(super) fn retry_compiling(&mut self) {
+        self.runnable.extend(self.compiling.drain(..));
     }
 
     pub(super) fn any_runnable(&mut self, engine: &Engine) -> bool {
@@ -172,10 +188,11 @@ impl Clients {
         let Some(client) = self.all.get_mut(&id) else { return true };
         // Before the turn, as a command that comes back may itself have changed the count.
         self.wakeups = engine.wakeups();
-        client.state = client.take_turn(engine, self.alarm);
+        client.state = client.take_turn(engine, self.alarm, &self.on_request);
         match client.state {
             ClientState::Runnable => self.runnable.push_back(id),
             ClientState::Stalled => self.stalled.push(id),
+            ClientState::Compiling => self.compiling.push(id),
             ClientState::Idle if client.disconnected && client.buffer.is_dropped() => drop(self.all.remove(&id)),
             ClientState::Idle | ClientState::Blocked => {}
         }
@@ -213,7 +230,7 @@ impl Client {
         self.commands.retain(|command| !is_get(command));
     }
 
-    fn take_turn(&mut self, engine: &mut Engine, alarm: Option<Alarm>) -> ClientState {
+    fn take_turn(&mut self, engine: &mut Engine, alarm: Option<Alarm>, on_request: &OnRequest) -> ClientState {
         if self.written > 0 && !self.disconnected {
             let report = engine.execute(self.buffer.id, Command::Written(mem::take(&mut self.written)));
             debug_assert!(report.is_none(), "a report never waits");
@@ -223,6 +240,9 @@ impl Client {
             let Some(next) = self.commands.get(count) else { break ClientState::Idle };
             if count == TURN_COMMANDS || weight >= TURN_BYTES {
                 break ClientState::Runnable;
+            }
+            if !on_request.is_ready_for(next) {
+                break ClientState::Compiling;
             }
             if alarm.is_some() && self.begun.is_none() && is_publish(next) {
                 if !self.leaving {

@@ -3,11 +3,12 @@
 use super::commit_log::{CommitLog, Lease};
 use super::inbox::{DriverMessage, Inbox};
 use super::{clients::Clients, io_job::IoJob};
-use crate::{clock, link::LinkBuffer, log};
+use crate::{clock, link::LinkBuffer, log, on_request::OnRequest};
 use sluice_engine::{ContentId, Engine};
 use sluice_store::Reader;
 use std::time::{Duration, Instant};
 use std::{mem, sync::Arc};
+use tokio::sync::oneshot;
 
 /// Commands wait while the open batch is larger. Beyond this a sync is a small part of a commit, and messages would
 /// leave the processor's cache before they are written and delivered.
@@ -19,6 +20,8 @@ const IDLE: Duration = Duration::from_secs(1);
 /// A sleep stands still while the machine is suspended, and deadlines do not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const LEASE_RETRY: Duration = Duration::from_millis(10);
+/// How often a client that waits for a plugin to be compiled is tried.
+const COMPILER_RETRY: Duration = Duration::from_millis(5);
 /// How long a stop waits for commands that have stalled.
 const DRAINING: Duration = Duration::from_secs(5);
 
@@ -46,24 +49,34 @@ pub(super) struct Driver {
     /// One load runs at a time, and takes all that was asked for meanwhile.
     loading: bool,
     loads: Vec<ContentId>,
+    /// Who waits for the open batch, and who for the one that is being committed.
+    awaiting_open: Vec<oneshot::Sender<()>>,
+    awaiting_commit: Vec<oneshot::Sender<()>>,
     upkeep_at: Option<Instant>,
     phase: Phase,
     due: Option<Instant>,
 }
 
 impl Driver {
-    pub(super) fn new(vhost: String, engine: Engine, commit_log: Box<dyn CommitLog>) -> Self {
+    pub(super) fn new(
+        vhost: String,
+        engine: Engine,
+        commit_log: Box<dyn CommitLog>,
+        on_request: Arc<OnRequest>,
+    ) -> Self {
         let now = Instant::now();
         Self {
             vhost,
             engine,
-            clients: Clients::default(),
+            clients: Clients::new(on_request),
             lease: commit_log.lease(),
             withholding: false,
             reader: commit_log.reader(),
             loading: false,
             commit_log: Some(commit_log),
             loads: Vec::new(),
+            awaiting_open: Vec::new(),
+            awaiting_commit: Vec::new(),
             upkeep_at: Some(now + IDLE),
             phase: Phase::Serving,
             due: Some(now),
@@ -104,6 +117,7 @@ impl Driver {
     fn handle(&mut self, message: DriverMessage, now: Instant) {
         match message {
             DriverMessage::Job(job) if self.phase == Phase::Serving => job(&mut self.engine),
+            DriverMessage::Sync(answer) => self.awaiting_open.push(answer),
             DriverMessage::Alarm(alarm) => self.clients.set_alarm(alarm),
             DriverMessage::Stop if self.phase == Phase::Serving => {
                 self.phase = Phase::Draining { until: now + DRAINING };
@@ -115,6 +129,7 @@ impl Driver {
                 self.commit_log = Some(commit_log);
                 self.upkeep_at = Some(now + IDLE);
                 self.engine.synced(batch);
+                answer_all(&mut self.awaiting_commit);
                 // Senders can get on with their next messages while this round's commands run.
                 self.release_events();
             }
@@ -133,6 +148,7 @@ impl Driver {
     /// True if the engine has more to do right now.
     fn serve(&mut self, now: Instant) -> bool {
         self.clients.disconnect_overdue(now);
+        self.clients.retry_compiling();
         while self.has_room() && self.clients.feed_next(&mut self.engine) && now.elapsed() < FEEDING {}
         let more = self.has_room() && self.engine.work();
         self.release_events();
@@ -165,8 +181,10 @@ impl Driver {
     fn next_io_job(&mut self, now: Instant) -> Option<IoJob> {
         if self.commit_log.is_some() {
             if let Some(batch) = self.engine.take_batch() {
+                self.awaiting_commit.append(&mut self.awaiting_open);
                 return Some(IoJob::Commit(self.commit_log.take()?, batch));
             }
+            answer_all(&mut self.awaiting_open);
             if self.phase == Phase::Flushing {
                 self.phase = Phase::Stopped;
                 return None;
@@ -192,9 +210,21 @@ impl Driver {
         let engine = self.engine.next_deadline().map(|deadline| now + wait(deadline));
         let upkeep = self.upkeep_at.filter(|_| self.commit_log.is_some());
         let draining = if let Phase::Draining { until } = self.phase { Some(until) } else { None };
-        [engine, self.withholding.then(|| now + LEASE_RETRY), upkeep, draining, self.clients.next_disconnect()]
-            .into_iter()
-            .flatten()
-            .min()
+        let compiling = self.clients.any_compiling().then(|| now + COMPILER_RETRY);
+        [
+            engine,
+            compiling,
+            self.withholding.then(|| now + LEASE_RETRY),
+            upkeep,
+            draining,
+            self.clients.next_disconnect(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
+}
+
+fn answer_all(awaiting: &mut Vec<oneshot::Sender<()>>) {
+    awaiting.drain(..).for_each(|answer| answer.send(()).unwrap_or_default());
 }

@@ -88,6 +88,13 @@ impl VhostExecutor {
         answered.await.map_err(|_| Error::Unavailable("the vhost has stopped".into()))
     }
 
+    /// Waits until all that the engine has done so far is committed.
+    pub(crate) async fn synced(&self) -> Result<(), Error> {
+        let (answer, answered) = oneshot::channel();
+        self.post(DriverMessage::Sync(answer));
+        answered.await.map_err(|_| Error::Unavailable("the vhost has stopped".into()))
+    }
+
     /// Ends the engine at once, with no further commit. The first outcome stands.
     pub(crate) fn end(&self, outcome: Result<(), String>) {
         let mut state = self.state.lock();

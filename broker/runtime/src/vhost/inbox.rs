@@ -5,9 +5,12 @@ use crate::{Alarm, link::LinkBuffer};
 use sluice_engine::{BatchNumber, ContentId, Engine};
 use sluice_message::Message;
 use std::sync::Arc;
+use tokio::sync::oneshot;
 
 pub(crate) enum DriverMessage {
     Job(Box<dyn FnOnce(&mut Engine) + Send>),
+    /// It is answered once all that the engine has done so far is committed.
+    Sync(oneshot::Sender<()>),
     Alarm(Option<Alarm>),
     /// Disconnect the clients, commit what is left, and end.
     Stop,

@@ -10,14 +10,15 @@ mod io_job;
 pub use commit_log::{CommitLog, Lease};
 pub(crate) use {executor::VhostExecutor, inbox::DriverMessage};
 
-use crate::{Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
+use crate::on_request::OnRequest;
+use crate::{Deployments, Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
 use parking_lot::Mutex;
-use sluice_engine::{Options, Recovery};
+use sluice_engine::{InterceptorSpec, Options, Recovery};
 use sluice_store::Reader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{path::PathBuf, sync::Arc};
-use tokio::sync::watch;
+use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 #[derive(Default)]
@@ -30,11 +31,19 @@ pub(crate) struct Counters {
 /// The running engine, or why there is none.
 pub(crate) type Service = Result<Arc<VhostExecutor>, String>;
 
+/// What an engine's interceptors were made from.
+pub(crate) struct Installed {
+    pub settings: Arc<Settings>,
+    pub deployments: Deployments,
+}
+
 pub(crate) struct VhostHandle {
     pub name: String,
     pub id: VhostId,
     pub path: PathBuf,
     pub service: watch::Sender<Service>,
+    /// Of its latest engine. It is held while an engine starts or takes new interceptors.
+    pub installed: Arc<AsyncMutex<Option<Installed>>>,
     pub reader: Mutex<Option<Reader>>,
     pub counters: Arc<Counters>,
     /// Cancelled when the vhost is deleted or the broker stops, so that nothing starts it again.
@@ -49,6 +58,7 @@ impl VhostHandle {
             id,
             path,
             service: watch::Sender::new(Err("it is starting".into())),
+            installed: Arc::default(),
             reader: Mutex::new(None),
             counters: Arc::default(),
             retired: CancellationToken::new(),
@@ -79,17 +89,21 @@ impl VhostHandle {
         &self,
         mut commit_log: Box<dyn CommitLog>,
         settings: &Settings,
+        chain: Vec<InterceptorSpec>,
+        on_request: Arc<OnRequest>,
     ) -> Result<Arc<VhostExecutor>, SetupError> {
         let recovering = AssertUnwindSafe(|| {
             let mut recovery = Recovery::new(options(settings, &self.name));
             commit_log.recover(&mut recovery).map_err(|error| self.data_error(error))?;
-            let engine = recovery.finish(settings.interceptors_of(&self.name), clock::read());
+            let engine = recovery.finish(chain, clock::read());
             engine.map_err(|error| SetupError::Interceptor { vhost: self.name.clone(), error })
         });
         let engine = catch_unwind(recovering)
             .map_err(|panic| self.data_error(format!("internal error during recovery: {}", panic_text(&*panic))))??;
+        let stages = engine.stages(None, None);
+        on_request.compile(|name| stages.iter().any(|stage| stage.attached && stage.interceptor == name));
         *self.reader.lock() = Some(commit_log.reader());
-        let driver = driver::Driver::new(self.name.clone(), engine, commit_log);
+        let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request);
         VhostExecutor::start(driver, &self.counters)
             .map_err(|error| self.data_error(format!("cannot start a thread: {error}")))
     }

@@ -7,5 +7,5 @@ mod format;
 mod rig;
 mod seeds;
 mod store;
-mod xa;
 mod upgrades;
+mod xa;

@@ -1,0 +1,43 @@
+"""Two versions of a plugin, made as its author would make them; and a broker to deploy them to."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from harness import BINARY, REPOSITORY
+from released.nodes import Node, running
+
+# Always the same, so that cargo builds only what has changed since the last run.
+PROJECTS = REPOSITORY / "target/deployed-plugin"
+CRATES = """[dependencies]
+regex = { version = "1", default-features = false, features = ["std"] }
+uuid = { version = "1", features = ["v4", "rng-getrandom"] }
+"""
+
+
+@pytest.fixture(scope="session")
+def versions(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
+    project, built = PROJECTS / "tally", tmp_path_factory.mktemp("versions")
+    shutil.rmtree(project, ignore_errors=True)
+    environment = {**os.environ, "CARGO_TARGET_DIR": str(PROJECTS / "target")}
+    subprocess.run([BINARY, "plugin", "new", project], check=True)
+    manifest = project / "Cargo.toml"
+    manifest.write_text(manifest.read_text().replace("[dependencies]\n", CRATES))
+    first = (Path(__file__).parent / "tally.rs").read_text()
+    second = re.sub(r".* // 1\n|// 2: ", "", first)
+    for number, source in enumerate([first, second], 1):
+        (project / "src/lib.rs").write_text(source)
+        subprocess.run([BINARY, "plugin", "build", project, "-o", built / f"{number}.wasm"], env=environment, check=True)
+    return sorted(built.glob("*.wasm"))
+
+
+@pytest.fixture
+def node(tmp_path: Path) -> Iterator[Node]:
+    """A broker that has yet to `start`."""
+    broker = Node(tmp_path / "node")
+    with running(broker):
+        yield broker
