@@ -142,12 +142,13 @@ pub fn put_accepted(out: &mut Vec<u8>, first: u32, last: u32) {
 #[inline]
 pub fn body_of(mut sections: &[u8]) -> &[u8] {
     loop {
-        match sections {
-            [0x00, 0x53, code::DATA, 0xa0, _, body @ ..] | [0x00, 0x53, code::DATA, 0xb0, _, _, _, _, body @ ..] => {
-                return body;
-            }
-            _ if Raw::take(&mut sections).is_err() => return &[],
-            _ => {}
+        if let [0x00, 0x53, code::DATA, 0xa0, _, body @ ..] | [0x00, 0x53, code::DATA, 0xb0, _, _, _, _, body @ ..] =
+            sections
+        {
+            return body;
+        }
+        if Raw::take(&mut sections).is_err() {
+            return &[];
         }
     }
 }

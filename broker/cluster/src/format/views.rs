@@ -73,6 +73,9 @@ structs! {
     // Also part of the fingerprint of the chains, so a new limit takes `#[since]`, with its default.
     Limits { fuel, fuel_per_byte, max_fuel, memory_bytes, state_bytes, emits, emit_depth, logs_per_second }
     LogLine { at, level, interceptor, destination, text }
+    ShadowDiff { digest, version, ready, error, compared, differing, skipped, failures, kinds, log }
+    Difference { hook, current, shadow, count, samples }
+    DiffSample { destination, message, at, routing_key, body, current, shadow }
     StateEntry { key, value, expires }
     Trace { number, at, destination, interceptor, hook, verdict, message, message_id, other, observed, text }
     TraceQuery { after, limit, destination, interceptor, message, everything }

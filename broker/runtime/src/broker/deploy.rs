@@ -66,6 +66,7 @@ impl Deployer<'_> {
         };
         let (settings, name) = (self.broker.settings(), self.name);
         let edit = |deployed: &mut Vec<Deployment>| {
+            let is_full = deployed.len() >= MAX_DEPLOYED;
             let known = find(deployed, name);
             let current = known.as_ref().ok().and_then(|known| known.version(known.current));
             let version = next_version(&deploy, uploaded.as_ref().map(|(version, _)| version), current)?;
@@ -75,7 +76,7 @@ impl Deployer<'_> {
                 Err(_) if deploy.shadow => {
                     return Err(Error::invalid(format!("a shadow needs a current version: deploy {name:?} first")));
                 }
-                Err(_) if deployed.len() >= MAX_DEPLOYED => {
+                Err(_) if is_full => {
                     return Err(Error::invalid(format!(
                         "a vhost can have at most {MAX_DEPLOYED} deployed interceptors"
                     )));

@@ -16,10 +16,13 @@ const GRACE: Duration = Duration::from_secs(600);
 const UPKEEP: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// A module, and when it was last asked for.
+type Compiled = (Arc<dyn Module>, Instant);
+
 #[derive(Default)]
 pub(super) struct Modules {
-    /// By digest, each with when it was last asked for.
-    compiled: Mutex<HashMap<String, (Arc<dyn Module>, Instant)>>,
+    /// By digest.
+    compiled: Mutex<HashMap<String, Compiled>>,
     /// Held while files are written or removed.
     files: Mutex<()>,
 }

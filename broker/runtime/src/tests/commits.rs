@@ -57,7 +57,10 @@ impl Running {
         let store = Store::open(&self.folder.path().join("gated.redb")).unwrap();
         let leased = Arc::new(AtomicBool::new(true));
         let commit_log = Box::new(Gated { store, arrived: arriving, verdicts: awaited, leased: leased.clone() });
-        self.broker.bring_up(&self.broker.handle("/").unwrap(), commit_log, self.broker.settings()).await.unwrap();
+        self.broker
+            .bring_up(&self.broker.handle("/").unwrap(), commit_log, self.broker.settings(), &self.broker.directory())
+            .await
+            .unwrap();
         Gate { arrived, verdicts, leased }
     }
 

@@ -32,8 +32,8 @@ impl Ledger {
     }
 
     pub fn delivered(&mut self, delivery: &Delivery) -> Result<(), Violation> {
-        let (&[serial, number], []) = delivery.message.body()[1..].as_chunks() else {
-            return Err(format!("{:?} has not passed the interceptor exactly once", delivery.message));
+        let (&[serial, number], []) = delivery.parts().0.body()[1..].as_chunks() else {
+            return Err(format!("{:?} has not passed the interceptor exactly once", delivery.parts().0));
         };
         let (serial, number) = (u32::from_le_bytes(serial) as usize, u32::from_le_bytes(number));
         let before = self.0[serial].number.replace(number);

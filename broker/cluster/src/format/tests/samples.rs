@@ -167,6 +167,7 @@ fn between_members(samples: &mut Samples) {
         last_node: 12,
         groups: [(13, group)].into(),
         feature_level: FeatureLevel::FIRST,
+        requested: Vec::new(),
     };
     samples.add("report", [report]);
     let member = MemberStatus {
