@@ -2,11 +2,14 @@
 
 use crate::error::{Condition, Error};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use sluice_connection::activemq::is_queue_pattern;
 use sluice_connection::mapping::{TOPIC_EXCHANGE, unescape};
 use sluice_message::MAX_NAME_BYTES;
 
 pub const MANAGEMENT: &str = "/management";
 pub const QUEUES: &str = "/queues/";
+/// Starts the names that the broker makes up.
+pub const GENERATED_PREFIX: &str = "amq.gen-";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,11 +36,16 @@ impl Address {
         let name = |name: String| if name.is_empty() { Err(invalid("the name is empty")) } else { key(name) };
         let decoded = |part| decode(part).ok_or_else(|| invalid("it is not UTF-8"));
         // Names with this prefix are the broker's to give, so a missing one is a reply queue that has gone.
-        let made = |text: String| name(text).map(|name| Self::Queue { is_made: !name.starts_with("amq."), name });
+        let made = |text: String| match name(text)? {
+            name if is_queue_pattern(&name) => Err(invalid("a wildcard cannot stand for queues: name one")),
+            name => Ok(Self::Queue { is_made: !name.starts_with("amq."), name }),
+        };
         let existing = |text: String| name(text).map(|name| Self::Queue { name, is_made: false });
 
         let Some(path) = text.strip_prefix('/') else {
             return match text.split_once("://") {
+                // ActiveMQ would take it for a list, or for a name with options.
+                _ if text.contains([',', '?']) => Err(invalid("write a name with , or ? as /queue/NAME or /topic/KEY")),
                 Some(("queue", rest)) => made(rest.into()),
                 Some(("topic", rest)) => name(rest.into()).map(Self::Topic),
                 _ if is_topic => name(text.into()).map(Self::Topic),
@@ -97,6 +105,8 @@ mod tests {
             ("queue://a", "", Some("a")),
             (&*of_queue("a/b é%"), "", Some("a/b é%")),
             ("/amq/queue/a", "", Some("a")),
+            ("/queue/a,b", "", Some("a,b")),
+            ("/queues/a.*", "", Some("a.*")),
             ("topic://a.b", "amq.topic", Some("a.b")),
             ("/topic/a%2Fb", "amq.topic", Some("a/b")),
             ("/exchanges/x%2Fy/k%20", "x/y", Some("k ")),
@@ -109,7 +119,10 @@ mod tests {
 
     #[test]
     fn what_is_no_address_is_refused() {
-        for text in ["", "/", "/queues/", "/queues/a/b", "/queues/%FF", "/exchanges//k", "/other/a", &"a".repeat(256)] {
+        let paths = ["/", "/queues/", "/queues/a/b", "/queues/%FF", "/exchanges//k", "/other/a", "/queue/a.>"];
+        for text in
+            paths.into_iter().chain(["", "a,b", "topic://a,b", "a?consumer.exclusive=true", "a.*", &"a".repeat(256)])
+        {
             assert_eq!(Address::parse(text, false).unwrap_err().condition, Condition::InvalidField, "{text}");
         }
     }

@@ -10,6 +10,7 @@ const MAX_TEXT_BYTES: usize = 2 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
     ConnectionForced,
+    ContainerInUse,
     Decode,
     FrameSizeTooSmall,
     Framing,
@@ -45,7 +46,7 @@ impl Condition {
             Self::HandleInUse => "amqp:session:handle-in-use",
             Self::IllegalState => "amqp:illegal-state",
             Self::Internal => "amqp:internal-error",
-            Self::InvalidField => "amqp:invalid-field",
+            Self::ContainerInUse | Self::InvalidField => "amqp:invalid-field",
             Self::MessageSizeExceeded => "amqp:link:message-size-exceeded",
             Self::NotAllowed => "amqp:not-allowed",
             Self::NotFound => "amqp:not-found",
@@ -73,7 +74,12 @@ impl Error {
     /// The text is cut to fit a frame of this size.
     pub fn write(&self, writer: &mut Writer, frame_bytes: usize) {
         let text = &self.text[..self.text.floor_char_boundary((frame_bytes - FRAME_BYTES).min(MAX_TEXT_BYTES))];
-        writer.described(code::ERROR).list(|error| _ = error.symbol(self.condition.symbol()).string(text));
+        writer.described(code::ERROR).list(|error| {
+            error.symbol(self.condition.symbol()).string(text);
+            if self.condition == Condition::ContainerInUse {
+                error.map(|info| _ = info.symbol("invalid-field").symbol("container-id"));
+            }
+        });
     }
 }
 

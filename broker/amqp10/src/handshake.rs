@@ -5,12 +5,17 @@ use crate::limits::{
     CHANNEL_MAX, FRAME_MAX, FRAME_MIN, HANDSHAKE_FRAME_MAX, IDLE_TIMEOUT, MAX_ID_BYTES, SHORTEST_BEAT,
 };
 use crate::message::to_table;
+use crate::shared::on_its_own;
 use crate::wire::{AMQP_HEADER, Frame, Malformed, Open, Performative, Raw, SASL_HEADER, Writer, code, put_frame};
-use sluice_connection::{Heartbeat, Socket, authenticate, connect};
-use sluice_runtime::{Broker, ConnectionSpec, Link, Login};
+use sluice_connection::{Heartbeat, Socket, authenticate, connect, unique_name};
+use sluice_engine::{ErrorKind, Event, JmsRequest, Reply, Request};
+use sluice_runtime::{Broker, ConnectionSpec, Link, Login, Signal};
 use std::time::Duration;
 
-const CAPABILITIES: [&str; 4] = ["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "LINK_PAIR_V1_0", "SHARED-SUBS"];
+/// A client that desires this wants its container id to itself, as JMS does its client id.
+const SOLE_CONNECTION: &str = "sole-connection-for-container";
+const CAPABILITIES: [&str; 5] =
+    ["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "LINK_PAIR_V1_0", "SHARED-SUBS", SOLE_CONNECTION];
 /// As in RabbitMQ, a hostname that starts with this names the vhost.
 const VHOST_PREFIX: &str = "vhost:";
 const SASL_OK: u8 = 0;
@@ -134,14 +139,38 @@ async fn admit(
     // A third, because a coarse heartbeat may come late by as much again.
     let beat =
         (open.idle_timeout_ms > 0).then(|| Duration::from_millis((open.idle_timeout_ms / 3).into()).max(SHORTEST_BEAT));
+    let link = connect(broker, &socket.peer, login, vhost, spec).await?;
+    if open.desired_capabilities.has_symbol(SOLE_CONNECTION) {
+        claim_container(&link).await?;
+    }
     Ok(Opened {
-        link: connect(broker, &socket.peer, login, vhost, spec).await?,
+        link,
         user: login.user().into(),
         vhost: vhost.into(),
         container: open.container.into(),
         frame_bytes,
         heartbeat: Heartbeat { idle_after: beat, silent_after: Some(2 * IDLE_TIMEOUT), is_coarse: true },
     })
+}
+
+async fn claim_container(link: &Link) -> Result<(), Error> {
+    link.send(&mut on_its_own(Request::Jms(JmsRequest::ClaimClientId { connection: unique_name() }.into())).into());
+    loop {
+        let events = match link.recv().await {
+            Signal::Events(events) => events,
+            Signal::Closed(reason) => return Err(Condition::ConnectionForced.with(reason.to_string())),
+            Signal::Blocked(_) | Signal::Unblocked | Signal::Ready => continue,
+        };
+        match events.into_iter().find_map(|(_, event)| if let Event::Reply(reply) = event { Some(reply) } else { None })
+        {
+            Some(Reply::Refused(error)) if error.kind == ErrorKind::ResourceLocked => {
+                return Err(Condition::ContainerInUse.with(error.text));
+            }
+            Some(Reply::Refused(error)) => return Err((*error).into()),
+            Some(_) => return Ok(()),
+            None => {}
+        }
+    }
 }
 
 fn put_open(open: &mut Writer, broker: &Broker, is_admitted: bool) {

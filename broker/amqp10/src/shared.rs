@@ -11,6 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The engine's session for what belongs to no AMQP session. Those follow it, by their channels.
 pub const CONTROL: SessionId = SessionId(0);
 
+/// A request on [`CONTROL`], which is open for no longer, so that operators see only the client's own sessions.
+pub fn on_its_own(request: Request) -> [Command; 3] {
+    [Request::Tolerate, request, Request::Close].map(|request| Command::Session(CONTROL, request))
+}
+
 /// What must be done before the next frame is read.
 pub enum Job {
     /// Find or make this link's node.
@@ -58,10 +63,7 @@ impl Shared {
 
     /// The request must be one that has a reply.
     pub fn ask(&mut self, request: Request) {
-        if self.asked == 0 {
-            self.commands.push(Command::Session(CONTROL, Request::Tolerate));
-        }
-        self.commands.push(Command::Session(CONTROL, request));
+        self.commands.extend(on_its_own(request));
         self.asked += 1;
     }
 

@@ -1,9 +1,11 @@
 //! Carries out the requests to `/management`, with the client's own rights.
 
 use super::Client;
+use crate::address::GENERATED_PREFIX;
 use crate::error::{Condition, Error};
 use crate::management::{Operation, Response, digest};
-use sluice_engine::{Binding, Reply, Request};
+use sluice_connection::unique_name;
+use sluice_engine::{Binding, NamedBy, Reply, Request};
 
 /// The leader and only replica of a queue on a broker that is in no cluster.
 const SINGLE_NODE: &str = "sluice";
@@ -15,7 +17,10 @@ impl Client {
                 self.ask(Request::CheckQueue(name.clone())).await?;
                 return self.describe_queue(name, false).await;
             }
-            Operation::PutQueue(spec) => {
+            Operation::PutQueue(mut spec) => {
+                if spec.name.is_empty() {
+                    (spec.name, spec.named_by) = (format!("{GENERATED_PREFIX}{}", unique_name()), NamedBy::Broker);
+                }
                 let name = spec.name.clone();
                 let is_new = self.ask(Request::CheckQueue(name.clone())).await.is_err();
                 self.ask(Request::DeclareQueue(spec.into())).await?;

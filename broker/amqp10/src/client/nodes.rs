@@ -1,11 +1,11 @@
 //! Finds or makes the node of a link. A receiver's is always a queue: a subscriber's own is bound to its topic.
 
 use super::Client;
-use crate::address::{self, Address};
+use crate::address::{self, Address, GENERATED_PREFIX};
 use crate::error::{Condition, Error};
 use crate::terminus::{Attachment, Node, Owned};
 use sluice_connection::mapping::{TOPIC_EXCHANGE, TOPIC_PREFIX, classic_by_default, escape};
-use sluice_connection::{activemq, unique_name};
+use sluice_connection::unique_name;
 use sluice_engine::{Binding, Destination, JmsRequest, NamedBy, QueueSpec, Request};
 use sluice_message::Table;
 
@@ -18,12 +18,12 @@ impl Client {
         let name = match link.node.clone() {
             Node::At(address) if !link.is_receiver => return self.check_target(&address).await,
             Node::Dynamic if link.is_topic() && !link.is_receiver => {
-                let key = format!("amq.gen-{}", unique_name());
+                let key = format!("{GENERATED_PREFIX}{}", unique_name());
                 (link.address, link.node) = (Some(format!("{TOPIC_PREFIX}{key}")), Node::At(Address::Topic(key)));
                 return Ok(());
             }
             Node::Dynamic => {
-                let name = self.private_queue("amq.gen-", link).await?;
+                let name = self.private_queue(GENERATED_PREFIX, link).await?;
                 link.address = Some(address::of_queue(&name));
                 name
             }
@@ -55,11 +55,6 @@ impl Client {
     }
 
     async fn provide_queue(&mut self, name: &str) -> Result<(), Error> {
-        if activemq::is_queue_pattern(name) {
-            return Err(
-                Condition::NotImplemented.with(format!("the wildcard {name:?} cannot stand for queues: name one"))
-            );
-        }
         self.ask(Request::Jms(JmsRequest::ProvideQueue { name: name.into(), answer: true }.into())).await.map(drop)
     }
 

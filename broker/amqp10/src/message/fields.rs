@@ -266,7 +266,7 @@ fn put_other(writer: &mut Writer, value: RawValue, place: Place) {
         Value::I8(number) => writer.byte(number),
         Value::U8(number) => writer.ubyte(number),
         Value::I16(number) => writer.fixed(0x61, &number.to_be_bytes()),
-        Value::U16(unit) if place == Place::JmsBody => writer.fixed(0x73, &u32::from(unit).to_be_bytes()),
+        Value::U16(unit) if place == Place::JmsBody => writer.char(unit.into()),
         Value::U16(number) => writer.ushort(number),
         Value::I32(number) => writer.fixed(0x71, &number.to_be_bytes()),
         Value::U32(number) => writer.uint(number),
@@ -277,7 +277,7 @@ fn put_other(writer: &mut Writer, value: RawValue, place: Place) {
         Value::Decimal { scale, digits } => {
             // A decimal64: the sign, the exponent with its bias, and the digits as an integer.
             let bits = u64::from(digits < 0) << 63 | (398 - u64::from(scale)) << 53 | u64::from(digits.unsigned_abs());
-            writer.fixed(0x84, &bits.to_be_bytes())
+            writer.decimal(&bits.to_be_bytes())
         }
         _ => writer.null(),
     };

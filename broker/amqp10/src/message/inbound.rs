@@ -3,10 +3,10 @@
 use super::fields::Fields;
 use super::names::*;
 use super::properties::{id_text, is_jms_topic, reply_text};
-use super::{body, sections::Sections};
+use super::{body, sections::Sections, stub};
 use crate::address::Address;
 use crate::error::{Condition, Error};
-use crate::wire::{Raw, Scalar};
+use crate::wire::{Raw, Scalar, Writer};
 use sluice_connection::mapping::{MAX_HEAD_BYTES, now_ms};
 use sluice_message::{MAX_NAME_BYTES, Message, Property, Value};
 use std::io::Write;
@@ -119,37 +119,53 @@ fn names_topic(sections: &Sections, annotation: &str) -> bool {
     is_jms_topic(if let Some(Scalar::Byte(kind)) = kind { Some(kind.into()) } else { None })
 }
 
-/// Makes headers of a map's entries, and keeps those of which `add` says that a header does not tell all.
+/// What must be kept of a map's entry, beside its header.
+enum Rest {
+    Nothing,
+    /// That it belongs in this map.
+    Name,
+    Type,
+    /// It has no header.
+    All,
+}
+
+/// Makes headers of a map's entries, and keeps what `add` says that they do not tell.
 #[inline]
 fn read_map<'a>(
     map: Raw<'a>,
     kept_as: &str,
     headers: &mut Fields,
-    add: impl Fn(Scalar<'a>, Raw<'a>, &mut Fields) -> bool,
+    add: impl Fn(Scalar<'a>, Raw<'a>, &mut Fields) -> Rest,
 ) {
     let mut kept = Vec::new();
     for (key, value) in map.entries() {
         if headers.out.len() + kept.len() > MAX_HEAD_BYTES {
             break;
         }
-        if !key.scalar().is_ok_and(|name| add(name, value, headers)) {
-            kept.push((key, value));
+        match key.scalar().map_or(Rest::All, |name| add(name, value, headers)) {
+            Rest::Nothing => {}
+            rest => kept.push((key, value, rest)),
         }
     }
+    let put = |map: &mut Writer, (key, value, rest): &(Raw, Raw, Rest)| match rest {
+        Rest::Nothing | Rest::Name => _ = map.raw(*key).null(),
+        Rest::Type => stub::write(map.raw(*key), *value),
+        Rest::All => _ = map.raw(*key).raw(*value),
+    };
     if !kept.is_empty() {
-        headers
-            .name(kept_as)
-            .encoding(|writer| _ = writer.map(|map| kept.iter().for_each(|it| _ = map.raw(it.0).raw(it.1))));
+        headers.name(kept_as).encoding(|writer| _ = writer.map(|map| kept.iter().for_each(|entry| put(map, entry))));
     }
 }
 
 #[inline]
 fn read_application_properties(map: Raw, headers: &mut Fields) {
     read_map(map, KEPT_PROPERTIES, headers, |key, value, headers| match key {
-        Scalar::String(name) | Scalar::Symbol(name) if !is_reserved(name) => {
-            headers.name(name).value(value) && is_plain(name) && matches!(key, Scalar::String(_))
-        }
-        _ => false,
+        Scalar::String(name) | Scalar::Symbol(name) if !is_reserved(name) => match headers.name(name).value(value) {
+            true if is_plain(name) => Rest::Nothing,
+            true => Rest::Name,
+            false => Rest::Type,
+        },
+        _ => Rest::All,
     });
 }
 
@@ -157,16 +173,25 @@ fn read_application_properties(map: Raw, headers: &mut Fields) {
 fn read_annotations(map: Raw, headers: &mut Fields) {
     read_map(map, KEPT_ANNOTATIONS, headers, |key, value, headers| match key {
         // Left from an earlier delivery.
-        Scalar::Symbol(EXCHANGE | ROUTING_KEY) => true,
+        Scalar::Symbol(EXCHANGE | ROUTING_KEY) => Rest::Nothing,
+        Scalar::Symbol(APP_ID) if app_id(value).is_some() => Rest::Nothing,
         Scalar::Symbol(COPIES) | Scalar::String(COPIES) => {
             headers.name("CC").value(value);
-            true
+            Rest::Nothing
         }
         Scalar::Symbol(name) | Scalar::String(name) if name.starts_with("x-") && !is_reserved(name) => {
-            headers.name(name).value(value)
+            if headers.name(name).value(value) { Rest::Nothing } else { Rest::Type }
         }
-        _ => false,
+        _ => Rest::All,
     });
+}
+
+fn app_id(annotation: Raw<'_>) -> Option<&str> {
+    if let Ok(Scalar::String(id)) = annotation.scalar() {
+        Some(id).filter(|id| id.len() <= MAX_NAME_BYTES)
+    } else {
+        None
+    }
 }
 
 /// The header section, and the properties but for the content's type and encoding.
@@ -204,6 +229,7 @@ fn read_properties(
         subject => later.text(Property::Type, subject)?,
     }
     later.text(Property::UserId, user.bytes()?.filter(|user| !user.is_empty()))?;
+    later.text(Property::AppId, sections.annotation(APP_ID).and_then(app_id))?;
     for (name, field) in [(KEPT_TO, to), (GROUP_ID, group), (KEPT_REPLY_TO_GROUP, reply_group)] {
         field.text()?.into_iter().for_each(|text| headers.name(name).text(text));
     }

@@ -14,7 +14,7 @@ pub const KEPT_REPLY_TO: &str = "x-amqp10-reply-to";
 pub const KEPT_REPLY_TO_GROUP: &str = "x-amqp10-reply-to-group-id";
 /// Null: `expiration` comes of the absolute expiry time.
 pub const KEPT_TTL: &str = "x-amqp10-ttl";
-/// Maps, of only those entries that their headers do not tell exactly.
+/// Maps, of only those entries that no header tells exactly. One that has a header is a [stub](super::stub).
 pub const KEPT_PROPERTIES: &str = "x-amqp10-application-properties";
 pub const KEPT_ANNOTATIONS: &str = "x-amqp10-message-annotations";
 pub const KEPT_FOOTER: &str = "x-amqp10-footer";

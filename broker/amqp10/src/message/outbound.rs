@@ -4,8 +4,9 @@ use super::body::Form;
 use super::fields::{Kept, Place, agrees, milliseconds, put};
 use super::names::*;
 use super::properties::{id_text, is_jms_topic, reply_text};
+use super::stub;
 use crate::address::{self, Address};
-use crate::wire::{Raw, Writer, code};
+use crate::wire::{Raw, Scalar, Writer, code};
 use hashbrown::{HashMap, HashSet};
 use sluice_connection::mapping::{TOPIC_EXCHANGE, expires_at_ms};
 use sluice_engine::Delivery;
@@ -30,6 +31,7 @@ pub enum Spelling {
 enum Entry<'a> {
     Header(RawValue<'a>),
     Original(Raw<'a>),
+    Stub(Scalar<'a>, RawValue<'a>),
     Text(&'a str),
     Byte(i8),
 }
@@ -164,8 +166,10 @@ impl<'a> Sorted<'a> {
             self.annotations.originals(message.header(KEPT_ANNOTATIONS), |name| name.starts_with("x-"));
         for (name, value) in message.headers() {
             let Some(name) = sluice_message::text(name).filter(|name| !is_hidden(name)) else { continue };
-            let entry = |original: Option<Raw<'a>>| {
-                original.filter(|original| agrees(*original, value)).map_or(Entry::Header(value), Entry::Original)
+            let entry = |kept: Option<Raw<'a>>| match kept.map(|kept| (kept, kept.scalar())) {
+                Some((_, Ok(stub))) => Entry::Stub(stub, value),
+                Some((original, Err(_))) if agrees(original, value) => Entry::Original(original),
+                _ => Entry::Header(value),
             };
             let is_long = || value.as_str().is_none_or(|text| text.len() > MAX_NAME_BYTES);
             match (name, properties.as_mut().and_then(|originals| originals.remove(name))) {
@@ -228,6 +232,7 @@ impl<'a> Section<'a> {
                 match entry {
                     Entry::Header(value) => put(map, value, Place::Header),
                     Entry::Original(value) => _ = map.raw(value),
+                    Entry::Stub(stub, value) => stub::fill(map, stub, value),
                     Entry::Text(text) => _ = map.string(text),
                     Entry::Byte(number) => _ = map.byte(number),
                 }

@@ -2,7 +2,7 @@
 
 use crate::wire::{Malformed, Raw, code};
 
-/// Those that are missing are null.
+/// Those that are missing are null. They may come in any order, since RabbitMQ's Python client puts an empty body first.
 #[derive(Clone, Copy)]
 pub struct Sections<'a> {
     pub header: Raw<'a>,
@@ -31,15 +31,16 @@ impl<'a> Sections<'a> {
             count: 0,
             footer: null,
         };
-        let (mut rest, mut last, mut from_body) = (message, 0, message);
+        let (mut rest, mut last, mut seen, mut from_body) = (message, 0, 0u16, message);
         while !rest.is_empty() {
             let here = rest;
             let (code, value) = Raw::take(&mut rest)?.composite().ok_or(Malformed::Expected("a message section"))?;
             value.validate()?;
             let is_body = matches!(code, code::DATA | code::SEQUENCE | code::VALUE);
-            let is_in_order = match sections.first {
+            let bit = 1 << (code % 16);
+            let is_new = match sections.first {
                 Some((first, _)) if is_body => code == first && code == last && code != code::VALUE,
-                _ => code > last,
+                _ => seen & bit == 0,
             };
             let has_its_type = match code {
                 code::HEADER | code::PROPERTIES | code::SEQUENCE => value.is_list() || value.is_null(),
@@ -47,10 +48,10 @@ impl<'a> Sections<'a> {
                 code::VALUE => true,
                 _ => value.is_map() || value.is_null(),
             };
-            if !is_in_order || !has_its_type {
-                return Err(Malformed::Expected("the sections of a message, in their order and with their types"));
+            if !is_new || !has_its_type {
+                return Err(Malformed::Expected("the sections of a message, each once and with its type"));
             }
-            last = code;
+            (last, seen) = (code, seen | bit);
             match code {
                 code::HEADER => sections.header = value,
                 // They are for the next hop only.

@@ -117,7 +117,12 @@ impl Session {
         if message.header(DELIVERY_TIME).or(message.header(DELIVERY_DELAY)).is_some() {
             delay(&mut message, &sections)?;
         }
-        let mandatory = !matches!(address, Address::Topic(_));
+        let mandatory = match address {
+            Address::Queue { .. } => true,
+            Address::Topic(_) => false,
+            // Outside a transaction, a sender that settles first cannot be told.
+            Address::Exchange { .. } => !arrival.is_settled || arrival.transaction.is_some(),
+        };
         match (activemq::schedule(&message).map_err(|text| Condition::InvalidField.with(text))?, arrival.transaction) {
             (None, None) => {
                 activemq::preparations(&message).for_each(|request| self.request(shared, request));
@@ -129,14 +134,14 @@ impl Session {
             }
             (Some(copies), None) => {
                 let number = shared.next_transaction();
-                copies.into_iter().for_each(|copy| self.stage(number, copy, shared));
+                copies.into_iter().for_each(|copy| self.stage(number, copy, mandatory, shared));
                 self.ask(shared, Request::Commit(number), Pending::Publish(arrival));
             }
             (copies, Some(id)) => {
                 let number = self.open_transaction(id)?;
                 match copies {
-                    Some(copies) => copies.into_iter().for_each(|copy| self.stage(number, copy, shared)),
-                    None => self.stage(number, message, shared),
+                    Some(copies) => copies.into_iter().for_each(|copy| self.stage(number, copy, mandatory, shared)),
+                    None => self.stage(number, message, mandatory, shared),
                 }
                 self.settle_arrival(arrival, |state| Verdict::Accepted.write(state), shared);
             }
@@ -144,11 +149,10 @@ impl Session {
         Ok(())
     }
 
-    /// A commit fails for a message to a queue that is not there.
-    fn stage(&self, number: u32, message: Message, shared: &mut Shared) {
+    /// A commit fails for a `mandatory` message that finds no queue.
+    fn stage(&self, number: u32, message: Message, mandatory: bool, shared: &mut Shared) {
         activemq::preparations(&message).for_each(|request| self.request(shared, request));
-        let is_for_queue = message.exchange().is_empty();
-        let publish = Publish { message, mandatory: is_for_queue, confirm: is_for_queue };
+        let publish = Publish { message, mandatory, confirm: mandatory };
         self.request(shared, Request::AddStep(number, Step::Publish(publish).into()));
     }
 

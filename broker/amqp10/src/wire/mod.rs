@@ -5,6 +5,8 @@ pub mod code;
 mod frame;
 mod performative;
 mod raw;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use frame::{AMQP_HEADER, FRAME_PREFIX, Frame, SASL_HEADER, put_frame};

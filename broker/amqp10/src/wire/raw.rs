@@ -1,4 +1,5 @@
-//! Encoded values, read in place.
+//! Encoded values, read in place. The small steps are always inlined: passing a value between them through memory
+//! doubles the time that a message takes.
 
 use super::code;
 use crate::limits::MAX_DEPTH;
@@ -84,7 +85,7 @@ impl<'a> Raw<'a> {
     pub const NULL: Self = Self { format: 0x40, data: &[] };
 
     /// Splits one value off the front. What it holds is not looked at: see [`Self::validate`].
-    #[inline]
+    #[inline(always)]
     pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Malformed> {
         match split_byte(bytes)? {
             DESCRIBED => Self::take_described(bytes),
@@ -92,7 +93,7 @@ impl<'a> Raw<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_as(format: u8, bytes: &mut &'a [u8]) -> Result<Self, Malformed> {
         let size = match format >> 4 {
             0x4 => 0,
@@ -103,7 +104,7 @@ impl<'a> Raw<'a> {
         Ok(Self { format, data: split(bytes, size)? })
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_described(bytes: &mut &'a [u8]) -> Result<Self, Malformed> {
         let (start, mut missing, mut depth) = (*bytes, 2, 1);
         while missing > 0 {
@@ -173,7 +174,7 @@ impl<'a> Raw<'a> {
         self.is_list() || self.is_map() || matches!(self.format, 0xe0 | 0xf0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn scalar(self) -> Result<Scalar<'a>, Malformed> {
         let data = self.data;
         let text = || sluice_message::text(data).ok_or(Malformed::Expected("text in UTF-8"));
@@ -208,14 +209,14 @@ impl<'a> Raw<'a> {
     }
 
     /// The descriptor and the value, if it is described.
-    #[inline]
+    #[inline(always)]
     pub fn descriptor(self) -> Option<(Self, Self)> {
         let mut data = (self.format == DESCRIBED).then_some(self.data)?;
         Some((Self::take(&mut data).ok()?, Self::take(&mut data).ok()?))
     }
 
     /// The [`code`] and the value, if it is one of the standard's composite types.
-    #[inline]
+    #[inline(always)]
     pub fn composite(self) -> Option<(u8, Self)> {
         let (descriptor, value) = self.descriptor()?;
         match descriptor.scalar().ok()? {
@@ -226,7 +227,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Of a list, a map or an array. Null has none.
-    #[inline]
+    #[inline(always)]
     pub fn items(self) -> Result<Items<'a>, Malformed> {
         let mut bytes = self.data;
         match self.format {
@@ -247,7 +248,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The first fields of a list. Those that it lacks are null.
-    #[inline]
+    #[inline(always)]
     pub fn fields<const N: usize>(self) -> Result<[Self; N], Malformed> {
         if !self.is_list() && !self.is_null() {
             return Err(Malformed::Expected("a list"));
@@ -279,7 +280,7 @@ impl<'a> Raw<'a> {
     }
 
     /// A field of an unsigned type. Some clients choose the width by the value.
-    #[inline]
+    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(self) -> Result<Option<T>, Malformed> {
         let number = match self.scalar()? {
             Scalar::Null => return Ok(None),
@@ -293,7 +294,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Null is false.
-    #[inline]
+    #[inline(always)]
     pub fn flag(self) -> Result<bool, Malformed> {
         match self.scalar()? {
             Scalar::Null => Ok(false),
@@ -303,7 +304,7 @@ impl<'a> Raw<'a> {
     }
 
     /// A string or a symbol.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Result<Option<&'a str>, Malformed> {
         match self.scalar()? {
             Scalar::Null => Ok(None),
@@ -313,7 +314,7 @@ impl<'a> Raw<'a> {
     }
 
     /// A binary, or the bytes of text.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> Result<Option<&'a [u8]>, Malformed> {
         match self.format {
             0x40 => Ok(None),
@@ -322,7 +323,7 @@ impl<'a> Raw<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn timestamp(self) -> Result<Option<i64>, Malformed> {
         match self.scalar()? {
             Scalar::Null => Ok(None),
@@ -351,7 +352,7 @@ impl Items<'_> {
 impl<'a> Iterator for Items<'a> {
     type Item = Result<Raw<'a>, Malformed>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1)?;
         let item = match self.format {

@@ -93,6 +93,19 @@ impl<'a> Writer<'a> {
         self.fixed(0x80, &number.to_be_bytes())
     }
 
+    pub fn char(&mut self, code: u32) -> &mut Self {
+        self.fixed(0x73, &code.to_be_bytes())
+    }
+
+    pub fn uuid(&mut self, bits: u128) -> &mut Self {
+        self.fixed(0x98, &bits.to_be_bytes())
+    }
+
+    /// Of 4, 8 or 16 bytes.
+    pub fn decimal(&mut self, bytes: &[u8]) -> &mut Self {
+        self.fixed(0x74 + 0x10 * (bytes.len() / 8) as u8, bytes)
+    }
+
     #[inline]
     pub fn timestamp(&mut self, ms: i64) -> &mut Self {
         self.fixed(0x83, &ms.to_be_bytes())

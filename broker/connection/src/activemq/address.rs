@@ -63,7 +63,8 @@ pub fn check_send(queue: &str) -> Result<(), String> {
 
 /// The queues behind subscriptions to topics are their subscribers' alone.
 pub fn is_matched_by_wildcards(queue: &str) -> bool {
-    !["amq.", "jms-subscription-", "mqtt-subscription-", "stomp-subscription-"].iter().any(|it| queue.starts_with(it))
+    let private = ["amq.", "amqp-subscription-", "jms-subscription-", "mqtt-subscription-", "stomp-subscription-"];
+    !private.iter().any(|prefix| queue.starts_with(prefix))
 }
 
 #[cfg(test)]
