@@ -50,13 +50,11 @@ impl<P: Plugin> Slots<P> {
 pub fn report_panics() {
     /// How `std` and `jiff` say that there is no clock.
     const CLOCKLESS: [&str; 2] = ["time not implemented", "getting the current time"];
-    const ADVICE: &str =
-        "a plugin has no system clock: use `queue.wall_clock()` or `queue.now()`, which convert to `SystemTime`";
 
     std::panic::set_hook(Box::new(|panic| {
         let text = panic.payload_as_str().unwrap_or("no message");
         if CLOCKLESS.iter().any(|start| text.starts_with(start)) {
-            return Error::new(ADVICE).report();
+            return Error::new(sluice_abi::NO_CLOCK).report();
         }
         let place = panic.location().map(|place| format!(" at {}:{}", place.file(), place.line())).unwrap_or_default();
         Error::new(format!("panicked{place}: {text}")).report();

@@ -28,8 +28,8 @@
 //! [`Interceptor`] lists the hooks, [`Message`] and [`Destination`] what they can do, and [`Config`] the types that a
 //! setting can have. `sluice plugin new NAME` makes a project with a test.
 //!
-//! No service returns an error. One that is misused, or reaches a limit, ends the call as a failure, and all that the
-//! call did is discarded.
+//! A service that is misused, reaches a limit or finds state that does not decode ends the call as a failure, and all
+//! that the call did is discarded.
 
 /// An example whose code stands in a hook, with `message`, `queue` and `exchange` at hand.
 macro_rules! example {

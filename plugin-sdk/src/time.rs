@@ -1,11 +1,13 @@
 //! The broker's time.
 
+use crate::{Error, Result};
+use std::fmt::Display;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// A moment, to the millisecond. Sums and differences saturate.
 ///
-/// It converts to and from [`SystemTime`], and by that to the types of `chrono`, `jiff` and `time`.
+/// It converts from a [`SystemTime`], and [to one](Self::convert) or to the types of `chrono`, `jiff` and `time`.
 #[doc = example!(
     "let due = queue.now() + Duration::from_secs(30);"
     "let waited: Duration = queue.now() - message.arrival();"
@@ -28,6 +30,12 @@ impl Time {
     #[doc = checked_example!("assert_eq!((Time::from_millis(5) + Duration::from_secs(1)).as_millis(), 1005);")]
     pub const fn as_millis(self) -> i64 {
         self.0
+    }
+
+    /// As any type that can be made of a [`SystemTime`], such as `chrono::DateTime<Utc>` or `jiff::Timestamp`.
+    #[doc = example!("let now: std::time::SystemTime = queue.wall_clock().convert()?;")]
+    pub fn convert<T: TryFrom<SystemTime, Error: Display>>(self) -> Result<T> {
+        T::try_from(self.into()).map_err(|error| Error::new(error.to_string()))
     }
 }
 

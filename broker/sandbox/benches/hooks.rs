@@ -22,6 +22,7 @@ const BATCH: usize = 500;
 const PREFETCH: usize = 3;
 const CALLS: u32 = if IS_TRIAL { 1_000 } else { 1_000_000 };
 const CLIENT: ClientId = ClientId(1);
+const USER: &str = "guest";
 
 const EMPTY: &str = r#"(module
     (@custom "sluice.manifest" "{\"abi\": 1, \"name\": \"empty\", \"hooks\": [\"enqueue\"]}")
@@ -34,6 +35,7 @@ fn config(manifest: &Manifest) -> serde_json::Value {
         "dedup" | "replace" => json!({ "key": "header:id" }),
         "priority" => json!({ "from": "header:tenant", "map": { "t0": 9 }, "default": 1 }),
         "fair" | "groups" => json!({ "key": "header:tenant" }),
+        "mask" => json!({ "redact": ["header:id", "json:/tenant"] }),
         "rate-limit" => json!({ "key": "header:tenant", "limit": 1_000_000 }),
         _ => manifest.config["examples"].get(0).cloned().unwrap_or(json!({})),
     }
@@ -41,9 +43,10 @@ fn config(manifest: &Manifest) -> serde_json::Value {
 
 fn spec(module: Arc<dyn Module>) -> InterceptorSpec {
     let manifest = module.manifest();
-    let attach = match manifest.attaches == ["exchanges"] {
-        true => Attach::Exchanges(vec!["amq.fanout".into()]),
-        false => Attach::Queues(vec!["work".into()]),
+    let attach = match &manifest.attaches[..] {
+        [only] if only == "exchanges" => Attach::Exchanges(vec!["amq.fanout".into()]),
+        [only] if only == "users" => Attach::Users(vec![USER.into()]),
+        _ => Attach::Queues(vec!["work".into()]),
     };
     let config = config(manifest).as_object().map(|config| Table::from_json(config).unwrap());
     InterceptorSpec {
@@ -79,7 +82,11 @@ impl Bench {
         let now = 1_800_000_000_000;
         let options = Options { cache_bytes: usize::MAX >> 1, ..Options::default() };
         let mut bench = Self { engine: Recovery::new(options).finish(chain, now).unwrap(), now };
-        bench.execute(Command::Connect(Box::new(Peer { access: Access::full(), ..Peer::default() })));
+        bench.execute(Command::Connect(Box::new(Peer {
+            user: USER.into(),
+            access: Access::full(),
+            ..Peer::default()
+        })));
         bench.ask(Request::DeclareQueue(Box::new(QueueSpec {
             name: "work".into(),
             durable: true,

@@ -11,6 +11,9 @@ use std::time::Instant;
 use wasmtime::{Error, InstancePre, Memory, ResourceLimiter, Result, Store, Trap, TypedFunc, ensure};
 use wasmtime::{UpdateDeadline, WasmBacktrace};
 
+/// For a call that was too costly twice in a row, and so not for what it set up on first use.
+const BUILD_ONCE: &str = "; build what is costly, such as a regex, only once: in `setup`, or in a `LazyLock`";
+
 /// What an import can reach.
 pub struct Context {
     /// `None` while the start function runs.
@@ -148,6 +151,7 @@ impl Guest for WasmGuest {
             Ok(()) => Some(describe(&Trap::OutOfFuel.into(), fuel)),
             Err(error) => Some(report(&error, fuel, host)),
         };
+        let trap = trap.map(|text| if self.is_repeat && spent >= fuel { text + BUILD_ONCE } else { text });
         let warmed_up = spent > fuel && trap.is_none();
         self.is_repeat = warmed_up;
         if let Some(meter) = store.data_mut().meter.as_mut().filter(|_| is_hook && !warmed_up) {

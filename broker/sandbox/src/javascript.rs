@@ -20,9 +20,10 @@ pub fn define(linker: &mut Linker<Context>, module: &Module) -> Result<()> {
 fn advice(import: &str) -> &'static str {
     let asks = |names: &[&str]| names.iter().any(|name| import.contains(name));
     if asks(&["_new0_", "_new_0_", "_now_", "_getTime"]) {
-        "a plugin has no system clock: use `queue.wall_clock()` or `queue.now()`, which convert to `SystemTime`"
+        sluice_abi::NO_CLOCK
     } else if asks(&["andom", "_crypto_"]) {
-        "it asks JavaScript for random bytes: turn off the crate's `js` feature, and build with `sluice plugin build`"
+        "it asks JavaScript for random bytes: in place of the `js` feature, give `uuid` the feature `rng-getrandom`, or \
+         `getrandom` 0.2 the feature `custom`, and build with `sluice plugin build`"
     } else {
         "it calls JavaScript, which a plugin does not have: for the time use `queue.wall_clock()`, and for random \
          bytes `queue.fill_random()`"

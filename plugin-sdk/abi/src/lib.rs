@@ -31,3 +31,7 @@ pub const HOOK_EXPORT_PREFIX: &str = "sluice_on_";
 
 /// The time of a [`Verdict::Hold`] that lasts until the message is released.
 pub const FOREVER: i64 = i64::MAX;
+
+/// Why a call that asks for the system's clock fails, whether the SDK or the sandbox notices it.
+pub const NO_CLOCK: &str = "a plugin has no system clock: use `queue.wall_clock()` or `queue.now()`, whose `convert()` \
+                            gives a `SystemTime` or the types of chrono and jiff";

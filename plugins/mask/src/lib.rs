@@ -17,6 +17,12 @@ const MIN_KEY_BYTES: usize = 16;
 const WITHHELD: &str = "x-masked";
 /// Their text may quote any part of the message.
 const QUOTING_HEADERS: [&str; 2] = ["x-sluice-failed-reason", "x-schema-error"];
+/// In these a protocol keeps names and values as their sender wrote them, so they may hold a second copy of a header.
+const COPYING_HEADERS: [&str; 4] =
+    ["x-amqp10-application-properties", "x-amqp10-message-annotations", "x-amqp10-footer", "x-mqtt-user-properties"];
+/// Comes before the name of a JMS property that would be taken for one of the broker's headers.
+const RENAMED: &str = "x-openwire.";
+const SELECTOR: &str = "x-selector";
 
 /// Redacts or hashes headers and JSON fields in all that its users receive.
 #[derive(Config)]
@@ -70,15 +76,18 @@ impl Interceptor for Mask {
 
     /// A selector sees the stored message, so a few of them would spell out a header.
     fn on_subscribe(&mut self, consumer: &Consumer, user: &mut Destination) -> Result<Permit> {
-        let Some(selector) = consumer.argument("x-selector") else { return Ok(Permit::Pass) };
-        let selector = selector.to_string().replace("\"\"", "\"").to_ascii_lowercase();
-        Ok(self.refuse_use(user, |header| mentions(&selector, &header.to_ascii_lowercase())))
+        let Some(selector) = consumer.argument(SELECTOR) else { return Ok(Permit::Pass) };
+        Ok(self.refuse_use(user, |header| mentions(&selector, header)))
     }
 
-    /// Likewise a binding of a headers exchange.
+    /// Likewise the selector of a topic's subscriber, and a binding of a headers exchange.
     fn on_bind(&mut self, binding: &Binding, user: &mut Destination) -> Result<Permit> {
         let arguments = binding.arguments();
-        Ok(self.refuse_use(user, |header| arguments.iter().any(|(name, _)| name.eq_ignore_ascii_case(header))))
+        Ok(self.refuse_use(user, |header| {
+            arguments
+                .iter()
+                .any(|(name, value)| is_named(name, header) || (name == SELECTOR && mentions(value, header)))
+        }))
     }
 
     /// A browsing consumer gets deliveries, which are masked. An operator's look gets what is stored.
@@ -90,21 +99,26 @@ impl Interceptor for Mask {
     }
 }
 
+fn is_named(header: &str, name: &str) -> bool {
+    header.eq_ignore_ascii_case(name) || header.strip_prefix(RENAMED).is_some_and(|it| it.eq_ignore_ascii_case(name))
+}
+
 /// Whether the name is there as a whole word.
-fn mentions(selector: &str, name: &str) -> bool {
+fn mentions(selector: &Value, name: &str) -> bool {
+    let (selector, name) = (selector.to_string().replace("\"\"", "\"").to_ascii_lowercase(), name.to_ascii_lowercase());
     let is_letter = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     // A number may run into a name, as in `1or`, so only a letter before it makes it another word.
     let stands_alone = |at: usize| {
         !selector[..at].ends_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_')
             && !selector[at + name.len()..].starts_with(is_letter)
     };
-    selector.char_indices().any(|(at, _)| selector[at..].starts_with(name) && stands_alone(at))
+    selector.char_indices().any(|(at, _)| selector[at..].starts_with(&name) && stands_alone(at))
 }
 
 impl Mask {
     fn field(&self, place: &str, action: &str) -> Result<Field, String> {
         let action = match action {
-            "redact" => Action::Redact,
+            "redact" | "" => Action::Redact,
             "hash" if self.hasher.is_some() => Action::Hash,
             "hash" => return Err(format!("to hash {place:?} needs the setting `key`")),
             _ => return Err(format!(r#"unknown action {action:?} for {place:?}; expected "redact" or "hash""#)),
@@ -130,7 +144,13 @@ impl Mask {
             Ok(fields) => fields,
             Err(text) => return Permit::Refuse.because(text),
         };
-        match fields.iter().filter_map(Field::header).chain(QUOTING_HEADERS).find(|header| uses(header)) {
+        match fields
+            .iter()
+            .filter_map(Field::header)
+            .chain(QUOTING_HEADERS)
+            .chain(COPYING_HEADERS)
+            .find(|header| uses(header))
+        {
             Some(header) => Permit::Refuse.because(format!("the header `{header}` is masked for this user")),
             None => Permit::Pass,
         }
@@ -138,11 +158,15 @@ impl Mask {
 
     fn mask_headers(&self, fields: &[Field], message: &mut Message) {
         for (name, value) in message.headers() {
-            let named = fields.iter().filter(|field| field.header().is_some_and(|it| it.eq_ignore_ascii_case(&name)));
+            let named = fields.iter().filter(|field| field.header().is_some_and(|it| is_named(&name, it)));
             let quotes = QUOTING_HEADERS.contains(&name.as_str()).then_some(Action::Redact);
             if let Some(action) = named.map(|field| field.action).chain(quotes).max() {
-                let bytes = if let Value::Bytes(bytes) = value { bytes } else { value.to_string().into_bytes() };
-                message.set_header(&name, action.apply(&bytes, self.hasher.as_ref()));
+                message.set_header(&name, action.apply(&bytes_of(value), self.hasher.as_ref()));
+            } else if COPYING_HEADERS.contains(&name.as_str()) {
+                let copy = String::from_utf8_lossy(&bytes_of(value)).to_ascii_lowercase();
+                if fields.iter().filter_map(Field::header).any(|header| copy.contains(&header.to_ascii_lowercase())) {
+                    message.remove_header(&name);
+                }
             }
         }
     }
@@ -164,11 +188,15 @@ impl Mask {
     }
 }
 
+fn bytes_of(value: Value) -> Vec<u8> {
+    if let Value::Bytes(bytes) = value { bytes } else { value.to_string().into_bytes() }
+}
+
 /// Puts this in the body's place, and takes away what would have a consumer decode it.
 fn withhold(stand_in: &str, message: &mut Message) {
     message.set_body(stand_in);
     message.set_header(WITHHELD, "body");
-    message.remove_header("x-jms-body");
+    ["x-jms-body", "x-amqp10-body", "x-openwire-type"].into_iter().for_each(|kind| message.remove_header(kind));
     message.remove_property(Property::ContentType);
     message.remove_property(Property::ContentEncoding);
 }

@@ -106,6 +106,32 @@ fn every_way_to_a_message_is_masked_and_the_stored_one_stays_whole() {
 }
 
 #[test]
+fn a_protocols_own_copy_of_a_header_goes_too() {
+    let sent = message("")
+        .with_header("x-openwire.BCC", "4111")
+        .with_header("x-amqp10-application-properties", "Card 4111")
+        .with_header("x-mqtt-user-properties", json!([[0, "BCC", "4111"]]))
+        .with_header("x-amqp10-footer", "checksum 7");
+    let got = seen(json!({ "redact": ["header:card", "header:BCC"] }), sent);
+    assert_eq!(got.property("headers"), json!({ "x-openwire.BCC": "***", "x-amqp10-footer": "checksum 7" }));
+}
+
+#[test]
+fn the_table_adds_fields_and_a_bad_row_holds_everything_back_until_it_is_mended() {
+    let mut broker = broker(json!({ "key": KEY }));
+    let (consumer, whole) = (broker.subscribe("orders", 0).unwrap(), r#"{"id":7,"card":4111}"#);
+    broker.set_row("fields", "json:/id", "hash");
+    broker.set_row("fields", "card", "");
+    broker.send_to("orders", whole);
+    assert!(broker.deliveries(consumer).is_empty() && broker.receive_from("orders").is_none());
+    assert!(broker.log()[0].contains(r#"in the table `fields`: invalid field "card""#));
+
+    broker.set_row("fields", "json:/card", "");
+    broker.delete_row("fields", "card");
+    assert_eq!(broker.deliveries(consumer)[0].json(), json!({ "id": SEVEN, "card": "***" }));
+}
+
+#[test]
 fn a_reason_for_parking_is_not_shown() {
     let parked = message("{}").with_header("x-sluice-failed-reason", "4111 is no card");
     assert_eq!(seen(json!({ "redact": ["json:/card"] }), parked).header("x-sluice-failed-reason"), "***");
@@ -114,9 +140,9 @@ fn a_reason_for_parking_is_not_shown() {
 #[test]
 fn a_selector_mentions_a_header_only_as_a_whole_word() {
     for selector in ["card like '4%'", "(\"card\">'4')", "a=1 or card='4'"] {
-        assert!(mentions(selector, "card"), "{selector}");
+        assert!(mentions(&selector.into(), "card"), "{selector}");
     }
-    assert!(!mentions("discard = cards", "card"));
+    assert!(!mentions(&"discard = cards".into(), "card"));
 }
 
 #[test]

@@ -26,11 +26,14 @@ fn each_config_of_the_catalogue_page_is_valid() {
             continue;
         };
         let name = section.lines().next().unwrap();
-        tables.push(format!("[[interceptor]]\nname = {name:?}\nplugin = {name:?}\nqueues = [\"*\"]\n{example}"));
+        let place = if example.starts_with("users = ") { "" } else { "queues = [\"*\"]\n" };
+        tables.push(format!("[[interceptor]]\nname = {name:?}\nplugin = {name:?}\n{place}{example}"));
     }
     assert!(tables.len() >= 5);
     let sluice = Sluice::prepare(&tables.concat());
-    run(sluice_command().args(["check", "--config"]).arg(sluice.config_file()), "").success();
+    let mut check = sluice_command();
+    check.args(["check", "--config"]).arg(sluice.config_file()).env("SLUICE_SECRET_MASK_KEY", "0123456789abcdef");
+    run(&mut check, "").success();
 }
 
 #[tokio::test]

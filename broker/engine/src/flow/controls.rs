@@ -1,7 +1,7 @@
 //! What the operator sets for an interceptor while it runs: its pause and its tables. The vhost's notes store them.
 
 use super::router::Router;
-use crate::api::{Error, ErrorKind, TableEdit};
+use crate::api::{Attach, Error, ErrorKind, TableEdit};
 use crate::collections::Item;
 use crate::interceptor::Tables;
 use crate::limits::{MAX_NOTE_BYTES, MAX_STATE_KEY_BYTES, MAX_TABLE_BYTES, MAX_TABLE_EDIT_ROWS, MAX_TABLES};
@@ -70,9 +70,12 @@ impl Router<'_> {
         for (key, value) in &changes {
             self.put_row(interceptor, table, key, value.map(|value| Bytes::copy_from_slice(value.as_bytes())));
         }
+        // What a user's interceptor has passed over may be in any queue.
+        let on_users =
+            self.interceptors.named(interceptor).is_some_and(|it| matches!(it.spec.attach, Attach::Users(_)));
         for id in self.topology.ids().into_iter().filter(|_| !changes.is_empty()) {
             let chain = &self.interceptors[id];
-            if chain.scope_named(interceptor).is_some_and(|(scope, _)| chain.is_attached(scope)) {
+            if on_users || chain.scope_named(interceptor).is_some_and(|(scope, _)| chain.is_attached(scope)) {
                 self.at(id).reoffer(Reoffer::All);
             }
         }

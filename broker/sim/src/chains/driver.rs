@@ -1,7 +1,7 @@
 //! Runs the broker to rest after each command, and collects what clients and an operator can see.
 
 use super::chain::WORK;
-use super::labels::Labels;
+use super::labels::{CARD, Labels};
 use super::model::{Listed, Received, Seen};
 use crate::action::SESSION;
 use crate::broker::SimBroker;
@@ -11,12 +11,15 @@ use sluice_engine::{Access, AdminRequest, ClientId, Command, Delivery, Event, Mi
 
 /// Where dead letters wait. One that is rejected there goes back to [`WORK`].
 pub const SIDE: &str = "side";
+/// The user of every client but the auditor.
+pub const READER: &str = "reader";
 /// A broker that is still busy after this many rounds, with no input and no time passing, spins.
 const MOST_ROUNDS: usize = 200;
 
 pub struct Driver {
     pub broker: SimBroker,
     pub now: Millis,
+    is_masked: bool,
     /// Since the last look.
     received: Vec<Received>,
     read_disk: bool,
@@ -24,14 +27,15 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(broker: SimBroker, now: Millis) -> Result<Self, Halt> {
-        let mut driver = Self { broker, now, received: Vec::new(), read_disk: false, reply: None };
+    pub fn new(broker: SimBroker, now: Millis, is_masked: bool) -> Result<Self, Halt> {
+        let mut driver = Self { broker, now, is_masked, received: Vec::new(), read_disk: false, reply: None };
         driver.connect(AUDITOR)?;
         Ok(driver)
     }
 
     pub fn connect(&mut self, client: ClientId) -> Result<(), Halt> {
-        self.run(client, Command::Connect(Peer { access: Access::full(), ..Peer::default() }.into())).map(drop)
+        let user = if client == AUDITOR { String::new() } else { READER.into() };
+        self.run(client, Command::Connect(Peer { user, access: Access::full(), ..Peer::default() }.into())).map(drop)
     }
 
     pub fn ask(&mut self, client: ClientId, request: Request) -> Result<Option<Reply>, Halt> {
@@ -66,10 +70,10 @@ impl Driver {
         let any = !batches.is_empty();
         for (client, event) in batches.into_iter().flat_map(|(id, all)| all.into_iter().map(move |it| (id, it.1))) {
             match event {
-                Event::Delivered(_, delivery) => self.receive(client, &delivery),
+                Event::Delivered(_, delivery) => self.receive(client, &delivery)?,
                 Event::Reply(reply) => {
                     if let Reply::Got(Some(delivery), _) = &reply {
-                        self.receive(client, delivery);
+                        self.receive(client, delivery)?;
                     }
                     self.reply = Some(reply);
                 }
@@ -83,12 +87,16 @@ impl Driver {
         Ok(any)
     }
 
-    fn receive(&mut self, client: ClientId, delivery: &Delivery) {
+    fn receive(&mut self, client: ClientId, delivery: &Delivery) -> Result<(), Halt> {
         let _ = self.broker.engine.execute(client, Command::Written(delivery.weight()));
+        let (id, tag, message) = (delivery.id, delivery.tag, delivery.to_message());
+        let card = message.header(CARD.0).and_then(|card| card.as_str());
+        let expected = if self.is_masked && client != AUDITOR { "***" } else { CARD.1 };
+        promise!(card == Some(expected), "mask: {client:?} gets #{id} with the card {card:?}");
         if client != AUDITOR {
-            let (id, tag, labels) = (delivery.id, delivery.tag, Labels::of(&delivery.to_message()));
-            self.received.push(Received { client, id, tag, labels });
+            self.received.push(Received { client, id, tag, labels: Labels::of(&message) });
         }
+        Ok(())
     }
 
     pub fn look(&mut self) -> Result<Seen, Halt> {

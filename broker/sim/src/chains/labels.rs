@@ -6,6 +6,8 @@ use sluice_message::{Message, Value};
 
 pub const GATED: &str = "gated";
 pub const DELAY: &str = "x-delay";
+/// Every message has this header, which a mask hides from some users.
+pub const CARD: (&str, &str) = ("card", "4111");
 const CANCEL: &str = "x-delay-cancel";
 const JOINED: &str = "x-joined";
 const BATCHED: &str = "x-batch";
@@ -62,6 +64,7 @@ impl Labels {
         for (name, value) in numbers.chain([(CANCEL, self.cancels.then_some(true.into()))]) {
             message.set_header(name, value.as_ref()).expect("the name is short");
         }
+        message.set_header(CARD.0, Some(&CARD.1.into())).expect("the name is short");
         message.set_persistent(self.is_persistent);
         message
     }

@@ -1,10 +1,10 @@
 //! Carries out each action, and shows the model what came of it.
 
 use super::chain::{self, MOST_STAGES, WORK};
-use super::driver::{Driver, SIDE};
+use super::driver::{Driver, READER, SIDE};
 use super::model::{GETTER, Model, Seen};
 use super::workload::{Action, Workload};
-use super::wrapper::interceptor;
+use super::wrapper::{interceptor, mask};
 use crate::broker::{Setup, SimBroker};
 use crate::disk::{Disk, Fault};
 use crate::promise::{Violation, promise};
@@ -49,8 +49,13 @@ pub fn run(plan: Plan) -> Result<Tally, Violation> {
     outcome.map_err(|halt| format!("{}\n  in the chain {chain:?}", Violation::from(halt)))
 }
 
-fn interceptors(model: &Model, versions: &[u32], bug: Option<Bug>) -> Vec<InterceptorSpec> {
-    model.attached().map(|(position, plugin)| interceptor(plugin, position, versions[position], bug)).collect()
+fn is_masked(plan: &Plan) -> bool {
+    plan.seed.is_multiple_of(4)
+}
+
+fn interceptors(model: &Model, versions: &[u32], plan: &Plan) -> Vec<InterceptorSpec> {
+    let chain = model.attached().map(|(position, plugin)| interceptor(plugin, position, versions[position], plan.bug));
+    chain.chain(is_masked(plan).then(|| mask(READER))).collect()
 }
 
 fn publish(message: Message) -> Request {
@@ -61,9 +66,9 @@ impl Run {
     fn start(plan: Plan, mut random: Rng, model: Model) -> Result<Self, Halt> {
         let (setup, disk, versions) = (Setup::new(&mut random, &[], None), Disk::new(random.u64(..)), [0; MOST_STAGES]);
         setup.format(&disk)?;
-        let chain = interceptors(&model, &versions, plan.bug);
+        let chain = interceptors(&model, &versions, &plan);
         let (broker, now) = SimBroker::start(&disk, &setup, chain, random.u128(..), START_MS.into())?;
-        let mut driver = Driver::new(broker, now)?;
+        let mut driver = Driver::new(broker, now, is_masked(&plan))?;
         for (name, other) in [(WORK, SIDE), (SIDE, WORK)] {
             let arguments = Table::new().with("x-dead-letter-exchange", "").with("x-dead-letter-routing-key", other);
             let spec = QueueSpec { name: name.into(), durable: true, arguments, ..QueueSpec::default() };
@@ -201,7 +206,7 @@ impl Run {
     }
 
     fn reload(&mut self) -> Result<(), Halt> {
-        let chain = interceptors(&self.model, &self.versions, self.plan.bug);
+        let chain = interceptors(&self.model, &self.versions, &self.plan);
         self.driver.broker.engine.install(chain).map_err(|error| format!("the chain is refused: {error}"))?;
         self.driver.rest()
     }
@@ -209,10 +214,10 @@ impl Run {
     fn crash(&mut self, down_ms: Millis) -> Result<(), Halt> {
         self.disk.strike(Fault::PowerCut);
         self.disk.mend();
-        let (chain, time) = (interceptors(&self.model, &self.versions, self.plan.bug), self.driver.now + down_ms);
+        let (chain, time) = (interceptors(&self.model, &self.versions, &self.plan), self.driver.now + down_ms);
         let setup = &self.driver.broker.setup;
         let (broker, now) = SimBroker::start(&self.disk, setup, chain, self.random.u128(..), time.into())?;
-        self.driver = Driver::new(broker, now)?;
+        self.driver = Driver::new(broker, now, is_masked(&self.plan))?;
         self.model.restart(now);
         self.driver.connect(GETTER)
     }

@@ -4,23 +4,25 @@
 
 use super::chain::{Plugin, WORK};
 use super::gate::Gate;
-use super::labels::{DELAY, GATED};
+use super::labels::{CARD, DELAY, GATED};
 use crate::Bug;
 use crate::plugins::bundled;
 use sluice_abi::{Field, Hook, Host, Number, Placement, Stop, Verdict};
 use sluice_engine::{Attach, CallResult, Export, Guest, InterceptorSpec, Limits, Manifest, Module};
+use sluice_message::Table;
 use std::sync::Arc;
 
 struct Wrapped {
     module: Arc<dyn Module>,
     digest: String,
-    plugin: Plugin,
+    /// `None` for the mask.
+    plugin: Option<Plugin>,
     bug: Option<Bug>,
 }
 
 struct WrappedGuest {
     guest: Box<dyn Guest>,
-    plugin: Plugin,
+    plugin: Option<Plugin>,
     bug: Option<Bug>,
 }
 
@@ -30,11 +32,18 @@ pub fn interceptor(plugin: Plugin, position: usize, version: u32, bug: Option<Bu
         Plugin::Gate { span_ms } => Arc::new(Gate::new(span_ms)),
         _ => bundled(plugin.name()),
     };
-    let module = Wrapped { digest: format!("{}+{version}", module.digest()), module, plugin, bug };
+    let module = Wrapped { digest: format!("{}+{version}", module.digest()), module, plugin: Some(plugin), bug };
     let name = format!("{}-{position}", plugin.name());
     let spec = InterceptorSpec::new(name, Arc::new(module), Attach::Queues(vec![WORK.into()]));
     let observe = position == 0 && bug == Some(Bug::PluginOnlyObserves);
     InterceptorSpec { config: Some(plugin.config(bug)), observe, ..spec }
+}
+
+/// Hides the card from a user, after the queue's chain.
+pub fn mask(user: &str) -> InterceptorSpec {
+    let module = Wrapped { digest: "mask".into(), module: bundled("mask"), plugin: None, bug: None };
+    let config = Some(Table::new().with("redact", vec![format!("header:{}", CARD.0).into()]));
+    InterceptorSpec { config, ..InterceptorSpec::new("mask", Arc::new(module), Attach::Users(vec![user.into()])) }
 }
 
 impl Module for Wrapped {
@@ -57,8 +66,8 @@ impl Guest for WrappedGuest {
             host.keep(true).expect("any hook may ask for this");
         }
         let mut called = self.guest.call(export, slot, fuel, host);
-        if let (Export::Hook(hook), Some(bug), None) = (export, self.bug, &called.trap) {
-            called.trap = spoil(self.plugin, hook, bug, host).err().map(|Stop| "stopped".into());
+        if let (Export::Hook(hook), Some((plugin, bug)), None) = (export, self.plugin.zip(self.bug), &called.trap) {
+            called.trap = spoil(plugin, hook, bug, host).err().map(|Stop| "stopped".into());
         }
         CallResult { elapsed_ns: 0, ..called }
     }
