@@ -60,5 +60,5 @@ pub use serde_json::{Value as Json, json};
 pub mod tools {
     pub use crate::check::{Plan, Tally};
     pub use crate::probe::{Sightings, printable};
-    pub use crate::site::Site;
+    pub use crate::site::{Rows, Site};
 }

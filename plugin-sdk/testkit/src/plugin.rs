@@ -3,7 +3,7 @@
 use crate::Json;
 use crate::message::table;
 use crate::native::NativeModule;
-use sluice_engine::{Attach, InterceptorSpec, Module};
+use sluice_engine::{Attach, InterceptorSpec, Module, Secrets};
 use sluice_sdk::__private::Plugin;
 use std::sync::Arc;
 
@@ -17,16 +17,20 @@ pub struct TestPlugin(pub(crate) InterceptorSpec);
 /// It is named as its manifest says, and is attached to every queue, until a method says otherwise. In a
 /// [`TestQueue`](crate::TestQueue), "every queue" is that queue alone.
 pub fn plugin<P: Plugin>(config: Json) -> TestPlugin {
-    let module = NativeModule::of::<P>();
-    let mut spec = InterceptorSpec::new(module.manifest().name.clone(), Arc::new(module), every_queue());
-    spec.config = Some(table(&config));
-    TestPlugin(spec)
+    TestPlugin(InterceptorSpec { config: Some(table(&config)), ..spec::<P>("", every_queue()) })
 }
 
 /// The plugin with no config, for clients to switch on by a queue argument or an exchange type of its manifest.
 pub fn on_request<P: Plugin>() -> TestPlugin {
+    TestPlugin(spec::<P>("auto:", Attach::OnRequest))
+}
+
+fn spec<P: Plugin>(prefix: &str, attach: Attach) -> InterceptorSpec {
     let module = NativeModule::of::<P>();
-    TestPlugin(InterceptorSpec::new(format!("auto:{}", module.manifest().name), Arc::new(module), Attach::OnRequest))
+    let mut spec = InterceptorSpec::new(format!("{prefix}{}", module.manifest().name), Arc::new(module), attach);
+    // With a clock that stands still, a rate would lose all but the first lines.
+    spec.limits.logs_per_second = u32::MAX;
+    spec
 }
 
 pub(crate) fn every_queue() -> Attach {
@@ -78,6 +82,24 @@ impl TestPlugin {
     /// Records its verdicts, but does not apply them.
     pub fn observe(mut self) -> Self {
         self.0.observe = true;
+        self
+    }
+
+    /// Gives settings their text as `{ from_secret = "…" }` does, so that logs, reasons and state show none of it.
+    pub fn secrets<'a>(mut self, settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let config = self.0.config.get_or_insert_default();
+        let (shown, mut texts) = (config.clone(), Vec::new());
+        for (setting, text) in settings {
+            config.insert(setting, text);
+            texts.push(text.to_owned());
+        }
+        self.0.secrets = Secrets::new(&texts, shown);
+        self
+    }
+
+    /// In a reload, drops state of another `state_version` rather than migrate it, as `--discard-state` does.
+    pub fn discard_state(mut self) -> Self {
+        self.0.discard_state = true;
         self
     }
 

@@ -3,7 +3,7 @@
 use crate::disk::Disk;
 use sluice_abi::Removal;
 use sluice_engine::{Access, ClientId, Command, Engine, Event, InterceptorSpec, Millis, Options, Peer, Reply, Request};
-use sluice_engine::{Destination, Error, MessageId, SessionId, SettingError, Trace, TraceQuery};
+use sluice_engine::{Destination, Error, MessageId, Rollout, SessionId, SettingError, Trace, TraceQuery};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 /// 2030-01-01T00:00:00Z.
@@ -30,7 +30,7 @@ pub struct Rig {
     /// The engine did not come to rest.
     pub restless: bool,
     disk: Disk,
-    interceptors: Vec<InterceptorSpec>,
+    pub interceptors: Vec<InterceptorSpec>,
     /// The sessions of each client that is connected.
     inboxes: BTreeMap<ClientId, BTreeMap<SessionId, VecDeque<Event>>>,
     clients: u64,
@@ -77,8 +77,11 @@ impl Rig {
     pub fn install(&mut self, interceptors: Vec<InterceptorSpec>) -> Result<(), SettingError> {
         interceptors.iter().try_for_each(sluice_engine::check_interceptor)?;
         self.engine.install(interceptors.clone())?;
-        self.interceptors = interceptors;
         self.come_to_rest();
+        if let Rollout::Failed(error) = self.engine.rollout() {
+            return Err(error);
+        }
+        self.interceptors = interceptors;
         Ok(())
     }
 

@@ -6,6 +6,9 @@ use sluice_engine::{Destination, InterceptorSpec, Request};
 use sluice_message::Table;
 use std::sync::Arc;
 
+#[doc(hidden)]
+pub type Rows = Vec<(String, String)>;
+
 #[derive(Clone)]
 #[doc(hidden)]
 pub struct Site {
@@ -19,6 +22,8 @@ pub struct Site {
     pub exchange_arguments: Json,
     /// What a config declares beside these: first policies, then exchanges and queues, then bindings.
     pub surroundings: Vec<Request>,
+    /// The operator's tables by name, each with its rows.
+    pub tables: Vec<(String, Rows)>,
 }
 
 impl Default for Site {
@@ -32,6 +37,7 @@ impl Default for Site {
             exchange_type: "fanout".into(),
             exchange_arguments: json!({}),
             surroundings: Vec::new(),
+            tables: Vec::new(),
         }
     }
 }
@@ -64,6 +70,10 @@ impl Site {
     fn declare(&self, sightings: &Sightings) -> Result<TestBroker, Refused> {
         let mut broker = TestBroker::try_with(self.probed(sightings))?.quiet();
         broker.log_in(&self.user).map_err(cannot("connect"))?;
+        for (table, rows) in &self.tables {
+            let rows = Vec::from_iter(rows.iter().cloned().map(|(key, value)| (key, Some(value))));
+            broker.edit_table(table, &rows).map_err(cannot("fill the table"))?;
+        }
         if !self.exchange.is_empty() && broker.engine().exchange(&self.exchange).is_none() {
             let declared =
                 broker.declare_exchange(&self.exchange, &self.exchange_type, self.exchange_arguments.clone());

@@ -1,5 +1,6 @@
 //! A whole vhost under test: its life, its clock, and what its plugins did.
 
+mod data;
 mod receive;
 mod send;
 mod topology;
@@ -63,7 +64,8 @@ impl TestBroker {
         Ok(Self { rig: Rig::new(specs(chain)).map_err(Refused::of)?, user: "guest".into(), client: None })
     }
 
-    /// Swaps all interceptors, as a reload of the config does. State carries over by name.
+    /// Swaps all interceptors, as a reload of the config does. State carries over by name, and is migrated if its
+    /// `state_version` differs. If that fails, the old interceptors go on.
     pub fn reload(&mut self, chain: impl IntoIterator<Item = TestPlugin>) -> Result<(), Refused> {
         self.rig.install(specs(chain)).map_err(Refused::of)
     }

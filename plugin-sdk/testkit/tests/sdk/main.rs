@@ -3,4 +3,5 @@
 mod config;
 mod hooks;
 mod keys;
+mod operation;
 mod services;
