@@ -1,4 +1,4 @@
-//! Lists the sources under `sdk/`, for `sluice plugin new` to embed.
+//! Lists the sources under `sdk/`, for `sluice plugin sdk` to embed.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -22,6 +22,7 @@ pub use log::{Log, LogFormat};
 pub use network::{Listen, Protocol};
 
 use document::{Data, Section, SpannedValue};
+use sluice_engine::InterceptorSpec;
 use sluice_net::TlsFiles;
 use sluice_runtime::{Broker, Product, Settings};
 use sluice_sandbox::Sandbox;
@@ -121,6 +122,17 @@ impl Loader {
     /// Keeps compiled modules in the data folder, for the next start.
     pub fn cache_modules(self) -> Self {
         Self { caches_modules: true, ..self }
+    }
+
+    /// Loads the modules into this sandbox.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(sandbox), ..self }
+    }
+
+    /// Gives an interceptor that is in no file its config, with the secrets that the variables hold.
+    pub fn configure(&self, spec: &mut InterceptorSpec, config: &serde_json::Value) -> Result<(), Error> {
+        let secrets = plugin_secrets::PluginSecrets::of_variables(&self.variables);
+        secrets.configure(spec, &document::from_json("config", config)?, plugin_secrets::PlainText::Hidden)
     }
 
     /// Blocks while modules compile.

@@ -37,8 +37,12 @@ impl PluginSecrets {
             Ok((entry.required("name")?.name()?, secrets.read(entry.exactly_one(&["value", "value_file"])?)?))
         };
         let listed = read_unique(&entries, secret, |(name, _)| name.clone())?;
-        let variables = secrets.variables.iter().filter(|(name, _)| name.starts_with(VARIABLE_PREFIX));
-        Ok(Self { listed: listed.into_iter().collect(), variables: variables.cloned().collect() })
+        Ok(Self { listed: listed.into_iter().collect(), ..Self::of_variables(secrets.variables) })
+    }
+
+    pub fn of_variables(variables: &[(String, String)]) -> Self {
+        let variables = variables.iter().filter(|(name, _)| name.starts_with(VARIABLE_PREFIX));
+        Self { listed: BTreeMap::new(), variables: variables.cloned().collect() }
     }
 
     /// Gives an interceptor this config, with each secret's text in place of its name.

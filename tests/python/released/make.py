@@ -37,10 +37,15 @@ def make_cluster(binary: Path, folder: Path) -> None:
     pack("cluster", folder, [f"{node.folder.name}/data" for node in cluster.nodes])
 
 
+def make_project(binary: Path, folder: Path) -> None:
+    subprocess.run([binary, "plugin", "new", folder / "latest-price"], check=True)
+    pack("project", folder, ["latest-price"])
+
+
 def main() -> None:
     binary, checkout = (Path(argument).resolve() for argument in sys.argv[1:])
     pack("plugins", checkout / "broker/sandbox/bundled", [f"{plugin}.wasm" for plugin in contents.PLUGINS])
-    for make in make_single, make_cluster:
+    for make in make_single, make_cluster, make_project:
         with tempfile.TemporaryDirectory() as folder:
             make(binary, Path(folder))
 

@@ -1,16 +1,24 @@
 //! `sluice plugin build`: runs cargo for the Wasm target, and sees that the broker would load the result.
 
-use crate::remote::output::Report;
-use anyhow::{Context, Result, bail, ensure};
+use super::files::{read_manifest, replace};
+use super::sdk;
+use crate::remote::output::{self, Report};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value as Json;
 use sluice_engine::Module;
 use sluice_sandbox::Sandbox;
-use std::io::Write;
+use std::env;
+use std::io::{BufRead, BufReader, IsTerminal, Write, stderr};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// Has the `getrandom` crate ask the SDK, and so the broker.
+const RANDOM_FLAG: &str = r#"--cfg=getrandom_backend="custom""#;
+/// Crates that refuse to build for this target until they are told where random bytes come from. Their own advice is
+/// to use JavaScript.
+const ADVICE: [(&str, &str); 2] =
+    [("uuid", "cargo add uuid@1 --features rng-getrandom"), ("getrandom", "cargo add getrandom@0.2 --features custom")];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,16 +31,16 @@ pub struct Args {
 }
 
 pub fn run(Args { folder, output }: Args) -> Result<()> {
-    let manifest = folder.join("Cargo.toml").canonicalize();
-    let manifest = manifest.ok().with_context(|| {
-        format!("there is no Cargo.toml in {}; `sluice plugin new NAME` makes a project", folder.display())
-    })?;
+    let manifest = read_manifest(&folder)?;
     check_target(&folder)?;
-    let plugin = Sandbox::new(None).load_file(&cargo_build(&folder, &manifest)?)?;
+    if sdk::is_wanted(&manifest) {
+        sdk::link(&folder)?;
+    }
+    let plugin = Sandbox::new(None).load_file(&cargo_build(&folder)?)?;
     plugin.compile()?;
 
     let output = output.unwrap_or_else(|| folder.join(format!("{}.wasm", plugin.manifest().name)));
-    replace(&output, plugin.wasm()).with_context(|| format!("cannot write {}", output.display()))?;
+    replace(&output, plugin.wasm())?;
     let (size, hooks) = (plugin.wasm().len().div_ceil(1024), plugin.manifest().hooks.join(", "));
     writeln!(Report, "Built {} ({size} KiB; hooks: {hooks})", output.strip_prefix(".").unwrap_or(&output).display())?;
     Ok(())
@@ -54,28 +62,41 @@ fn check_target(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The module that cargo made, wherever its target folder is.
-fn cargo_build(folder: &Path, manifest: &Path) -> Result<PathBuf> {
+fn cargo(folder: &Path) -> Command {
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--lib", "--release", "--target", TARGET, "--message-format", "json-render-diagnostics"]);
-    let built = cargo.current_dir(folder).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(built.status.success(), "cargo could not build the plugin");
-
-    let messages =
-        built.stdout.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Json>(line).ok());
-    let is_ours = |path: &str| Path::new(path).canonicalize().is_ok_and(|path| path == manifest);
-    for message in messages.filter(|message| message["manifest_path"].as_str().is_some_and(is_ours)) {
-        let mut files = message["filenames"].as_array().into_iter().flatten().filter_map(Json::as_str);
-        if let Some(module) = files.find(|file| file.ends_with(".wasm")) {
-            return Ok(module.into());
-        }
-    }
-    bail!("cargo made no module; {} needs `crate-type = [\"cdylib\"]` under [lib]", manifest.display())
+    let format = if stderr().is_terminal() { "json-diagnostic-rendered-ansi" } else { "json" };
+    cargo.args(["build", "--lib", "--release", "--target", TARGET, "--message-format", format]).current_dir(folder);
+    // Cargo takes its flags from only the first of these places that has any.
+    match (env::var("CARGO_ENCODED_RUSTFLAGS"), env::var("RUSTFLAGS")) {
+        (Ok(flags), _) if flags.is_empty() => cargo.env("CARGO_ENCODED_RUSTFLAGS", RANDOM_FLAG),
+        (Ok(flags), _) => cargo.env("CARGO_ENCODED_RUSTFLAGS", format!("{flags}\x1f{RANDOM_FLAG}")),
+        (_, Ok(flags)) => cargo.env("RUSTFLAGS", format!("{flags} {RANDOM_FLAG}")),
+        _ => cargo.arg("--config").arg(format!("target.{TARGET}.rustflags = ['{RANDOM_FLAG}']")),
+    };
+    cargo
 }
 
-/// A broker that reloads meanwhile reads the old module or the new one, never a part of either.
-fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let partial = path.with_added_extension("partial");
-    fs::write(&partial, content)?;
-    fs::rename(&partial, path).inspect_err(|_| _ = fs::remove_file(&partial))
+/// The module that cargo made, wherever its target folder is.
+fn cargo_build(folder: &Path) -> Result<PathBuf> {
+    let manifest = folder.join("Cargo.toml").canonicalize()?;
+    let is_ours = |path: &str| Path::new(path).canonicalize().is_ok_and(|path| path == manifest);
+    let mut cargo = cargo(folder).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+    let lines = BufReader::new(cargo.stdout.take().context("cannot read from cargo")?).lines().map_while(Result::ok);
+    let (mut module, mut advice) = (None, None);
+    for message in lines.filter_map(|line| serde_json::from_str::<Json>(&line).ok()) {
+        message["message"]["rendered"].as_str().inspect(|diagnostic| output::warn(diagnostic.trim_end_matches('\n')));
+        if message["message"]["level"] == "error" {
+            advice = advice.or(ADVICE.iter().find(|(name, _)| message["target"]["name"] == *name));
+        }
+        if message["manifest_path"].as_str().is_some_and(is_ours) {
+            let mut files = output::items(&message["filenames"]).iter().filter_map(Json::as_str);
+            module = module.or(files.find(|file| file.ends_with(".wasm")).map(PathBuf::from));
+        }
+    }
+    let advice =
+        advice.map(|(name, command)| format!(". To give `{name}` the broker's random bytes:\n\n    {command}"));
+    ensure!(cargo.wait()?.success(), "cargo could not build the plugin{}", advice.unwrap_or_default());
+    module.with_context(|| {
+        format!("cargo made no module; {} needs `crate-type = [\"cdylib\"]` under [lib]", manifest.display())
+    })
 }

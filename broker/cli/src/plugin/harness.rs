@@ -1,14 +1,15 @@
 //! The arguments of `run` and `check` that choose a chain, and the place to try it out.
 
-use super::printable;
+use super::{printable, rows};
 use crate::remote::output;
 use anyhow::{Context, Result, bail};
-use clap::ValueEnum;
+use clap::{ArgGroup, ValueEnum};
 use serde_json::Value as Json;
+use sluice_config::Loader;
 use sluice_engine::{Attach, InterceptorSpec, Manifest, Module};
 use sluice_message::Table;
 use sluice_sandbox::Sandbox;
-use sluice_testkit::tools::Site;
+use sluice_testkit::tools::{Rows, Site};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,15 +18,16 @@ pub const DEFAULT_EXCHANGE: &str = "amq.default";
 
 #[derive(Clone, Default, clap::Args)]
 #[group(skip)]
+#[command(group(ArgGroup::new("in a vhost").multiple(true)))]
 pub struct Args {
     /// The chain: bundled names or .wasm files, each perhaps followed by its config, as in: dedup '{ key = "body" }'
     #[arg(value_name = "PLUGIN", required_unless_present = "config", conflicts_with = "config")]
     pub chain: Vec<String>,
     /// Take the interceptors of a broker's config file instead
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", group = "in a vhost")]
     pub config: Option<PathBuf>,
     /// The vhost of that file to take them from [default: /]
-    #[arg(long, requires = "config")]
+    #[arg(long, requires = "in a vhost")]
     pub vhost: Option<String>,
     /// What to attach the chain to [default: what each plugin's manifest suggests]
     #[arg(long, value_enum, conflicts_with = "config")]
@@ -48,6 +50,9 @@ pub struct Args {
     /// The user who sends and receives [default: guest]
     #[arg(long, value_name = "NAME")]
     pub user: Option<String>,
+    /// Fill a table that the plugins read, from a file as `sluice plugin table load` takes it
+    #[arg(long = "table", value_name = "NAME=FILE")]
+    pub tables: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -76,10 +81,21 @@ impl Args {
     pub fn load(&self, sandbox: &Sandbox) -> Result<Site> {
         let site = self.place(Site::default());
         let interceptors = match &self.config {
-            Some(file) => sluice_config::Config::load(Some(file))?.settings.interceptors_of(self.vhost()),
+            Some(file) => {
+                Loader::new(Some(file)).sandbox(sandbox.clone()).load()?.settings.interceptors_of(self.vhost())
+            }
             None => self.listed(&site, sandbox)?,
         };
-        Ok(Site { interceptors, ..site })
+        Ok(Site { interceptors, tables: self.read_tables()?, ..site })
+    }
+
+    pub fn read_tables(&self) -> Result<Vec<(String, Rows)>> {
+        let table = |given: &String| {
+            let (name, file) = given.split_once('=').context("--table takes NAME=FILE")?;
+            let rows = rows::read(file.as_ref())?.into_iter().map(|(key, value)| (key, output::text(&value)));
+            Ok((name.into(), rows.collect()))
+        };
+        self.tables.iter().map(table).collect()
     }
 
     pub fn vhost(&self) -> &str {
@@ -116,7 +132,8 @@ impl Args {
             ("--queue-arguments", self.queue_arguments.as_ref().map(Json::to_string)),
         ];
         let options = options.into_iter().filter_map(|(name, value)| Some(option(name, value?)));
-        self.chain.iter().cloned().chain(options.flatten()).collect()
+        let tables = self.tables.iter().map(|table| option("--table", table.clone()));
+        self.chain.iter().cloned().chain(options.chain(tables).flatten()).collect()
     }
 
     fn listed(&self, site: &Site, sandbox: &Sandbox) -> Result<Vec<InterceptorSpec>> {
@@ -126,7 +143,7 @@ impl Args {
             let plugin = sandbox.load(word, Path::new(""))?;
             plugin.compile()?;
             let config = words.next_if(|word| word.trim_start().starts_with('{'));
-            let config = config.map(|text| to_table(&parse_table(text)?)).transpose()?;
+            let config = config.map(|text| parse_table(text)).transpose()?;
             let mut spec = self.attach(site, plugin, config)?;
             if interceptors.iter().any(|earlier| earlier.name == spec.name) {
                 spec.name = format!("{}-{}", spec.name, interceptors.len() + 1);
@@ -136,7 +153,7 @@ impl Args {
         Ok(interceptors)
     }
 
-    fn attach(&self, site: &Site, module: Arc<dyn Module>, config: Option<Table>) -> Result<InterceptorSpec> {
+    fn attach(&self, site: &Site, module: Arc<dyn Module>, config: Option<Json>) -> Result<InterceptorSpec> {
         let manifest = module.manifest();
         let requested = manifest.exchange_types.iter().any(|kind| kind.name == site.exchange_type)
             || manifest.queue_arguments.iter().any(|name| site.queue_arguments.get(name).is_some());
@@ -145,7 +162,7 @@ impl Args {
         }
         let mut spec = attached(site, module.clone(), self.on.unwrap_or_else(|| suggested(manifest)))?;
         match (config, manifest.config["examples"].get(0)) {
-            (Some(config), _) => spec.config = Some(config),
+            (Some(config), _) => Loader::new(None).configure(&mut spec, &config)?,
             (None, Some(example)) => output::warn(&format!(
                 "{} has no config, so it takes its manifest's example: {}",
                 spec.name,

@@ -74,21 +74,27 @@ fn parse(text: &str) -> Result<Input> {
 }
 
 fn message(line: &Line) -> Result<TestMessage> {
-    let mut message = match &line.body {
+    let body = match &line.body {
         None => TestMessage::from(""),
         Some(Json::String(text)) => text.as_str().into(),
         Some(json) => json.clone().into(),
     };
+    let mut message = addressed(body, line.routing_key.as_deref().unwrap_or_default(), line.properties.as_ref())?;
+    for (name, json) in line.headers.iter().flatten() {
+        message.raw().set_header(name, Some(&Value::from_json(json)?))?;
+    }
+    Ok(message)
+}
+
+/// The message, with this routing key and these properties.
+pub fn addressed(mut message: TestMessage, key: &str, properties: Option<&Map<String, Json>>) -> Result<TestMessage> {
     let raw = message.raw();
-    raw.set_address("", line.routing_key.as_deref().unwrap_or_default())?;
-    for (name, json) in line.properties.iter().flatten() {
+    raw.set_address("", key)?;
+    for (name, json) in properties.into_iter().flatten() {
         let known = || Property::ALL.map(Property::name).join(", ");
         let property =
             Property::from_name(name).with_context(|| format!("unknown property {name:?}; expected {}", known()))?;
         raw.set_property(property, Some(&Value::from_json(json)?))?;
-    }
-    for (name, json) in line.headers.iter().flatten() {
-        raw.set_header(name, Some(&Value::from_json(json)?))?;
     }
     Ok(message)
 }

@@ -17,18 +17,29 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Broker")]
 pub struct Server {
-    /// The broker's HTTP address
-    #[arg(long, global = true, env = "SLUICE_URL", default_value = "http://127.0.0.1:15672")]
-    url: String,
+    #[command(flatten)]
+    endpoint: Endpoint,
     /// Who to log in as
     #[arg(long, global = true, env = "SLUICE_USER", default_value = "guest")]
     user: String,
-    /// Prefer the variable: other users of a machine can see arguments
-    #[arg(long, global = true, env = "SLUICE_PASSWORD", hide_env_values = true, default_value = "guest")]
-    password: String,
     /// The vhost to work in [default: /]
     #[arg(long, global = true, env = "SLUICE_VHOST")]
     vhost: Option<String>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// For a command that has its own `--user`, `--vhost` and `--json`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Broker")]
+pub struct Endpoint {
+    /// The broker's HTTP address
+    #[arg(long, global = true, env = "SLUICE_URL", default_value = "http://127.0.0.1:15672")]
+    url: String,
+    /// Prefer the variable: other users of a machine can see arguments
+    #[arg(long, global = true, env = "SLUICE_PASSWORD", hide_env_values = true, default_value = "guest")]
+    password: String,
     /// For https: trust these PEM certificates instead of the public ones
     #[arg(long, global = true, env = "SLUICE_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -38,9 +49,6 @@ pub struct Server {
     /// Its PEM private key [default: in the certificate's file]
     #[arg(long, global = true, env = "SLUICE_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
-    /// Print JSON, for scripts
-    #[arg(long, global = true)]
-    pub json: bool,
 }
 
 impl Server {
@@ -53,6 +61,12 @@ impl Server {
     }
 
     pub fn client(&self) -> Result<Client> {
+        self.endpoint.client(&self.user)
+    }
+}
+
+impl Endpoint {
+    pub fn client(&self, user: &str) -> Result<Client> {
         let uri = self.url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.context("--url must look like http://HOST:15672")?;
         ensure!(!self.url.contains('@'), "give the login with --user and SLUICE_PASSWORD, not in --url");
@@ -67,7 +81,7 @@ impl Server {
         Ok(Client {
             agent: config.build().into(),
             url: self.url.trim_end_matches('/').into(),
-            authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password))),
+            authorization: format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", self.password))),
         })
     }
 

@@ -11,7 +11,7 @@ mod trace;
 mod transactions;
 mod users;
 
-pub use client::{Server, is_passing};
+pub use client::{Endpoint, Server, is_passing};
 
 use anyhow::Result;
 

@@ -3,15 +3,22 @@
 mod abi;
 mod attachment;
 mod check;
+mod desk;
+mod everyday;
 mod failures;
 mod new_user;
+mod projects;
 mod reload;
 mod tools;
 
+use serde_json::Value as Json;
 use sluice_abi::Verdict;
 use sluice_tests::{Ran, Sluice, repository, run, sluice_command};
 use std::fs;
 use std::path::Path;
+
+/// Where the SDK is unpacked, in place of the user's cache.
+const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache");
 
 /// The text of a module in `tests/guests`.
 fn guest(name: &str) -> String {
@@ -42,7 +49,7 @@ fn start_with(wat: &str, config: &str) -> Sluice {
 
 /// Runs `sluice plugin` in a folder.
 fn plugin_in(folder: &Path, arguments: &[&str], input: &str) -> Ran {
-    run(sluice_command().arg("plugin").args(arguments).current_dir(folder), input)
+    run(sluice_command().arg("plugin").args(arguments).current_dir(folder).env("XDG_CACHE_HOME", CACHE), input)
 }
 
 /// Runs `sluice plugin` beside this module, which is `guest.wasm`.
@@ -54,6 +61,15 @@ fn plugin_with(wat: &str, arguments: &[&str], input: &str) -> Ran {
 
 fn plugin(arguments: &[&str], input: &str) -> Ran {
     plugin_with("(module)", arguments, input)
+}
+
+/// What `sluice plugin run --json` printed.
+fn steps(output: &str) -> Vec<Json> {
+    output.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn received(steps: &[Json]) -> Json {
+    steps.iter().filter_map(|step| step.get("message")).map(|message| message["body"].clone()).collect()
 }
 
 fn page(name: &str) -> String {

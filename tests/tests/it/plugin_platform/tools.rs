@@ -1,15 +1,7 @@
 //! `sluice plugin list`, `inspect` and `run`, and what `new` and `build` refuse.
 
 use super::*;
-use serde_json::{Value as Json, json};
-
-fn steps(output: &str) -> Vec<Json> {
-    output.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-fn received(steps: &[Json]) -> Json {
-    steps.iter().filter_map(|step| step.get("message")).map(|message| message["body"].clone()).collect()
-}
+use serde_json::json;
 
 #[test]
 fn list_and_inspect_show_manifests_and_settings() {
@@ -88,6 +80,36 @@ fn run_names_the_line_and_the_fault_of_bad_input() {
     }
     assert_has(&plugin(&["run", "dedup", r#"{ until = "acked" }"#], "").failure(), "acked");
     assert_has(&plugin(&["run", "dedup", "{ until = "], "").failure(), "is not a table");
+}
+
+#[test]
+fn run_and_check_take_secrets_from_variables_and_tables_from_files() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("fields.txt"), "json:/id\thash\r\njson:/card\r\n").unwrap();
+    let mask = |tool, table, key| {
+        let arguments = ["plugin", tool, "mask", r#"{ key = { from_secret = "mask-key" } }"#, "--table", table];
+        let mut command = sluice_command();
+        command.args(arguments).current_dir(&folder).env("SLUICE_SECRET_MASK_KEY", key);
+        run(command.args((tool == "check").then_some("--runs=1")), r#"{"body": {"card": 4111, "id": 7}}"#)
+    };
+    let printed = mask("run", "fields=fields.txt", "0123456789abcdef").success();
+    assert_has(&printed, r#"{\"card\":\"***\",\"id\":\"f69cf4852626eee1"#);
+    mask("check", "fields=fields.txt", "0123456789abcdef").success();
+    assert_has(&mask("run", "fields=fields.txt", "").failure(), "SLUICE_SECRET_MASK_KEY");
+    assert_has(&mask("run", "feilds=fields.txt", "0123456789abcdef").failure(), r#"table = "feilds""#);
+}
+
+#[test]
+fn a_profile_accounts_for_all_the_fuel_and_changes_none() {
+    let input = "{\"body\": {\"id\": 1}}\n".repeat(3);
+    let run =
+        |options: &[&str]| plugin(&[&["run", "dedup", r#"{ key = "json:/id" }"#], options].concat(), &input).success();
+    let (plain, mut profiled) = (steps(&run(&["--json"])), steps(&run(&["--json", "--profile"])));
+    let functions = profiled.pop().unwrap()["functions"].as_array().unwrap().clone();
+    let fuel = |rows: &[Json]| rows.iter().map(|row| row["fuel"].as_u64().unwrap()).sum::<u64>();
+    assert_eq!((&profiled, fuel(&functions)), (&plain, fuel(&plain)));
+    assert!(functions.iter().any(|row| row["function"].as_str().unwrap().starts_with("sluice_sdk::value::json::")));
+    assert_has(&run(&["--profile"]), "%  dedup   sluice_on_enqueue");
 }
 
 #[test]

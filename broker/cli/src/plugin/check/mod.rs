@@ -62,7 +62,9 @@ fn check_config(args: &Args, plan: &Plan, file: &Path) -> Result<()> {
     let settings = sluice_config::Config::load(Some(file))?.settings;
     refuse_unknown_names(args, Vec::from_iter(settings.interceptors.iter().map(|it| it.spec.name.as_str())))?;
     let (mut tally, mut lines, mut faults) = (Tally::default(), Vec::new(), Vec::new());
+    let tables = args.harness.read_tables()?;
     for (place, site) in chains::of(&settings, &args.harness)? {
+        let site = Site { tables: tables.clone(), ..site };
         let vhost = Some(place.vhost()).filter(|vhost| *vhost != "/").map(|vhost| format!(", in the vhost {vhost:?}"));
         let (chain, delivered) = (site.describe()? + &vhost.unwrap_or_default(), tally.delivered);
         report::progress(&chain);

@@ -1,3 +1,8 @@
+// With this, `println!` and `dbg!` reach the broker's log from anywhere in the crate.
+#[allow(unused_imports)]
+#[macro_use]
+extern crate sluice_sdk;
+
 use sluice_sdk::prelude::*;
 
 /// Keeps only the newest waiting message for each value of a header.
