@@ -4,7 +4,7 @@ use crate::document::{Section, from_json};
 use crate::interceptors::{check_name, read_settings};
 use crate::plugin_secrets::{PlainText, PluginSecrets};
 use sluice_engine::{InterceptorSpec, Limits, Module};
-use sluice_runtime::{Builder, InterceptorSettings};
+use sluice_runtime::{Builder, Endpoint, InterceptorSettings};
 use sluice_sandbox::Sandbox;
 use std::sync::Arc;
 
@@ -39,5 +39,9 @@ impl Builder for DeployedBuilder {
             read_settings(&entry, name, module, Limits::default(), &self.secrets, PlainText::Refused)
         };
         read().map_err(|error| error.to_string())
+    }
+
+    fn endpoint(&self, settings: &serde_json::Value) -> Result<Endpoint, String> {
+        crate::endpoints::from_settings(settings).map_err(|error| error.to_string())
     }
 }

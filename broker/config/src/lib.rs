@@ -7,6 +7,7 @@ mod blame;
 mod cluster;
 mod deployed;
 mod document;
+mod endpoints;
 mod error;
 mod interceptors;
 mod limits;
@@ -53,6 +54,7 @@ const KEYS: &[&str] = &[
     "interceptor",
     "plugin",
     "secret",
+    "endpoint",
 ];
 
 /// The tables whose keys the environment can override.
@@ -158,6 +160,7 @@ impl Loader {
         let secrets = secret::Secrets { variables: &self.variables, folder };
         let cluster = cluster::read(&root, folder, &secrets)?;
         access::read(&root, &secrets, &mut settings)?;
+        settings.endpoints = endpoints::read(&root, &secrets)?;
 
         let cache = self.caches_modules.then(|| settings.data_dir.join("plugin-cache"));
         let sandbox = self.sandbox.get_or_insert_with(|| Sandbox::new(cache));

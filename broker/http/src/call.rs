@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde_json::Value;
 use sluice_engine::{AdminRequest, Destination, Reply, Request};
 use sluice_net::Peer;
-use sluice_runtime::{Broker, Error, InternalClient, View};
+use sluice_runtime::{Broker, Endpoint, Error, InternalClient, View};
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
 /// A larger body is parsed away from the threads that serve clients.
@@ -67,6 +67,13 @@ impl Call {
             }
         }
         Ok(answers)
+    }
+
+    /// Those of the vhosts that the user may see.
+    pub fn endpoints(&self) -> Vec<Arc<Endpoint>> {
+        let (visible, mut endpoints) = (self.vhosts(), self.rights.directory.endpoints(&self.broker().settings()));
+        endpoints.retain(|endpoint| visible.contains(&endpoint.vhost));
+        endpoints
     }
 
     /// The destination that the path's `{kind}` and `{name}` give.

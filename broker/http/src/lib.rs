@@ -1,11 +1,13 @@
 //! Sluice's HTTP API, metrics and console.
 //!
 //! Every route is a row of the table in `routes.rs`, which says who may call it. The server applies that before a handler runs, so
-//! that no handler can forget to.
+//! that no handler can forget to. Endpoints, under `/in/`, go by rights instead of tags, and have their own guard.
 
+mod body;
 mod call;
 mod console;
 mod definitions;
+mod endpoint;
 mod fields;
 mod guard;
 mod history;
@@ -21,7 +23,9 @@ mod route;
 mod routes;
 mod server;
 mod signature;
+mod tally;
 
+pub use definitions::review::review_definitions;
 pub use own::transfer::export_line;
 pub use server::serve_liveness;
 
@@ -52,6 +56,8 @@ struct Api {
     sessions: guard::Sessions,
     history: history::History,
     receipts: own::receive::Receipts,
+    /// Of endpoints.
+    calls: tally::Tallies,
 }
 
 impl Http {
@@ -67,6 +73,7 @@ impl Http {
             sessions: Default::default(),
             history: Default::default(),
             receipts: Default::default(),
+            calls: Default::default(),
         });
         let sampled = api.clone();
         tokio::spawn(async move { sampled.history.sample(&sampled.broker).await });

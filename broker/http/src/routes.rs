@@ -6,7 +6,7 @@ use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{permissions, policies, queues, users, vhosts};
 use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transactions, transfer};
-use crate::own::{deployments, logs, shadow, tables};
+use crate::own::{deployments, endpoints, logs, shadow, tables};
 use crate::problem::Result;
 use crate::{metrics, openapi, route::Route, signature::Signature};
 use axum::{Json, http::Method, response::IntoResponse};
@@ -204,6 +204,14 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
     POST "tables/{vhost}/{interceptor}/{table}" Administrator tables::edit, "Set and delete rows, all at once",
         flag("ahead", "Fill the table although no plugin reads it yet"), body<tables::RowEdits>(),
         answer<tables::TableSize>();
+
+    GET "endpoints" Viewer endpoints::list, "List endpoints", list<endpoints::EndpointStatus>();
+    GET "endpoints/{endpoint}" Administrator endpoints::get, "An endpoint", answer<endpoints::EndpointStatus>();
+    PUT "endpoints/{endpoint}" Administrator endpoints::put, "Add or replace an endpoint",
+        body<endpoints::EndpointSettings>(), done();
+    DELETE "endpoints/{endpoint}" Administrator endpoints::delete, "Remove an endpoint that was added", done();
+    POST "endpoints/{endpoint}/pause" Administrator endpoints::pause, "Answer its callers with 503", done();
+    POST "endpoints/{endpoint}/resume" Administrator endpoints::resume, "End its pause", done();
 
     GET "deployments" Administrator deployments::list, "List deployed interceptors", list<deployments::Deployment>();
     GET "deployments/{vhost}" Administrator deployments::list, "List a vhost's deployed interceptors",

@@ -2,23 +2,21 @@
 
 use crate::call::{Call, Query};
 use crate::fields::check_name;
-use crate::limits::{BODY_PAUSE, HEAD_BYTES, HEAD_TIMEOUT, LINGER};
+use crate::limits::{HEAD_BYTES, HEAD_TIMEOUT, LINGER};
 use crate::problem::{Problem, Result};
-use crate::{Api, console, guard, management::health, route::Route, routes};
-use axum::body::{Body, HttpBody};
+use crate::{Api, body, console, endpoint, guard, management::health, route::Route, routes};
+use axum::body::HttpBody;
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Router, middleware};
-use bytes::Bytes;
 use futures_util::{FutureExt, TryFutureExt};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use sluice_net::{Connection, Peer};
-use sluice_runtime::{Unfinished, Upload};
-use std::{collections::HashMap, future::poll_fn, pin::Pin, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -30,7 +28,7 @@ pub fn router(api: &Arc<Api>) -> Router {
         router.route(route.path, on(method, move |request: Request| answer(api, route, request)))
     };
     routes::all()
-        .fold(console::router(), add)
+        .fold(console::router().merge(endpoint::router(api)), add)
         .fallback(async || Problem::not_found("no such route"))
         .method_not_allowed_fallback(async |method: Method| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", format!("this route takes no {method}"))
@@ -119,8 +117,7 @@ async fn answer(api: Arc<Api>, route: &'static Route, request: Request) -> Respo
     let challenge = challenge && problem.status == StatusCode::UNAUTHORIZED;
     let mut response = problem.into_response();
     if challenge {
-        let realm = HeaderValue::from_static("Basic realm=\"Sluice\", charset=\"UTF-8\"");
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, realm);
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static(guard::CHALLENGE));
     }
     response
 }
@@ -137,7 +134,7 @@ async fn run(api: Arc<Api>, route: &'static Route, request: Request) -> Result {
     parameters.iter().filter(|(what, _)| *what != "props").try_for_each(|(what, name)| check_name(what, name))?;
     let query = axum::extract::Query::try_from_uri(&head.uri).map_err(|error| Problem::bad(error.body_text()))?;
     let mut upload = api.broker.upload();
-    let body = read(body, route.body_bytes(&api.broker), &mut upload).await?;
+    let body = body::read(body, route.body_bytes(&api.broker), &mut upload).await?;
     upload.finish();
 
     let work =
@@ -146,25 +143,5 @@ async fn run(api: Arc<Api>, route: &'static Route, request: Request) -> Result {
         Method::GET => work.await,
         // A change runs to its end, even if the client hangs up.
         _ => tokio::spawn(work.inspect(move |_| drop(upload))).await.map_err(Problem::internal)?,
-    }
-}
-
-async fn read(mut body: Body, limit: usize, upload: &mut Upload) -> Result<Bytes> {
-    let too_large = || Problem::too_large(format!("this route takes a body of at most {limit} bytes"));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    loop {
-        upload.make_room(Unfinished { arrived_bytes: bytes.len(), held_bytes: bytes.capacity() }).await?;
-        let next = tokio::time::timeout(BODY_PAUSE, poll_fn(|context| Pin::new(&mut body).poll_frame(context)));
-        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the rest of the body did not arrive");
-        let Some(frame) = next.await.map_err(stalled)? else { return Ok(bytes.into()) };
-        let frame = frame.map_err(|error| Problem::bad(format!("the body is broken: {error}")))?;
-        let data = frame.into_data().unwrap_or_default();
-        if bytes.len() + data.len() > limit {
-            return Err(too_large());
-        }
-        bytes.extend_from_slice(&data);
     }
 }

@@ -1,6 +1,6 @@
 //! How a deployed module and its settings become an interceptor.
 
-use crate::deployments::InterceptorSettings;
+use crate::{Endpoint, deployments::InterceptorSettings};
 use sluice_engine::{InterceptorSpec, Module};
 use std::sync::Arc;
 
@@ -17,4 +17,6 @@ pub trait Builder: Send + Sync {
         module: Arc<dyn Module>,
         settings: &InterceptorSettings,
     ) -> Result<InterceptorSpec, String>;
+    /// An endpoint, from the keys of an `[[endpoint]]` table.
+    fn endpoint(&self, settings: &serde_json::Value) -> Result<Endpoint, String>;
 }

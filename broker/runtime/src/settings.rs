@@ -1,10 +1,10 @@
 //! What a broker is started from.
 
-use crate::{Builder, Item, Permission, User, Vhost};
+use crate::{Builder, Endpoint, Item, Permission, User, Vhost};
 use sluice_engine::{
     AdminRequest, Attach, Binding, ExchangeSpec, InterceptorSpec, Options, Policy, QueueSpec, Request,
 };
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 /// All that the config file says, but for the listeners.
 ///
@@ -29,6 +29,8 @@ pub struct Settings {
     pub queues: Vec<InVhost<QueueSpec>>,
     /// Both ends must be listed above, or be built in.
     pub bindings: Vec<InVhost<Binding>>,
+    /// By name.
+    pub endpoints: BTreeMap<String, Arc<Endpoint>>,
     /// In chain order.
     pub interceptors: Vec<Interceptor>,
     /// Without one, nothing can be deployed.
@@ -50,6 +52,7 @@ impl Settings {
             exchanges: Vec::new(),
             queues: Vec::new(),
             bindings: Vec::new(),
+            endpoints: BTreeMap::new(),
             interceptors: Vec::new(),
             builder: None,
         }
@@ -84,7 +87,7 @@ impl Settings {
         }
     }
 
-    /// The vhosts that the other lists name, each with the entry that does so, unless that is an interceptor.
+    /// The vhosts that the other lists name, each with the entry that does so, where [`Item`] has one.
     pub(crate) fn named_vhosts(&self) -> impl Iterator<Item = (Option<Item>, &str)> {
         fn of<T>(list: &[InVhost<T>], item: fn(usize) -> Item) -> impl Iterator<Item = (Option<Item>, &str)> {
             list.iter().enumerate().map(move |(index, entry)| (Some(item(index)), entry.vhost.as_str()))
@@ -96,7 +99,13 @@ impl Settings {
             .chain(of(&self.exchanges, Item::Exchange))
             .chain(of(&self.queues, Item::Queue))
             .chain(of(&self.bindings, Item::Binding))
+            .chain(self.endpoints.values().map(|endpoint| (None, endpoint.vhost.as_str())))
             .chain(self.interceptors.iter().filter_map(|interceptor| Some((None, interceptor.vhost.as_deref()?))))
+    }
+
+    /// The queues that one vhost needs, with whatever arguments.
+    pub(crate) fn needed_queues(&self, vhost: &str) -> Vec<&str> {
+        self.endpoints.values().filter(|it| it.vhost == vhost).filter_map(|it| it.queue()).collect()
     }
 
     /// The requests that declare what is listed for one vhost, in an order that works.

@@ -14,13 +14,13 @@ use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use sluice_engine::{AdminRequest, Binding, ExchangeSpec, POLICY_KEYS, Policy, QueueSpec, Request};
-use sluice_runtime::{Change, User};
+use sluice_runtime::{Change, Directory, User};
 use std::collections::BTreeMap;
 
 /// In the order in which they depend on each other.
-const DIRECTORY: [&str; 3] = ["users", "vhosts", "permissions"];
-const TOPOLOGY: [&str; 4] = ["policies", "exchanges", "queues", "bindings"];
-const UNSUPPORTED: [&str; 3] = ["topic_permissions", "parameters", "global_parameters"];
+pub(super) const DIRECTORY: [&str; 3] = ["users", "vhosts", "permissions"];
+pub(super) const TOPOLOGY: [&str; 4] = ["policies", "exchanges", "queues", "bindings"];
+pub(super) const UNSUPPORTED: [&str; 3] = ["topic_permissions", "parameters", "global_parameters"];
 
 /// Declarations that run at once, so that they share their commits.
 const AT_ONCE: usize = 64;
@@ -60,7 +60,7 @@ async fn run(call: &Call) -> Result<Report> {
             let outcomes = join_all(entries.iter().map(|(_, fields)| declare(call, section, fields))).await;
             for ((entry, fields), outcome) in entries.iter().zip(outcomes) {
                 if section == "policies" && outcome.is_ok() {
-                    idle_keys(fields).for_each(|key| report.skip(entry, format!("the key {key} has no effect")));
+                    idle_keys(fields).for_each(|reason| report.skip(entry, reason));
                 }
                 report.record(entry, outcome);
             }
@@ -72,7 +72,7 @@ async fn run(call: &Call) -> Result<Report> {
 type Sections = BTreeMap<&'static str, Vec<(ImportResult, Fields)>>;
 
 /// Checks the file's shape before anything is changed. With `vhost`, every entry goes there.
-fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
+pub(super) fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
     let mut sections = Sections::new();
     for section in DIRECTORY.into_iter().chain(TOPOLOGY).chain(UNSUPPORTED) {
         let misshapen = || wrong(section, "a list of objects");
@@ -106,26 +106,25 @@ async fn change_directory(
 ) {
     let mut changes = Vec::new();
     for (_, fields) in &entries {
-        changes.push(change(call, section, fields, restrictions).await);
+        changes.push(change(&call.rights.directory, section, fields, restrictions).await);
     }
     let good: Vec<_> = changes.iter().flatten().cloned().collect();
     let all_made = good.is_empty() || call.broker().change(good).await.is_ok();
     for ((entry, fields), change) in entries.iter().zip(changes) {
-        let mut outcome = match change {
+        let outcome = match change {
             Ok(change) if !all_made => call.broker().change(vec![change]).await.map_err(Problem::from),
             change => change.map(drop),
         };
-        match (section, fields.text("name")) {
-            ("users", Ok(name)) if outcome.is_err() => restrictions.exclude_user(name),
-            ("vhosts", Ok(name)) => outcome = outcome.and(restrictions.limit_vhost(Some(name), fields, "limits")),
-            _ => {}
-        }
-        report.record(entry, outcome);
+        report.record(entry, restrictions.follow(section, fields, outcome));
     }
 }
 
-async fn change(call: &Call, section: &str, fields: &Fields, restrictions: &Restrictions) -> Result<Change> {
-    let directory = &call.rights.directory;
+pub(super) async fn change(
+    directory: &Directory,
+    section: &str,
+    fields: &Fields,
+    restrictions: &Restrictions,
+) -> Result<Change> {
     if section == "permissions" {
         let (user, vhost) = (fields.text("user")?, fields.text("vhost")?);
         restrictions.check_permission(user, vhost)?;
@@ -187,8 +186,8 @@ fn honoured(policy: Policy) -> Policy {
     Policy { definition: kept.map(|(key, value)| (key.to_owned(), value.clone())).collect(), ..policy }
 }
 
-/// The keys of a policy that [`honoured`] leaves out.
-fn idle_keys(policy: &Fields) -> impl Iterator<Item = &String> {
+/// A line for each key of a policy that [`honoured`] leaves out.
+pub(super) fn idle_keys(policy: &Fields) -> impl Iterator<Item = String> {
     let keys = policy.object("definition").ok().flatten().into_iter().flat_map(|object| object.keys());
-    keys.filter(|key| !POLICY_KEYS.contains(&key.as_str()))
+    keys.filter(|key| !POLICY_KEYS.contains(&key.as_str())).map(|key| format!("the key {key} has no effect"))
 }

@@ -40,14 +40,19 @@ impl Restrictions {
         report.record(entry, outcome);
     }
 
-    /// Fails if the field limits the vhost.
-    pub fn limit_vhost(&mut self, vhost: Option<&str>, fields: &Fields, field: &str) -> Result<()> {
-        limits::refuse(fields, field).inspect_err(|_| self.withhold(None, vhost, "the vhost's limits"))
+    /// Takes note of a user or a vhost that was imported with this outcome, and returns the entry's.
+    pub fn follow(&mut self, section: &str, fields: &Fields, outcome: Result<()>) -> Result<()> {
+        match (section, fields.text("name")) {
+            // Its rights must not go to an existing user of that name.
+            ("users", Ok(name)) => outcome.inspect_err(|_| self.withhold(Some(name), None, "the user's own entry")),
+            ("vhosts", Ok(name)) => outcome.and(self.limit_vhost(Some(name), fields, "limits")),
+            _ => outcome,
+        }
     }
 
-    /// The rights of a user whose entry failed must not go to an existing user of that name.
-    pub fn exclude_user(&mut self, user: &str) {
-        self.withhold(Some(user), None, "the user's own entry");
+    /// Fails if the field limits the vhost.
+    fn limit_vhost(&mut self, vhost: Option<&str>, fields: &Fields, field: &str) -> Result<()> {
+        limits::refuse(fields, field).inspect_err(|_| self.withhold(None, vhost, "the vhost's limits"))
     }
 
     pub fn check_permission(&self, user: &str, vhost: &str) -> Result<()> {

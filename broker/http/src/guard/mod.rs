@@ -12,7 +12,9 @@ use crate::problem::{Problem, Result};
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sluice_net::Peer;
-use sluice_runtime::Login;
+use sluice_runtime::{Endpoint, Login};
+
+pub const CHALLENGE: &str = "Basic realm=\"Sluice\", charset=\"UTF-8\"";
 
 /// Logs the request in, unless the route is open to anybody.
 pub async fn identify(api: &Api, need: Need, headers: &HeaderMap, peer: &Peer) -> Result<Rights> {
@@ -33,6 +35,26 @@ pub async fn identify(api: &Api, need: Need, headers: &HeaderMap, peer: &Peer) -
         }
     };
     Ok(Rights::new(login, api.broker.directory()))
+}
+
+/// Logs in the caller of an endpoint, who may also show one of that endpoint's own tokens.
+pub async fn identify_caller(
+    api: &Api,
+    endpoint: Option<&Endpoint>,
+    headers: &HeaderMap,
+    peer: &Peer,
+) -> Result<Rights> {
+    let shown = endpoint.zip(bearer(headers));
+    let owner =
+        shown.and_then(|(endpoint, token)| endpoint.tokens.iter().find(|(_, hash)| hash.verify(token.as_bytes())));
+    let Some((user, _)) = owner else { return identify(api, Need::Viewer, headers, peer).await };
+    site::check(headers)?;
+    let login = api.broker.authenticate_certificate(user, peer.address.ip());
+    let login = login.map_err(|_| Problem::anonymous("this token's user cannot log in"))?;
+    if login.is_local_only() {
+        check_local(headers, peer)?;
+    }
+    Ok(Rights::new(Some(login), api.broker.directory()))
 }
 
 pub async fn log_in(api: &Api, user: &str, password: &[u8], headers: &HeaderMap, peer: &Peer) -> Result<Login> {

@@ -1,6 +1,7 @@
 //! Prometheus metrics: of the node for those who may monitor, and of the vhosts that the user sees.
 
 mod cluster;
+mod endpoints;
 mod exposition;
 
 use crate::call::{Call, blocking};
@@ -102,6 +103,7 @@ pub async fn scrape(call: Call) -> Result {
         write_vhosts(&mut out, &stores, &totals);
         write_queues(&mut out, &queues);
         write_interceptors(&mut out, &interceptors);
+        endpoints::write(&mut out, &call);
         out.finish()
     });
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?).into_response())

@@ -6,6 +6,7 @@ pub mod charts;
 pub mod cluster;
 pub mod deployments;
 mod destination;
+pub mod endpoints;
 pub mod interceptors;
 pub mod logs;
 pub mod node;

@@ -35,7 +35,11 @@ pub async fn log_in(call: Call) -> Result {
     let fields = call.fields().await?;
     let given = Credentials { user: fields.text("user")?.into(), password: fields.text("password")?.into() };
     let login = guard::log_in(&call.api, &given.user, given.password.as_bytes(), &call.headers, &call.peer).await?;
-    guard::Rights::new(Some(login.clone()), call.broker().directory()).admit(guard::Need::Viewer, None)?;
+    let (directory, settings) = (call.broker().directory(), call.broker().settings());
+    // A token allows no more than its user's password does, but one that nothing would take is of no use.
+    if !directory.endpoints(&settings).iter().any(|endpoint| directory.may_call(login.user(), endpoint)) {
+        guard::Rights::new(Some(login.clone()), directory).admit(guard::Need::Viewer, None)?;
+    }
     answer(Session { token: call.api.sessions.open(login)?, expires_in: SESSION_LIFETIME.as_secs() })
 }
 

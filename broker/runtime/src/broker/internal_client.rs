@@ -1,7 +1,7 @@
 //! Requests and replies, one at a time.
 
 use crate::{Alarm, Broker, Error, Link, Signal};
-use sluice_engine::{Command, Event, Publish, Reply, Request, SessionId, Settle};
+use sluice_engine::{Access, Command, Event, Publish, QueueSpec, Reply, Request, SessionId, Settle};
 use sluice_message::Message;
 
 const SESSION: SessionId = SessionId(1);
@@ -23,6 +23,13 @@ pub enum Published {
     Routed,
     Unroutable,
     Nacked(String),
+}
+
+impl Published {
+    /// Whether a full queue refused it, and so may take it later. A plugin's refusal begins with its verdict.
+    pub fn is_overflow(&self) -> bool {
+        matches!(self, Self::Nacked(reason) if reason.starts_with("queue '") && reason.ends_with("' is full"))
+    }
 }
 
 impl InternalClient {
@@ -72,6 +79,28 @@ impl InternalClient {
         self.exchange(vec![Request::Settle(settle), Request::Sync], |event| matches!(event, Event::Reply(_))).await
     }
 
+    /// Declares these queues as durable, and leaves as they are those that exist with other settings.
+    pub async fn declare_missing<'a>(mut self, queues: impl IntoIterator<Item = &'a str>) -> Result<(), Error> {
+        let spec = |name: &str| QueueSpec { name: name.into(), durable: true, ..QueueSpec::default() };
+        let mut requests: Vec<_> = queues.into_iter().map(|name| Request::DeclareQueue(Box::new(spec(name)))).collect();
+        let mut awaited = requests.len();
+        if awaited > 0 {
+            requests.insert(0, Request::Tolerate);
+        }
+        let hear = |event| {
+            awaited -= usize::from(matches!(event, Event::Reply(_)));
+            awaited == 0
+        };
+        self.exchange(requests, hear).await
+    }
+
+    /// Holds until the user's rights change, or a call fails.
+    pub(super) fn set_access(&self, access: Access) {
+        if let Some(link) = &self.link {
+            link.send_one(Command::SetAccess(Box::new(access)));
+        }
+    }
+
     /// Sends the requests together. After an error, `replies` has those before the one that failed.
     pub(crate) async fn call_all(&mut self, requests: Vec<Request>, replies: &mut Vec<Reply>) -> Result<(), Error> {
         let count = requests.len();
@@ -85,7 +114,11 @@ impl InternalClient {
     }
 
     /// Sends the requests, and passes events to `hear` until it returns true.
-    async fn exchange(&mut self, requests: Vec<Request>, mut hear: impl FnMut(Event) -> bool) -> Result<(), Error> {
+    pub(super) async fn exchange(
+        &mut self,
+        requests: Vec<Request>,
+        mut hear: impl FnMut(Event) -> bool,
+    ) -> Result<(), Error> {
         let link = match self.link.take() {
             Some(link) => link,
             None => self.broker.open(Some(&*self.user).filter(|user| !user.is_empty()), &self.vhost, None).await?,

@@ -12,6 +12,7 @@ mod queue_types;
 mod reload;
 mod replica;
 mod rollout;
+mod submission;
 mod vhosts;
 mod view;
 mod watermarks;
@@ -22,6 +23,7 @@ pub use internal_client::{InternalClient, Published};
 pub use modules::Candidate;
 pub use reload::ReloadRequest;
 pub use replica::{Replica, Term};
+pub use submission::Submission;
 pub use view::{Answer, View, ViewQuery};
 
 use crate::cluster_status::ClusterStatus;

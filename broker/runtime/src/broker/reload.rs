@@ -112,14 +112,15 @@ impl Broker {
             let unlisted = before.listed.policies.difference(&now.listed.policies);
             let unlisted = unlisted.filter(|(vhost, _)| *vhost == handle.name).map(|(_, name)| name.clone());
             let unlisted: Vec<_> = unlisted.collect();
-            if unlisted.is_empty() && settings.declarations(&handle.name).is_empty() {
+            if unlisted.is_empty() && !has_declarations(&settings, &handle.name) {
                 continue;
             }
             let mut client = self.internal_client(None, &handle.name).await?;
             for name in unlisted {
                 client.call(Request::Admin(Box::new(AdminRequest::DeletePolicy(name)))).await?;
             }
-            declare_through(client, amend_listed(handle.executor().as_deref(), &settings, &handle.name).await?).await?;
+            let declarations = amend_listed(handle.executor().as_deref(), &settings, &handle.name).await?;
+            declare_through(client, declarations, settings.needed_queues(&handle.name)).await?;
         }
         Ok(())
     }
@@ -131,19 +132,29 @@ impl Broker {
         executor: &Arc<VhostExecutor>,
         settings: &Settings,
     ) -> Result<(), SetupError> {
-        if settings.declarations(&handle.name).is_empty() {
+        if !has_declarations(settings, &handle.name) {
             return Ok(());
         }
         let client = InternalClient::new(self.clone(), self.open_own(handle, executor.clone()).await?);
-        declare_through(client, amend_listed(Some(executor), settings, &handle.name).await?).await
+        let declarations = amend_listed(Some(executor), settings, &handle.name).await?;
+        declare_through(client, declarations, settings.needed_queues(&handle.name)).await
     }
 }
 
-async fn declare_through(mut client: InternalClient, declarations: Vec<(Item, Request)>) -> Result<(), SetupError> {
+fn has_declarations(settings: &Settings, vhost: &str) -> bool {
+    !settings.declarations(vhost).is_empty() || !settings.needed_queues(vhost).is_empty()
+}
+
+async fn declare_through(
+    mut client: InternalClient,
+    declarations: Vec<(Item, Request)>,
+    needed_queues: Vec<&str>,
+) -> Result<(), SetupError> {
     let (items, requests): (Vec<_>, Vec<_>) = declarations.into_iter().unzip();
     let mut replies = Vec::new();
     client.call_all(requests, &mut replies).await.map_err(|error| match (error, items.get(replies.len())) {
         (Error::Refused(error), Some(&item)) => SetupError::Declaration { item, text: error.text },
         (error, _) => error.into(),
-    })
+    })?;
+    Ok(client.declare_missing(needed_queues).await?)
 }

@@ -18,6 +18,9 @@ impl Directory {
             Change::PutUser(user) => self.put_user(user)?,
             Change::PutVhost(vhost) => self.put_vhost(vhost)?,
             Change::PutPermission(permission) => self.put_permission(permission)?,
+            Change::PutEndpoint(endpoint) => self.put_endpoint(endpoint)?,
+            Change::DeleteEndpoint(name) => self.delete_endpoint(&name)?,
+            Change::PauseEndpoint { name, paused } => self.pause_endpoint(name, paused)?,
             Change::DeleteUser(name) => {
                 self.users.remove(&name).ok_or_else(|| missing("user", &name))?;
                 self.permissions.remove(&name);
@@ -26,6 +29,7 @@ impl Directory {
             Change::DeleteVhost(name) => {
                 let (id, _) = self.vhosts.remove(&name).ok_or_else(|| missing("vhost", &name))?;
                 self.deployments.remove(&id);
+                self.endpoints.remove_vhost(&name);
                 self.permissions.values_mut().for_each(|own| drop(own.remove(&name)));
             }
             Change::DeletePermission { user, vhost } => {

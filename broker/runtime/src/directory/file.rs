@@ -3,13 +3,13 @@
 //! A cluster's members send each other these bytes, and refuse a newer format. So the directory has the oldest format
 //! that holds what is set in it. A field that an older member can ignore and drop needs no new format.
 
-use super::{Directory, Listed, Permission, User, Vhost};
+use super::{Directory, Listed, Permission, User, Vhost, endpoints::Endpoints};
 use crate::{Deployments, VhostId, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const FIRST_FORMAT: u64 = 1;
-/// Adds a vhost's default queue type, its protection from deletion and its deployed interceptors.
+/// Adds endpoints; and a vhost's default queue type, its protection from deletion and its deployed interceptors.
 const FORMAT: u64 = 2;
 
 #[derive(Deserialize)]
@@ -28,6 +28,8 @@ struct Stored {
     listed: Listed,
     #[serde(default, skip_serializing_if = "is_default")]
     stamps: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    endpoints: Endpoints,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,7 +45,11 @@ impl Directory {
     /// The format that a build must know to read it.
     pub fn format(&self) -> u64 {
         let is_plain = |vhost: &Vhost| is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion;
-        if self.vhosts().all(is_plain) && self.deployments.is_empty() { FIRST_FORMAT } else { FORMAT }
+        if self.vhosts().all(is_plain) && self.deployments.is_empty() && is_default(&self.endpoints) {
+            FIRST_FORMAT
+        } else {
+            FORMAT
+        }
     }
 
     pub fn to_json(&self) -> Vec<u8> {
@@ -57,6 +63,7 @@ impl Directory {
             permissions: self.permissions().cloned().collect(),
             listed: self.listed.clone(),
             stamps: self.stamps.clone(),
+            endpoints: self.endpoints.clone(),
         };
         serde_json::to_vec_pretty(&stored).expect("its maps have no keys but strings")
     }
@@ -75,6 +82,7 @@ impl Directory {
             last_vhost_id: highest,
             listed: stored.listed,
             stamps: stored.stamps,
+            endpoints: stored.endpoints,
             version: stored.version,
             ..Self::default()
         };

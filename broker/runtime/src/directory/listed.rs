@@ -18,6 +18,8 @@ pub(crate) struct Listed {
     /// Those with an entry of their own. They stay when they are no longer listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) vhosts: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) endpoints: BTreeSet<String>,
     /// Whether one of the users is an administrator.
     #[serde(default, skip_serializing_if = "is_default")]
     administrator: bool,
@@ -30,6 +32,7 @@ impl Listed {
             permissions: settings.permissions.iter().map(|right| (right.user.clone(), right.vhost.clone())).collect(),
             policies: settings.policies.iter().map(|policy| (policy.vhost.clone(), policy.item.name.clone())).collect(),
             vhosts: settings.vhosts.iter().map(|vhost| vhost.name.clone()).collect(),
+            endpoints: settings.endpoints.keys().cloned().collect(),
             administrator: settings.users.iter().any(User::can_administer),
         }
     }
@@ -45,6 +48,7 @@ impl Directory {
         if next.listed.administrator && !self.listed.administrator {
             next.retire_default_password()?;
         }
+        next.follow_listed_endpoints(&self.listed.endpoints);
         let users = self.listed.users.difference(&next.listed.users).cloned().map(Change::DeleteUser);
         let permissions = self.listed.permissions.difference(&next.listed.permissions).cloned();
         let permissions = permissions.map(|(user, vhost)| Change::DeletePermission { user, vhost });

@@ -2,6 +2,7 @@
 
 mod change;
 mod deployed;
+mod endpoints;
 mod file;
 mod listed;
 mod login;
@@ -11,10 +12,10 @@ mod verifier;
 pub use login::Login;
 pub(crate) use {listed::Listed, verifier::Verifier};
 
-use crate::{Deployments, PasswordHash, Permission, User, Vhost, VhostId};
+use crate::{Deployments, Endpoint, PasswordHash, Permission, User, Vhost, VhostId};
 use serde::{Deserialize, Serialize};
 use sluice_engine::Access;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A change to the directory. Each `Put` creates or replaces. What names a missing user, vhost or permission fails
 /// with [`ErrorKind::NotFound`](sluice_engine::ErrorKind::NotFound), a bad name or pattern with `PreconditionFailed`.
@@ -33,6 +34,13 @@ pub enum Change {
         user: String,
         vhost: String,
     },
+    PutEndpoint(Arc<Endpoint>),
+    DeleteEndpoint(String),
+    /// Also one that the config lists.
+    PauseEndpoint {
+        name: String,
+        paused: bool,
+    },
 }
 
 /// The directory at one moment. Its lists are ordered by name.
@@ -45,6 +53,7 @@ pub struct Directory {
     /// By user, then by vhost.
     permissions: BTreeMap<String, BTreeMap<String, Permission>>,
     deployments: BTreeMap<VhostId, Deployments>,
+    endpoints: endpoints::Endpoints,
     /// Numbers are not used again, so a vhost never finds the messages of an earlier one with its name.
     last_vhost_id: VhostId,
     pub(crate) listed: Listed,

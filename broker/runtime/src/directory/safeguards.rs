@@ -41,7 +41,11 @@ impl Directory {
         let vhost = |name: &String| listed.vhosts.contains(name).then(|| format!("vhost {name:?}"));
         let label = |(user, vhost): &(String, String)| format!("the permission of user {user:?} in vhost {vhost:?}");
         let permission = |user: &str, vhost: &str| listed.permissions.get(&(user.into(), vhost.into())).map(label);
+        let endpoint = |name: &String| listed.endpoints.contains(name).then(|| format!("endpoint {name:?}"));
         let owned = match change {
+            Change::PutEndpoint(new) => endpoint(&new.name),
+            Change::DeleteEndpoint(name) => endpoint(name),
+            Change::PauseEndpoint { .. } => None,
             Change::PutUser(new) => user(&new.name),
             Change::PutVhost(new) => vhost(&new.name),
             Change::PutPermission(new) => permission(&new.user, &new.vhost),

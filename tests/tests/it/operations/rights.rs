@@ -40,6 +40,7 @@ fn probes(api: &Api) -> Vec<Probe> {
         ("user", "guest"),
         ("policy", "classified"),
         ("interceptor", "invoice-once"),
+        ("endpoint", "invoices"),
         ("kind", "queue"),
         ("name", "invoices"),
         ("xid", "1:00:00"),
