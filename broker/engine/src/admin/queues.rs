@@ -102,8 +102,9 @@ pub fn delete(
 ) -> OpResult<u64> {
     let Dispatcher { router, sessions } = flow;
     let Some(id) = sessions.find_queue(router.topology, client, Right::Configure, name)? else { return Ok(0) };
+    let has_lobby = router.queues[id].lobby().is_some() || router.in_doubt.count_called(id) > 0;
     let objections = [
-        (if_empty && (router.queues[id].index().waiting() > 0 || router.queues[id].lobby().is_some()), "not empty"),
+        (if_empty && (router.queues[id].index().waiting() > 0 || has_lobby), "not empty"),
         (if_unused && router.is_used(id), "in use"),
     ];
     if let Some((_, text)) = objections.iter().find(|(holds, _)| *holds) {

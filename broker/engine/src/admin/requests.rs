@@ -69,7 +69,7 @@ fn look_up_key(
 /// Returns the number of destinations that had some.
 fn drop_state(router: &mut Router<'_>, interceptor: &str) -> OpResult<u64> {
     if router.interceptors.named(interceptor).is_some() {
-        let text = format!("interceptor '{interceptor}' is running: take it out of the config first");
+        let text = format!("interceptor '{interceptor}' is running: remove it first, or take it out of the config");
         return Err(ErrorKind::PreconditionFailed.with(text).into());
     }
     let mut ids = router.topology.ids();

@@ -188,9 +188,11 @@ impl Engine {
     pub fn interceptors(&self) -> Vec<InterceptorInfo> {
         let mut counts = vec![(0, 0); self.interceptors.all().len()];
         for (id, _) in self.listed() {
+            let in_lobby = self.queues[id].lobby().map_or(0, |lobby| lobby.messages);
+            let held_back = in_lobby + self.in_doubt.count_called(id) as u64;
             for stage in self.interceptors[id].stages() {
                 counts[stage.interceptor.0].0 += 1;
-                counts[stage.interceptor.0].1 += self.queues[id].lobby().map_or(0, |lobby| lobby.messages);
+                counts[stage.interceptor.0].1 += held_back;
             }
         }
         let all = self.interceptors.all().iter().zip(counts);

@@ -136,6 +136,10 @@ impl Router<'_> {
             self.op.budget.spend(slice)?;
             self.discard(id, message, Removal::QueueDeleted)?;
         }
+        while let Some(entry) = self.in_doubt.next_waiter_at(id) {
+            self.op.budget.spend(slice)?;
+            self.release_waiter(entry)?;
+        }
         self.queues[id].lobby().into_iter().for_each(|lobby| self.abandon_lobby(lobby.rank));
         self.destroy(id);
         Ok(())

@@ -90,14 +90,15 @@ impl Router<'_> {
         }
         let (state, settings, message) = (&self.queues[queue], self.topology[queue].settings(), &*envelope.message);
         let (count, bytes) = state.lobby().map_or((0, 0), |lobby| (lobby.messages, lobby.bytes));
-        let bytes = bytes + state.index().depth().waiting_bytes + message.body().len() as u64;
+        let reserved = self.in_doubt.reserved_room(queue).unwrap_or_default();
+        let bytes = bytes + reserved.1 + state.index().depth().waiting_bytes + message.body().len() as u64;
         if origin.attended
             && settings.rejects_when_full()
-            && settings.exceeded_by(count + state.index().waiting() + 1, bytes)
+            && settings.exceeded_by(count + reserved.0 + state.index().waiting() + 1, bytes)
         {
             return self.reject_overflow(&Newcomer { queue, id: MessageId::NONE, origin }, message).map(Some);
         }
-        self.enter_lobby(queue, envelope, origin);
+        self.enter_lobby(queue, envelope, origin, &[]);
         Ok(Some(Admission::Taken))
     }
 

@@ -6,7 +6,7 @@ use crate::api::{ClientId, EnqueueRetained, Error, ErrorKind, Note, NoteQuery, R
 use crate::collections::Item;
 use crate::limits::MAX_NOTE_BYTES;
 use crate::model::{DestinationId, MapId, NEVER};
-use crate::op::OpResult;
+use crate::op::{Lobbies, OpResult};
 use crate::session::Right;
 use crate::snapshot;
 use bytes::Bytes;
@@ -45,6 +45,7 @@ impl Dispatcher<'_> {
     pub fn enqueue_retained(&mut self, client: ClientId, request: &EnqueueRetained) -> OpResult {
         let queue = self.sessions.queue_for(self.router.topology, client, Right::Read, &request.queue)?;
         self.router.atomically(|router| {
+            router.op.allow_lobbies(Lobbies::OfQueues);
             for key in &request.notes {
                 let note = router.queues[router.topology.root()].notes().get(key, router.op.now());
                 let Some(mut message) = note.and_then(|note| snapshot::decode(&note.value)) else { continue };

@@ -5,7 +5,7 @@ use super::origin::{Origin, PublishOutcome};
 use super::router::Router;
 use crate::api::{BatchNumber, ClientId, ErrorKind, Event, Publish};
 use crate::model::{DestinationId, Identity, SessionKey};
-use crate::op::OpResult;
+use crate::op::{Lobbies, OpResult};
 use crate::rabbitmq;
 use crate::session::Right;
 use sluice_abi::Hook;
@@ -18,7 +18,7 @@ impl Dispatcher<'_> {
         let mut outcome = PublishOutcome::default();
         self.as_client_of(key, |this, sender| {
             this.router.atomically(|router| {
-                router.op.mark_as_publish();
+                router.op.allow_lobbies(Lobbies::All);
                 router.submit(sender, exchange, publish, &mut outcome)
             })
         })?;

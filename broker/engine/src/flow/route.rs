@@ -33,6 +33,8 @@ struct Walk<'a> {
     envelopes: SmallVec<[Envelope<'a>; 1]>,
     hops: SmallVec<[RouteHop; 2]>,
     queues: SmallVec<[(DestinationId, usize); 4]>,
+    /// The hops at which it enters a lobby, once all others are known.
+    held_back: Vec<RouteHop>,
     /// The keys that are due once the message is taken: where, its id there, and whether they are stored.
     claims: Vec<(DestinationId, MessageId, bool, Claim)>,
     /// The latest hop that a plugin rerouted the message to.
@@ -65,13 +67,21 @@ impl Router<'_> {
         if is_plain && let Some(queue) = self.topology.only_queue(first, message, origin.criteria(None)) {
             outcome.add(self.enqueue(queue, &mut Envelope::of(message), origin)?);
         } else {
-            *outcome = self.walk(
-                RouteHop { at: first, envelope: 0, lineage: origin.lineage, resumes: None },
-                message,
-                origin,
-            )?;
+            *outcome = self.route_on(first, message, origin, &[])?;
         }
         Ok(())
+    }
+
+    /// Routes a message that has `passed` these exchanges already, and so does not go there again.
+    #[inline]
+    pub(super) fn route_on(
+        &mut self,
+        at: DestinationId,
+        message: &Message,
+        origin: Origin<'_>,
+        passed: &[DestinationId],
+    ) -> OpResult<PublishOutcome> {
+        self.walk(RouteHop { at, envelope: 0, lineage: origin.lineage, resumes: None }, message, origin, passed)
     }
 
     /// Sends on a message that an exchange or a user held.
@@ -89,7 +99,8 @@ impl Router<'_> {
         let hop = RouteHop { at, envelope: 0, lineage: Lineage::default(), resumes: Some((next, id)) };
         // Only its history says that it is a dead letter, and none says whether anyone asked to have it discarded.
         let must_land = rabbitmq::has_died(&message);
-        if self.walk(hop, &message, Origin { must_land, passage, ..Origin::default() })?.is_unroutable() && must_land {
+        let origin = Origin { must_land, passage, ..Origin::default() };
+        if self.walk(hop, &message, origin, &[])?.is_unroutable() && must_land {
             let text = "it is a dead letter that was held, and then routed to no queue";
             self.park_from(at, &message, passage, &HookRefusal::by_broker(Hook::Publish, text.into()))?;
         }
@@ -97,18 +108,26 @@ impl Router<'_> {
     }
 
     #[inline(never)]
-    fn walk(&mut self, first: RouteHop, message: &Message, origin: Origin<'_>) -> OpResult<PublishOutcome> {
+    fn walk(
+        &mut self,
+        first: RouteHop,
+        message: &Message,
+        origin: Origin<'_>,
+        passed: &[DestinationId],
+    ) -> OpResult<PublishOutcome> {
         let (envelopes, hops) = (SmallVec::from_buf([Envelope::of(message)]), SmallVec::from_slice(&[first]));
         let mut walk = Walk {
             origin,
             envelopes,
             hops,
             queues: SmallVec::new(),
+            held_back: Vec::new(),
             claims: Vec::new(),
             rerouted: None,
             outcome: PublishOutcome::default(),
         };
         self.topology.begin_walk(first.at);
+        passed.iter().for_each(|at| _ = self.topology.visit(*at));
         let (start, mut next) = (self.op.savepoint(), 0);
         while let Some(&hop) = walk.hops.get(next) {
             next += 1;
@@ -117,6 +136,9 @@ impl Router<'_> {
                 self.op.count(hop.at, Count::Refused);
                 return Ok(PublishOutcome::refused(refusal));
             }
+        }
+        if !walk.held_back.is_empty() {
+            self.hold_back(&walk, passed);
         }
         walk.outcome.edited = walk.envelopes[1..].last().map(|envelope| Message::clone(&envelope.message));
         if !walk.queues.iter().any(|(queue, _)| self.topology[*queue].settings().dead_letters_by_own_keys()) {
@@ -128,7 +150,7 @@ impl Router<'_> {
         if walk.outcome.taken && walk.outcome.refusal.is_none() {
             for &(at, id, stored, claim) in &walk.claims {
                 let is_stored = walk.queues.iter().any(|(queue, _)| self.topology[*queue].settings().stores(message));
-                let stored = stored || (is_stored && self.topology[at].stored);
+                let stored = stored || ((is_stored || !walk.held_back.is_empty()) && self.topology[at].stored);
                 self.at(at).grant(id, &[claim], stored);
             }
         } else if let Some(hop) = walk.rerouted.filter(|_| !walk.outcome.routed && !origin.mandatory) {
@@ -139,6 +161,22 @@ impl Router<'_> {
             self.at(first.at).trace(Hook::Publish, TraceKind::Unroutable, MessageId::NONE, Some(message));
         }
         Ok(walk.outcome)
+    }
+
+    /// Leaves a message in lobbies. From there it goes to no queue or exchange that it has reached by now.
+    #[cold]
+    fn hold_back(&mut self, walk: &Walk<'_>, passed: &[DestinationId]) {
+        let reached = walk.queues.iter().map(|(queue, _)| self.topology[*queue].name.text.to_string());
+        let barred: Vec<_> = reached.chain(walk.origin.barred.iter().cloned()).collect();
+        let exchanges = walk.hops.iter().map(|hop| hop.at).filter(|at| self.topology[*at].as_exchange().is_some());
+        let exchanges: Vec<_> = exchanges.chain(passed.iter().copied()).collect();
+        let [must_land, mandatory] =
+            [walk.origin.must_land, walk.origin.mandatory].map(|it| it && walk.queues.is_empty());
+        for hop in &walk.held_back {
+            let origin = Origin { lineage: hop.lineage, barred: &barred, must_land, mandatory, ..walk.origin };
+            let passed: Vec<_> = exchanges.iter().copied().filter(|at| *at != hop.at).collect();
+            self.enter_lobby(hop.at, &walk.envelopes[hop.envelope], origin, &passed);
+        }
     }
 
     /// Runs a hop's chain, and notes where the message goes next. Returns a refusal that its sender must hear.
@@ -154,11 +192,7 @@ impl Router<'_> {
                 Way::Chain => {}
                 Way::Back(refusal) => return Ok(Some(refusal)),
                 Way::Lobby => {
-                    self.enter_lobby(
-                        hop.at,
-                        &walk.envelopes[hop.envelope],
-                        Origin { lineage: hop.lineage, ..walk.origin },
-                    );
+                    walk.held_back.push(hop);
                     (walk.outcome.taken, walk.outcome.routed, walk.outcome.diverted) = (true, true, true);
                     return Ok(None);
                 }

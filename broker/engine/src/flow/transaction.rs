@@ -6,13 +6,25 @@ use crate::api::{ClientId, ErrorKind, Event, Outcome, Publish, Reply, Step};
 use crate::interceptor::HookContext;
 use crate::limits::MAX_OPERATION_FUEL;
 use crate::model::{Identity, QueuedMessage, SessionKey, Unacked};
-use crate::op::{Interrupt, OpResult};
+use crate::op::{Interrupt, Lobbies, OpResult};
 use crate::session::TxStep;
 use sluice_abi::Hook;
 use sluice_message::{Message, Table};
 
 pub(super) fn aborted(kind: ErrorKind, text: String) -> Interrupt {
     kind.with(format!("transaction aborted: {text}")).into()
+}
+
+/// One message with its protocol's notes is a plain publish to its sender, and no transaction.
+fn lobbies_for(steps: &[TxStep]) -> Lobbies {
+    let [TxStep::Publish(_), notes @ ..] = steps else { return Lobbies::None };
+    if notes.is_empty() || !notes.iter().all(|step| matches!(step, TxStep::Note(_))) {
+        Lobbies::None
+    } else if notes.iter().any(|step| matches!(step, TxStep::Note(note) if note.with_message)) {
+        Lobbies::OfQueues
+    } else {
+        Lobbies::All
+    }
 }
 
 impl Dispatcher<'_> {
@@ -65,6 +77,7 @@ impl Dispatcher<'_> {
 
     /// Returns the outcome of each publish.
     fn run_steps(&mut self, client: ClientId, identity: &Identity, steps: &[TxStep]) -> OpResult<Vec<PublishOutcome>> {
+        self.router.op.allow_lobbies(lobbies_for(steps));
         self.run_commit_hooks(identity, true)?;
         let (mut outcomes, mut passed) = (Vec::new(), None::<Message>);
         for step in steps {

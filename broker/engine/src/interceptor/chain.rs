@@ -33,6 +33,8 @@ pub(super) struct Unusual {
     pub has_lobby: bool,
     /// The first message of its lobby is on its way in.
     pub admitting: bool,
+    /// What publishers may spend on places in its lobby while that is emptied. Each message that leaves earns one.
+    pub lobby_credit: u32,
     pub migrations: Vec<Migration>,
     pub shadows: Vec<Shadow>,
 }

@@ -12,6 +12,9 @@ use sluice_abi::Hook;
 const PATIENCE_MS: Millis = 250;
 /// The restore of a shorter backlog is waited for.
 const LONG_BACKLOG: usize = 1_000;
+/// A place in a lobby that is being emptied costs this many that have left it, so that it shrinks under any load.
+const LOBBY_FEE: u32 = 2;
+const MAX_LOBBY_CREDIT: u32 = 4_096;
 
 impl Chain {
     #[inline]
@@ -29,6 +32,11 @@ impl Chain {
         self.stages.iter().any(|stage| stage.paused && stage.has(hook))
     }
 
+    /// If false, all that comes passes the chain at once.
+    pub fn may_hold_back(&self) -> bool {
+        self.is_busy() || self.may_have_lobby() || self.stages.iter().any(|stage| stage.paused)
+    }
+
     /// If false, no message waits in its lobby.
     #[inline]
     pub fn may_have_lobby(&self) -> bool {
@@ -43,6 +51,19 @@ impl Chain {
     /// Lets the next message that comes to the gate go ahead of the lobby, or no longer. Returns what was set before.
     pub fn set_admitting(&mut self, admitting: bool) -> bool {
         self.unusual.as_mut().is_some_and(|it| std::mem::replace(&mut it.admitting, admitting))
+    }
+
+    /// False if a publisher must wait until more messages have left the lobby.
+    pub fn pay_for_lobby(&mut self) -> bool {
+        let credit = &mut self.unusual_mut().lobby_credit;
+        credit.checked_sub(LOBBY_FEE).inspect(|left| *credit = *left).is_some()
+    }
+
+    /// So many messages have left the lobby; with `None`, none can for some time. True if publishers should try again.
+    pub fn credit_lobby(&mut self, left: Option<u32>) -> bool {
+        let credit = &mut self.unusual_mut().lobby_credit;
+        let new = left.map_or(u32::MAX, |left| credit.saturating_add(left).min(MAX_LOBBY_CREDIT));
+        std::mem::replace(credit, new) < LOBBY_FEE && new >= LOBBY_FEE
     }
 
     pub(super) fn become_busy(&mut self, now: Millis) {

@@ -14,6 +14,6 @@ pub use budget::Slice;
 pub use clock::Clock;
 pub use follow_up::{Death, DeferredTask, Departure, FollowUp, HookEvent, Reoffer};
 pub use interrupt::{Hindrance, Interrupt, OpResult};
-pub use operation::{Count, Op, Savepoint};
+pub use operation::{Count, Lobbies, Op, Savepoint};
 pub use traces::{TraceKind, TraceStep};
 pub use undo::{KeyUndo, QueueUndo, Undo};

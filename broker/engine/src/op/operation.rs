@@ -35,6 +35,17 @@ pub enum Count {
     Removed(Removal),
 }
 
+/// Where an operation may leave a message whose sender waits for the outcome, to pass the chain later.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Lobbies {
+    /// It is all or nothing, so its verdicts cannot come later.
+    #[default]
+    None,
+    /// It keeps the message as the publish hooks leave it, so those must run now.
+    OfQueues,
+    All,
+}
+
 pub struct Op {
     pub clock: Clock,
     pub records: RecordWriter,
@@ -66,7 +77,7 @@ struct Current {
     relies_on_log: bool,
     restores: bool,
     is_trial: bool,
-    publishes: bool,
+    lobbies: Lobbies,
     hindrance: Option<Hindrance>,
 }
 
@@ -98,7 +109,7 @@ impl Op {
         let current = &mut self.current;
         current.number += 1;
         (current.records_before, current.dirty_before) = (self.records.len(), self.scheduler.dirty_count());
-        (current.hooks_wrote, current.relies_on_log, current.restores, current.publishes) = Default::default();
+        (current.hooks_wrote, current.relies_on_log, current.restores, current.lobbies) = Default::default();
         self.budget.begin();
         self.savepoint()
     }
@@ -297,14 +308,13 @@ impl Op {
         self.current.restores
     }
 
-    /// It is one publish of a client, and no transaction.
     #[inline]
-    pub fn mark_as_publish(&mut self) {
-        self.current.publishes = true;
+    pub fn allow_lobbies(&mut self, lobbies: Lobbies) {
+        self.current.lobbies = lobbies;
     }
 
-    pub fn is_publish(&self) -> bool {
-        self.current.publishes
+    pub fn allows_lobby(&self, of_queue: bool) -> bool {
+        self.current.lobbies == Lobbies::All || (of_queue && self.current.lobbies == Lobbies::OfQueues)
     }
 
     /// A wait, with its reason. Whoever deals with a wait takes that.

@@ -7,6 +7,7 @@ use crate::model::{Branch, DestinationId, LinePlace, ScopedKey, Ticket, Vote, Wa
 use hashbrown::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::RangeBounds;
 
 #[derive(Default)]
 pub struct InDoubt {
@@ -149,16 +150,32 @@ impl InDoubt {
         Some(waiter)
     }
 
-    /// Takes out the next waiter whose turn has come, of those at destinations beyond this one.
-    pub fn next_waiter(&mut self, beyond: Option<DestinationId>) -> Option<Waiter> {
-        let from = beyond.map_or(Unbounded, |at| Excluded((at, LinePlace::LAST)));
+    /// The destination and entry of the next waiter whose turn has come, of those at destinations beyond this one.
+    pub fn next_waiter(&mut self, beyond: Option<DestinationId>) -> Option<(DestinationId, MessageId)> {
+        self.first_called((beyond.map_or(Unbounded, |at| Excluded((at, LinePlace::LAST))), Unbounded))
+    }
+
+    /// The entry of the next waiter whose turn has come at this destination.
+    pub fn next_waiter_at(&mut self, at: DestinationId) -> Option<MessageId> {
+        self.first_called((at, LinePlace::FIRST)..=(at, LinePlace::LAST)).map(|(_, entry)| entry)
+    }
+
+    /// How many wait for nothing but this destination's chain.
+    pub fn count_called(&self, at: DestinationId) -> usize {
+        self.called.range((at, LinePlace::FIRST)..=(at, LinePlace::LAST)).count()
+    }
+
+    fn first_called(
+        &mut self,
+        among: impl RangeBounds<(DestinationId, LinePlace)> + Clone,
+    ) -> Option<(DestinationId, MessageId)> {
         loop {
-            let (at, place) = *self.called.range((from, Unbounded)).next()?;
-            self.called.remove(&(at, place));
+            let (at, place) = *self.called.range(among.clone()).next()?;
             let keys = self.waiters.get(&place.1).map(|waiter| &waiter.vote.keys);
             if keys.is_some_and(|keys| self.reservations.ahead_of(place, at, keys).is_none()) {
-                return self.remove_waiter(place.1);
+                return Some((at, place.1));
             }
+            self.called.remove(&(at, place));
         }
     }
 }

@@ -228,3 +228,98 @@ fn a_pause_outlasts_a_swap_and_a_renaming_and_ends_with_its_interceptor() {
     rig.install(vec![InterceptorSpec { name: "heir".into(), ..counter(1) }]);
     assert!(!rig.engine.interceptors()[0].paused);
 }
+
+#[test]
+fn a_publish_with_its_protocols_notes_waits_in_the_lobby_too() {
+    let commit = |rig: &mut Rig, with_message| {
+        let note = Note { queue: None, key: "k".into(), value: Some("".into()), ttl_ms: None, with_message };
+        for step in [Step::Publish(publish(Message::new("x", "", "a").unwrap())), Step::Note(note)] {
+            rig.request(0, Request::AddStep(1, step.into()));
+        }
+        rig.offer(Request::Commit(1))
+    };
+    let (at_queue, at_exchange) = ((Hook::Enqueue, queues("q")), (Hook::Publish, Attach::Exchanges(vec!["x".into()])));
+    // What is retained must have passed the publish hooks.
+    for ((hook, attach), retains, goes_on) in
+        [(at_queue, true, true), (at_exchange.clone(), false, true), (at_exchange, true, false)]
+    {
+        let mut rig = Rig::with(vec![shouts(hook, attach)]);
+        rig.fanout("x", &["q"]);
+        rig.pause("loud", true);
+        assert_eq!(commit(&mut rig, retains), goes_on);
+        rig.settle_down();
+        assert_eq!((held_back(&rig), rig.drain("q").len()), (goes_on.into(), 0));
+        rig.pause("loud", false);
+        assert!(goes_on || rig.offer(Request::Commit(1)));
+        assert_eq!(rig.drain("q"), ["A"]);
+    }
+}
+
+#[test]
+fn a_message_that_waited_for_an_exchange_reaches_no_queue_twice() {
+    let mut rig = Rig::with(vec![shouts(Hook::Publish, Attach::Exchanges(vec!["inner".into()]))]);
+    ["early", "late"].into_iter().for_each(|name| rig.declare(name, Table::new()));
+    rig.fanout("outer", &["q", "early"]);
+    rig.fanout("inner", &["q", "late"]);
+    for (source, target) in [("outer", "inner"), ("inner", "outer")] {
+        let (source, destination) = (source.into(), Destination::Exchange(target.into()));
+        rig.reply(Request::Bind(
+            Binding { source, destination, routing_key: "".into(), arguments: Table::new() }.into(),
+        ));
+    }
+    for paused in [false, true] {
+        rig.pause("loud", paused);
+        assert!(rig.publish(Message::new("outer", "", "a").unwrap()));
+        rig.pause("loud", false);
+        assert_eq!(["q", "early", "late"].map(|queue| rig.drain(queue)), [["a"], ["a"], ["A"]]);
+    }
+}
+
+#[test]
+fn a_lobby_shrinks_under_publishers_that_are_faster_than_its_chain() {
+    let mut rig = Rig::with(vec![slow("slow", 100_000, &[Hook::Enqueue], |_, _| Ok(()))]);
+    rig.pause("slow", true);
+    (0..5_000).for_each(|_| rig.send(&["early"]));
+    assert!(rig.offer(Request::Admin(AdminRequest::Pause { interceptor: "slow".into(), paused: false }.into())));
+    let mut sent = 0;
+    for _ in 0..2_000 {
+        rig.run(1);
+        if held_back(&rig) == 0 {
+            return assert!(sent > 1_000, "publishers go on meanwhile");
+        }
+        sent += (0..100).take_while(|_| rig.offer(Request::Publish(publish(persistent("q", "late"))))).count();
+    }
+    panic!("{} messages still wait", held_back(&rig));
+}
+
+#[test]
+fn a_transient_message_is_not_delivered_while_a_crash_would_put_it_back_in_the_lobby() {
+    let mut rig = Rig::with(vec![shouts(Hook::Enqueue, queues("q"))]);
+    rig.subscribe(1, Table::new());
+    assert!(rig.publish(transient("q", "a")));
+    assert_eq!(rig.received(1), ["A"]);
+    rig.pause("loud", true);
+    assert!(rig.publish(transient("q", "b")));
+    rig.syncs = false;
+    rig.request(0, Request::Admin(AdminRequest::Pause { interceptor: "loud".into(), paused: false }.into()));
+    assert!(held_back(&rig) == 0 && rig.received(1).is_empty());
+    rig.syncs = true;
+    rig.settle_down();
+    assert_eq!(rig.received(1), ["B"]);
+}
+
+#[test]
+fn a_transaction_that_waits_lets_the_engine_rest() {
+    let mut rig = Rig::with(vec![dedup(Until::Removed)]);
+    rig.declare("source", dead_letters_to("q"));
+    assert!(rig.publish(persistent("source", "a")));
+    rig.pause("once", true);
+    let reject = Settle { tag: rig.get("source", false).unwrap().tag, multiple: false, outcome: Outcome::Reject };
+    for step in [Step::Settle(reject), Step::Publish(publish(persistent("q", "b")))] {
+        rig.request(0, Request::AddStep(1, step.into()));
+    }
+    let wakeups = rig.engine.wakeups();
+    assert!(!rig.offer(Request::Commit(1)));
+    rig.settle_down();
+    assert_eq!(rig.engine.wakeups(), wakeups);
+}

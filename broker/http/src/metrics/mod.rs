@@ -75,6 +75,8 @@ const FLOW: &[Family<QueueCounters>] = &[
 
 const INTERCEPTOR: &[Family<InterceptorInfo>] = &[
     ("interceptor_destinations", "Destinations that it is attached to.", |info| info.destinations),
+    ("interceptor_paused", "1 while it is paused.", |info| info.paused.into()),
+    ("interceptor_held_back_messages", "Messages that wait in front of it.", |info| info.held_back),
     ("interceptor_calls_total", "Calls of its hooks.", |info| info.stats.calls),
     ("interceptor_failures_total", "Calls that trapped, ran out or returned an error.", |info| info.stats.failures),
     ("interceptor_fuel_total", "Fuel that it spent.", |info| info.stats.fuel),

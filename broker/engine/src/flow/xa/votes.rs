@@ -126,8 +126,11 @@ impl Router<'_> {
             KeyRef::Window(_, window) => window.is_stored(),
             KeyRef::Bound(_) => self.queues[at].index().get(key.holder()).is_some_and(|queued| queued.stored),
         };
-        let mut contested = effects.claims.iter().filter(|claim| claim.is_contested());
-        effects.changes().iter().all(|it| !it.regardless && Some((it.destination, it.scope)) != effects.stopper)
+        // A shadow has no say.
+        let is_real = |at, scope| self.interceptors[at].is_logged(scope);
+        let mut contested = effects.claims.iter().filter(|claim| claim.is_contested() && is_real(at, claim.scope));
+        let mut changes = effects.changes().iter().filter(|it| is_real(it.destination, it.scope));
+        changes.all(|it| !it.regardless && Some((it.destination, it.scope)) != effects.stopper)
             && contested.all(|it| self.interceptors[at].scope(it.scope).keys.find(it.digest).is_some_and(is_stored))
     }
 

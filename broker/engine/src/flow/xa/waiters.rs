@@ -1,6 +1,7 @@
 //! A message that claims a reserved key is stored and confirmed, and meets the chain again once that key is free.
 
 use super::votes::Arrival;
+use crate::api::MessageId;
 use crate::flow::origin::{Envelope, Origin, PublishOutcome};
 use crate::flow::router::Router;
 use crate::model::{HookRefusal, LinePlace, Passage, Vote, Waiter};
@@ -10,7 +11,7 @@ use sluice_abi::Hook;
 use std::sync::Arc;
 
 impl Router<'_> {
-    pub(super) fn add_waiter(&mut self, arrival: &Arrival<'_>, vote: Vote) {
+    pub(in crate::flow) fn add_waiter(&mut self, arrival: &Arrival<'_>, vote: Vote) {
         let Origin { sender, passage, must_land, mandatory, .. } = arrival.origin;
         let stored = self.topology[arrival.at].stored;
         let entry = self.add_entry(arrival.message, passage.provenance.as_ref(), stored);
@@ -33,25 +34,32 @@ impl Router<'_> {
 
     /// Sends on the waiters whose turn has come, each in an operation of its own.
     pub fn release_waiters(&mut self) -> OpResult {
-        let (slice, mut stalled) = (self.op.budget.slice(), None);
+        let (slice, mut passed, mut outcome) = (self.op.budget.slice(), None, Ok(()));
         loop {
             self.op.budget.spend(slice)?;
-            let Some(waiter) = self.in_doubt.next_waiter(stalled) else { break };
-            self.in_doubt.turn = Some(Box::new(Turn::bound(waiter.place, std::slice::from_ref(&waiter.vote))));
-            let outcome = self.atomically(|router| router.send_on(&waiter));
-            self.in_doubt.turn = None;
-            if outcome.is_err() {
+            let Some((at, entry)) = self.in_doubt.next_waiter(passed) else { return outcome };
+            if self.topology.get(at).is_some_and(|it| !it.closing) && self.interceptors[at].may_hold_back() {
+                // They go in with the messages of its lobby.
+                self.open_lobby(at);
+                passed = Some(at);
+            } else if self.release_waiter(entry).is_err() {
                 // The other destinations need not wait with this one.
-                stalled = Some(waiter.vote.at);
-                self.in_doubt.add_waiter(waiter);
+                (passed, outcome) = (Some(at), Err(Interrupt::Wait));
             }
         }
-        if stalled.is_some() { Err(Interrupt::Wait) } else { Ok(()) }
+    }
+
+    pub(in crate::flow) fn release_waiter(&mut self, entry: MessageId) -> OpResult {
+        let Some(waiter) = self.in_doubt.remove_waiter(entry) else { return Ok(()) };
+        self.in_doubt.turn = Some(Box::new(Turn::bound(waiter.place, std::slice::from_ref(&waiter.vote))));
+        let outcome = self.atomically(|router| router.send_on(&waiter));
+        self.in_doubt.turn = None;
+        outcome.inspect_err(|_| self.in_doubt.add_waiter(waiter))
     }
 
     fn send_on(&mut self, waiter: &Waiter) -> OpResult {
         let (at, entry, start) = (waiter.vote.at, waiter.place.1, self.op.savepoint());
-        if self.topology.get(at).is_none_or(|declared| declared.closing) {
+        if self.topology.get(at).is_none_or(|declared| declared.closing && declared.is_queue()) {
             self.remove_entry(entry);
             return Ok(());
         }
@@ -63,6 +71,9 @@ impl Router<'_> {
             Origin { sender: waiter.sender.as_deref(), passage, must_land: waiter.must_land, ..Origin::default() };
         if self.topology[at].is_queue() {
             self.enqueue(at, &mut Envelope::of(&message), origin)?;
+        } else if self.topology[at].closing {
+            let text = "it waited at an exchange that has gone";
+            self.park_from(at, &message, passage, &HookRefusal::by_broker(Hook::Publish, text.into()))?;
         } else {
             let mut outcome = PublishOutcome::default();
             self.route(at, &message, origin, &mut outcome)?;

@@ -5,3 +5,4 @@ mod limits;
 mod manager;
 mod protocol;
 mod recovery;
+mod upgrades;
