@@ -1,6 +1,7 @@
 //! The bytes of each version, against those in `golden/`.
 
 mod chains;
+mod deployed;
 mod newer;
 mod samples;
 mod xa;

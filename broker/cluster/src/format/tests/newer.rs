@@ -1,6 +1,6 @@
 //! What later versions add, and what a member with version 1 gets of it.
 
-use super::{Samples, encode, samples, stored_entry};
+use super::{Samples, deployed, encode, samples, stored_entry};
 use crate::format::codec::{self, Format, Version};
 use crate::format::{peer::Hello, stored};
 use crate::raft::{Applied, Changes, LeaderId, LogId, Proposal, RaftEntry};
@@ -18,8 +18,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add_stored("stored-entry-2", [stored_entry(&batch())]);
     samples.add_stored("stored-applied-2", [Applied { feature_level: SECOND, ..samples::applied() }]);
     samples.add("interceptor", [interceptor()]);
-    samples.add("pause", [AdminRequest::Pause { interceptor: "once".into(), paused: true }]);
-    samples.add("edit-table", [edit_table()]);
+    deployed::version_2(samples);
     samples.add("release", [Outcome::Release]);
     samples.add("bulk", [bulk()]);
     samples.add("damaged", [MessageState::Damaged]);
@@ -43,11 +42,6 @@ fn jms() -> [JmsRequest; 7] {
         JmsRequest::ClaimClientId { connection: "ID:a".into() },
         JmsRequest::Poison { tag: DeliveryTag(300), cause: "why".into() },
     ]
-}
-
-fn edit_table() -> AdminRequest {
-    let rows = vec![("a".into(), Some("gold".into())), ("b".into(), None)];
-    AdminRequest::EditTable(TableEdit { interceptor: "once".into(), table: "tiers".into(), clear: true, rows })
 }
 
 fn bulk() -> Reply {
@@ -95,7 +89,9 @@ fn what_an_older_member_would_misread_is_not_sent() {
     for refusal in [
         in_version_1(&MessageState::Damaged).err(),
         in_version_1(&raise()).err(),
-        in_version_1(&edit_table()).err(),
+        in_version_1(&deployed::edit_table()).err(),
+        in_version_1(&deployed::pause()).err(),
+        in_version_1(&deployed::offer()).err(),
         in_version_1(&batch()).err(),
         in_version_1(&interceptor()).err(),
     ] {
