@@ -51,5 +51,6 @@ pub(super) fn version_2(samples: &mut Samples) {
     let table =
         ViewQuery::Table { interceptor: "once".into(), table: "tiers".into(), after: Some("a".into()), limit: 2 };
     samples.add("deployed-query", [table, ViewQuery::Diff { interceptor: "once".into() }]);
-    samples.add("deployed-answer", [Answer::Table(vec![("a".into(), "gold".into())]), Answer::Diff(Some(diff()))]);
+    let rows = vec![("a".into(), "gold".into())];
+    samples.add("deployed-answer", [Answer::Table(rows.into()), Answer::Diff(Some(diff()).into())]);
 }
