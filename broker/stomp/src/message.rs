@@ -2,7 +2,7 @@
 
 use crate::destination::Destination;
 use crate::frame::{Frame, Writer, parse};
-use sluice_connection::mapping::{self, Draft, EXPIRES_AT, REPLY_SPELLING};
+use sluice_connection::mapping::{self, Draft, EXPIRES_AT, JMS_BODY, REPLY_SPELLING};
 use sluice_message::{Message, Property};
 
 const PROPERTIES: [(&str, Property); 10] = [
@@ -56,7 +56,20 @@ pub(crate) fn draft(frame: &Frame) -> Result<Draft, String> {
     if let Some(at_ms @ 1..) = frame.number(&["expires"])? {
         draft.expire_at(at_ms, mapping::now_ms());
     }
+    if let Some(kind) = jms_kind(frame)?.filter(|_| frame.header(JMS_BODY).is_none()) {
+        draft.add_header(JMS_BODY, kind).map_err(|error| error.to_string())?;
+    }
     Ok(draft)
+}
+
+/// As in ActiveMQ, a body without a length is a `TextMessage` to JMS. A content type says that by itself.
+fn jms_kind(frame: &Frame) -> Result<Option<&str>, String> {
+    match frame.header("amq-msg-type") {
+        Some(kind @ ("text" | "bytes")) => Ok(Some(kind)),
+        Some(other) => Err(format!("the header `amq-msg-type` must be text or bytes, not {other:?}")),
+        None if frame.any_header(&["content-length", "content-type"]).is_some() => Ok(None),
+        None => Ok(str::from_utf8(&frame.body).is_ok().then_some("text")),
+    }
 }
 
 /// Sets a reply address other than a temporary queue.
@@ -97,8 +110,10 @@ pub(crate) fn write(frame: &mut Writer<'_>, message: &Message) {
         let is_property =
             PROPERTIES.iter().any(|(key, property)| *key == name && message.property(*property).is_some());
         let is_written = is_property || (name == "expires" && expires_at_ms.is_some());
+        let is_own =
+            ["", EXPIRES_AT, REPLY_SPELLING].contains(&&*name) || (name == JMS_BODY && value.as_str() == Some("text"));
         // STOMP 1.0 clients trim names, so padding must not get one past this check.
-        if !is_written && !FRAMING.contains(&name.trim()) && !["", EXPIRES_AT, REPLY_SPELLING].contains(&&*name) {
+        if !is_written && !FRAMING.contains(&name.trim()) && !is_own {
             frame.header(&name, &mapping::text(value));
         }
     }

@@ -21,7 +21,8 @@ fn dispatch(message: &Message, destination: Address<'_>) {
         destination,
         message,
         priority: None,
-        fallback_id: ID,
+        entry_id: ID,
+        is_audited: false,
         redeliveries: 0,
         is_first_of_group: false,
     };

@@ -50,6 +50,7 @@ enums! {
         3 Watch { key, pattern },
         4 ClaimClientId { connection },
         5 Poison { tag, cause },
+        6 Serial { queue },
     }
     Switch { 0 Delay, 1 Groups }
     NamedBy { 0 Client, 1 Broker, 2 Protocol }

@@ -33,6 +33,8 @@ pub enum JmsRequest {
     ClaimClientId { connection: String },
     /// Rejects a delivery. Unless its queue has a dead-letter exchange, it goes to [`DEAD_LETTER_QUEUE`]. No reply.
     Poison { tag: DeliveryTag, cause: String },
+    /// Replies `Count`, with a number that tells a queue which the client may read from earlier ones of its name.
+    Serial { queue: String },
 }
 
 /// A queue's argument that a message calls for. A plugin that names it in its manifest is then attached.

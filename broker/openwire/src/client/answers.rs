@@ -2,10 +2,10 @@
 
 use super::consumer::Staged;
 use super::send::Receipt;
+use super::xa::XaCommand;
 use super::{Client, End, SESSION};
 use crate::exception::{Class, Exception};
-use crate::wire::TransactionStep;
-use sluice_engine::{ConsumerKey, Error, ErrorKind, Reply, Request};
+use sluice_engine::{ConsumerKey, Error, ErrorKind, Reply, Request, Xid};
 
 pub(super) enum Pending {
     Ignored,
@@ -15,7 +15,11 @@ pub(super) enum Pending {
     Command(Option<i32>),
     Send(Receipt),
     Commit(Option<i32>, Vec<Staged>),
-    Xa(Option<i32>, TransactionStep),
+    Xa(XaCommand),
+    /// The note by which a branch is known when it is replayed.
+    Noted(Box<Xid>),
+    /// The serial number of a feed's queue.
+    Origin(ConsumerKey),
     /// A queue that a consumer reads from now on.
     Feed(ConsumerKey),
 }
@@ -64,7 +68,13 @@ impl Client {
             Some(Pending::Command(asked)) => self.respond(asked, outcome(reply)),
             Some(Pending::Send(receipt)) => self.conclude_send(receipt, outcome(reply)),
             Some(Pending::Commit(asked, acks)) => self.committed(asked, acks, outcome(reply)),
-            Some(Pending::Xa(asked, step)) => self.answer_xa(asked, step, reply),
+            Some(Pending::Xa(command)) => self.answer_xa(command, reply),
+            Some(Pending::Noted(xid)) => outcome(reply).unwrap_or_else(|cause| self.fail_branch(*xid, &cause.text)),
+            Some(Pending::Origin(key)) => {
+                if let (Some(feed), Reply::Count(serial)) = (self.feeds.get_mut(&key), reply) {
+                    feed.set_origin(serial);
+                }
+            }
             Some(Pending::Feed(key)) => self.feed_started(key, outcome(reply)),
         }
     }

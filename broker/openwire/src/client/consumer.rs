@@ -2,11 +2,11 @@
 
 use crate::limits::MAX_GROUPS_SEEN;
 use crate::wire::{Id, LocalId, MessageId};
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use sluice_engine::{ConsumerKey, DeliveryTag, Subscribe};
 use std::collections::VecDeque;
 use tokio::time::Instant;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// In place of a broker sequence: the client cannot say what its application has seen.
 pub(super) const LAST_SEEN_UNKNOWN: i64 = -2;
@@ -17,7 +17,8 @@ pub(super) struct Consumer {
     pub prefetch: u32,
     /// What each of its feeds subscribes with.
     pub options: Subscribe,
-    pub feeds: Vec<ConsumerKey>,
+    /// By their queues.
+    pub feeds: HashMap<String, ConsumerKey>,
     pub watches: Vec<ConsumerKey>,
     /// For a consumer of the advisories about temporary destinations: whether it hears of queues, and of topics.
     pub advised_of: [bool; 2],
@@ -42,7 +43,7 @@ pub(super) struct Feed {
     pub consumer: LocalId,
     pub queue: String,
     pub source: Source,
-    /// Stands for the queue in the ids of messages that have none of OpenWire's.
+    /// Stands for the queue in the ids of its entries. It is known before the first delivery.
     pub origin: String,
     /// Its deliveries so far, and the count at which the engine stops. Both wrap.
     pub count: u32,
@@ -91,8 +92,13 @@ pub(super) struct Pull {
 
 impl Feed {
     pub fn new(consumer: LocalId, queue: &str, source: Source) -> Self {
-        let origin = format!("ID:sluice-{:016x}", xxh3_64(queue.as_bytes()));
-        Self { consumer, queue: queue.into(), source, origin, count: 0, limit: 0, prefetched: 0, is_draining: false }
+        let (queue, origin) = (queue.into(), String::new());
+        Self { consumer, queue, source, origin, count: 0, limit: 0, prefetched: 0, is_draining: false }
+    }
+
+    /// A queue that is made again numbers its messages anew, but has another serial.
+    pub fn set_origin(&mut self, serial: u64) {
+        self.origin = format!("ID:sluice-{:016x}", xxh3_64_with_seed(self.queue.as_bytes(), serial));
     }
 }
 
@@ -103,7 +109,7 @@ impl Consumer {
             local: id.local,
             prefetch,
             options,
-            feeds: Vec::new(),
+            feeds: HashMap::new(),
             watches: Vec::new(),
             advised_of: [false; 2],
             state: State::Opening,

@@ -45,7 +45,8 @@ impl Client {
                 },
                 message,
                 priority,
-                fallback_id: own_id(&feed.origin, delivery.id.0.cast_signed(), delivery.tag.0.cast_signed()),
+                entry_id: own_id(&feed.origin, delivery.id.0.cast_signed(), delivery.tag.0.cast_signed()),
+                is_audited: self.login.is_fault_tolerant,
                 redeliveries: delivery.failed_attempts,
             };
             digest = dispatch.write(&mut Writer(&mut output.bytes));

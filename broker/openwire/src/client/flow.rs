@@ -34,7 +34,7 @@ impl Client {
     pub(super) fn give_credit(&mut self, id: LocalId) {
         let Some(consumer) = self.consumers.get_mut(&id).filter(|it| it.state == State::Open) else { return };
         let Some(pull) = &mut consumer.pull else {
-            for key in &consumer.feeds {
+            for key in consumer.feeds.values() {
                 self.feeds
                     .get_mut(key)
                     .into_iter()
@@ -42,7 +42,7 @@ impl Client {
             }
             return;
         };
-        if consumer.feeds.iter().any(|key| self.feeds.get(key).is_some_and(|feed| feed.is_draining)) {
+        if consumer.feeds.values().any(|key| self.feeds.get(key).is_some_and(|feed| feed.is_draining)) {
             return;
         }
         let is_overdue = pull.deadline.is_some_and(|deadline| deadline <= Instant::now());
@@ -51,8 +51,19 @@ impl Client {
             return self.end_pull(id);
         }
         pull.is_ending = is_overdue;
-        for key in &consumer.feeds {
+        for key in consumer.feeds.values() {
             self.feeds.get_mut(key).into_iter().for_each(|it| it.allow(&mut self.connection, *key, 1, is_overdue));
+        }
+    }
+
+    /// [`Self::give_credit`] for a feed that joins a consumer, which may have very many.
+    pub(super) fn give_first_credit(&mut self, id: LocalId, key: ConsumerKey) {
+        let consumer = self.consumers.get(&id).filter(|it| it.state == State::Open);
+        let Some((consumer, feed)) = consumer.zip(self.feeds.get_mut(&key)) else { return };
+        match consumer.pull {
+            None => feed.refill(&mut self.connection, key, consumer.prefetch),
+            Some(pull) if !pull.is_ending => feed.allow(&mut self.connection, key, 1, false),
+            Some(_) => {}
         }
     }
 
@@ -83,7 +94,7 @@ impl Client {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let Some(Pull { deadline, .. }) = consumer.pull.take() else { return };
         deadline.into_iter().for_each(|deadline| _ = self.pull_deadlines.remove(&(deadline, id)));
-        for key in &consumer.feeds {
+        for key in consumer.feeds.values() {
             let feed = self.feeds.get_mut(key).filter(|feed| !feed.is_draining && feed.limit != feed.count);
             feed.into_iter().for_each(|feed| feed.allow(&mut self.connection, *key, 0, false));
         }

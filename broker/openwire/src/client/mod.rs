@@ -21,7 +21,7 @@ use crate::wire::{Command, Envelope, Framer, LocalId, Object, TransactionId, Tra
 use answers::Pending;
 use consumer::{Consumer, Feed, Staged};
 use hashbrown::{HashMap, HashSet};
-use resend::SentLog;
+use resend::History;
 use sluice_connection::{ClientConnection, Input, KnownQueues, Socket};
 use sluice_engine::{ConsumerKey, ErrorKind, Event, JmsRequest, Reply, Request, SessionId, Xid};
 use sluice_runtime::CloseReason;
@@ -73,7 +73,8 @@ pub(crate) struct Client {
     known_queues: KnownQueues,
     /// The queues behind the connection's temporary destinations.
     temporaries: HashSet<String>,
-    sent: Option<SentLog>,
+    /// For a `failover:` client.
+    history: Option<Box<History>>,
 
     transactions: HashMap<i64, Transaction>,
     /// The acks that are in XA branches.
@@ -100,7 +101,7 @@ impl Client {
             windowed: HashSet::new(),
             known_queues: KnownQueues::default(),
             temporaries: HashSet::new(),
-            sent: login.is_fault_tolerant.then(|| SentLog::new(&login)),
+            history: login.is_fault_tolerant.then(|| History::new(&login).into()),
             transactions: HashMap::new(),
             branches: HashMap::new(),
             login,
@@ -138,7 +139,7 @@ impl Client {
             ErrorKind::ResourceLocked => Class::InvalidClientId.with(error.text),
             _ => error.into(),
         })?;
-        self.recall_sent().await
+        self.recall_history().await
     }
 
     fn input(&mut self, input: Input) {
@@ -266,7 +267,7 @@ impl Client {
     async fn log_out(&mut self, last_seen: i64) {
         let ids: Vec<_> = self.consumers.keys().copied().collect();
         self.close_consumers(&ids, last_seen).await;
-        self.forget_sent();
+        self.forget_history();
         self.connection.disconnect();
         self.is_leaving = true;
         while self.end.is_none() {

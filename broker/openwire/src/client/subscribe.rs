@@ -100,16 +100,14 @@ impl Client {
     /// `None` if the consumer reads that queue already.
     fn add_feed(&mut self, id: LocalId, queue: &str, source: Source) -> Option<Subscribe> {
         let (key, consumer) = (ConsumerKey(self.next_number()), self.consumers.get_mut(&id)?);
-        if consumer.feeds.iter().any(|key| self.feeds.get(key).is_some_and(|feed| feed.queue == queue)) {
-            return None;
-        }
-        consumer.feeds.push(key);
+        consumer.feeds.try_insert(queue.into(), key).ok()?;
         self.feeds.insert(key, Feed::new(id, queue, source));
         let mut subscribe = Subscribe { key, queue: queue.into(), ..consumer.options.clone() };
         if source == Source::Topics {
             // The selector is on the bindings.
             subscribe.arguments = Table::new();
         }
+        self.request(Request::Jms(JmsRequest::Serial { queue: queue.into() }.into()), Pending::Origin(key));
         Some(subscribe)
     }
 
@@ -138,9 +136,9 @@ impl Client {
             && self.consumers.get(&id).is_some_and(is_wanted)
             && let Some(subscribe) = self.add_feed(id, &queue, Source::Matched)
         {
-            let pending = Pending::Feed(subscribe.key);
-            self.request(Request::Subscribe(subscribe.into()), pending);
-            self.give_credit(id);
+            let key = subscribe.key;
+            self.request(Request::Subscribe(subscribe.into()), Pending::Feed(key));
+            self.give_first_credit(id, key);
         }
     }
 
@@ -157,7 +155,7 @@ impl Client {
     pub(super) fn feed_ended(&mut self, key: ConsumerKey) {
         let Some(Feed { consumer: id, queue, source, .. }) = self.feeds.remove(&key) else { return };
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
-        consumer.feeds.retain(|other| *other != key);
+        consumer.feeds.remove(&queue);
         match source {
             _ if consumer.options.browse => self.end_browse_if_done(id),
             _ if consumer.state == State::Closing => {}
@@ -172,7 +170,10 @@ impl Client {
                 self.respond(None, Err(invalid_destination(format!("the queue {queue:?} of a consumer was deleted"))));
             }
         }
-        self.give_credit(id);
+        // A pull may have waited for this feed alone.
+        if self.consumers.get(&id).is_some_and(|consumer| consumer.pull.is_some()) {
+            self.give_credit(id);
+        }
     }
 
     fn end_browse_if_done(&mut self, id: LocalId) {
@@ -191,7 +192,7 @@ impl Client {
             let Some(consumer) = self.consumers.get_mut(id) else { continue };
             consumer.state = State::Closing;
             has_feeds |= !consumer.feeds.is_empty();
-            for key in &consumer.feeds {
+            for key in consumer.feeds.values() {
                 self.feeds.get_mut(key).into_iter().for_each(|feed| feed.allow(&mut self.connection, *key, 0, false));
             }
         }
@@ -207,7 +208,7 @@ impl Client {
                 let outcome = if is_seen { Outcome::Requeue } else { Outcome::Release };
                 self.connection.settle(SESSION, settlement(delivery.tag, outcome));
             }
-            for key in consumer.feeds.iter().chain(&consumer.watches) {
+            for key in consumer.feeds.values().chain(&consumer.watches) {
                 self.feeds.remove(key);
                 self.watches.remove(key);
                 self.request(Request::Unsubscribe(*key), Pending::Ignored);

@@ -79,7 +79,9 @@ impl Client {
                 Request::AddStep(open.number, Step::Publish(publish).into())
             }
             TransactionId::Xa { format, global, branch } => {
-                Request::Xa(XaRequest::AddStep(xa::xid(format, global, branch), Step::Publish(publish)).into())
+                let xid = xa::xid(format, global, branch);
+                self.note_branch(&xid);
+                Request::Xa(XaRequest::AddStep(xid, Step::Publish(publish)).into())
             }
         };
         self.connection.request(SESSION, request);
@@ -103,8 +105,9 @@ impl Client {
                 self.transactions.get_mut(&id).into_iter().for_each(|open| _ = open.failure.get_or_insert(cause.into()))
             }
             TransactionId::Xa { format, global, branch } => {
-                let fail = XaRequest::Fail(xa::xid(format, global, branch), cause.into());
-                self.connection.request(SESSION, Request::Xa(fail.into()));
+                let xid = xa::xid(format, global, branch);
+                self.note_branch(&xid);
+                self.fail_branch(xid, cause);
             }
         }
     }

@@ -7,19 +7,35 @@ use super::{Client, Response, SESSION};
 use crate::exception::Exception;
 use crate::wire::TransactionStep;
 use bytes::Bytes;
-use sluice_engine::{BranchEnd, Outcome, Reply, Request, Step, XaErrorKind, XaReply, XaRequest, Xid};
+use sluice_engine::{
+    BranchEnd, Outcome, Reply, Request, Step, XaError, XaErrorKind, XaReply, XaRequest, XaResult, Xid,
+};
 
 const XA_OK: i32 = 0;
 const XA_RDONLY: i32 = 3;
+const LOST: &str = "a connection that worked in it was lost";
 
 pub(super) fn xid(format: i32, global: &[u8], branch: &[u8]) -> Xid {
     Xid { format, global: Bytes::copy_from_slice(global), branch: Bytes::copy_from_slice(branch) }
 }
 
+/// A command that waits for the engine's answer.
+pub(super) struct XaCommand {
+    asked: Option<i32>,
+    step: TransactionStep,
+    is_replayed: bool,
+}
+
 impl Client {
     /// A suspend comes as `End`, and a resume or a join as another `Begin`.
     pub(super) fn transact_xa(&mut self, asked: Option<i32>, xid: Xid, step: TransactionStep) -> Response {
+        let is_replayed = self.is_replayed(&xid);
         let request = match step {
+            // A replay has the sends but not the acks, and the branch may even be committed. So it is never begun again.
+            TransactionStep::Begin if is_replayed => {
+                self.fail_branch(xid, LOST);
+                return Response::Due;
+            }
             TransactionStep::Begin => XaRequest::Start(xid),
             TransactionStep::End => XaRequest::Check(xid),
             TransactionStep::Prepare => XaRequest::Prepare(xid),
@@ -29,22 +45,32 @@ impl Client {
             TransactionStep::Forget => XaRequest::Forget(xid),
             TransactionStep::Recover => XaRequest::Recover,
         };
-        self.request(Request::Xa(request.into()), Pending::Xa(asked, step));
+        self.request(Request::Xa(request.into()), Pending::Xa(XaCommand { asked, step, is_replayed }));
         Response::Later
     }
 
     pub(super) fn recover(&mut self, asked: Option<i32>) -> Response {
-        self.request(Request::Xa(XaRequest::Recover.into()), Pending::Xa(asked, TransactionStep::Recover));
+        let command = XaCommand { asked, step: TransactionStep::Recover, is_replayed: false };
+        self.request(Request::Xa(XaRequest::Recover.into()), Pending::Xa(command));
         Response::Later
     }
 
-    /// What a `failover:` client replays wants no response, and its failure shows at the branch's next step.
-    pub(super) fn answer_xa(&mut self, asked: Option<i32>, step: TransactionStep, reply: Reply) {
+    /// Rolls it back, if it is open.
+    pub(super) fn fail_branch(&mut self, xid: Xid, cause: &str) {
+        self.connection.request(SESSION, Request::Xa(XaRequest::Fail(xid, cause.into()).into()));
+    }
+
+    /// A `Begin` wants no response, and its failure shows at the branch's next step.
+    pub(super) fn answer_xa(&mut self, XaCommand { asked, step, is_replayed }: XaCommand, reply: Reply) {
         let Some(to) = asked else { return };
         let outcome = match reply {
             Reply::Xa(outcome) => *outcome,
             Reply::Refused(error) => Err(XaErrorKind::Refused.with(error.text)),
             _ => Ok(XaReply::Done),
+        };
+        let outcome = match outcome {
+            Err(error) if is_replayed && error.kind == XaErrorKind::Unknown => outcome_of_gone(step, error),
+            outcome => outcome,
         };
         match outcome {
             Err(error) => self.out().exception(asked, &Exception::xa(error.kind.code(), &error.text)),
@@ -57,6 +83,7 @@ impl Client {
     }
 
     pub(super) fn stage_xa_acks(&mut self, xid: Xid, acks: Vec<Staged>) {
+        self.note_branch(&xid);
         for ack in acks {
             let step = XaRequest::AddStep(xid.clone(), Step::Settle(settlement(ack.tag, Outcome::Ack)));
             self.connection.request(SESSION, Request::Xa(step.into()));
@@ -69,5 +96,17 @@ impl Client {
         for ack in self.branches.remove(&xid).unwrap_or_default() {
             if returned.binary_search(&ack.tag).is_ok() { self.unstage(ack) } else { self.forget_staged(ack) }
         }
+    }
+}
+
+/// For a replayed branch of which nothing is left. A prepared one ends only by its decision, so a decision that is
+/// repeated has been carried out. Any other was lost with its connection.
+fn outcome_of_gone(step: TransactionStep, unknown: XaError) -> XaResult {
+    match step {
+        TransactionStep::CommitTwoPhase | TransactionStep::Rollback => Ok(XaReply::Done),
+        TransactionStep::End | TransactionStep::Prepare | TransactionStep::CommitOnePhase => {
+            Err(XaErrorKind::RolledBack.with(format!("the XA transaction was rolled back: {LOST}")))
+        }
+        TransactionStep::Begin | TransactionStep::Forget | TransactionStep::Recover => Err(unknown),
     }
 }

@@ -17,8 +17,11 @@ pub struct Dispatch<'a> {
     pub message: &'a Message,
     /// In place of the message's own.
     pub priority: Option<u8>,
-    /// For a message that no OpenWire client has sent: an id that is the same in each of its deliveries.
-    pub fallback_id: MessageId<'a>,
+    /// Of its entry in its queue: the same in each delivery, and no other message's.
+    pub entry_id: MessageId<'a>,
+    /// The client gives up a message whose id it has seen, as a `failover:` client does. A sender's id will not do for
+    /// that, since a plugin or a dead letter may put several copies of one message into a queue.
+    pub is_audited: bool,
     pub redeliveries: u32,
     pub is_first_of_group: bool,
 }
@@ -62,8 +65,8 @@ impl Dispatch<'_> {
     /// Returns the digest of the id that the client will ack.
     pub fn write(&self, out: &mut Writer<'_>) -> u64 {
         let text = bytes(self.message.property(Property::MessageId));
-        let id = text.and_then(|text| parse_id(text, self.fallback_id.broker_sequence));
-        let id = id.unwrap_or(MessageId { text, ..self.fallback_id });
+        let id = text.filter(|_| !self.is_audited).and_then(|text| parse_id(text, self.entry_id.broker_sequence));
+        let id = id.unwrap_or(MessageId { text, ..self.entry_id });
         let redeliveries = self.redeliveries.try_into().unwrap_or(i32::MAX);
         out.command(kind::MESSAGE_DISPATCH, |out| {
             out.id(kind::CONSUMER_ID, self.consumer).destination(self.destination);

@@ -113,8 +113,24 @@ fn sized_value(kind: u8, reader: &mut Reader<'_>, out: &mut Vec<u8>, depth: usiz
     }
 }
 
+/// The client reads the strings of a map's first level as plain UTF-8, although it writes them in Java's spelling.
 #[inline]
 pub fn write_map<'a>(out: &mut Writer<'_>, entries: impl Iterator<Item = (&'a [u8], RawValue<'a>)>) {
+    write_entries(out, entries, |out, value| match value.as_bytes().filter(|_| value.is_string()) {
+        Some(utf8) => match u16::try_from(utf8.len()) {
+            Ok(length) => _ = out.byte(STRING).raw(&length.to_be_bytes()).raw(utf8),
+            Err(_) => _ = out.byte(BIG_STRING).sized(|out| _ = out.raw(utf8)),
+        },
+        None => write_value(out, value),
+    });
+}
+
+#[inline]
+fn write_entries<'a>(
+    out: &mut Writer<'_>,
+    entries: impl Iterator<Item = (&'a [u8], RawValue<'a>)>,
+    write_value: fn(&mut Writer<'_>, RawValue<'_>),
+) {
     let (start, mut count) = (out.0.len(), 0_u32);
     out.int(0);
     for (name, value) in entries {
@@ -133,7 +149,7 @@ pub fn write_value(out: &mut Writer<'_>, value: RawValue<'_>) {
             false => out.byte(BYTES).sized(|out| _ = out.raw(bytes)),
         };
     } else if let Some(table) = value.as_table() {
-        write_map(out.byte(MAP), table);
+        write_entries(out.byte(MAP), table, write_value);
     } else if value.is_array() {
         out.byte(LIST).int(value.items().count() as i32);
         value.items().for_each(|item| write_value(out, item));

@@ -32,7 +32,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     super::xa::version_2(samples);
 }
 
-fn jms() -> [JmsRequest; 7] {
+fn jms() -> [JmsRequest; 8] {
     [
         JmsRequest::ProvideQueue { name: "a".into(), answer: true },
         JmsRequest::SwitchOn { queue: "a".into(), switch: Switch::Delay },
@@ -41,6 +41,7 @@ fn jms() -> [JmsRequest; 7] {
         JmsRequest::Watch { key: ConsumerKey(2), pattern: Some("a.>".into()) },
         JmsRequest::ClaimClientId { connection: "ID:a".into() },
         JmsRequest::Poison { tag: DeliveryTag(300), cause: "why".into() },
+        JmsRequest::Serial { queue: "a".into() },
     ]
 }
 

@@ -171,7 +171,14 @@ impl Dispatcher<'_> {
     fn roll_back_branch(&mut self, key: SessionKey, xid: &Xid) -> OpResult<XaResult> {
         match self.standing(key, xid) {
             Standing::Open => _ = self.roll_back_open(xid),
-            Standing::RolledBack => self.sessions.forget_rollback(xid),
+            Standing::RolledBack => {
+                let is_gone = self.sessions.rolled_back(xid).is_some_and(|it| it.restart == Restart::SameClient);
+                self.sessions.forget_rollback(xid);
+                // It ended with its only connection, and the answer is the same whether or not the broker did too.
+                if is_gone {
+                    return Ok(Err(self.objection(xid, Standing::Absent)));
+                }
+            }
             PREPARED => return self.answer_prepared(xid, Decision { commit: false, is_heuristic: false }),
             other => return Ok(Err(self.objection(xid, other))),
         }

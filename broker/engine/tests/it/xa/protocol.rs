@@ -86,6 +86,17 @@ fn no_part_of_a_branch_commits_once_a_connection_that_worked_in_it_is_lost() {
 }
 
 #[test]
+fn a_branch_that_ended_with_its_only_connection_is_unknown_to_a_rollback() {
+    let mut rig = Rig::with(Vec::new());
+    rig.join(5, "ada", "app");
+    rig.xa_as(5, XaRequest::Start(xid(1))).unwrap();
+    rig.add_as(5, 1, send("lost"));
+    rig.tell(5, Command::Disconnect);
+    assert_eq!(kind(rig.xa(XaRequest::Rollback(xid(1)))), Unknown);
+    assert_eq!(rig.try_prepare(1, []), Ok(XaReply::ReadOnly));
+}
+
+#[test]
 fn only_the_client_that_was_lost_may_begin_its_branch_afresh() {
     let mut rig = Rig::with(Vec::new());
     for client in [5, 6] {
