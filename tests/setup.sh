@@ -51,19 +51,19 @@ need_browser() {
     have chromedriver || from_debian chromium chromium-driver
 }
 
-# Sets CLASSPATH to Debian's ActiveMQ, client and broker, and to JUnit.
+# Sets CLASSPATH to Debian's ActiveMQ, client and broker, to JUnit, and to Derby, an XA database.
 need_java() {
     local jars=(
         activemq-{client,broker,kahadb-store,openwire-legacy,protobuf} hawtbuf slf4j-{api,nop}
         geronimo-{jms_1.1_spec,jta-1.2-spec,j2ee-management-1.1-spec} jackson-{core,databind,annotations}
-        junit4 hamcrest
+        junit4 hamcrest derby
     ) jar is_whole=true
     CLASSPATH=
     for jar in "${jars[@]}"; do
         CLASSPATH+=${CLASSPATH:+:}/usr/share/java/$jar.jar
         [ -e "/usr/share/java/$jar.jar" ] || is_whole=false
     done
-    { $is_whole && have javac; } || from_debian default-jdk-headless libactivemq-java libslf4j-java junit4
+    { $is_whole && have javac; } || from_debian default-jdk-headless libactivemq-java libslf4j-java junit4 libderby-java
     export CLASSPATH
 }
 

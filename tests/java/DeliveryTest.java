@@ -66,15 +66,11 @@ public class DeliveryTest extends JmsFixture {
             }
             assertEquals(count, assertNext(consumer, "seen").getIntProperty("JMSXDeliveryCount"));
             reader.close();
-            Sluice.waitFor("their return", () -> browse(null).size() == 2);
+            Sluice.waitFor("their return", () -> browse(queue).size() == 2);
         }
         MessageConsumer consumer = session.createConsumer(queue);
         assertTrue(assertNext(consumer, "seen").getJMSRedelivered());
         assertFalse(assertNext(consumer, "prefetched").getJMSRedelivered());
-    }
-
-    private List<?> browse(String selector) throws JMSException {
-        return Collections.list((Enumeration<?>) session.createBrowser(queue, selector).getEnumeration());
     }
 
     @Test
@@ -119,7 +115,9 @@ public class DeliveryTest extends JmsFixture {
         for (int priority : new int[] {1, 9, 4}) {
             producer.send(session.createTextMessage("p" + priority), DeliveryMode.PERSISTENT, priority, 0);
         }
-        assertEquals(2, browse("JMSPriority > 1").size());
+        Enumeration<?> urgent = session.createBrowser(queue, "JMSPriority > 1").getEnumeration();
+        assertEquals(2, Collections.list(urgent).size());
+        assertEquals(List.of("p9", "p4", "p1"), browse(queue));
         assertEquals(List.of("p9", "p4", "p1"), drain(queue));
     }
 

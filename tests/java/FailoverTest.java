@@ -2,11 +2,15 @@ package sluice;
 
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertThrows;
+import static org.junit.Assert.assertTrue;
 
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.FutureTask;
 import javax.jms.Connection;
+import javax.jms.Message;
 import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Queue;
@@ -87,6 +91,33 @@ public class FailoverTest extends JmsFixture {
             roaming.close();
         }
         assertEquals(List.of(), drain(out));
+    }
+
+    @Test
+    public void noMessageIsTakenForOneThatTheClientHasSeen() throws Exception {
+        Connection roaming = connect(Sluice.failoverUrl(broker.url()));
+        MessageConsumer consumer = session(roaming, Session.AUTO_ACKNOWLEDGE).createConsumer(queue);
+        Set<String> ids = new HashSet<>();
+        for (String text : List.of("in the queue", "in the queue that was made again")) {
+            broker.publish("amq.default", name, text, Map.of("content_type", "text/plain"));
+            assertTrue(ids.add(assertNext(consumer, text).getJMSMessageID()));
+            broker.http("DELETE", "queues/%2F/" + name, null);
+            broker.http("PUT", "queues/%2F/" + name, Map.of("durable", true));
+        }
+        // Two copies of one message, as a plugin or a dead letter makes them.
+        broker.http("POST", "bindings/%2F/e/amq.topic/q/" + name, Map.of("routing_key", name));
+        Message sent = session.createTextMessage("copy");
+        send(session, new ActiveMQQueue(name + ",topic://" + name), sent);
+        assertEquals(sent.getJMSMessageID(), assertNext(consumer, "copy", "copy").getJMSMessageID());
+    }
+
+    @Test
+    public void aCrashFlagsWhatMayHaveBeenDelivered() throws Exception {
+        send(session, queue, "job");
+        assertNext(session("", Session.CLIENT_ACKNOWLEDGE).createConsumer(queue), "job");
+        broker.crash();
+        open();
+        assertTrue(assertNext(session.createConsumer(queue), "job").getJMSRedelivered());
     }
 
     @Test

@@ -4,6 +4,8 @@ import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertNotNull;
 
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Enumeration;
 import java.util.List;
 import java.util.Map;
 import javax.jms.Connection;
@@ -13,6 +15,7 @@ import javax.jms.Message;
 import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Queue;
+import javax.jms.QueueBrowser;
 import javax.jms.Session;
 import javax.jms.TextMessage;
 import org.apache.activemq.ActiveMQConnectionFactory;
@@ -48,7 +51,11 @@ public abstract class JmsFixture {
     public void open() throws JMSException {
         name = test.getMethodName();
         queue = new ActiveMQQueue(name);
-        session = session("", Session.AUTO_ACKNOWLEDGE);
+        session = session(connect(url()), Session.AUTO_ACKNOWLEDGE);
+    }
+
+    String url() {
+        return broker.url();
     }
 
     @After
@@ -117,6 +124,16 @@ public abstract class JmsFixture {
             assertEquals(text, ((TextMessage) message).getText());
         }
         return message;
+    }
+
+    List<String> browse(Queue from) throws JMSException {
+        List<String> texts = new ArrayList<>();
+        QueueBrowser browser = session.createBrowser(from);
+        for (Object message : Collections.list((Enumeration<?>) browser.getEnumeration())) {
+            texts.add(((TextMessage) message).getText());
+        }
+        browser.close();
+        return texts;
     }
 
     /** Takes all that is ready. A consumer without prefetch asks the broker each time, so this waits for nothing. */

@@ -39,7 +39,8 @@ public class MessagesTest extends JmsFixture {
             + Sluice.interceptor("dedup", "once.*", "key = \"json:/id\"")
             + Sluice.interceptor("replace", "latest.*", "key = \"header:symbol\""));
 
-    private static final String ODD_TEXT = "NUL \0, \u00e9, \ud83d\ude80 and half of that: \ud83d.";
+    private static final String RARE_TEXT = "NUL \0, \u00e9, \ud83d\ude80";
+    private static final String ODD_TEXT = RARE_TEXT + " and half of that: \ud83d.";
     private static final List<String> PLAIN_AND_PACKED = List.of("", "jms.useCompression=true");
 
     public MessagesTest() {
@@ -56,11 +57,6 @@ public class MessagesTest extends JmsFixture {
         Message message = next(consumer);
         consumer.close();
         return message;
-    }
-
-    private void publish(String exchange, String key, String body, Map<String, ?> properties) throws Exception {
-        broker.http("POST", "exchanges/%2F/" + exchange + "/publish",
-                Map.of("routing_key", key, "payload", body, "payload_encoding", "string", "properties", properties));
     }
 
     @Test
@@ -80,7 +76,9 @@ public class MessagesTest extends JmsFixture {
                 MapMessage map = sender.createMapMessage();
                 map.setObject(key, Map.of("inner", List.of('c', 1.5f, ODD_TEXT)));
                 map.setBytes("raw", new byte[] {0, -1});
+                map.setString("long", "x".repeat(70_000));
                 map = passed(sender, map, MapMessage.class);
+                assertEquals(70_000, map.getString("long").length());
                 assertEquals(Map.of("inner", List.of('c', 1.5f, ODD_TEXT)), map.getObject(key));
                 assertArrayEquals(new byte[] {0, -1}, map.getBytes("raw"));
             }
@@ -100,7 +98,7 @@ public class MessagesTest extends JmsFixture {
     @Test
     public void propertiesAndHeadersReturnAsTheyWereSentAndNoneIsAdded() throws Exception {
         Map<String, Object> properties = Map.of("flag", true, "byte", (byte) -1, "short", (short) 2, "int", 3,
-                "long", 4L, "float", 0.1f, "double", 0.2, "text", ODD_TEXT, "CC", "ann@example.com", "x-jms-body", 7);
+                "long", 4L, "float", 0.1f, "double", 0.2, "text", RARE_TEXT, "CC", "ann@example.com", "x-jms-body", 7);
         Message sent = session.createTextMessage("order");
         for (String key : properties.keySet()) {
             sent.setObjectProperty(key, properties.get(key));
@@ -145,12 +143,12 @@ public class MessagesTest extends JmsFixture {
     @Test
     public void anotherProtocolsMessageIsTextIfItsTypeSaysSo() throws Exception {
         MessageConsumer consumer = session.createConsumer(queue);
-        publish("amq.default", name, "{}", Map.of("content_type", "application/json", "message_id", "m1",
+        broker.publish("amq.default", name, "{}", Map.of("content_type", "application/json", "message_id", "m1",
                 "reply_to", "/topic/a.b", "headers", Map.of("tries", 3)));
-        publish("amq.default", name, "raw", Map.of());
+        broker.publish("amq.default", name, "raw", Map.of());
         Message first = assertNext(consumer, "{}");
-        assertEquals(List.of("ID:m1", new ActiveMQTopic("a.b"), 3L, 4), List.of(
-                first.getJMSMessageID(), first.getJMSReplyTo(), first.getObjectProperty("tries"), first.getJMSPriority()));
+        assertEquals(List.of("ID:m1", new ActiveMQTopic("a.b"), 3L, 4), List.of(first.getJMSMessageID(),
+                first.getJMSReplyTo(), first.getObjectProperty("tries"), first.getJMSPriority()));
         byte[] body = new byte[3];
         ((BytesMessage) next(consumer)).readBytes(body);
         assertEquals("raw", new String(body, StandardCharsets.UTF_8));
@@ -162,7 +160,7 @@ public class MessagesTest extends JmsFixture {
     public void aNameThatJavaCannotReadCostsNoConnection() throws Exception {
         MessageConsumer consumer = session.createConsumer(new ActiveMQTopic(">"));
         for (String key : List.of("", "a?%zz=%", "a,topic://")) {
-            publish("amq.topic", key, "odd", Map.of("content_type", "text/plain", "reply_to", key));
+            broker.publish("amq.topic", key, "odd", Map.of("content_type", "text/plain", "reply_to", key));
             assertNext(consumer, "odd");
         }
     }

@@ -51,7 +51,7 @@ final class Relay implements AutoCloseable {
     }
 
     String url() {
-        return "failover:(tcp://127.0.0.1:" + port.getLocalPort() + ")?maxReconnectDelay=100";
+        return Sluice.failoverUrl("tcp://127.0.0.1:" + port.getLocalPort());
     }
 
     /** The clients of this moment hear no more from the broker. */

@@ -1,5 +1,7 @@
 package sluice;
 
+import static org.junit.Assert.assertTrue;
+
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.File;
@@ -9,6 +11,7 @@ import java.net.URI;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Base64;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -22,7 +25,7 @@ import java.util.stream.Stream;
 import org.junit.rules.ExternalResource;
 
 /** The real binary in a folder of its own, on free ports, which it keeps through restarts. */
-public final class Sluice extends ExternalResource {
+public class Sluice extends ExternalResource {
     static final long PATIENCE_MS = 60_000;
     static final ObjectMapper JSON = new ObjectMapper();
 
@@ -42,6 +45,10 @@ public final class Sluice extends ExternalResource {
                 .formatted(plugin + "-" + queues.replaceAll("\\W", ""), plugin, queues, settings);
     }
 
+    static String failoverUrl(String... urls) {
+        return "failover:(" + String.join(",", urls) + ")?maxReconnectDelay=100";
+    }
+
     static void waitFor(String what, Callable<Boolean> condition) throws Exception {
         long end = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(PATIENCE_MS);
         while (!condition.call()) {
@@ -54,9 +61,18 @@ public final class Sluice extends ExternalResource {
 
     @Override
     protected void before() throws Exception {
-        folder = Files.createTempDirectory("sluice-java");
-        Files.writeString(folder.resolve("sluice.toml"), config);
+        install();
         launch();
+    }
+
+    /** Makes its folder and its config. */
+    void install() throws Exception {
+        folder = Files.createTempDirectory("sluice-java");
+        Files.writeString(file("sluice.toml"), config);
+    }
+
+    Path file(String name) {
+        return folder.resolve(name);
     }
 
     @Override
@@ -69,12 +85,23 @@ public final class Sluice extends ExternalResource {
         }
     }
 
-    void launch() throws Exception {
-        String binary = Path.of(System.getenv("SLUICE")).toAbsolutePath().toString();
-        ProcessBuilder command = new ProcessBuilder(binary, "serve", "--config", "sluice.toml");
+    private ProcessBuilder command(String... arguments) {
+        List<String> words = new ArrayList<>(List.of(Path.of(System.getenv("SLUICE")).toAbsolutePath().toString()));
+        words.addAll(List.of(arguments));
+        words.addAll(List.of("--config", "sluice.toml"));
+        ProcessBuilder command = new ProcessBuilder(words).directory(folder.toFile()).redirectErrorStream(true);
         command.environment().keySet().removeIf(name -> name.startsWith("SLUICE_"));
+        return command;
+    }
+
+    /** Runs a command of the binary with this broker's config, and says whether it succeeded. */
+    boolean run(String... arguments) throws Exception {
+        return command(arguments).redirectOutput(file("output").toFile()).start().waitFor() == 0;
+    }
+
+    void launch() throws Exception {
+        ProcessBuilder command = command("serve").redirectOutput(file("log").toFile());
         addresses.forEach((key, address) -> command.environment().put("SLUICE_LISTEN_" + key.toUpperCase(), address));
-        command.directory(folder.toFile()).redirectErrorStream(true).redirectOutput(folder.resolve("log").toFile());
         process = command.start();
         waitFor("the broker to serve", () -> log().contains("Sluice is ready") || !process.isAlive());
         if (!process.isAlive()) {
@@ -83,11 +110,15 @@ public final class Sluice extends ExternalResource {
         for (Matcher line = Pattern.compile("listening for (\\w+) on (\\S+)").matcher(log()); line.find(); ) {
             addresses.put(line.group(1), line.group(2));
         }
+        // That one is in the config, and no key of `[listen]`.
+        addresses.remove("cluster");
     }
 
     /** `kill -9`. */
     void kill() {
-        process.destroyForcibly().onExit().join();
+        if (process != null) {
+            process.destroyForcibly().onExit().join();
+        }
     }
 
     void crash() throws Exception {
@@ -96,7 +127,7 @@ public final class Sluice extends ExternalResource {
     }
 
     String log() throws IOException {
-        return Files.readString(folder.resolve("log"));
+        return Files.readString(file("log"));
     }
 
     int port(String listener) {
@@ -109,7 +140,24 @@ public final class Sluice extends ExternalResource {
 
     /** Calls the HTTP API as `guest`. The body may be null. */
     JsonNode http(String method, String path, Object body) throws IOException {
-        URI address = URI.create("http://" + addresses.get("http") + "/api/" + path);
+        return JSON.readTree(call(method, "api/" + path, body));
+    }
+
+    void publish(String exchange, String key, String body, Map<String, ?> properties) throws IOException {
+        http("POST", "exchanges/%2F/" + exchange + "/publish",
+                Map.of("routing_key", key, "payload", body, "payload_encoding", "string", "properties", properties));
+    }
+
+    /** The value of a series, which is written with its labels. */
+    long metric(String series) throws IOException {
+        Matcher line = Pattern.compile("^sluice_" + Pattern.quote(series) + " (\\d+)", Pattern.MULTILINE)
+                .matcher(call("GET", "metrics", null));
+        assertTrue(series, line.find());
+        return Long.parseLong(line.group(1));
+    }
+
+    private String call(String method, String path, Object body) throws IOException {
+        URI address = URI.create("http://" + addresses.get("http") + "/" + path);
         HttpURLConnection call = (HttpURLConnection) address.toURL().openConnection(java.net.Proxy.NO_PROXY);
         byte[] login = "guest:guest".getBytes(StandardCharsets.UTF_8);
         call.setRequestMethod(method);
@@ -119,6 +167,6 @@ public final class Sluice extends ExternalResource {
             call.setDoOutput(true);
             JSON.writeValue(call.getOutputStream(), body);
         }
-        return JSON.readTree(call.getInputStream());
+        return new String(call.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
     }
 }
