@@ -5,7 +5,7 @@ use crate::limits::{CHANNEL_MAX, FRAME_MAX, FRAME_MIN, HEARTBEAT_SECONDS};
 use crate::output::{Output, Put};
 use crate::sasl;
 use crate::state::Negotiated;
-use crate::wire::{Frame, FrameKind, Malformed, Method, MethodId};
+use crate::wire::{BRIDGE, Frame, FrameKind, Malformed, Method, MethodId};
 use bytes::BytesMut;
 use sluice_connection::{Socket, connect};
 use sluice_message::{Table, Value};
@@ -16,7 +16,7 @@ pub const PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x00\x00\x09\x01";
 /// AMQP 0-9, which RabbitMQ serves as if it were 0-9-1.
 const OLD_PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x01\x01\x00\x09";
 
-const CAPABILITIES: [&str; 9] = [
+const CAPABILITIES: [&str; 10] = [
     "publisher_confirms",
     "exchange_exchange_bindings",
     "basic.nack",
@@ -26,6 +26,7 @@ const CAPABILITIES: [&str; 9] = [
     "authentication_failure_close",
     "per_consumer_qos",
     "direct_reply_to",
+    BRIDGE,
 ];
 
 /// Why a handshake came to nothing.
@@ -66,13 +67,17 @@ pub async fn handshake(broker: &Broker, socket: &mut Socket) -> Result<(Link, Ne
         }
         outcome => outcome?,
     };
-    let negotiated = tune(socket, &properties, broker.max_message_bytes()).await?;
+    let mut negotiated = tune(socket, &properties, broker.max_message_bytes()).await?;
 
     let payload = next_method(socket).await?;
     let Method::ConnectionOpen { vhost } = Method::parse(&payload)? else {
         return Err(out_of_order(&payload, "opening"));
     };
-    let spec = describe(mechanism, properties, negotiated);
+    let mut spec = describe(mechanism, properties, &negotiated);
+    if let Some(bridge) = spec.client_properties.get(BRIDGE).and_then(Value::as_str) {
+        negotiated.bridge_notes = Some(format!("bridge1/{:?}/{bridge:?}/", login.user()).into());
+        (spec.client_id, spec.take_over) = (bridge.into(), true);
+    }
     let link = connect(broker, &socket.peer, &login, vhost, spec).await.map_err(refusal)?;
     send(socket, MethodId::CONNECTION_OPEN_OK, |put| put.text("")).await?;
     Ok((link, negotiated))
@@ -116,6 +121,7 @@ async fn tune(socket: &mut Socket, properties: &Table, max_body_bytes: usize) ->
         max_body_bytes,
         notify_cancel: can(properties, "consumer_cancel_notify"),
         notify_blocked: can(properties, "connection.blocked"),
+        bridge_notes: None,
     })
 }
 
@@ -134,7 +140,7 @@ fn can(properties: &Table, capability: &str) -> bool {
     capabilities.and_then(|table| table.get(capability)?.as_bool()).unwrap_or(false)
 }
 
-fn describe(mechanism: &str, client_properties: Table, negotiated: Negotiated) -> ConnectionSpec {
+fn describe(mechanism: &str, client_properties: Table, negotiated: &Negotiated) -> ConnectionSpec {
     ConnectionSpec {
         protocol: "AMQP 0-9-1".into(),
         mechanism: mechanism.into(),

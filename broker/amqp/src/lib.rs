@@ -10,10 +10,12 @@ mod client;
 mod exception;
 mod handshake;
 pub mod limits;
-mod output;
+pub mod output;
 mod sasl;
 mod state;
 pub mod wire;
+
+pub use handshake::PROTOCOL_HEADER;
 
 use client::Client;
 use handshake::Stop;

@@ -116,7 +116,7 @@ impl Output {
     }
 
     /// Closes a channel, or with 0 the connection.
-    pub fn close(&mut self, channel: u16, exception: &Exception) {
+    pub(crate) fn close(&mut self, channel: u16, exception: &Exception) {
         let id = if channel == 0 { MethodId::CONNECTION_CLOSE } else { MethodId::CHANNEL_CLOSE };
         self.method(channel, id, |put| {
             put.u16(exception.code as u16).text(&exception.to_string()).id(exception.method)
@@ -192,8 +192,13 @@ impl Put<'_> {
         self.u8(length as u8).raw(&text.as_bytes()[..length])
     }
 
-    pub fn long(self, text: &str) -> Self {
-        self.u32(text.len() as u32).raw(text.as_bytes())
+    /// A short string that need not be text. It must fit.
+    pub fn short(self, bytes: &[u8]) -> Self {
+        self.u8(bytes.len() as u8).raw(bytes)
+    }
+
+    pub fn long(self, bytes: impl AsRef<[u8]>) -> Self {
+        self.u32(bytes.as_ref().len() as u32).raw(bytes.as_ref())
     }
 
     pub fn table(self, table: &Table) -> Self {

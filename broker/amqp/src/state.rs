@@ -15,7 +15,7 @@ const FIRST_ERROR_CODE: u16 = 300;
 const CLOSE_OK_FRAME: [u8; 12] = [1, 0, 0, 0, 0, 0, 4, 0, 10, 0, 51, FRAME_END];
 
 /// What the handshake settled.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Negotiated {
     pub frame_max: u32,
     pub channel_max: u16,
@@ -23,6 +23,8 @@ pub struct Negotiated {
     pub max_body_bytes: usize,
     pub notify_cancel: bool,
     pub notify_blocked: bool,
+    /// See [`Shared::bridge_notes`].
+    pub bridge_notes: Option<Box<str>>,
 }
 
 impl Negotiated {
@@ -34,6 +36,7 @@ impl Negotiated {
         max_body_bytes: 1 << 20,
         notify_cancel: true,
         notify_blocked: true,
+        bridge_notes: None,
     };
 }
 
@@ -60,7 +63,7 @@ enum Phase {
 }
 
 impl ConnectionState {
-    pub fn new(name: String, negotiated: Negotiated) -> Self {
+    pub fn new(name: String, mut negotiated: Negotiated) -> Self {
         let shared = Shared {
             commands: Vec::new(),
             output: Output::new(negotiated.frame_max),
@@ -69,6 +72,7 @@ impl ConnectionState {
             max_body_bytes: negotiated.max_body_bytes,
             unfinished: Unfinished::default(),
             notify_cancel: negotiated.notify_cancel,
+            bridge_notes: negotiated.bridge_notes.take(),
         };
         Self {
             shared,

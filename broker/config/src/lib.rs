@@ -4,6 +4,7 @@
 
 mod access;
 mod blame;
+mod bridges;
 mod cluster;
 mod deployed;
 mod document;
@@ -51,6 +52,7 @@ const KEYS: &[&str] = &[
     "exchange",
     "binding",
     "policy",
+    "bridge",
     "interceptor",
     "plugin",
     "secret",
@@ -77,6 +79,7 @@ pub struct Config {
     pub websocket_origins: Vec<String>,
     pub connection_limits: sluice_net::Limits,
     pub log: Log,
+    pub bridges: Vec<sluice_bridge::Bridge>,
     /// `None` on a single node.
     pub cluster: Option<sluice_cluster::ClusterSettings>,
     document: SpannedValue,
@@ -160,6 +163,7 @@ impl Loader {
         let secrets = secret::Secrets { variables: &self.variables, folder };
         let cluster = cluster::read(&root, folder, &secrets)?;
         access::read(&root, &secrets, &mut settings)?;
+        let bridges = bridges::read(&root, &secrets)?;
         settings.endpoints = endpoints::read(&root, &secrets)?;
 
         let cache = self.caches_modules.then(|| settings.data_dir.join("plugin-cache"));
@@ -168,7 +172,17 @@ impl Loader {
         settings.interceptors = interceptors::read(&root, &interceptors::Modules { sandbox, folder }, &secrets)?;
         settings.builder = Some(Arc::new(deployed::DeployedBuilder { sandbox: sandbox.clone(), secrets }));
         topology::read(&root, &mut settings)?;
-        Ok(Config { settings, listeners, tls, websocket_origins, connection_limits, log, cluster, document: root.node })
+        Ok(Config {
+            settings,
+            listeners,
+            tls,
+            websocket_origins,
+            connection_limits,
+            log,
+            bridges,
+            cluster,
+            document: root.node,
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::document::{Data, SpannedValue};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::{fs::File, io::Read, path::Path};
 
 const MAX_FILE_BYTES: usize = 4 << 10;
@@ -15,8 +16,17 @@ pub(crate) struct Secrets<'a> {
 impl Secrets<'_> {
     /// A key that ends in `_file` names the file that has the secret. The result is never empty.
     pub fn read(&self, value: &SpannedValue) -> Result<String, Error> {
+        self.read_as(value, false)
+    }
+
+    /// A variable that stands in the URL's user name or password is escaped, so that it may hold any character.
+    pub fn read_url(&self, value: &SpannedValue) -> Result<String, Error> {
+        self.read_as(value, value.key == "url")
+    }
+
+    fn read_as(&self, value: &SpannedValue, is_url: bool) -> Result<String, Error> {
         let (text, folder) = match &value.data {
-            Data::Text(text) => (self.expand(value, text)?, self.folder),
+            Data::Text(text) => (self.expand(value, text, is_url)?, self.folder),
             Data::Untyped(text) => (text.clone(), Path::new("")),
             _ => (String::new(), self.folder),
         };
@@ -31,7 +41,7 @@ impl Secrets<'_> {
     }
 
     /// Replaces each `${NAME}`. `$${` stands for `${` itself, and a variable's value is taken as it is.
-    fn expand(&self, value: &SpannedValue, mut rest: &str) -> Result<String, Error> {
+    fn expand(&self, value: &SpannedValue, mut rest: &str, is_url: bool) -> Result<String, Error> {
         let mut expanded = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             expanded.push_str(before);
@@ -44,7 +54,13 @@ impl Secrets<'_> {
                 let error = value.error(format!("`{}` has a `${{` that starts no variable's name", value.key));
                 error.hint("write `${NAME}` for a variable, or `$${` for the characters themselves")
             })?;
-            expanded.push_str(self.variable(value, name)?);
+            let is_login = is_url
+                && expanded.split_once("://").is_some_and(|(_, so_far)| !so_far.contains(['/', '@']))
+                && after.split(['/', '?']).next().is_some_and(|to_come| to_come.contains('@'));
+            match self.variable(value, name)? {
+                text if is_login => expanded.extend(utf8_percent_encode(text, NON_ALPHANUMERIC)),
+                text => expanded.push_str(text),
+            }
             rest = after;
         }
         Ok(expanded + rest)

@@ -29,6 +29,7 @@ pub use definitions::review::review_definitions;
 pub use own::transfer::export_line;
 pub use server::serve_liveness;
 
+use sluice_bridge::Bridges;
 use sluice_net::Connection;
 use sluice_runtime::Broker;
 use std::{net::SocketAddr, sync::Arc};
@@ -50,6 +51,7 @@ pub struct Http {
 /// What all requests share.
 struct Api {
     broker: Broker,
+    bridges: Bridges,
     ports: Vec<Port>,
     /// Its name in its cluster, or `sluice@HOST`.
     node: String,
@@ -62,12 +64,13 @@ struct Api {
 
 impl Http {
     /// Starts the task that samples rates, which ends when the broker stops.
-    pub fn new(broker: Broker, ports: Vec<Port>) -> Self {
+    pub fn new(broker: Broker, bridges: Bridges, ports: Vec<Port>) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
         let single = format!("sluice@{}", host.as_deref().map_or("localhost", str::trim));
         let node = broker.cluster_status().map_or(single, |cluster| cluster.node);
         let api = Arc::new(Api {
             broker,
+            bridges,
             ports,
             node,
             sessions: Default::default(),

@@ -4,9 +4,9 @@ use crate::call::Call;
 use crate::definitions::{export, import, report::Report};
 use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
-use crate::management::{permissions, policies, queues, users, vhosts};
+use crate::management::{permissions, policies, queues, shovels, users, vhosts};
+use crate::own::{bridges, deployments, endpoints, logs, shadow, tables};
 use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transactions, transfer};
-use crate::own::{deployments, endpoints, logs, shadow, tables};
 use crate::problem::Result;
 use crate::{metrics, openapi, route::Route, signature::Signature};
 use axum::{Json, http::Method, response::IntoResponse};
@@ -127,6 +127,15 @@ static RABBITMQ: &[Route] = routes! { "/api/";
     PUT "policies/{vhost}/{policy}" Policymaker policies::put, "Set a policy";
     DELETE "policies/{vhost}/{policy}" Policymaker policies::delete, "Delete a policy";
 
+    GET "parameters" Administrator shovels::list, "List parameters, all of which are shovels";
+    GET "parameters/shovel" Administrator shovels::list, "List shovels";
+    GET "parameters/shovel/{vhost}" Administrator shovels::list, "List a vhost's shovels";
+    GET "parameters/shovel/{vhost}/{shovel}" Administrator shovels::get, "A shovel";
+    PUT "parameters/shovel/{vhost}/{shovel}" Administrator shovels::put, "Set a shovel, which runs as a bridge";
+    DELETE "parameters/shovel/{vhost}/{shovel}" Administrator shovels::delete, "Delete a shovel";
+    GET "shovels" Monitor shovels::statuses, "How shovels are doing";
+    GET "shovels/{vhost}" Monitor shovels::statuses, "How a vhost's shovels are doing";
+
     GET "definitions" Administrator export::export, "Export definitions";
     GET "definitions/{vhost}" Administrator export::export, "Export a vhost's definitions";
     POST "definitions" Administrator import::import, "Import definitions";
@@ -177,6 +186,15 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
     POST "transactions/{vhost}/{xid}" Administrator transactions::decide, "Commit or roll back one that is in doubt",
         body<transactions::TransactionDecision>(), done();
     DELETE "transactions/{vhost}/{xid}" Administrator transactions::forget, "Forget an administrator's decision", done();
+
+    GET "bridges" Monitor bridges::list, "List bridges", list<bridges::Bridge>();
+    GET "bridges/{vhost}" Monitor bridges::list, "List a vhost's bridges", list<bridges::Bridge>();
+    GET "bridges/{vhost}/{bridge}" Monitor bridges::get, "A bridge, and how it is doing", answer<bridges::Bridge>();
+    PUT "bridges/{vhost}/{bridge}" Administrator bridges::put, "Add or replace a bridge",
+        body<bridges::BridgeDefinition>(), done();
+    DELETE "bridges/{vhost}/{bridge}" Administrator bridges::remove, "Remove a bridge that was added", done();
+    POST "bridges/{vhost}/{bridge}/pause" Administrator bridges::pause, "Stop a bridge until it is resumed", done();
+    POST "bridges/{vhost}/{bridge}/resume" Administrator bridges::resume, "End its pause", done();
 
     GET "interceptors" Viewer interceptors::list, "List interceptors", list<interceptors::Interceptor>();
     GET "interceptors/{vhost}" Viewer interceptors::list, "List a vhost's interceptors",

@@ -3,9 +3,9 @@
 pub mod codec;
 mod deadline;
 mod handshake;
-mod message;
+pub mod message;
 mod session;
-mod topic;
+pub mod topic;
 mod user_properties;
 
 use sluice_connection::Socket;

@@ -20,7 +20,7 @@ pub(crate) const RETAINED_FOR: &str = "x-mqtt-retained-for";
 const DEADLINE: &str = "x-mqtt-deadline";
 
 /// The topic must have been checked. An error is text for the client.
-pub(crate) fn from_publish(publish: &rmqtt_codec::types::Publish) -> Result<Message, String> {
+pub fn from_publish(publish: &rmqtt_codec::types::Publish) -> Result<Message, String> {
     let mut draft = Draft::default();
     draft.persistent = publish.qos != QoS::AtMostOnce;
     if let Some(properties) = &publish.properties {
@@ -108,7 +108,7 @@ pub(crate) fn remaining_ms(message: &Message) -> Option<u64> {
 }
 
 /// What an MQTT 5 client gets besides the topic and the payload.
-pub(crate) fn properties(message: &Message) -> PublishProperties {
+pub fn properties(message: &Message) -> PublishProperties {
     let text = |property| message.property(property).map(mapping::text);
     let correlation = message.property(Property::CorrelationId).or(message.header(LONG_CORRELATION));
     let response_topic = response_topic(message);

@@ -6,7 +6,7 @@ use sluice_message::MAX_NAME_BYTES;
 pub(crate) const REPLY_PREFIX: &str = "$reply/";
 
 /// A topic as a routing key, or a routing key as a topic. As in RabbitMQ, slashes and dots change places.
-pub(crate) fn swap_separators(name: &str) -> String {
+pub fn swap_separators(name: &str) -> String {
     let swap = |c| match c {
         '/' => '.',
         '.' => '/',
@@ -15,7 +15,7 @@ pub(crate) fn swap_separators(name: &str) -> String {
     name.chars().map(swap).collect()
 }
 
-pub(crate) fn check_name(topic: &str) -> Result<(), String> {
+pub fn check_name(topic: &str) -> Result<(), String> {
     check_length(topic)?;
     if topic.contains(['+', '#']) { Err(format!("the topic {topic:?} has a wildcard")) } else { Ok(()) }
 }
@@ -28,7 +28,7 @@ fn check_length(text: &str) -> Result<(), String> {
 }
 
 /// Other protocols allow routing keys that no topic may spell.
-pub(crate) fn legal_name(topic: String) -> String {
+pub fn legal_name(topic: String) -> String {
     const FORBIDDEN: [char; 3] = ['+', '#', '\0'];
     match topic {
         _ if topic.is_empty() => "_".into(),

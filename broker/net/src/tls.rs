@@ -138,7 +138,8 @@ fn verifier(files: &TlsFiles, provider: Arc<CryptoProvider>) -> Result<Arc<dyn C
     builder.build().map_err(|error| blame(path, error))
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+/// All that a PEM file holds, which is at least one.
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     let all: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
     match all {
         Ok(all) if all.is_empty() => Err(blame(path, "holds no PEM certificate")),

@@ -5,7 +5,7 @@ mod destination;
 mod error;
 pub mod frame;
 mod handshake;
-mod message;
+pub mod message;
 
 use sluice_connection::{ClientConnection, Socket};
 use sluice_net::{Connection, Frames, WebSocket};

@@ -35,7 +35,7 @@ const FRAMING: [&str; 12] = [
 ];
 
 /// All of a SEND frame but its address, body and reply address.
-pub(crate) fn draft(frame: &Frame) -> Result<Draft, String> {
+pub fn draft(frame: &Frame) -> Result<Draft, String> {
     let mut draft = Draft::default();
     draft.persistent = frame.flag(&["persistent"])?.unwrap_or(false);
     if let Some(id) = frame.header("message-id") {
@@ -73,7 +73,7 @@ fn jms_kind(frame: &Frame) -> Result<Option<&str>, String> {
 }
 
 /// Sets a reply address other than a temporary queue.
-pub(crate) fn set_reply_to(draft: &mut Draft, address: &str) -> Result<(), String> {
+pub fn set_reply_to(draft: &mut Draft, address: &str) -> Result<(), String> {
     let queue = queue_of(address);
     draft.set(Property::ReplyTo, queue.as_deref().unwrap_or(address));
     if queue.is_some_and(|queue| reply_address(&queue) != address) {
@@ -94,7 +94,7 @@ fn reply_address(queue: &str) -> String {
 }
 
 /// Writes a message's properties, headers and body, and ends the frame.
-pub(crate) fn write(frame: &mut Writer<'_>, message: &Message) {
+pub fn write(frame: &mut Writer<'_>, message: &Message) {
     if message.is_persistent() {
         frame.header("persistent", "true");
     }

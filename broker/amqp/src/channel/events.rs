@@ -1,10 +1,10 @@
 //! The engine's events, as frames.
 
-use super::{Channel, Detail, Pending, Phase, Shared};
+use super::{Channel, Detail, Pending, Phase, Shared, bridge};
 use crate::exception::Exception;
 use crate::output::Output;
 use crate::wire::MethodId;
-use sluice_engine::{Delivery, During, Event, Failure, Outcome, Reply};
+use sluice_engine::{Delivery, During, Error, Event, Failure, Outcome, Reply};
 use std::mem;
 
 /// The reply code of a `basic.return`.
@@ -18,11 +18,12 @@ impl Channel {
     pub fn event(&mut self, event: &Event, shared: &mut Shared) -> Result<(), Exception> {
         let (output, number) = (&mut shared.output, self.number);
         match *event {
-            Event::Delivered(key, ref delivery @ Delivery { tag, redelivered, .. }) => {
+            Event::Delivered(key, ref delivery @ Delivery { tag, id, redelivered, .. }) => {
                 if let Some(consumer) = self.consumers.tag(key) {
                     let (message, priority) = delivery.parts();
                     output.method(number, MethodId::BASIC_DELIVER, |put| {
-                        put.text(consumer).u64(tag.0).u8(redelivered.into()).address(message)
+                        let put = put.text(consumer).u64(tag.0).u8(redelivered.into()).address(message);
+                        if shared.bridge_notes.is_some() { put.u64(id.0) } else { put }
                     });
                     output.content(number, message, priority);
                 }
@@ -94,6 +95,9 @@ impl Channel {
                 });
                 output.content(number, message, priority);
             }
+            (Reply::Notes(notes), Detail::Notes { prefix_bytes, frame_max }) => {
+                output.method(number, id, |put| bridge::put_notes(put, notes, prefix_bytes, frame_max));
+            }
             (&Reply::Count(count), _) => output.method(number, id, |put| put.count(count)),
             _ if method == MethodId::CHANNEL_FLOW => output.method(number, id, |put| put.u8(true.into())),
             // The ticket, which no later method needs.
@@ -110,7 +114,11 @@ impl Channel {
             During::Settle(_) => self.last_refusal,
             During::Waiting => MethodId::NONE,
         };
-        let exception = Exception::from(failure.error.clone()).during(method);
+        let mut exception = Exception::from(failure.error.clone()).during(method);
+        if shared.bridge_notes.is_some() && failure.error.is_for_lack_of_room() {
+            // A bridge goes by the end of the text, which a long name would push out of the frame.
+            exception.text = format!("the queue{}", Error::FULL);
+        }
         match &mut self.phase {
             Phase::Open => self.end(Some(exception), shared),
             // The failure that `abort` asked for.

@@ -3,6 +3,7 @@
 //! Every reply and every close waits its turn behind the engine's events, even where the engine has no say in it, so
 //! that a client sees effects in the order in which it asked for them.
 
+mod bridge;
 mod consume;
 mod events;
 mod publish;
@@ -35,6 +36,8 @@ pub struct Shared {
     pub unfinished: Unfinished,
     /// The client understands a `basic.cancel` from the broker.
     pub notify_cancel: bool,
+    /// If the client is a bridge: how the keys of its notes begin.
+    pub bridge_notes: Option<Box<str>>,
 }
 
 pub struct Channel {
@@ -53,6 +56,8 @@ pub struct Channel {
     last_queue: String,
     /// `basic.reject` or `basic.nack`, which the engine does not tell apart.
     last_refusal: MethodId,
+    /// The open transaction has a publish.
+    has_published: bool,
 }
 
 enum Phase {
@@ -92,6 +97,11 @@ enum Detail {
     ReplyQueue(String),
     Consuming(String),
     Cancelled(String, Option<ConsumerKey>),
+    /// How much of each key is not the bridge's own, and the room in a frame.
+    Notes {
+        prefix_bytes: usize,
+        frame_max: u32,
+    },
 }
 
 impl Channel {
@@ -107,6 +117,7 @@ impl Channel {
             confirmed: 0,
             last_queue: String::new(),
             last_refusal: MethodId::BASIC_NACK,
+            has_published: false,
         };
         // This opens the session, so that operators see the channel.
         channel.ask(shared, Request::SharedPrefetch(0), MethodId::CHANNEL_OPEN, true, Detail::None);
@@ -154,6 +165,12 @@ impl Channel {
 
     #[inline(never)]
     fn rarer_method(&mut self, id: MethodId, payload: &[u8], shared: &mut Shared) -> Result<(), Exception> {
+        if id.class == MethodId::BRIDGE_NOTE.class {
+            return self.bridge_method(id, payload, shared);
+        }
+        if matches!(id, MethodId::TX_COMMIT | MethodId::TX_ROLLBACK) {
+            self.has_published = false;
+        }
         match Method::parse(payload)? {
             Method::Nack { tag, multiple, requeue } => {
                 self.last_refusal = id;

@@ -148,7 +148,9 @@ impl Channel {
         let (mandatory, confirm, session) = (self.incoming.mandatory, self.mode == Mode::Confirm, self.session());
         let publish = move || Publish { message, mandatory, confirm };
         if self.mode == Mode::Transaction {
-            self.send(shared, Request::AddStep(TRANSACTION, Box::new(Step::Publish(publish()))));
+            self.has_published = true;
+            let publish = Publish { confirm: shared.bridge_notes.is_some(), ..publish() };
+            self.send(shared, Request::AddStep(TRANSACTION, Box::new(Step::Publish(publish))));
         } else {
             // Built in its place: a copy from the stack would wait for the message's own bytes to reach memory.
             shared.commands.extend(iter::once_with(|| Command::Session(session, Request::Publish(publish()))));

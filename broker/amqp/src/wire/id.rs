@@ -70,6 +70,9 @@ impl MethodId {
     pub const TX_COMMIT: Self = id(90, 20);
     pub const TX_ROLLBACK: Self = id(90, 30);
 
+    pub const BRIDGE_NOTE: Self = id(0x534C, 10);
+    pub const BRIDGE_READ_NOTES: Self = id(0x534C, 20);
+
     /// That of a method frame's payload.
     #[inline]
     pub fn parse(payload: &[u8]) -> Result<Self, Malformed> {

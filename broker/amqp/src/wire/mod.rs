@@ -6,12 +6,17 @@ mod id;
 mod method;
 mod traffic;
 
+pub use fields::Fields;
 pub use frame::{ContentHeader, Frame, FrameKind};
 pub use id::MethodId;
 pub use method::{BindFields, Method};
 pub use traffic::{AckFields, PublishFields};
 
 pub(crate) use frame::{FRAME_END, FRAME_OVERHEAD, FRAME_PREFIX};
+
+/// The capability by which a Sluice offers the methods of bridges, and the client property by which a bridge names
+/// itself. See `channel/bridge.rs`.
+pub const BRIDGE: &str = "sluice_bridge_1";
 
 /// Why some bytes are not a frame or a method.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

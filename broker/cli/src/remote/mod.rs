@@ -1,5 +1,6 @@
 //! The subcommands that talk to a running broker, over its HTTP API.
 
+mod bridges;
 mod client;
 mod definitions;
 mod messages;
@@ -31,6 +32,8 @@ pub enum Command {
     Purge(queues::PurgeArgs),
     /// Show what was decided about messages, and why
     Trace(trace::Args),
+    /// List, add, pause and remove bridges to other brokers, tables and services
+    Bridges(bridges::Args),
     /// List XA transactions that are in doubt, and decide one
     Transactions(transactions::Args),
     /// Make a running broker read its config again
@@ -50,6 +53,7 @@ pub fn run(command: Command) -> Result<()> {
         Command::Peek(args) => messages::peek(args),
         Command::Purge(args) => queues::purge(args),
         Command::Trace(args) => output::unless_reader_left(trace::run(args)),
+        Command::Bridges(args) => bridges::run(args),
         Command::Transactions(args) => transactions::run(args),
         Command::Reload(server) => status::reload(&server),
         Command::Users(args) => users::run(args),

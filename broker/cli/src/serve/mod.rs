@@ -12,6 +12,7 @@ use logs::Logs;
 use ports::Ports;
 use process::{Order, Signals};
 use reload::Reloader;
+use sluice_bridge::Bridges;
 use sluice_config::{Config, Loader};
 use sluice_runtime::Broker;
 use std::path::PathBuf;
@@ -59,9 +60,14 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
         // Recovery loses nothing by being cut short.
         () = signals.stop() => return Ok(()),
     };
-    let ports = match Ports::open(&config, &broker) {
+    let bridges = Bridges::start(broker.clone(), config.bridges.clone()).await;
+    let stop = async || {
+        bridges.stop().await;
+        broker.stop().await
+    };
+    let ports = match Ports::open(&config, &broker, &bridges) {
         Ok(ports) => ports,
-        Err(error) => return broker.stop().await.map_err(Into::into).and(Err(error)),
+        Err(error) => return stop().await.map_err(Into::into).and(Err(error)),
     };
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -71,7 +77,7 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
     );
 
     tokio::spawn(process::release_freed_memory());
-    let mut reloader = Reloader::new(loader, config, broker.clone(), ports.tls(), logs);
+    let mut reloader = Reloader::new(loader, config, broker.clone(), bridges.clone(), ports.tls(), logs);
     loop {
         tokio::select! {
             order = signals.next() => match order {
@@ -84,7 +90,7 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
 
     tracing::info!("stopping");
     let (stopped, ()) = tokio::select! {
-        both = async { tokio::join!(broker.stop(), ports.close()) } => both,
+        both = async { tokio::join!(stop(), ports.close()) } => both,
         () = signals.stop() => anyhow::bail!("stopped at once, on a second signal"),
     };
     stopped.context("the last commit failed")?;

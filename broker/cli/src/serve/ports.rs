@@ -1,6 +1,7 @@
 //! Opens the listeners, and gives each to its protocol.
 
 use anyhow::anyhow;
+use sluice_bridge::Bridges;
 use sluice_config::{Config, Listen, Protocol};
 use sluice_http::{Http, Port};
 use sluice_net::{Acceptor, Connection, Listener, Tls, WebSocket};
@@ -19,7 +20,7 @@ pub struct Ports {
 
 impl Ports {
     /// Opens all that are not optional, or none.
-    pub fn open(config: &Config, broker: &Broker) -> anyhow::Result<Self> {
+    pub fn open(config: &Config, broker: &Broker, bridges: &Bridges) -> anyhow::Result<Self> {
         let tls = config.tls.as_ref().map(Tls::load).transpose()?;
         let mut bound = Vec::new();
         for listen in &config.listeners {
@@ -50,7 +51,7 @@ impl Ports {
                     acceptor.serve(listener, move |client| sluice_openwire::serve(broker.clone(), client))
                 }
                 Protocol::Http => {
-                    let http = http.get_or_insert_with(|| Http::new(broker, ports.clone())).clone();
+                    let http = http.get_or_insert_with(|| Http::new(broker, bridges.clone(), ports.clone())).clone();
                     let tls = tls.clone().filter(|_| listen.has_tls());
                     acceptor.serve(listener, move |client| serve_http(http.clone(), tls.clone(), client));
                 }

@@ -1,6 +1,7 @@
 //! Reads the config again, and applies what a running broker can take.
 
 use super::logs::Logs;
+use sluice_bridge::Bridges;
 use sluice_config::{Config, Loader};
 use sluice_net::Tls;
 use sluice_runtime::Broker;
@@ -10,13 +11,14 @@ pub struct Reloader {
     /// What only a restart changes, as it was at the start.
     fixed: Vec<(&'static str, String)>,
     broker: Broker,
+    bridges: Bridges,
     tls: Option<Tls>,
     logs: Logs,
 }
 
 impl Reloader {
-    pub fn new(loader: Loader, config: Config, broker: Broker, tls: Option<Tls>, logs: Logs) -> Self {
-        Self { loader, fixed: fixed_parts(&config), broker, tls, logs }
+    pub fn new(loader: Loader, config: Config, broker: Broker, bridges: Bridges, tls: Option<Tls>, logs: Logs) -> Self {
+        Self { loader, fixed: fixed_parts(&config), broker, bridges, tls, logs }
     }
 
     /// Logs the outcome too.
@@ -37,6 +39,7 @@ impl Reloader {
         (settings.data_dir, settings.options) = (running.data_dir.clone(), running.options.clone());
         self.broker.reload(settings).await.map_err(|error| config.explain(error).to_string())?;
 
+        self.bridges.reload(config.bridges.clone()).await;
         self.logs.set_level(config.log.level);
         if let Some(Err(error)) = self.tls.as_ref().zip(config.tls.as_ref()).map(|(tls, files)| tls.reload(files)) {
             tracing::error!("keeping the old certificates: {error}");

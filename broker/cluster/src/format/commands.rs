@@ -64,6 +64,8 @@ enums! {
         6 ForceDeleteQueue(name),
         20 #[since(2)] Pause { interceptor, paused },
         21 #[since(2)] EditTable(edit),
+        22 #[since(2)] Refuse { tag, reason },
+        23 #[since(2)] Park { from, message, reason },
     }
     BulkAction { 0 Delete, 1 SetPriority(priority), 2 Release, 3 Move(queue), 4 Replay }
 }

@@ -29,6 +29,10 @@ pub fn serve(flow: &mut Dispatcher<'_>, session: SessionKey, request: &AdminRequ
             pause(&mut flow.router, interceptor, *paused).map(|()| Reply::Done)?
         }
         AdminRequest::EditTable(edit) => Reply::Count(flow.router.edit_table(edit)?),
+        AdminRequest::Refuse { tag, reason } => flow.refuse_delivery(session, *tag, reason).map(|()| Reply::Done)?,
+        AdminRequest::Park { from, message, reason } => {
+            flow.router.park_outsider(from, message, reason).map(|()| Reply::Done)?
+        }
     })
 }
 

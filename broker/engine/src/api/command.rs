@@ -358,6 +358,10 @@ pub enum AdminRequest {
     Pause { interceptor: String, paused: bool },
     /// Replies `Count` of the rows that the table then has.
     EditTable(TableEdit),
+    /// Rejects a delivery for good: it is dead-lettered with the reason, or else parked. Replies `Done`.
+    Refuse { tag: DeliveryTag, reason: String },
+    /// Parks a message that is in no queue. A replay sends it to `from`, which need not exist. Replies `Done`.
+    Park { from: Destination, message: Message, reason: String },
 }
 
 /// Changes to one table, which are applied together. Its interceptor need not exist yet.

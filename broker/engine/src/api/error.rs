@@ -10,6 +10,16 @@ pub struct Error {
     pub text: String,
 }
 
+impl Error {
+    /// How the refusal of a queue that is at its limit ends.
+    pub const FULL: &str = " is full";
+
+    /// Whether the same may succeed once consumers have made room.
+    pub fn is_for_lack_of_room(&self) -> bool {
+        self.text.ends_with(Self::FULL)
+    }
+}
+
 /// The kinds of failure, with AMQP 0-9-1's reply codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {

@@ -11,6 +11,9 @@ use crate::rabbitmq::{self, DeadLetter};
 use sluice_abi::{Hook, Removal};
 use sluice_message::Message;
 
+/// Why a bridge's target refused the message.
+const REFUSAL_HEADER: &str = "x-sluice-refusal";
+
 /// Why a dead letter did not go on.
 enum Obstacle {
     Nowhere(String),
@@ -30,7 +33,12 @@ impl Router<'_> {
     ) -> OpResult {
         let at_least_once = self.topology[from].as_queue().is_some_and(|it| it.settings.at_least_once == Some(true));
         let must_land = death.parks_as.is_some() || at_least_once;
-        let obstacle = match self.route_dead_letter(from, message, death.cause, Origin { must_land, ..origin })? {
+        let mut letter = message.clone();
+        if let Some(refusal) = death.parks_as.as_ref().filter(|refusal| refusal.is_from_outside()) {
+            let outcome = letter.set_header(REFUSAL_HEADER, Some(&refusal.text.as_str().into()));
+            debug_assert!(outcome.is_ok(), "text always fits into a header");
+        }
+        let obstacle = match self.route_dead_letter(from, &letter, death.cause, Origin { must_land, ..origin })? {
             Ok(()) => return Ok(()),
             Err(Obstacle::Nowhere(_)) if !must_land => return Ok(()),
             Err(Obstacle::Nowhere(text) | Obstacle::Limit(text)) => text,

@@ -4,7 +4,7 @@ use super::lobby::Way;
 use super::origin::{Admission, Envelope, Origin};
 use super::router::Router;
 use super::xa::Arrival;
-use crate::api::MessageId;
+use crate::api::{Error, MessageId};
 use crate::interceptor::{ChainEffects, ChainVerdict, HookContext};
 use crate::model::{Birth, DeathCause, DestinationId, HookRefusal, Overflow, Passage};
 use crate::op::{Count, Death, FollowUp, OpResult, Savepoint, TraceKind};
@@ -272,7 +272,7 @@ impl Router<'_> {
     #[cold]
     fn reject_overflow(&mut self, newcomer: &Newcomer<'_>, message: &Message) -> OpResult<Admission> {
         let Newcomer { queue, origin, .. } = *newcomer;
-        let refusal = HookRefusal::by_broker(Hook::Enqueue, format!("{} is full", self.topology.label_of(queue)));
+        let refusal = HookRefusal::by_broker(Hook::Enqueue, self.topology.label_of(queue) + Error::FULL);
         self.op.count(queue, Count::Refused);
         if let Some(step) = self.at(queue).trace(Hook::Enqueue, TraceKind::Refused, MessageId::NONE, Some(message)) {
             step.reason = "the queue is full".into();

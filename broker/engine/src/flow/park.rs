@@ -45,6 +45,12 @@ pub fn before_parking(message: &Message) -> Option<(Destination, Message)> {
 }
 
 impl Router<'_> {
+    /// Parks a message that was never in this vhost.
+    pub fn park_outsider(&mut self, from: &Destination, message: &Message, reason: &str) -> OpResult {
+        let refusal = HookRefusal::from_outside(reason);
+        self.atomically(|router| router.park(from, message, Origin::default().passage, &refusal))
+    }
+
     pub(super) fn park_from(
         &mut self,
         from: DestinationId,

@@ -50,6 +50,24 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
+    /// A reject that discards nothing.
+    pub fn refuse_delivery(&mut self, key: SessionKey, tag: DeliveryTag, reason: &str) -> OpResult {
+        let unacked @ Unacked { queue, id, .. } = *self.sessions[key].unacked_with(tag)?;
+        let refuse = |this: &mut Self, actor: &Identity| {
+            let queued = this.router.topology.get(queue).and_then(|_| this.router.queues[queue].index().get(id));
+            let Some(queued) = queued.filter(|it| it.state == State::Unacked) else {
+                return this.settle_delivery(&unacked, Disposition::Reject, actor);
+            };
+            this.run_settle_hooks(&unacked, &queued, Disposition::Reject, actor)?;
+            let death = Death { cause: DeathCause::Rejected, parks_as: Some(HookRefusal::from_outside(reason)) };
+            this.router.at(queue).remove_as(id, Removal::Rejected, Some(death), Lineage::default())
+        };
+        self.as_client_of(key, |this, actor| this.atomically(|this| refuse(this, actor)))?;
+        self.credit(&unacked);
+        self.sessions.remove_unacked(key, tag);
+        Ok(())
+    }
+
     /// Keeps a settlement whose hooks will not run for some time, so that its client can go on.
     #[cold]
     fn settle_later(&mut self, key: SessionKey, unacked: &Unacked, outcome: Outcome) -> Option<()> {

@@ -1,5 +1,6 @@
 //! How a message came to be where it is, and why it goes no further.
 
+use crate::limits::MAX_TEXT_BYTES;
 use sluice_abi::{Cause, Hook};
 use std::sync::Arc;
 
@@ -47,5 +48,14 @@ pub struct HookRefusal {
 impl HookRefusal {
     pub fn by_broker(hook: Hook, text: String) -> Box<Self> {
         Box::new(Self { interceptor: None, hook, text })
+    }
+
+    /// By the receiver of a delivery, or by what that passed it on to.
+    pub fn from_outside(reason: &str) -> Box<Self> {
+        Self::by_broker(Hook::Deliver, reason[..reason.floor_char_boundary(MAX_TEXT_BYTES)].into())
+    }
+
+    pub fn is_from_outside(&self) -> bool {
+        self.interceptor.is_none() && self.hook == Hook::Deliver
     }
 }

@@ -3,9 +3,11 @@
 use super::{OWN_HASH, arguments};
 use crate::call::{Call, blocking, ok};
 use crate::management::overview::{RABBITMQ_VERSION, VERSION};
-use crate::management::{bindings, exchanges, merge, permissions, policies, queues, users, vhosts};
+use crate::management::{bindings, exchanges, merge, permissions, policies, queues, shovels, users, vhosts};
+use crate::own::bridges;
 use crate::problem::Result;
 use serde_json::{Value, json};
+use sluice_bridge::Origin;
 use sluice_engine::{Destination, FAILED_QUEUE, QueueInfo};
 use sluice_runtime::User;
 use std::collections::HashSet;
@@ -83,12 +85,16 @@ pub async fn export(call: Call) -> Result {
     };
     let versions = json!({
         "rabbit_version": RABBITMQ_VERSION, "rabbitmq_version": RABBITMQ_VERSION,
-        "product_name": "Sluice", "product_version": VERSION, "parameters": [],
+        "product_name": "Sluice", "product_version": VERSION,
     });
     let (mut file, Topology { policies, queues, exchanges, bindings }) = (merge(versions, scope), topology);
-    for (section, mut items) in
-        [("policies", policies), ("queues", queues), ("exchanges", exchanges), ("bindings", bindings)]
-    {
+    let definitions = bridges::definitions(&call);
+    let parameters = definitions.iter().filter_map(shovels::to_json).collect();
+    let added: Vec<_> =
+        definitions.iter().filter(|it| it.origin == Origin::Api).map(|it| bridges::to_json(&it.bridge)).collect();
+    let own = (!added.is_empty()).then_some(("bridges", added));
+    let sections = [("policies", policies), ("queues", queues), ("exchanges", exchanges), ("bindings", bindings)];
+    for (section, mut items) in sections.into_iter().chain([("parameters", parameters)]).chain(own) {
         if is_one_vhost {
             items.iter_mut().filter_map(Value::as_object_mut).for_each(|item| drop(item.remove("vhost")));
         }

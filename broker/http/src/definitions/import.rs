@@ -6,7 +6,8 @@ use super::restrictions::Restrictions;
 use super::{OWN_HASH, arguments};
 use crate::call::{Call, destination, done, ok};
 use crate::fields::{Fields, wrong};
-use crate::management::{bindings, exchanges, merge, permissions, policies, queues, users, vhosts};
+use crate::management::{bindings, exchanges, merge, permissions, policies, queues, shovels, users, vhosts};
+use crate::own::bridges;
 use crate::problem::{Problem, Result};
 use axum::Json;
 use axum::http::StatusCode;
@@ -20,6 +21,8 @@ use std::collections::BTreeMap;
 /// In the order in which they depend on each other.
 pub(super) const DIRECTORY: [&str; 3] = ["users", "vhosts", "permissions"];
 pub(super) const TOPOLOGY: [&str; 4] = ["policies", "exchanges", "queues", "bindings"];
+/// Sluice's own. They come last, as shovels do, or they would declare their queues without arguments.
+const BRIDGES: &str = "bridges";
 pub(super) const UNSUPPORTED: [&str; 3] = ["topic_permissions", "parameters", "global_parameters"];
 
 /// Declarations that run at once, so that they share their commits.
@@ -44,6 +47,8 @@ pub async fn import_with_report(call: Call) -> Result {
 
 async fn run(call: &Call) -> Result<Report> {
     let mut sections = sections(call.fields().await?, call.parameters.get("vhost"))?;
+    let is_shovel = |(_, fields): &mut (_, Fields)| fields.text("component") == Ok("shovel");
+    let shovels: Vec<_> = sections.entry("parameters").or_default().extract_if(.., is_shovel).collect();
     let mut take = |section| sections.remove(section).unwrap_or_default();
     let (mut report, mut restrictions) = (Report::default(), Restrictions::default());
     for section in UNSUPPORTED {
@@ -66,7 +71,18 @@ async fn run(call: &Call) -> Result<Report> {
             }
         }
     }
+    for (entry, fields) in shovels.into_iter().chain(take(BRIDGES)) {
+        report.record(&entry, add_bridge(call, fields).await);
+    }
     Ok(report)
+}
+
+async fn add_bridge(call: &Call, fields: Fields) -> Result<()> {
+    let (vhost, name) = (fields.text("vhost")?.to_owned(), fields.name("name", None)?);
+    match fields.0.contains_key("component") {
+        true => shovels::store(call, &vhost, &name, &fields).await.map(drop),
+        false => bridges::store(call, &vhost, &name, fields.0).await,
+    }
 }
 
 type Sections = BTreeMap<&'static str, Vec<(ImportResult, Fields)>>;
@@ -74,7 +90,7 @@ type Sections = BTreeMap<&'static str, Vec<(ImportResult, Fields)>>;
 /// Checks the file's shape before anything is changed. With `vhost`, every entry goes there.
 pub(super) fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
     let mut sections = Sections::new();
-    for section in DIRECTORY.into_iter().chain(TOPOLOGY).chain(UNSUPPORTED) {
+    for section in DIRECTORY.into_iter().chain(TOPOLOGY).chain(UNSUPPORTED).chain([BRIDGES]) {
         let misshapen = || wrong(section, "a list of objects");
         let items = match file.0.remove(section) {
             None | Some(Value::Null) => continue,

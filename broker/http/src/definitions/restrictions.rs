@@ -26,7 +26,7 @@ impl Restrictions {
                 self.withhold(None, text("vhost"), "the vhost's operator policy");
                 Err(Problem::bad("Sluice cannot enforce an operator policy"))
             }
-            // Without a shovel or a federation link, messages would not get where they are expected.
+            // Without a federation link, messages would not get where they are expected.
             ("parameters", component) => Err(Problem::bad(format!("Sluice has no counterpart of {component}"))),
             _ => match text("name").unwrap_or_default() {
                 name if name.starts_with("mqtt_") => {

@@ -2,7 +2,7 @@
 
 use super::import::{DIRECTORY, TOPOLOGY, UNSUPPORTED, change, idle_keys, sections};
 use super::{report::Report, restrictions::Restrictions};
-use crate::fields::Fields;
+use crate::{fields::Fields, management::shovels};
 use serde_json::{Value, json};
 use sluice_runtime::Directory;
 
@@ -12,7 +12,9 @@ pub async fn review_definitions(file: Value) -> Result<Value, String> {
     let (mut report, mut restrictions, empty) = (Report::default(), Restrictions::default(), Directory::default());
     for section in UNSUPPORTED.into_iter().chain(DIRECTORY).chain(TOPOLOGY) {
         for (entry, fields) in &sections.remove(section).unwrap_or_default() {
-            if UNSUPPORTED.contains(&section) {
+            if section == "parameters" && fields.text("component") == Ok("shovel") {
+                report.record(entry, shovels::check(fields));
+            } else if UNSUPPORTED.contains(&section) {
                 restrictions.review(section, entry, fields, &mut report);
             } else if DIRECTORY.contains(&section) {
                 let outcome = change(&empty, section, fields, &restrictions).await.map(drop);

@@ -10,6 +10,7 @@ pub mod overview;
 pub mod permissions;
 pub mod policies;
 pub mod queues;
+pub mod shovels;
 mod stats;
 pub mod users;
 pub mod vhosts;

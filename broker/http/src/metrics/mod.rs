@@ -1,5 +1,6 @@
 //! Prometheus metrics: of the node for those who may monitor, and of the vhosts that the user sees.
 
+mod bridges;
 mod cluster;
 mod endpoints;
 mod exposition;
@@ -97,6 +98,8 @@ pub async fn scrape(call: Call) -> Result {
         true => call.gather(async |view| view.queue_stats().await).await?,
         false => Vec::new(),
     };
+    let watched = if call.rights.is_monitor() { call.api.bridges.definitions(None) } else { Vec::new() };
+    let bridges = call.api.bridges.statuses(watched).await;
     let text = blocking(move || {
         let mut out = Exposition::default();
         out.family("build_info", "The broker's version.").sample(&[("version", VERSION)], 1);
@@ -106,6 +109,7 @@ pub async fn scrape(call: Call) -> Result {
         write_queues(&mut out, &queues);
         write_interceptors(&mut out, &interceptors);
         endpoints::write(&mut out, &call);
+        bridges::write(&mut out, &bridges);
         out.finish()
     });
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?).into_response())

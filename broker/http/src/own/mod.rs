@@ -1,5 +1,6 @@
 //! The routes that RabbitMQ does not have, under `/api/sluice/v1`. The comments on their types are the API's manual.
 
+pub mod bridges;
 pub mod browse;
 pub mod bulk;
 pub mod charts;

@@ -37,7 +37,7 @@ impl Codec {
         Ok(VersionCodec.decode(input)?.map(Self::new))
     }
 
-    pub(crate) fn new(version: ProtocolVersion) -> Self {
+    pub fn new(version: ProtocolVersion) -> Self {
         let version = match version {
             ProtocolVersion::MQTT3 => Version::V3 { codec: v3::Codec::new(0), level: 4 },
             ProtocolVersion::MQTT5 => Version::V5(v5::Codec::new(0, 0)),
@@ -58,7 +58,7 @@ impl Codec {
         }
     }
 
-    pub(crate) fn set_max_received_bytes(&mut self, bytes: u32) {
+    pub fn set_max_received_bytes(&mut self, bytes: u32) {
         self.max_received_bytes = bytes;
     }
 
@@ -87,7 +87,7 @@ impl Codec {
 
     /// False, with nothing written, if the client's version has no such packet or it is too large for the client.
     /// A reason string is left out if the packet fits only so.
-    pub(crate) fn encode(&mut self, packet: Packet, out: &mut BytesMut) -> bool {
+    pub fn encode(&mut self, packet: Packet, out: &mut BytesMut) -> bool {
         let terse = if self.max_sent_bytes < usize::MAX { without_reason(&packet) } else { None };
         self.encode_whole(packet, out) || terse.is_some_and(|packet| self.encode_whole(packet, out))
     }

@@ -28,6 +28,16 @@ impl Broker {
         Ok(InternalClient::new(self.clone(), self.open(login.map(Login::user), vhost, None).await?))
     }
 
+    /// A link with every right, for one end of a bridge. It is not listed among the connections. It opens once all that
+    /// an earlier link with this name sent has run.
+    pub async fn connect_bridge(&self, vhost: &str, name: &str) -> Result<Link, Error> {
+        let (protocol, client_id) = ("bridge".into(), name.into());
+        let spec = ConnectionSpec { protocol, client_id, take_over: true, ..ConnectionSpec::default() };
+        let mut request = self.request("", Access::full(), Some(&spec));
+        request.peer.name = format!("bridge {name}");
+        self.try_open(&*self.handle(vhost)?, request, None).await
+    }
+
     pub(crate) async fn ask(&self, vhost: &str, query: ViewQuery) -> Result<Answer, Error> {
         let handle = self.handle(vhost)?;
         match &self.0.cluster {

@@ -181,6 +181,16 @@ impl Broker {
         self.0.directory.read().clone()
     }
 
+    /// Marked whenever this node has a new directory.
+    pub fn directory_changes(&self) -> watch::Receiver<()> {
+        self.0.directory_changes.subscribe()
+    }
+
+    /// Whether the vhost's engine runs on this node.
+    pub fn leads(&self, vhost: &str) -> bool {
+        self.handle(vhost).is_ok_and(|handle| handle.executor().is_some())
+    }
+
     /// Makes all the changes, in order, or none. When it returns they are on disk, a new vhost serves, and live
     /// connections have the new rights. The caller checks who may do this.
     pub async fn change(&self, changes: Vec<Change>) -> Result<(), Error> {

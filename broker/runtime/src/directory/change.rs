@@ -2,11 +2,15 @@
 
 use super::{Change, Directory, Permission, User, Vhost};
 use crate::Error;
+use serde_json::Value;
 use sluice_engine::{ErrorKind, check_pattern};
 use sluice_message::MAX_NAME_BYTES;
 
 const MAX_USERS: usize = 100_000;
 const MAX_VHOSTS: usize = 1_000;
+/// Of one component in one vhost.
+const MAX_PARAMETERS: usize = 1_000;
+const MAX_PARAMETER_BYTES: usize = 16 << 10;
 const MAX_TAGS: usize = 64;
 /// A description or a permission's pattern.
 const MAX_TEXT_BYTES: usize = 4 << 10;
@@ -30,7 +34,19 @@ impl Directory {
                 let (id, _) = self.vhosts.remove(&name).ok_or_else(|| missing("vhost", &name))?;
                 self.deployments.remove(&id);
                 self.endpoints.remove_vhost(&name);
+                self.parameters.remove(&name);
                 self.permissions.values_mut().for_each(|own| drop(own.remove(&name)));
+            }
+            Change::PutParameter { vhost, component, name, value } => {
+                self.put_parameter(vhost, component, name, value)?
+            }
+            Change::DeleteParameter { vhost, component, name } => {
+                let own = self.parameters.get_mut(&vhost).and_then(|all| all.get_mut(&component));
+                own.and_then(|own| own.remove(&name)).ok_or_else(|| missing(&component, &name))?;
+                self.parameters.retain(|_, all| {
+                    all.retain(|_, own| !own.is_empty());
+                    !all.is_empty()
+                });
             }
             Change::DeletePermission { user, vhost } => {
                 let removed = self.permissions.get_mut(&user).and_then(|own| own.remove(&vhost));
@@ -66,6 +82,18 @@ impl Directory {
         } else {
             return Err(Error::invalid(format!("there can be at most {MAX_VHOSTS} vhosts")));
         }
+        Ok(())
+    }
+
+    fn put_parameter(&mut self, vhost: String, component: String, name: String, value: Value) -> Result<(), Error> {
+        self.vhost(&vhost).ok_or_else(|| missing("vhost", &vhost))?;
+        check_name(&format!("the {component}'s name"), &name)?;
+        check_length(&format!("the {component}'s definition"), &value.to_string(), MAX_PARAMETER_BYTES)?;
+        let own = self.parameters.entry(vhost).or_default().entry(component.clone()).or_default();
+        if own.len() >= MAX_PARAMETERS && !own.contains_key(&name) {
+            return Err(Error::invalid(format!("a vhost can have at most {MAX_PARAMETERS} {component}s")));
+        }
+        own.insert(name, value);
         Ok(())
     }
 

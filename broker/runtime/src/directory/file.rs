@@ -3,13 +3,13 @@
 //! A cluster's members send each other these bytes, and refuse a newer format. So the directory has the oldest format
 //! that holds what is set in it. A field that an older member can ignore and drop needs no new format.
 
-use super::{Directory, Listed, Permission, User, Vhost, endpoints::Endpoints};
+use super::{Directory, Listed, Parameters, Permission, User, Vhost, endpoints::Endpoints};
 use crate::{Deployments, VhostId, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const FIRST_FORMAT: u64 = 1;
-/// Adds endpoints; and a vhost's default queue type, its protection from deletion and its deployed interceptors.
+/// Adds endpoints; and a vhost's default queue type, protection from deletion, parameters and deployed interceptors.
 const FORMAT: u64 = 2;
 
 #[derive(Deserialize)]
@@ -30,6 +30,8 @@ struct Stored {
     stamps: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     endpoints: Endpoints,
+    #[serde(default, skip_serializing_if = "is_default")]
+    parameters: BTreeMap<String, Parameters>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,11 +47,8 @@ impl Directory {
     /// The format that a build must know to read it.
     pub fn format(&self) -> u64 {
         let is_plain = |vhost: &Vhost| is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion;
-        if self.vhosts().all(is_plain) && self.deployments.is_empty() && is_default(&self.endpoints) {
-            FIRST_FORMAT
-        } else {
-            FORMAT
-        }
+        let has_additions = !(self.deployments.is_empty() && self.parameters.is_empty() && is_default(&self.endpoints));
+        if self.vhosts().all(is_plain) && !has_additions { FIRST_FORMAT } else { FORMAT }
     }
 
     pub fn to_json(&self) -> Vec<u8> {
@@ -64,6 +63,7 @@ impl Directory {
             listed: self.listed.clone(),
             stamps: self.stamps.clone(),
             endpoints: self.endpoints.clone(),
+            parameters: self.parameters.clone(),
         };
         serde_json::to_vec_pretty(&stored).expect("its maps have no keys but strings")
     }
@@ -83,6 +83,7 @@ impl Directory {
             listed: stored.listed,
             stamps: stored.stamps,
             endpoints: stored.endpoints,
+            parameters: stored.parameters,
             version: stored.version,
             ..Self::default()
         };

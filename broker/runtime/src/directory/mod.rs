@@ -1,4 +1,4 @@
-//! Users, vhosts, permissions and deployed interceptors.
+//! Users, vhosts, permissions, parameters and deployed interceptors.
 
 mod change;
 mod deployed;
@@ -26,7 +26,7 @@ pub enum Change {
     /// With its permissions and connections.
     DeleteUser(String),
     PutVhost(Vhost),
-    /// With its permissions, connections, messages and deployed interceptors.
+    /// With its permissions, connections, messages, parameters and deployed interceptors.
     DeleteVhost(String),
     PutPermission(Permission),
     /// Closes the user's connections to the vhost.
@@ -41,7 +41,22 @@ pub enum Change {
         name: String,
         paused: bool,
     },
+    /// A definition that the runtime only keeps, such as a bridge's. `component` says whose it is.
+    PutParameter {
+        vhost: String,
+        component: String,
+        name: String,
+        value: serde_json::Value,
+    },
+    DeleteParameter {
+        vhost: String,
+        component: String,
+        name: String,
+    },
 }
+
+/// One vhost's, by component and then by name.
+type Parameters = BTreeMap<String, BTreeMap<String, serde_json::Value>>;
 
 /// The directory at one moment. Its lists are ordered by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -54,6 +69,8 @@ pub struct Directory {
     permissions: BTreeMap<String, BTreeMap<String, Permission>>,
     deployments: BTreeMap<VhostId, Deployments>,
     endpoints: endpoints::Endpoints,
+    /// By vhost. None of the maps is empty.
+    parameters: BTreeMap<String, Parameters>,
     /// Numbers are not used again, so a vhost never finds the messages of an earlier one with its name.
     last_vhost_id: VhostId,
     pub(crate) listed: Listed,
@@ -83,6 +100,15 @@ impl Directory {
 
     pub fn permissions(&self) -> impl Iterator<Item = &Permission> {
         self.permissions.values().flat_map(BTreeMap::values)
+    }
+
+    pub fn parameter(&self, vhost: &str, component: &str, name: &str) -> Option<&serde_json::Value> {
+        self.parameters.get(vhost)?.get(component)?.get(name)
+    }
+
+    pub fn parameters(&self, vhost: &str, component: &str) -> impl Iterator<Item = (&str, &serde_json::Value)> {
+        let own = self.parameters.get(vhost).and_then(|all| all.get(component));
+        own.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
     }
 
     /// The permission together with what the user's tags grant.

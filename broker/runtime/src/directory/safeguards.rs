@@ -50,6 +50,7 @@ impl Directory {
             Change::PutVhost(new) => vhost(&new.name),
             Change::PutPermission(new) => permission(&new.user, &new.vhost),
             Change::DeletePermission { user, vhost } => permission(user, vhost),
+            Change::PutParameter { .. } | Change::DeleteParameter { .. } => None,
             // These take permissions with them.
             Change::DeleteUser(name) => {
                 user(name).or_else(|| listed.permissions.iter().find(|(user, _)| user == name).map(label))

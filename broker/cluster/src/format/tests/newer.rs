@@ -7,7 +7,7 @@ use crate::raft::{Applied, Changes, LeaderId, LogId, Proposal, RaftEntry};
 use crate::registry::Edit;
 use openraft::EntryPayload;
 use sluice_engine::*;
-use sluice_message::Table;
+use sluice_message::{Message, Table};
 use std::{io, sync::Arc};
 
 const SECOND: FeatureLevel = FeatureLevel(2);
@@ -19,6 +19,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add_stored("stored-applied-2", [Applied { feature_level: SECOND, ..samples::applied() }]);
     samples.add("interceptor", [interceptor()]);
     deployed::version_2(samples);
+    samples.add("refuse", refusals());
     samples.add("release", [Outcome::Release]);
     samples.add("bulk", [bulk()]);
     samples.add("damaged", [MessageState::Damaged]);
@@ -42,6 +43,14 @@ fn jms() -> [JmsRequest; 8] {
         JmsRequest::ClaimClientId { connection: "ID:a".into() },
         JmsRequest::Poison { tag: DeliveryTag(300), cause: "why".into() },
         JmsRequest::Serial { queue: "a".into() },
+    ]
+}
+
+fn refusals() -> [AdminRequest; 2] {
+    let (from, message) = (Destination::Queue("a".into()), Message::new("", "a", "body").unwrap());
+    [
+        AdminRequest::Refuse { tag: DeliveryTag(300), reason: "why".into() },
+        AdminRequest::Park { from, message, reason: "why".into() },
     ]
 }
 

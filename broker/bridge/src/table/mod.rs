@@ -1,0 +1,12 @@
+//! A database's table as the source.
+
+mod database;
+mod mysql;
+mod postgres;
+mod reader;
+mod row;
+mod source;
+mod statements;
+
+pub use row::ROLES;
+pub use source::TableSource;
