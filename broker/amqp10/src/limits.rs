@@ -18,6 +18,8 @@ pub const HANDLE_MAX: u32 = 4095;
 pub const MAX_ID_BYTES: usize = 1 << 10;
 /// What a message may take beyond its body, as it is encoded.
 pub const ENVELOPE_BYTES: usize = 256 << 10;
+/// The annotations of a `modified` outcome.
+pub const MAX_ANNOTATIONS: usize = 64;
 /// The messages that a connection has begun and not finished may hold this much, or twice the largest message.
 pub const PARTIAL_BYTES: usize = 256 << 20;
 /// The credit that a sender gets, and gets again once it has used half. It is the socket that slows a sender down.

@@ -65,9 +65,7 @@ struct Api {
 impl Http {
     /// Starts the task that samples rates, which ends when the broker stops.
     pub fn new(broker: Broker, bridges: Bridges, ports: Vec<Port>) -> Self {
-        let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
-        let single = format!("sluice@{}", host.as_deref().map_or("localhost", str::trim));
-        let node = broker.cluster_status().map_or(single, |cluster| cluster.node);
+        let node = broker.node_name();
         let api = Arc::new(Api {
             broker,
             bridges,

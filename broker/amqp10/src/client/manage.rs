@@ -7,9 +7,6 @@ use crate::management::{Operation, Response, digest};
 use sluice_connection::unique_name;
 use sluice_engine::{Binding, NamedBy, Reply, Request};
 
-/// The leader and only replica of a queue on a broker that is in no cluster.
-const SINGLE_NODE: &str = "sluice";
-
 impl Client {
     pub(super) async fn manage(&mut self, operation: Operation) -> Result<Response, Error> {
         let request = match operation {
@@ -48,7 +45,7 @@ impl Client {
         let mut groups = self.broker.cluster_status().into_iter().flat_map(|status| status.groups);
         let (leader, replicas) = match groups.find(|group| group.vhost.as_ref() == Some(&self.vhost)) {
             Some(group) => (group.leader.unwrap_or_default(), group.replicas.into_iter().map(|it| it.member).collect()),
-            None => (SINGLE_NODE.into(), vec![SINGLE_NODE.into()]),
+            None => (self.broker.node_name(), vec![self.broker.node_name()]),
         };
         Ok(Response::Queue { info, is_new, vhost: self.vhost.clone(), leader, replicas })
     }

@@ -4,6 +4,7 @@
 //! exactly, the rest is kept in a header that starts with `x-amqp10-`. That counts only while it agrees with the broker's
 //! value, so a receiver sees a plugin's edits.
 
+mod annotations;
 mod body;
 mod fields;
 mod inbound;
@@ -15,6 +16,7 @@ mod stub;
 #[cfg(test)]
 mod tests;
 
+pub use annotations::receivers_headers;
 pub use fields::{put_table, put_value, to_table, to_value};
 pub use inbound::Translator;
 pub use outbound::{Spelling, encode};

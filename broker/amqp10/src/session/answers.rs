@@ -1,11 +1,13 @@
 //! The engine's events, as frames.
 
-use super::link;
+use super::link::{self, Inbound, Role};
 use super::outcome::{Verdict, put_rejected};
 use super::pending::{Pending, Waiting};
 use super::{Phase, Session};
+use crate::address::Address;
 use crate::error::{Condition, Error};
 use crate::shared::Shared;
+use crate::terminus::Node;
 use crate::wire::code;
 use sluice_engine::{ConsumerKey, Event, Reply};
 use std::mem;
@@ -42,6 +44,11 @@ impl Session {
     #[inline]
     fn is_receiving(&mut self, handle: u32) -> bool {
         self.is_open() && link::outbound(&mut self.links, handle).is_some()
+    }
+
+    fn has_exchange(&self, handle: u32) -> bool {
+        let role = self.links.get(&handle).map(|link| &link.role);
+        matches!(role, Some(Role::Inbound(Inbound { node: Node::At(Address::Exchange { .. }), .. })))
     }
 
     fn line_up(&mut self, handle: u32, waiting: Waiting) {
@@ -84,7 +91,13 @@ impl Session {
             Some(Pending::Settle { ids, verdict }) => {
                 return self.put_disposition(shared, false, ids, |state| verdict.write(state));
             }
-            Some(Pending::Publish(arrival)) => (arrival, outcome),
+            Some(Pending::Publish(arrival)) => match outcome {
+                // As in RabbitMQ, a link to an exchange ends with that exchange.
+                Err(error) if error.condition == Condition::NotFound && self.has_exchange(arrival.handle) => {
+                    return self.fail_link(arrival.handle, error, shared);
+                }
+                outcome => (arrival, outcome),
+            },
             Some(Pending::Rollback(arrival, failure)) => {
                 (arrival, failure.map_or(Ok(()), |error| Err(rolled_back(*error))))
             }

@@ -23,6 +23,13 @@ pub fn transaction_number(id: Raw) -> Result<Option<u32>, Malformed> {
     Ok(id.bytes()?.ok_or(Malformed::Missing("txn-id"))?.try_into().ok().map(u32::from_be_bytes))
 }
 
+/// What a `modified` outcome wants merged into its messages. Null for any other state.
+pub fn annotations(state: Raw<'_>) -> Result<Raw<'_>, Malformed> {
+    let Some((code::MODIFIED, list)) = state.composite() else { return Ok(Raw::NULL) };
+    let [_, _, annotations] = list.fields()?;
+    annotations.validate().map(|()| annotations)
+}
+
 impl State {
     #[inline]
     pub fn parse(state: Raw) -> Result<Self, Malformed> {

@@ -1,13 +1,15 @@
 //! What receivers say became of their deliveries.
 
 use super::Session;
-use super::outcome::{State, Verdict};
+use super::outcome::{State, Verdict, annotations};
 use super::pending::{Pending, Unsettled};
 use crate::error::Error;
+use crate::message::receivers_headers;
 use crate::shared::Shared;
-use crate::wire::Disposition;
-use sluice_engine::{Command, DeliveryTag, Outcome, Request, Settle, Step};
+use crate::wire::{Disposition, Raw};
+use sluice_engine::{Annotate, Command, DeliveryTag, Outcome, Request, Settle, Step};
 use std::collections::btree_map::Entry;
+use std::ops::RangeInclusive;
 
 /// What a delivery comes to that a receiver settled in a transaction which then failed.
 const ROLLED_BACK: Verdict = Verdict::Modified { has_failed: true, is_undeliverable: false };
@@ -25,6 +27,9 @@ impl Session {
             self.next_delivery.cast_signed() - i64::from((self.next_delivery as u32).wrapping_sub(first).cast_signed());
         let Ok(end) = u64::try_from(start + i64::from(last.wrapping_sub(first))) else { return Ok(()) };
         let mut next = start.max(0).cast_unsigned();
+        if matches!(verdict, Some(Verdict::Modified { .. })) && next <= end {
+            self.annotate(next..=end, annotations(state)?, shared);
+        }
         while next <= end {
             let found =
                 if first == last { Some(next) } else { self.unsettled.range(next..=end).next().map(|(id, _)| *id) };
@@ -39,6 +44,18 @@ impl Session {
             self.ask(shared, Request::Sync, Pending::Settle { ids: (first, last), verdict });
         }
         Ok(())
+    }
+
+    /// Annotations that cannot be kept end the session, and so their messages stay where they are.
+    fn annotate(&mut self, ids: RangeInclusive<u64>, annotations: Raw, shared: &mut Shared) {
+        match receivers_headers(annotations) {
+            Ok(headers) if headers.is_empty() => {}
+            Ok(headers) => {
+                let tags = self.unsettled.range(ids).map(|(_, it)| it.tag).collect();
+                self.request(shared, Request::Annotate(Annotate { tags, headers }.into()));
+            }
+            Err(error) => self.end(Some(error), shared),
+        }
     }
 
     /// Gives a delivery its outcome. For one that a transaction settles, it counts only if that fails.

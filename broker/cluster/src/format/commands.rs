@@ -37,6 +37,7 @@ enums! {
         26 #[since(2)] Tolerate,
         27 #[since(2)] Credit(credit),
         28 #[since(2)] PassOver(tag),
+        29 #[since(2)] Annotate(annotate),
         32 #[since(2)] Xa(request),
         40 #[since(2)] Jms(request),
     }
@@ -75,6 +76,7 @@ structs! {
     Access { configure, write, read, administrator, impersonator }
     Publish { message, mandatory, confirm }
     Settle { tag, multiple, outcome }
+    Annotate { tags, headers }
     TagRun { first, count }
     Note { queue, key, value, ttl_ms, with_message }
     EnqueueRetained { queue, notes, headers }

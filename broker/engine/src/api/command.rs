@@ -135,6 +135,8 @@ pub enum Request {
     Credit(Credit),
     /// Never offers this unsettled delivery's message to its consumer again. No reply.
     PassOver(DeliveryTag),
+    /// No reply, and it never fails.
+    Annotate(Box<Annotate>),
     /// Replies `Got`. Like any delivery, it waits until [`Command::Written`] has made room.
     Get { queue: String, auto_ack: bool },
     /// Limits the unsettled deliveries of all the session's consumers together; 0 for no limit. Replies `Done`.
@@ -200,6 +202,13 @@ pub struct Credit {
     pub limit: u32,
     /// Once it has had what is there, its count becomes `limit`, and [`Event::Drained`](super::Event::Drained) comes.
     pub drain: bool,
+}
+
+/// Sets headers on the messages of unsettled deliveries, in their own queues. A stream's stay as they are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Annotate {
+    pub tags: Vec<DeliveryTag>,
+    pub headers: Table,
 }
 
 /// Tags that follow one another.

@@ -88,6 +88,7 @@ fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, req
             return flow.commit(key, *number);
         }
         Request::PassOver(tag) => return flow.pass_over(key, *tag),
+        Request::Annotate(annotate) => return flow.annotate(key, annotate),
         Request::Credit(credit) => {
             flow.sessions.set_credit(flow.router.op, key, *credit);
             return Ok(());

@@ -11,6 +11,7 @@
 //! | `controls`, `lobby` | An interceptor is paused, and messages wait in front of it | [`Router`] |
 
 mod admit;
+mod annotate;
 mod connection;
 mod controls;
 mod credit;

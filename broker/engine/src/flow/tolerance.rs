@@ -13,6 +13,7 @@ impl Dispatcher<'_> {
             Request::Publish(Publish { confirm: false, .. })
             | Request::Settle(_)
             | Request::AckEach(_)
+            | Request::Annotate(_)
             | Request::PassOver(_) => return false,
             Request::AddStep(number, _) => {
                 self.sessions.spoil(key, number, error.clone());

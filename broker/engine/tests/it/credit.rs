@@ -2,7 +2,7 @@
 
 use crate::rig::*;
 use sluice_engine::*;
-use sluice_message::Table;
+use sluice_message::{Table, Value};
 
 fn credited(rig: &mut Rig, session: u32) {
     let subscribe = Subscribe { queue: "q".into(), credited: true, ..Subscribe::default() };
@@ -61,6 +61,25 @@ fn a_message_that_one_consumer_passes_over_waits_for_another() {
     rig.settle(1, &delivery, Outcome::Requeue);
     rig.send(&["b"]);
     assert_eq!((rig.received(1), rig.drain("q")), (vec!["b".into()], vec!["a".into()]));
+}
+
+#[test]
+fn a_receivers_annotations_stay_with_its_own_queues_copy_through_a_crash() {
+    let mut rig = Rig::with(Vec::new());
+    rig.declare("other", Table::new());
+    let mut message = persistent("q", "a");
+    message.set_header("CC", Some(&Value::Array(vec!["other".into()]))).unwrap();
+    rig.publish(message);
+    rig.send(&["b"]);
+    rig.subscribe(1, Table::new());
+    let tags: Vec<_> = rig.deliveries(1).iter().map(|delivery| delivery.tag).chain([DeliveryTag(99)]).collect();
+    for headers in [Table::new().with("x-why", "late"), Table::new().with("x-why", "!".repeat(120 << 10))] {
+        rig.request(1, Request::Annotate(Annotate { tags: tags.clone(), headers }.into()));
+    }
+    rig.crash();
+    let seen = ["q", "q", "other"].map(|queue| rig.take(queue, Outcome::Ack).to_message());
+    let seen = seen.each_ref().map(|it| (text(it), it.header("x-why").and_then(|why| why.as_str())));
+    assert_eq!(seen, [("a".into(), Some("late")), ("b".into(), Some("late")), ("a".into(), None)]);
 }
 
 #[test]

@@ -260,6 +260,15 @@ impl Broker {
         self.0.cluster.as_ref().map(|cluster| cluster.status())
     }
 
+    /// The member's name, or on a single node one in RabbitMQ's style.
+    pub fn node_name(&self) -> String {
+        static SINGLE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+            let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
+            format!("sluice@{}", host.as_deref().map_or("localhost", str::trim))
+        });
+        self.cluster_status().map_or_else(|| SINGLE.clone(), |cluster| cluster.node)
+    }
+
     fn why_down(&self, handle: &VhostHandle) -> Option<String> {
         let here = handle.down()?;
         self.0.cluster.as_ref().map_or(Some(here), |cluster| cluster.serves(handle.id).err())

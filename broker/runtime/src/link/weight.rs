@@ -19,6 +19,7 @@ pub fn weigh(command: &Command) -> usize {
                 Step::Settle(_) => 0,
                 Step::Note(note) => note.key.len() + note.value.as_ref().map_or(0, |value| value.len()),
             },
+            Request::Annotate(annotate) => size_of_val(&annotate.tags[..]) + annotate.headers.to_bytes().len(),
             Request::Xa(request) => match &**request {
                 XaRequest::AddStep(_, Step::Publish(publish)) => OVERHEAD_BYTES + publish.message.size(),
                 XaRequest::AddStep(..) => OVERHEAD_BYTES,

@@ -28,6 +28,8 @@ pub(super) fn version_2(samples: &mut Samples) {
     let credited = Request::Subscribe(Subscribe { credited: true, ..Subscribe::default() }.into());
     let credit = Request::Credit(Credit { consumer: ConsumerKey(2), limit: 300, drain: true });
     samples.add("credit", [Request::Tolerate, credited, credit, Request::PassOver(DeliveryTag(300))]);
+    let headers = sluice_message::Table::new().with("x-why", 7);
+    samples.add("annotate", [Request::Annotate(Annotate { tags: vec![DeliveryTag(300)], headers }.into())]);
     let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
     samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
     super::xa::version_2(samples);
