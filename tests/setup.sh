@@ -51,6 +51,12 @@ need_browser() {
     have chromedriver || from_debian chromium chromium-driver
 }
 
+# Qpid Proton is compiled as it is installed, and has TLS only if it finds OpenSSL.
+need_proton_headers() {
+    [ -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] || from_debian python3-dev
+    pkg-config --exists openssl 2>/dev/null || from_debian pkg-config libssl-dev
+}
+
 # Sets CLASSPATH to Debian's ActiveMQ, client and broker, to JUnit, and to Derby, an XA database.
 need_java() {
     local jars=(
