@@ -179,8 +179,10 @@ def rekey(broker: Subject, scale: float) -> Iterator[Figure]:
 
 
 def deploys(broker: Subject, scale: float) -> Iterator[Figure]:
-    """Plugins are reloaded, deployed, shadowed, promoted, paused and rolled back on a backlog of 100,000."""
+    """Plugins are changed in each way on a backlog of 100,000, in a vhost with 10,000 queues."""
     broker.start()
+    idle = b"".join(amqp.declare(f"idle-{number}", wait=False) for number in range(int(10_000 * scale)))
+    broker.connect().call(idle + amqp.declare("work"))
     broker.bench(int(100_000 * scale), "--mode", "fill", "--queue", "work", "--key-header", "key")
     with probing(broker.connect(), "other", lambda _: b"x") as quiet:
         time.sleep(3)

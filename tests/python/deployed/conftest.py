@@ -11,6 +11,8 @@ import pytest
 from harness import BINARY, REPOSITORY
 from released.nodes import Node, running
 
+from .tools import ORDERS, plugin
+
 # Always the same, so that cargo builds only what has changed since the last run.
 PROJECTS = REPOSITORY / "target/deployed-plugin"
 CRATES = """[dependencies]
@@ -23,8 +25,10 @@ uuid = { version = "1", features = ["v4", "rng-getrandom"] }
 def versions(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
     project, built = PROJECTS / "tally", tmp_path_factory.mktemp("versions")
     shutil.rmtree(project, ignore_errors=True)
-    environment = {**os.environ, "CARGO_TARGET_DIR": str(PROJECTS / "target")}
-    subprocess.run([BINARY, "plugin", "new", project], check=True)
+    environment = {**os.environ, "CARGO_TARGET_DIR": str(PROJECTS / "target"), "XDG_CACHE_HOME": str(PROJECTS)}
+    subprocess.run([BINARY, "plugin", "new", project], env=environment, check=True)
+    # So that no new release of a crate changes the test.
+    shutil.copy(REPOSITORY / "tests/guests/everyday/Cargo.lock", project)
     manifest = project / "Cargo.toml"
     manifest.write_text(manifest.read_text().replace("[dependencies]\n", CRATES))
     first = (Path(__file__).parent / "tally.rs").read_text()
@@ -32,7 +36,13 @@ def versions(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
     for number, source in enumerate([first, second], 1):
         (project / "src/lib.rs").write_text(source)
         subprocess.run([BINARY, "plugin", "build", project, "-o", built / f"{number}.wasm"], env=environment, check=True)
-    return sorted(built.glob("*.wasm"))
+    modules, compiler = sorted(built.glob("*.wasm")), Node(built / "compiler")
+    # A debug build is slow to compile them, so one node does it for all.
+    with running(compiler):
+        compiler.start()
+        for module in modules:
+            plugin(compiler, "deploy", module, *ORDERS)
+    return modules
 
 
 @pytest.fixture

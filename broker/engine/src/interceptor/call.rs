@@ -113,6 +113,8 @@ pub struct HostState {
     /// It is never stored, so nothing on disk tells what a plugin drew.
     pub random_key: [u8; 16],
     pub random_blocks: u64,
+    /// How often a guest has built a value or warmed up.
+    pub set_ups: u64,
     max_message_bytes: usize,
     pub result: HookResult,
     /// The messages with handles from 1.
@@ -131,6 +133,7 @@ impl HostState {
             secret: options.seed,
             random_key: std::array::from_fn(|at| !options.seed[at] ^ options.entropy[at]),
             random_blocks: 0,
+            set_ups: 0,
             max_message_bytes: options.max_message_bytes,
             result: HookResult::default(),
             handles: Vec::new(),

@@ -74,6 +74,7 @@ impl Call<'_, '_> {
         if called.warmed_up && outcome.is_ok() {
             (self.host.result, self.regardless) = Default::default();
             self.here.op.budget.charge_fuel(called.fuel);
+            self.host.set_ups += 1;
             return Ok(Invoked::WarmedUp);
         }
         let (has_result, result) = (matches!(outcome, Ok(None)), &self.host.result);
@@ -167,6 +168,7 @@ impl Pool {
         position: usize,
     ) -> Result<u32, Fault> {
         let id = here.chain.stages[position].interceptor;
+        self.host.set_ups += 1;
         let mut outcome = self.try_configure(here, topology, position);
         // The other destinations' values may have taken the memory that this one needs.
         if outcome.as_ref().is_err_and(|(_, crowded)| *crowded) {

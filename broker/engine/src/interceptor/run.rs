@@ -153,13 +153,18 @@ impl Pool {
         context: &HookContext<'_>,
         effects: &mut ChainEffects,
     ) -> OpResult<ChainVerdict> {
+        let (undrawn, set_ups) = (self.host.random_blocks, self.host.set_ups);
         let (edited, shadow) = (effects.edited.clone(), self.run_shadow(here, topology, position, context, effects));
+        // Both draw the same random bytes, or each id that they make would be a difference.
+        let drawn = std::mem::replace(&mut self.host.random_blocks, undrawn);
         let (mut current, mut verdict) = (Decision::pass(), ChainVerdict::Pass);
         if here.chain.stages[position].has(context.hook) {
             let witness = |call: &mut Call<'_, '_>, invoked: &Invoked| current = call.decision(invoked);
             verdict = self.run_stage(here, topology, position, context, effects, witness)?;
         }
-        if let Some(shadow) = shadow {
+        self.host.random_blocks = self.host.random_blocks.max(drawn);
+        let is_out_of_step = self.host.set_ups != set_ups && self.host.random_blocks != undrawn;
+        if let Some(shadow) = shadow.filter(|_| !is_out_of_step) {
             let context = HookContext { message: edited.as_ref().or(context.message), ..*context };
             self.compare(here, topology, position, &context, (current, shadow));
         }

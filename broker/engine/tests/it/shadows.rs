@@ -147,3 +147,18 @@ fn a_trial_goes_on_through_another_interceptors_change_and_a_retried_operation_c
     let diff = rig.engine.diff("once").unwrap();
     assert_eq!((rig.disk.reads > reads, diff.compared, diff.differing), (true, 3, 2));
 }
+
+#[test]
+fn a_shadow_draws_the_same_random_bytes_as_the_current_version() {
+    let gives_ids = |name| {
+        on(name, &[Hook::Enqueue], |_, host| {
+            let mut id = [0; 16];
+            host.random(&mut id);
+            host.message_set_body(0, format!("{id:?}").as_bytes())
+        })
+    };
+    let mut rig = Rig::with(beside(gives_ids("ids"), gives_ids("next")));
+    rig.send(&["a", "b", "c", "d"]);
+    let (diff, ids) = (rig.engine.diff("ids").unwrap(), std::collections::BTreeSet::from_iter(rig.drain("q")));
+    assert_eq!((diff.compared, diff.differing, ids.len()), (3, 0, 4));
+}
