@@ -20,9 +20,11 @@ def method(group: int, number: int, fields: bytes = b"", channel: int = CHANNEL)
     return frame(1, struct.pack(">HH", group, number) + fields, channel)
 
 
-def declare(queue: str, wait: bool = True) -> bytes:
-    """A durable queue."""
-    return method(50, 10, b"\0\0" + short(queue) + (b"\x02" if wait else b"\x12") + bytes(4))
+def declare(queue: str, wait: bool = True, switch: str = "") -> bytes:
+    """A durable queue. `switch` names an argument that is true."""
+    arguments = short(switch) + b"t\x01" if switch else b""
+    flags = b"\x02" if wait else b"\x12"
+    return method(50, 10, b"\0\0" + short(queue) + flags + struct.pack(">I", len(arguments)) + arguments)
 
 
 def publish(queue: str, body: bytes) -> bytes:

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import raw_amqp as amqp
@@ -33,7 +34,8 @@ class Subject:
 
     def configure(self, config: str) -> None:
         ports = f'amqp = "127.0.0.1:{self.port}"\nhttp = "127.0.0.1:{self.http_port}"\n'
-        (self.folder / "sluice.toml").write_text(f"[listen]\n{ports}stomp = false\nmqtt = false\n{config}")
+        others = "stomp = false\nmqtt = false\nopenwire = false\n"
+        (self.folder / "sluice.toml").write_text(f"[listen]\n{ports}{others}{config}")
 
     def start(self, config: str = "") -> None:
         self.configure(config)
@@ -188,22 +190,25 @@ def deploys(broker: Subject, scale: float) -> Iterator[Figure]:
         time.sleep(3)
     yield "another queue's longest wait with no change, ms", quiet.longest_ms, ""
     module = str(Path(__file__).resolve().parents[2] / "broker/sandbox/bundled/dedup.wasm")
-    deploy = ["plugin", "deploy", module, "--name", "once", "--queues", "work"]
-    steps = {
-        "a reload": ["reload"],
-        "a deploy": [*deploy, "key=header:key"],
-        "a shadow": [*deploy, "key=body", "--shadow"],
-        "a promotion": ["plugin", "promote", "once"],
-        "a pause": ["plugin", "pause", "once"],
-        "a resumption": ["plugin", "resume", "once"],
-        "a rollback": ["plugin", "rollback", "once"],
+    deploy = partial(broker.command, "plugin", "deploy", module, "--name", "once", "--queues", "work")
+    steps: dict[str, Callable[[], object]] = {
+        "a reload": partial(broker.command, "reload"),
+        "a deploy": partial(deploy, '{ key = "header:key" }'),
+        "a shadow": partial(deploy, '{ key = "body" }', "--shadow"),
+        **{
+            f"`{it}`": partial(broker.command, "plugin", it, "once")
+            for it in ["promote", "pause", "resume", "rollback"]
+        },
+        "a client's first use of a plugin": partial(
+            broker.connect().call, amqp.declare("asked", switch="x-jms-groups")
+        ),
     }
     broker.configure(
         '[[interceptor]]\nname = "turns"\nplugin = "fair"\nqueues = ["work"]\nconfig = { key = "routing_key" }\n'
     )
-    for what, arguments in steps.items():
+    for what, step in steps.items():
         with probing(broker.connect(), "other", lambda _: b"x") as other:
-            broker.command(*arguments)
+            step()
             time.sleep(3)
         yield f"another queue's longest wait in {what}, ms", other.longest_ms, "< 20"
 

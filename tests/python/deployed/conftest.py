@@ -35,7 +35,9 @@ def versions(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
     second = re.sub(r".* // 1\n|// 2: ", "", first)
     for number, source in enumerate([first, second], 1):
         (project / "src/lib.rs").write_text(source)
-        subprocess.run([BINARY, "plugin", "build", project, "-o", built / f"{number}.wasm"], env=environment, check=True)
+        subprocess.run(
+            [BINARY, "plugin", "build", project, "-o", built / f"{number}.wasm"], env=environment, check=True
+        )
     modules, compiler = sorted(built.glob("*.wasm")), Node(built / "compiler")
     # A debug build is slow to compile them, so one node does it for all.
     with running(compiler):

@@ -49,9 +49,9 @@ class Load:
     def keep(self, work: Callable[[Any], None]) -> None:
         urls = itertools.cycle(self.urls)
         while not self.ending[work].wait(0.05):
-            with contextlib.suppress(pika.exceptions.AMQPError, OSError):
-                with pika.BlockingConnection(pika.URLParameters(next(urls))) as connection:
-                    work(connection.channel())
+            url = pika.URLParameters(next(urls))
+            with contextlib.suppress(pika.exceptions.AMQPError, OSError), pika.BlockingConnection(url) as connection:
+                work(connection.channel())
 
     def goes_on(self) -> None:
         confirmed, delivered = len(self.confirmed) + 50, len(self.delivered) + 50
@@ -77,7 +77,9 @@ def load_on(cluster: Cluster) -> Iterator[Load]:
     consumer.join()
 
 
-def test_a_plugin_is_deployed_shadowed_promoted_and_rolled_back_under_load(tmp_path: Path, versions: list[Path]) -> None:
+def test_a_plugin_is_deployed_shadowed_promoted_and_rolled_back_under_load(
+    tmp_path: Path, versions: list[Path]
+) -> None:
     with cluster_in(tmp_path) as cluster:
         cluster.configure(QUEUE)
         cluster.form()

@@ -51,7 +51,9 @@ def test_a_failed_migration_changes_nothing_in_either_direction(node: Node, vers
     assert Amqp(node).drain("orders") == ["acme-1", "acme-2", "acme-3", "acme-4"]
 
 
-@pytest.mark.parametrize(("stumbles", "after", "tally"), [("", ["kept", "current"], [1, 0]), ("up", ["current", "failed"], 1)])
+@pytest.mark.parametrize(
+    ("stumbles", "after", "tally"), [("", ["kept", "current"], [1, 0]), ("up", ["current", "failed"], 1)]
+)
 def test_a_start_finishes_the_deploy_that_a_crash_cut_short(
     node: Node, versions: list[Path], stumbles: str, after: list[str], tally: object
 ) -> None:
@@ -75,7 +77,9 @@ def test_a_start_finishes_the_deploy_that_a_crash_cut_short(
 
 def test_a_reload_whose_migration_fails_is_refused(node: Node, versions: list[Path]) -> None:
     def config(module: Path, settings: str = "") -> str:
-        return f'{QUEUE}[[interceptor]]\nname = "tally"\nplugin = "{module}"\nqueues = "orders"\nconfig = {{{settings}}}\n'
+        return (
+            f'{QUEUE}[[interceptor]]\nname = "tally"\nplugin = "{module}"\nqueues = "orders"\nconfig = {{{settings}}}\n'
+        )
 
     node.start(config(versions[0]))
     send(node, "acme-1")
@@ -151,7 +155,11 @@ def test_a_secret_reaches_its_plugin_and_nobody_else(node: Node, versions: list[
     wait_for("a difference", lambda: answer(node, "diff", "tally")["differing"])
     quoting = [plugin(node, "logs", "tally"), plugin(node, "diff", "tally"), must(node, "trace"), node.log()]
     assert all("[secret]" in text for text in quoting), quoting
-    others = [node.http("sluice/v1/interceptors/%2F/tally"), answer(node, "versions", "tally"), node.http("definitions")]
+    others = [
+        node.http("sluice/v1/interceptors/%2F/tally"),
+        answer(node, "versions", "tally"),
+        node.http("definitions"),
+    ]
     assert "sesame" not in str([quoting, others, (node.folder / "data/directory.json").read_text()])
 
     assert not node.reload(QUEUE)
