@@ -28,6 +28,9 @@ pub const PAGE_ITEMS: usize = 500;
 pub const FILTER_SIZE: usize = 256;
 /// How long a regular expression may take over all the names of a list.
 pub const FILTER_TIME: Duration = Duration::from_secs(5);
+/// The parts of a key that is looked up, and their bytes in all.
+pub const KEY_PARTS: usize = 16;
+pub const KEY_BYTES: usize = 64 << 10;
 /// Messages that one `get` takes.
 pub const GET_MESSAGES: usize = 10_000;
 /// A `get` ends with the message that takes it past this size.

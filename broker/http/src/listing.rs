@@ -1,4 +1,5 @@
 //! RabbitMQ's parameters for lists: `name`, `use_regex`, `sort`, `sort_reverse`, `page`, `page_size` and `columns`.
+//! Sluice adds `filter_by`.
 
 use crate::call::{Call, Query, blocking};
 use crate::fields::wrong;
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 
 pub struct Listing {
     filter: Filter,
+    /// The fields that the filter looks at.
+    filter_by: Vec<String>,
     /// A field's name, with dots between the levels.
     pub sort: Option<String>,
     reverse: bool,
@@ -57,9 +60,13 @@ impl Listing {
     pub fn of(query: &Query) -> Result<Self> {
         let name = query.text("name").unwrap_or_default();
         let columns: Vec<_> = query.text("columns").into_iter().flat_map(|text| text.split(',')).collect();
-        if name.len().max(columns.len()) > FILTER_SIZE {
-            return Err(Problem::bad(format!("`name` takes at most {FILTER_SIZE} bytes, and `columns` as many names")));
+        let filter_by = query.text("filter_by").unwrap_or("name");
+        if name.len().max(filter_by.len()).max(columns.len()) > FILTER_SIZE {
+            let reason =
+                format!("`name` and `filter_by` take at most {FILTER_SIZE} bytes, and `columns` as many names");
+            return Err(Problem::bad(reason));
         }
+        let filter_by = filter_by.split(',').map(String::from).collect();
         let filter = match query.flag("use_regex")? {
             false => Filter::Contains(name.to_lowercase()),
             true => {
@@ -73,7 +80,12 @@ impl Listing {
             None => None,
         };
         let (sort, reverse) = (query.text("sort").map(String::from), query.flag("sort_reverse")?);
-        Ok(Self { filter, sort, reverse, page, columns: columns.into_iter().map(String::from).collect() })
+        Ok(Self { filter, filter_by, sort, reverse, page, columns: columns.into_iter().map(String::from).collect() })
+    }
+
+    /// Whether it needs no field but the name to filter.
+    pub fn filters_by_name(&self) -> bool {
+        self.filter_by == ["name"]
     }
 
     /// Filters, sorts and cuts out the page. `key` gives an item's value of the field to sort by.
@@ -83,11 +95,17 @@ impl Listing {
         name: impl Fn(&T) -> &str,
         key: impl Fn(&T, &str) -> Value,
     ) -> Result<(Vec<T>, Counts)> {
-        let total = items.len();
+        let (total, by_name) = (items.len(), self.filters_by_name());
+        let any_field = |item: &T, matches: &dyn Fn(&str) -> bool| match by_name {
+            true => matches(name(item)),
+            false => self.filter_by.iter().any(|field| key(item, field).as_str().is_some_and(matches)),
+        };
         match &self.filter {
             Filter::Contains(part) if part.is_empty() => {}
-            Filter::Contains(part) => items.retain(|item| name(item).to_lowercase().contains(part)),
-            Filter::Matches(pattern) => keep_matching(&mut items, |item| pattern.matches(name(item)), FILTER_TIME)?,
+            Filter::Contains(part) => items.retain(|item| any_field(item, &|text| text.to_lowercase().contains(part))),
+            Filter::Matches(pattern) => {
+                keep_matching(&mut items, |item| any_field(item, &|text| pattern.matches(text)), FILTER_TIME)?
+            }
         }
         let counts = Counts { total, filtered: items.len() };
         let mut order: Vec<_> = (0..items.len()).collect();

@@ -167,6 +167,8 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
         query<browse::BrowseQuery>(), answer<browse::MessagePage>();
     POST "messages/{vhost}/{queue}" Member bulk::apply, "Delete, reprioritise, release, move or replay messages",
         body<bulk::BulkRequest>(), answer<bulk::BulkResult>();
+    GET "messages/{vhost}/{queue}/{id}/body" Member browse::body, "One message's whole body",
+        answer_as<String>(browse::BYTES);
     GET "messages/{vhost}/{queue}/export" Member transfer::export, "A page of a queue's messages, to the byte",
         query<transfer::ExportQuery>(), answer<transfer::ExportPage>();
     POST "messages/{vhost}/{queue}/import" Member transfer::import, "Publish exported messages to a queue",
@@ -175,6 +177,12 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
         answer_as<receive::HeldDelivery>(receive::JSON_LINES), done();
     POST "messages/{vhost}/{queue}/settle" Member receive::settle, "Ack or release a message that is held",
         body<receive::Settlement>(), done();
+    GET "held/{vhost}/{exchange}" Member browse::page, "Browse the messages that an exchange holds",
+        query<browse::BrowseQuery>(), answer<browse::MessagePage>();
+    POST "held/{vhost}/{exchange}" Member bulk::apply, "Delete or release messages that an exchange holds",
+        body<bulk::BulkRequest>(), answer<bulk::BulkResult>();
+    GET "held/{vhost}/{exchange}/{id}/body" Member browse::body, "One held message's whole body",
+        answer_as<String>(browse::BYTES);
     GET "traces/{vhost}" Member traces::list, "What was decided about messages, and why",
         query<traces::TraceFilter>(), answer<traces::TracePage>();
     POST "tap/{vhost}" Member traces::tap, "Trace every step for a few seconds", query<traces::TapQuery>(), done();
@@ -213,6 +221,8 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
         answer<state::DroppedState>();
     GET "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::look_up_key, "Find the message that holds a key",
         query<state::KeyQuery>(), answer<state::Key>();
+    POST "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::find_key, "Find or release a key by its parts",
+        body<state::KeyParts>(), answer<state::Key>();
     DELETE "keys/{vhost}/{interceptor}/{kind}/{name}" Member state::release_key, "Release a key",
         query<state::KeyQuery>(), answer<state::Key>();
     GET "tables/{vhost}/{interceptor}" Administrator tables::list, "List an interceptor's tables",

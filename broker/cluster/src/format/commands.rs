@@ -67,6 +67,9 @@ enums! {
         21 #[since(2)] EditTable(edit),
         22 #[since(2)] Refuse { tag, reason },
         23 #[since(2)] Park { from, message, reason },
+        40 #[since(2)] KeyOfParts { interceptor, destination, parts, release },
+        41 #[since(2)] BrowseHeld { exchange, after, limit, selector },
+        42 #[since(2)] BulkHeld { exchange, messages, action },
     }
     BulkAction { 0 Delete, 1 SetPriority(priority), 2 Release, 3 Move(queue), 4 Replay }
 }

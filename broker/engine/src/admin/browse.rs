@@ -1,10 +1,10 @@
-//! Pages of a queue's messages. Looking changes nothing.
+//! Pages of a queue's messages, or of those that an exchange holds. Looking changes nothing.
 
 use crate::api::{Browsed, ClientId, Cursor, ErrorKind, MessageId, MessageState, Reply};
 use crate::flow::Dispatcher;
 use crate::interceptor::{DestinationMut, HookContext, HookSubject};
 use crate::limits::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
-use crate::model::{NEVER, QueuedMessage, SortKey, State};
+use crate::model::{DestinationId, NEVER, QueuedMessage, SortKey, State};
 use crate::op::{Interrupt, OpResult};
 use crate::queue::QueueIndex;
 use crate::rabbitmq;
@@ -21,6 +21,8 @@ const MAX_SKIPS: usize = 100_000;
 enum Position {
     Ready(Option<SortKey>),
     Other(MessageId),
+    /// See [`Cursor::only`].
+    Only(MessageId),
 }
 
 impl Position {
@@ -32,6 +34,7 @@ impl Position {
                 let second_rank = second.first().map_or(Some(0), |second| second.parse().ok())?;
                 Some(Self::Ready(Some(SortKey { priority, rank, second_rank, order })))
             }
+            [id] if id.starts_with('=') => id[1..].parse().ok().map(MessageId).map(Self::Only),
             [id] => id.parse().ok().map(MessageId).map(Self::Other),
             _ => None,
         }
@@ -44,6 +47,7 @@ impl Position {
             }
             Self::Ready(None) => "0".into(),
             Self::Other(id) => id.to_string(),
+            Self::Only(id) => return Cursor::only(id),
         })
     }
 
@@ -62,6 +66,7 @@ fn candidates(
     let (ready, from) = match after {
         Position::Ready(place) => (Some(index.ready_in_order(place)), MessageId::NONE),
         Position::Other(id) => (None, id.next()),
+        Position::Only(id) => return (index.get(id).map(|queued| (id, queued)).into_iter().collect(), None),
     };
     let others = (index.depth().held + index.depth().unacked > 0).then(|| index.starting_at(from));
     let all =
@@ -116,13 +121,13 @@ fn describe(here: &DestinationMut<'_>, id: MessageId, queued: &QueuedMessage) ->
 pub fn page(
     flow: &mut Dispatcher<'_>,
     client: ClientId,
-    name: &str,
+    queue: DestinationId,
     after: Option<&Cursor>,
     limit: usize,
     selector: Option<&str>,
 ) -> OpResult<Reply> {
     let Dispatcher { router, sessions } = flow;
-    let (queue, limit) = (sessions.admin_queue(router.topology, client, name)?, limit.clamp(1, MAX_PAGE_ITEMS));
+    let limit = limit.clamp(1, MAX_PAGE_ITEMS);
     let selector = selector.map(Selector::parse).transpose()?;
     let after = after.map_or(Some(Position::Ready(None)), Position::parse);
     let after = after.ok_or_else(|| ErrorKind::PreconditionFailed.with("invalid cursor"))?;
@@ -131,8 +136,12 @@ pub fn page(
     if found.iter().filter(|(_, queued)| router.queues.contents_mut().demand(queued)).count() > 0 {
         return Err(Interrupt::Wait);
     }
-    let (actor, subject) = (sessions.identity_of(client)?, Table::new().with("queue", name));
-    router.authorize(HookContext::new(Hook::Browse, queue).about(HookSubject::Table(&subject)), &actor, &[queue])?;
+    let (actor, name) = (sessions.identity_of(client)?, &*router.topology[queue].name.text);
+    let (subject, chains) = match router.topology[queue].is_queue() {
+        true => (Table::new().with("queue", name), &[queue][..]),
+        false => (Table::new().with("queue", "").with("exchange", name), &[][..]),
+    };
+    router.authorize(HookContext::new(Hook::Browse, queue).about(HookSubject::Table(&subject)), &actor, chains)?;
     let is_selected =
         |it: &Browsed| selector.as_ref().is_none_or(|by| it.state != MessageState::Damaged && by.matches(&it.message));
     let (here, mut page) = (router.at(queue), Vec::new());

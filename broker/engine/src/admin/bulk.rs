@@ -26,12 +26,16 @@ pub fn purge(flow: &mut Dispatcher<'_>, session: SessionKey, name: &str) -> OpRe
 pub fn apply(
     flow: &mut Dispatcher<'_>,
     session: SessionKey,
-    name: &str,
+    queue: DestinationId,
     ids: Option<&[MessageId]>,
     action: &BulkAction,
 ) -> OpResult<BulkOutcome> {
     let client = flow.sessions[session].client;
-    let queue = flow.sessions.admin_queue(flow.router.topology, client, name)?;
+    if !flow.router.topology[queue].is_queue() && !matches!(action, BulkAction::Delete | BulkAction::Release) {
+        return Err(ErrorKind::PreconditionFailed
+            .with("what an exchange holds can only be deleted or released")
+            .into());
+    }
     if let BulkAction::Move(target) = action {
         check_may_send(flow, client, &Destination::Queue(target.clone()))?;
         let topology = &*flow.router.topology;
@@ -165,7 +169,8 @@ fn for_each_waiting(
         let done = flow.router.op.budget.spend(slice).and_then(|()| match found {
             Some(queued) if queued.state == State::Unacked => Ok(Err("a consumer has it".into())),
             Some(queued) => flow.atomically(|flow| operation(flow, id, queued)),
-            None => Ok(Err("the queue has no such message".into())),
+            None if flow.router.topology[queue].is_queue() => Ok(Err("the queue has no such message".into())),
+            None => Ok(Err("the exchange holds no such message".into())),
         });
         match done {
             Ok(done) => add(&mut progress.outcome, id, done),

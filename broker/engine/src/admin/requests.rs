@@ -1,8 +1,9 @@
 //! What operators ask for.
 
 use super::{browse, bulk, policies, queues};
-use crate::api::{AdminRequest, Destination, ErrorKind, KeyInfo, Reply};
+use crate::api::{AdminRequest, ClientId, Destination, ErrorKind, KeyInfo, Reply};
 use crate::flow::{Dispatcher, Router};
+use crate::interceptor::key_forms;
 use crate::model::{NEVER, SessionKey, digest};
 use crate::op::{Interrupt, OpResult};
 use crate::session::Right;
@@ -13,15 +14,30 @@ pub fn serve(flow: &mut Dispatcher<'_>, session: SessionKey, request: &AdminRequ
         AdminRequest::SetPolicy(policy) => policies::set(&mut flow.router, policy).map(|()| Reply::Done)?,
         AdminRequest::DeletePolicy(name) => Reply::Count(policies::delete(&mut flow.router, name).into()),
         AdminRequest::Browse { queue, after, limit, selector } => {
+            let queue = flow.sessions.admin_queue(flow.router.topology, client, queue)?;
             browse::page(flow, client, queue, after.as_ref(), *limit, selector.as_deref())?
         }
+        AdminRequest::BrowseHeld { exchange, after, limit, selector } => {
+            let exchange = flow.sessions.admin_exchange(flow.router.topology, client, exchange)?;
+            browse::page(flow, client, exchange, after.as_ref(), *limit, selector.as_deref())?
+        }
         AdminRequest::Bulk { queue, messages, action } => {
+            let queue = flow.sessions.admin_queue(flow.router.topology, client, queue)?;
             Reply::Bulk(Box::new(bulk::apply(flow, session, queue, messages.as_deref(), action)?))
         }
+        AdminRequest::BulkHeld { exchange, messages, action } => {
+            let exchange = flow.sessions.admin_exchange(flow.router.topology, client, exchange)?;
+            // The right to read an exchange gives copies. This takes the message from every queue that is bound.
+            let name = flow.router.topology[exchange].name.text.clone();
+            flow.sessions.check_right(flow.router.topology, client, Right::Configure, "exchange", &name)?;
+            Reply::Bulk(Box::new(bulk::apply(flow, session, exchange, messages.as_deref(), action)?))
+        }
         AdminRequest::Key { interceptor, destination, key, release } => {
-            let right = if *release { Right::Configure } else { Right::Read };
-            flow.sessions.check_right(flow.router.topology, client, right, destination.kind(), destination.name())?;
-            Reply::Key(look_up_key(&mut flow.router, interceptor, destination, key, *release)?)
+            Reply::Key(look_up_key(flow, client, interceptor, destination, &[key], *release)?)
+        }
+        AdminRequest::KeyOfParts { interceptor, destination, parts, release } => {
+            let forms = key_forms(flow.router.interceptors.secret(), parts);
+            Reply::Key(look_up_key(flow, client, interceptor, destination, &forms, *release)?)
         }
         AdminRequest::DropState { interceptor } => Reply::Count(drop_state(&mut flow.router, interceptor)?),
         AdminRequest::ForceDeleteQueue(name) => Reply::Count(queues::force_delete(flow, client, name)?),
@@ -49,20 +65,22 @@ fn pause(router: &mut Router<'_>, interceptor: &str, paused: bool) -> OpResult {
     Err(ErrorKind::PreconditionFailed.with(text).into())
 }
 
+/// The first of the keys that is held.
 fn look_up_key(
-    router: &mut Router<'_>,
+    Dispatcher { router, sessions }: &mut Dispatcher<'_>,
+    client: ClientId,
     interceptor: &str,
     destination: &Destination,
-    key: &[u8],
+    keys: &[impl AsRef<[u8]>],
     release: bool,
 ) -> OpResult<Option<KeyInfo>> {
-    let topology = &*router.topology;
+    let (topology, right) = (&*router.topology, if release { Right::Configure } else { Right::Read });
+    sessions.check_right(topology, client, right, destination.kind(), destination.name())?;
     let id = topology.find(destination).ok_or_else(|| topology.not_found(destination.kind(), destination.name()))?;
     let missing = || ErrorKind::NotFound.with(format!("no interceptor '{interceptor}' on {}", topology.label_of(id)));
     let (scope, kept) = router.interceptors[id].scope_named(interceptor).ok_or_else(missing)?;
-    let Some(key) = kept.keys.holder(digest(router.interceptors.secret(), key), router.op.now()) else {
-        return Ok(None);
-    };
+    let holder = |key: &[u8]| kept.keys.holder(digest(router.interceptors.secret(), key), router.op.now());
+    let Some(key) = keys.iter().map(AsRef::as_ref).find_map(holder) else { return Ok(None) };
     if release {
         router.at_once(id, |here| here.free_key(scope, key));
     }

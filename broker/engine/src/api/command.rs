@@ -371,6 +371,12 @@ pub enum AdminRequest {
     Refuse { tag: DeliveryTag, reason: String },
     /// Parks a message that is in no queue. A replay sends it to `from`, which need not exist. Replies `Done`.
     Park { from: Destination, message: Message, reason: String },
+    /// As `Key`, for a key that is given as the values that it was made of.
+    KeyOfParts { interceptor: String, destination: Destination, parts: Vec<Bytes>, release: bool },
+    /// As `Browse`, for the messages that an exchange holds, oldest first.
+    BrowseHeld { exchange: String, after: Option<Cursor>, limit: usize, selector: Option<String> },
+    /// As `Bulk`, for those messages. They can only be deleted or released.
+    BulkHeld { exchange: String, messages: Option<Vec<MessageId>>, action: BulkAction },
 }
 
 /// Changes to one table, which are applied together. Its interceptor need not exist yet.
@@ -399,3 +405,10 @@ pub enum BulkAction {
 /// A place in a queue, from which browsing goes on. Its text form fits in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor(pub String);
+
+impl Cursor {
+    /// Its page has this message alone, or none.
+    pub fn only(id: MessageId) -> Self {
+        Self(format!("={id}"))
+    }
+}

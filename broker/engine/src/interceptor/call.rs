@@ -38,6 +38,8 @@ pub struct RareResult {
     /// Beside another verdict.
     pub hold: Option<i64>,
     pub deferral: Option<(Reach, Digest)>,
+    /// The first key that it found taken, in words, where there is no holder to look at.
+    pub taken_key: Option<String>,
 }
 
 impl Default for HookResult {

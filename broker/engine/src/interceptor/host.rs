@@ -4,6 +4,7 @@ use super::call::{Call, Fault, text_of};
 use super::changes::HookChange;
 use super::effects::Claim;
 use super::fields::{PRIORITY, set_field};
+use super::key_forms::describe_key;
 use super::services::{CHANGE, LOOK, SEND};
 use super::values;
 use super::verdict::is_allowed;
@@ -203,6 +204,9 @@ impl Host for Call<'_, '_> {
         let (holder, span_ms) = self.contest(held, digest, span_ms);
         if holder == self.context.id {
             return Ok(0);
+        }
+        if holder != MessageId::NONE && !self.here.declared.is_queue() {
+            self.host.result.more.get_or_insert_default().taken_key.get_or_insert_with(|| describe_key(key));
         }
         let is_vacant = held.is_none();
         self.effects.claims.push(Claim { scope, digest, until, span_ms, max_keys, holder, is_vacant, steals: false });

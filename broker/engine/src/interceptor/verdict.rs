@@ -230,7 +230,10 @@ impl Call<'_, '_> {
             _ => contested().map_or(MessageId::NONE, |claim| claim.holder),
         };
         if reason.is_empty() && other != MessageId::NONE && matches!(result.verdict, Verdict::Drop | Verdict::Refuse) {
-            reason = format!("duplicate of message {other}");
+            reason = match result.more.as_ref().and_then(|more| more.taken_key.as_ref()) {
+                Some(key) => format!("duplicate of message {other}, whose key is {key}"),
+                None => format!("duplicate of message {other}"),
+            };
         }
         self.report(TraceKind::Verdict(result.verdict), other, reason);
     }

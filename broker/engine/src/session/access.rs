@@ -98,4 +98,15 @@ impl Sessions {
     pub fn admin_queue(&mut self, topology: &Topology, client: ClientId, name: &str) -> Result<DestinationId, Error> {
         self.permitted_queue(topology, client, Right::Read, name)?.ok_or_else(|| topology.not_found("queue", name))
     }
+
+    /// An exchange whose held messages an operator looks at or works on.
+    pub fn admin_exchange(
+        &mut self,
+        topology: &Topology,
+        client: ClientId,
+        name: &str,
+    ) -> Result<DestinationId, Error> {
+        self.check_right(topology, client, Right::Read, "exchange", name)?;
+        topology.exchange_named(name)
+    }
 }

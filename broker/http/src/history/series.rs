@@ -23,7 +23,8 @@ pub struct Rates(pub [f64; MEASURES.len()]);
 impl Point {
     fn new(depth: &Depth, flow: &QueueCounters, published: u64) -> Self {
         let acked = flow.removed[Removal::Acked as usize];
-        let dropped = flow.dropped + flow.removed[Removal::Dropped as usize];
+        let exits = [Removal::Dropped, Removal::Overflow, Removal::Expired, Removal::DeliveryLimit];
+        let dropped = flow.dropped + flow.refused + exits.iter().map(|exit| flow.removed[*exit as usize]).sum::<u64>();
         Self([depth.ready, depth.unacked, depth.held, published, flow.delivered, acked, flow.redelivered, dropped])
     }
 

@@ -36,7 +36,9 @@ impl Row {
 pub async fn list(call: Call) -> Result {
     let listing = Arc::new(Listing::of(&call.query)?);
     let rows = rows(&call).await?;
-    if listing.sort.as_ref().zip(rows.first()).is_some_and(|(field, row)| row.field(field).is_none()) {
+    let sorts_by_detail =
+        listing.sort.as_ref().zip(rows.first()).is_some_and(|(field, row)| row.field(field).is_none());
+    if sorts_by_detail || !listing.filters_by_name() {
         let queues = details(&call, &rows, Ok).await?;
         return blocking(move || listing.answer_all(queues)).await?;
     }
@@ -133,6 +135,7 @@ pub async fn get(call: Call) -> Result {
         "effective_policy_definition": policy.map_or(json!({}), |policy| policy.definition.to_json()),
         "exclusive_consumer_tag": consumers.iter().find(|info| info.exclusive).map(|info| &info.tag),
         "removed": removed.collect::<Value>(),
+        "dropped": flow.dropped,
         "refused": flow.refused,
         "stream_groups": info.groups.iter().map(|(name, offset)| (name, *offset)).collect::<Value>(),
     });

@@ -1,13 +1,18 @@
-//! Pages of a queue's messages. Looking changes nothing.
+//! Pages of a queue's messages, or of those that an exchange holds. Looking changes nothing.
 
 use super::answer;
-use crate::call::{Call, Query, blocking};
+use crate::call::{Call, Query, blocking, exchange_name};
+use crate::fields::wrong;
 use crate::message_json::{MessageJson, Payload};
 use crate::problem::{Problem, Result};
+use axum::{http::header, response::IntoResponse};
 use serde::Serialize;
 use sluice_engine::limits::MAX_PAGE_ITEMS;
-use sluice_engine::{AdminRequest, Browsed, Cursor, MessageState, Reply};
+use sluice_engine::{AdminRequest, Browsed, Cursor, MessageId, MessageState, Reply};
+use sluice_message::{Property, Value};
 use utoipa::{IntoParams, ToSchema};
+
+pub const BYTES: &str = "application/octet-stream";
 
 #[derive(IntoParams)]
 pub struct BrowseQuery<'a> {
@@ -51,6 +56,8 @@ struct QueuedMessage {
     arrival: u64,
     redelivered: bool,
     delivery_count: u32,
+    /// The names of the headers that were sent as times. Their numbers are seconds since 1970
+    time_headers: Vec<String>,
     #[serde(flatten)]
     message: MessageJson,
 }
@@ -82,19 +89,29 @@ impl QueuedMessage {
             MessageState::Held { by, until } => (State::Held, Some(Hold { by, until })),
         };
         let message = MessageJson::new(&browsed.message, payload);
-        Self { id: id.0, state, held, priority, arrival, redelivered, delivery_count, message }
+        let time_headers = match browsed.message.property(Property::Headers).map(|headers| headers.decode()) {
+            Some(Value::Table(headers)) => {
+                headers.iter().filter(|(_, value)| matches!(value, Value::Timestamp(_))).map(|it| it.0.into()).collect()
+            }
+            _ => Vec::new(),
+        };
+        Self { id: id.0, state, held, priority, arrival, redelivered, delivery_count, time_headers, message }
     }
 }
 
-/// A page of the path's queue, and where the next begins.
+/// A page of the path's queue or exchange, and where the next begins.
 pub(super) async fn read_page(
     call: &Call,
     after: Option<&str>,
     limit: usize,
     selector: Option<&str>,
 ) -> Result<(Vec<Browsed>, Option<String>)> {
-    let (queue, after) = (call.path("queue").into(), after.map(|cursor| Cursor(cursor.into())));
-    match call.admin(AdminRequest::Browse { queue, after, limit, selector: selector.map(String::from) }).await? {
+    let (after, selector) = (after.map(|cursor| Cursor(cursor.into())), selector.map(String::from));
+    let request = match call.parameters.get("exchange") {
+        Some(name) => AdminRequest::BrowseHeld { exchange: exchange_name(name).into(), after, limit, selector },
+        None => AdminRequest::Browse { queue: call.path("queue").into(), after, limit, selector },
+    };
+    match call.admin(request).await? {
         Reply::Page(messages, next) => Ok((messages, next.map(|cursor| cursor.0))),
         _ => Err(Problem::internal("the engine sent no page")),
     }
@@ -106,4 +123,17 @@ pub async fn page(call: Call) -> Result {
     let (messages, next) = read_page(&call, query.after, query.limit, query.selector).await?;
     let show = move |browsed| QueuedMessage::new(browsed, payload);
     blocking(move || answer(MessagePage { items: messages.into_iter().map(show).collect(), next })).await?
+}
+
+pub async fn body(call: Call) -> Result {
+    let id = MessageId(call.path("id").parse().map_err(|_| wrong("id", "a message's id"))?);
+    let (found, _) = read_page(&call, Some(&Cursor::only(id).0), 1, None).await?;
+    match found.into_iter().next() {
+        None => Err(Problem::not_found(format!("message {id} is no longer there"))),
+        Some(Browsed { state: MessageState::Damaged, .. }) => Err(Problem::bad(format!("message {id} is damaged"))),
+        Some(Browsed { message, .. }) => {
+            let headers = [(header::CONTENT_TYPE, BYTES), (header::CONTENT_DISPOSITION, "attachment")];
+            blocking(move || (headers, message.body().to_vec()).into_response()).await
+        }
+    }
 }

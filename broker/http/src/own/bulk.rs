@@ -1,7 +1,7 @@
-//! Bulk actions on chosen messages of a queue.
+//! Bulk actions on chosen messages of a queue, or on those that an exchange holds.
 
 use super::answer;
-use crate::call::Call;
+use crate::call::{Call, exchange_name};
 use crate::fields::{Fields, missing, wrong};
 use crate::problem::{Problem, Result};
 use serde::Serialize;
@@ -37,7 +37,7 @@ impl BulkRequest {
         Ok(Self { action: action.into(), messages: chosen(fields)?, priority, to })
     }
 
-    fn for_queue(self, queue: &str) -> Result<AdminRequest> {
+    fn for_path(self, call: &Call) -> Result<AdminRequest> {
         let action = match &*self.action {
             "delete" => BulkAction::Delete,
             "set_priority" => BulkAction::SetPriority(self.priority.ok_or_else(|| missing("priority"))?),
@@ -46,7 +46,11 @@ impl BulkRequest {
             "replay" => BulkAction::Replay,
             _ => return Err(wrong("action", "delete, set_priority, release, move or replay")),
         };
-        Ok(AdminRequest::Bulk { queue: queue.into(), action, messages: self.messages })
+        let messages = self.messages;
+        Ok(match call.parameters.get("exchange") {
+            Some(name) => AdminRequest::BulkHeld { exchange: exchange_name(name).into(), action, messages },
+            None => AdminRequest::Bulk { queue: call.path("queue").into(), action, messages },
+        })
     }
 }
 
@@ -83,7 +87,7 @@ pub async fn apply(call: Call) -> Result {
     if call.query.text("selector").is_some() || fields.get("selector").is_some() {
         return Err(Problem::bad("this takes no `selector`: browse with it, and give the ids in `messages`"));
     }
-    let request = BulkRequest::read(&fields)?.for_queue(call.path("queue"))?;
+    let request = BulkRequest::read(&fields)?.for_path(&call)?;
     answer(match call.admin(request).await? {
         Reply::Bulk(outcome) => {
             let left = outcome.reasons.into_iter().map(|(MessageId(id), reason)| LeftMessage { id, reason }).collect();

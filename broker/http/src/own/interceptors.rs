@@ -73,6 +73,7 @@ pub struct ChainStage {
     #[serde(flatten)]
     stage: Stage,
     plugin: Option<PluginHooks>,
+    paused: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -248,9 +249,9 @@ pub async fn chain(call: Call) -> Result {
     let stages = call.view().stages(None, Some(call.destination()?)).await?;
     let interceptors = if stages.is_empty() { Vec::new() } else { call.view().interceptors().await? };
     let show = |stage: &StageInfo| {
-        let manifest = interceptors.iter().find(|info| info.name == stage.interceptor).map(|info| &info.manifest);
-        let plugin = manifest.map(|it| PluginHooks { name: it.name.clone(), hooks: it.hooks.clone() });
-        ChainStage { stage: stage.into(), plugin }
+        let info = interceptors.iter().find(|info| info.name == stage.interceptor);
+        let plugin = info.map(|it| PluginHooks { name: it.manifest.name.clone(), hooks: it.manifest.hooks.clone() });
+        ChainStage { stage: stage.into(), plugin, paused: info.is_some_and(|it| it.paused) }
     };
     answer(stages.iter().map(show).collect::<Vec<_>>())
 }

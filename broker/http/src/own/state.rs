@@ -1,7 +1,9 @@
 //! What plugins keep: their state and their keys.
 
-use super::answer;
+use super::{answer, deployments::only};
 use crate::call::{Call, Query, blocking, count};
+use crate::fields::wrong;
+use crate::limits::{KEY_BYTES, KEY_PARTS};
 use crate::message_json::{Encoding, Payload, decode};
 use crate::problem::{Problem, Result};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -67,6 +69,15 @@ pub struct KeyQuery<'a> {
     encoding: Option<&'a str>,
 }
 
+#[derive(ToSchema)]
+pub struct KeyParts {
+    /// The values that the key was made of, in order: a header's text, a whole body and so on
+    parts: Vec<String>,
+    /// Release it too
+    #[schema(required = false)]
+    release: bool,
+}
+
 /// A key that is held. For one that is not, the status is 404.
 #[derive(Serialize, ToSchema)]
 pub struct Key {
@@ -128,7 +139,11 @@ async fn key(call: &Call, release: bool) -> Result {
     let (interceptor, destination) = scope(call)?;
     let query = KeyQuery { key: call.query.required("key")?, encoding: call.query.text("encoding") };
     let key = decode(query.key, query.encoding, "encoding")?;
-    match call.admin(AdminRequest::Key { interceptor, destination, key, release }).await? {
+    holder(call, AdminRequest::Key { interceptor, destination, key, release }).await
+}
+
+async fn holder(call: &Call, request: AdminRequest) -> Result {
+    match call.admin(request).await? {
         Reply::Key(Some(info)) => answer(Key { holder: info.holder.0, until: info.until, expires: info.expires }),
         _ => Err(Problem::not_found("no message holds this key")),
     }
@@ -140,4 +155,17 @@ pub async fn look_up_key(call: Call) -> Result {
 
 pub async fn release_key(call: Call) -> Result {
     key(&call, true).await
+}
+
+pub async fn find_key(call: Call) -> Result {
+    let ((interceptor, destination), fields) = (scope(&call)?, only(&call, &["parts", "release"]).await?);
+    let fits = |parts: &Vec<String>| {
+        (1..=KEY_PARTS).contains(&parts.len()) && parts.iter().map(String::len).sum::<usize>() <= KEY_BYTES
+    };
+    let parts = fields.get("parts").and_then(|parts| serde_json::from_value(parts.clone()).ok()).filter(fits);
+    let misshapen =
+        || wrong("parts", &format!("a list of 1 to {KEY_PARTS} texts, of at most {KEY_BYTES} bytes in all"));
+    let asked = KeyParts { parts: parts.ok_or_else(misshapen)?, release: fields.flag("release", false)? };
+    let parts = asked.parts.into_iter().map(Into::into).collect();
+    holder(&call, AdminRequest::KeyOfParts { interceptor, destination, parts, release: asked.release }).await
 }

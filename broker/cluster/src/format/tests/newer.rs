@@ -20,6 +20,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("interceptor", [interceptor()]);
     deployed::version_2(samples);
     samples.add("refuse", refusals());
+    samples.add("inspect", inspections());
     samples.add("release", [Outcome::Release]);
     samples.add("bulk", [bulk()]);
     samples.add("damaged", [MessageState::Damaged]);
@@ -53,6 +54,16 @@ fn refusals() -> [AdminRequest; 2] {
     [
         AdminRequest::Refuse { tag: DeliveryTag(300), reason: "why".into() },
         AdminRequest::Park { from, message, reason: "why".into() },
+    ]
+}
+
+fn inspections() -> [AdminRequest; 3] {
+    let (destination, parts) = (Destination::Queue("a".into()), vec!["acme".into(), "7".into()]);
+    let (after, selector) = (Some(Cursor("4".into())), Some("n = 1".into()));
+    [
+        AdminRequest::KeyOfParts { interceptor: "once".into(), destination, parts, release: true },
+        AdminRequest::BrowseHeld { exchange: "later".into(), after, limit: 5, selector },
+        AdminRequest::BulkHeld { exchange: "later".into(), messages: None, action: BulkAction::Release },
     ]
 }
 
