@@ -47,8 +47,18 @@ need_wasm_target() {
     fi
 }
 
+# The console's linter and type checker, and axe.
+need_console_tools() {
+    local installed=tests/console/node_modules/installed-lock.json
+    cmp -s tests/console/package-lock.json $installed && return
+    have npm || from_debian npm
+    (cd tests/console && npm ci --no-audit --no-fund >&2)
+    cp tests/console/package-lock.json $installed
+}
+
 need_browser() {
     have chromedriver || from_debian chromium chromium-driver
+    need_console_tools
 }
 
 # Qpid Proton is compiled as it is installed, and has TLS only if it finds OpenSSL.

@@ -1,5 +1,7 @@
 // Requests to the broker, with the login's token.
 
+import { parseJson } from "./json.js";
+
 const TOKEN = "sluice.token";
 
 /** Where Sluice's own routes begin. */
@@ -24,27 +26,41 @@ export class ApiError extends Error {
  * @param {string} method
  * @param {string[]} path The parts after `/api/`, unescaped.
  * @param {{ query?: Query, body?: unknown }} options A body that is a file is sent as it is.
- * @returns {Promise<any>}
+ * @returns {Promise<Blob>}
  */
-export async function request(method, path, { query = {}, body } = {}) {
+export async function send(method, path, { query = {}, body } = {}) {
   // A browser resolves these, however they are escaped, and the request would reach another queue.
   if (path.some((part) => ["", ".", ".."].includes(part))) {
     throw new ApiError("A browser cannot address a name that is empty, “.” or “..”. Use the sluice command.", 400);
   }
   const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined && value !== "");
   const search = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+  const lost = () => {
+    throw new ApiError(
+      `The broker is not answering.${method === "GET" ? "" : " It may or may not have done this."}`,
+      0,
+    );
+  };
   const response = await fetch(`api/${path.map(encodeURIComponent).join("/")}?${search}`, {
     method,
     credentials: "omit",
     headers: { authorization: `Bearer ${localStorage.getItem(TOKEN)}`, "content-type": "application/json" },
     body: body instanceof Blob ? body : JSON.stringify(body),
     signal: method === "GET" ? AbortSignal.timeout(30_000) : null,
-  }).catch(() => {
-    throw new ApiError("The broker does not answer.", 0);
-  });
+  }).catch(lost);
+  if (response.ok) return response.blob().catch(lost);
   const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
   throw new ApiError(answer?.reason ?? `The broker answered ${response.status}.`, response.status, answer?.error);
+}
+
+/**
+ * As `send`, for an answer in JSON.
+ * @param {Parameters<typeof send>} asked
+ * @returns {Promise<any>}
+ */
+export async function request(...asked) {
+  const answer = await send(...asked);
+  return answer.size > 0 ? parseJson(await answer.text()) : null;
 }
 
 /**
@@ -65,6 +81,32 @@ export function getIfAllowed(path, query = {}) {
     if (error instanceof ApiError && (error.code === "not_authorised" || error.status === 404)) return null;
     throw error;
   });
+}
+
+/**
+ * The answer; or the reason as `fault`, if the broker refuses what was typed or the user lacks a right.
+ * @template Answer
+ * @param {Promise<Answer>} asked
+ * @returns {Promise<Answer | { fault: string }>}
+ */
+export function unlessRefused(asked) {
+  return asked.catch((error) => {
+    const isRefused = error instanceof ApiError && (error.status === 400 || error.code === "not_authorised");
+    if (isRefused) return { fault: reasonOf(error) };
+    throw error;
+  });
+}
+
+/**
+ * Makes something new. A bare PUT would succeed on what exists, and may replace it.
+ * @param {string} kind
+ * @param {string[]} path It ends with the name.
+ * @param {unknown} body
+ */
+export async function create(kind, path, body) {
+  if (await getIfAllowed(path)) throw new Error(`The ${kind} ${path.at(-1)} already exists.`);
+  await request("PUT", path, { body });
+  return `Created ${path.at(-1)}.`;
 }
 
 export function hasToken() {

@@ -3,6 +3,9 @@
 /** @import { Content } from "./types.js" */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
 
+/** Marks a form whose work is under way. A refresh leaves it. */
+export const BUSY = "data-busy";
+
 const SVG = new Set(["svg", "path", "line"]);
 const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onpointermove", "onpointerleave"];
 
@@ -69,7 +72,7 @@ function keyOf(node) {
  */
 export function morph(current, fresh) {
   for (const name of current.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) current.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && name !== BUSY) current.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (current.getAttribute(name) !== value) current.setAttribute(name, value);

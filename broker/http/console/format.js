@@ -1,5 +1,7 @@
 // Numbers, times and names, as people read them.
 
+import { parseJson } from "./json.js";
+
 const whole = new Intl.NumberFormat(undefined, { maximumFractionDigits: 0 });
 const tenths = new Intl.NumberFormat(undefined, { maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -55,9 +57,12 @@ export function perCall(stats) {
  * @param {number} millis
  */
 export function time(millis) {
-  const date = new Date(millis);
-  if (Number.isNaN(date.getTime())) return "a distant time";
-  return (date.toDateString() === new Date().toDateString() ? timeOfDay : dateAndTime).format(date);
+  return new Date(millis).toDateString() === new Date().toDateString() ? timeOfDay.format(millis) : date(millis);
+}
+
+/** @param {number} millis */
+export function date(millis) {
+  return Number.isNaN(new Date(millis).getTime()) ? "a distant time" : dateAndTime.format(millis);
 }
 
 /** @param {unknown} value */
@@ -80,13 +85,35 @@ export function address(vhost, ...parts) {
 }
 
 /**
- * Reads lines of `NAME=VALUE`. A value that JSON writes back the same is JSON, and any other is text.
- * @param {string} lines
+ * Those that are not blank, trimmed.
+ * @param {string} typed
  */
-export function parsePairs(lines) {
-  const pairs = lines.split("\n").filter((line) => line.trim());
+export function lines(typed) {
+  return typed
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+}
+
+/**
+ * Writes what `parsePairs` reads back the same.
+ * @param {import("./types.js").Table} table
+ */
+export function showPairs(table) {
+  const isPlain = (/** @type {unknown} */ value) =>
+    typeof value === "string" && !value.includes("\n") && parseValue(value.trim()) === value;
+  return Object.entries(table)
+    .map(([name, value]) => `${name}=${isPlain(value) ? value : JSON.stringify(value)}`)
+    .join("\n");
+}
+
+/**
+ * Reads lines of `NAME=VALUE`. A value that JSON writes back the same is JSON, and any other is text.
+ * @param {string} typed
+ */
+export function parsePairs(typed) {
   return Object.fromEntries(
-    pairs.map((line) => {
+    lines(typed).map((line) => {
       const at = line.indexOf("=");
       if (at < 1) throw new Error(`Expected NAME=VALUE, but found “${line}”.`);
       return [line.slice(0, at).trim(), parseValue(line.slice(at + 1).trim())];
@@ -97,7 +124,7 @@ export function parsePairs(lines) {
 /** @param {string} given */
 function parseValue(given) {
   try {
-    const value = JSON.parse(given);
+    const value = parseJson(given);
     return typeof value === "number" && String(value) !== given ? given : value;
   } catch {
     return given;

@@ -3,29 +3,37 @@
 /** @import { Content, Page, User } from "./types.js" */
 import { ApiError, forgetToken, get, hasToken, logOut, reasonOf } from "./api.js";
 import { h, patch } from "./dom.js";
+import { address } from "./format.js";
 import { connection, connections } from "./pages/connections.js";
 import { exchange, exchanges } from "./pages/exchanges.js";
 import { login } from "./pages/login.js";
 import { overview } from "./pages/overview.js";
 import { plugin } from "./pages/plugin.js";
 import { plugins } from "./pages/plugins.js";
+import { policies } from "./pages/policies.js";
 import { queue } from "./pages/queue.js";
 import { queues } from "./pages/queues.js";
 import { trace } from "./pages/trace.js";
+import { transactions } from "./pages/transactions.js";
 import { users } from "./pages/users.js";
 import { empty, notice } from "./parts/blocks.js";
+import { toast } from "./parts/forms.js";
 import { applyTheme, sidebar } from "./shell.js";
 
 const REFRESH_MS = 2000;
+/** How long a draw may wait for the broker before the page says so. */
+const PATIENCE_MS = 3000;
 
 /** @type {Map<string, [list: Page, one?: Page]>} */
 const PAGES = new Map([
   ["overview", [overview]],
   ["queues", [queues, queue]],
   ["exchanges", [exchanges, exchange]],
+  ["policies", [policies]],
   ["trace", [trace]],
   ["plugins", [plugins, plugin]],
   ["connections", [connections, connection]],
+  ["transactions", [transactions]],
   ["users", [users]],
 ]);
 
@@ -39,6 +47,7 @@ const skip = h("button.skip", { type: "button", onclick: () => main.focus() }, "
 /** Counts the draws, so that a slow answer cannot overwrite a newer one. */
 let turn = 0;
 let timer = 0;
+let watchdog = 0;
 let refresh = async () => {};
 
 function place() {
@@ -50,7 +59,7 @@ function place() {
 }
 
 function open() {
-  const [named, section = "overview", name = "", tab = ""] = place();
+  const [named, section = "overview", name = "", tab = "", item = ""] = place();
   const chosen = PAGES.get(section)?.[name ? 1 : 0];
   /** @type {(() => Promise<Content>) | undefined} */
   let view;
@@ -60,13 +69,18 @@ function open() {
     /** @type {[User, { name: string }[]]} */
     const [user, listed] = await Promise.all([get(["whoami"]), get(["vhosts"], { columns: "name" })]);
     const vhosts = listed.map((each) => each.name);
-    const vhost = named || vhosts.find((each) => each === "/") || vhosts[0] || "";
+    const vhost = [named, "/", vhosts[0]].find((each) => each && vhosts.includes(each)) ?? "";
+    if (named && vhost && vhost !== named && refresh === again) {
+      toast(`${user.name} has no vhost ${named}. This is ${vhost}.`, "warn");
+      location.replace(address(vhost, "overview"));
+      return async () => null;
+    }
     const leave = () => logOut().then(open);
     const draw = () => patch(side, sidebar({ user, vhosts, vhost, section, leave, draw }));
     if (refresh === again) draw();
     if (!chosen) return async () => empty("search", "No such page", "Choose one from the menu.");
     if (!vhost && chosen !== users) return async () => empty("lock", "No vhost", "Ask for a permission in one.");
-    return chosen({ vhost, name, tab, user, refresh: again });
+    return chosen({ vhost, vhosts, name, tab, item, user, refresh: again });
   }
 
   async function again() {
@@ -74,14 +88,17 @@ function open() {
     clearTimeout(timer);
     const mine = ++turn;
     if (!hasToken()) return showLogin("");
+    watchdog ||= setTimeout(() => show(undefined, outdated("The broker is not answering.")), PATIENCE_MS);
     try {
       view ??= await setUp();
       const content = await view();
       if (mine !== turn) return;
+      calm();
       show(content, null);
       isDrawn = true;
     } catch (error) {
       if (mine !== turn) return;
+      calm();
       if (error instanceof ApiError && error.code === "not_authorized") return showLogin(reasonOf(error));
       showFault(error, isDrawn);
     }
@@ -93,6 +110,16 @@ function open() {
   again();
 }
 
+function calm() {
+  clearTimeout(watchdog);
+  watchdog = 0;
+}
+
+/** @param {string} reason */
+function outdated(reason) {
+  return notice("bad", `${reason} What you see may be out of date. Retrying…`);
+}
+
 /**
  * @param {Content | undefined} content Undefined keeps what is shown.
  * @param {Content} warning
@@ -100,6 +127,7 @@ function open() {
 function show(content, warning) {
   if (!main.isConnected) app.replaceChildren(skip, side, main);
   patch(fault, warning);
+  page.classList.toggle("stale", !!warning);
   if (content === undefined) return;
   const isNew = page.getAttribute("data-key") !== location.hash;
   const tab = document.activeElement?.closest(".tabs");
@@ -120,12 +148,13 @@ function showFault(error, isDrawn) {
   const status = error instanceof ApiError ? error.status : -1;
   if (status === 404) show(empty("search", "Not found", reasonOf(error)), null);
   else if (status === 401) show(empty("lock", "Not allowed", reasonOf(error)), null);
-  else if (isDrawn) show(undefined, notice("bad", `${reasonOf(error)} What you see may be out of date. Retrying…`));
+  else if (isDrawn) show(undefined, outdated(reasonOf(error)));
   else show(empty("alert", "This page cannot be shown", reasonOf(error)), null);
 }
 
 /** @param {string} reason */
 function showLogin(reason) {
+  calm();
   forgetToken();
   if (app.querySelector(".login")) return;
   page.replaceChildren();

@@ -4,18 +4,21 @@
 import { h } from "./dom.js";
 import { address } from "./format.js";
 import { icon } from "./parts/icons.js";
+import { isAdministrator } from "./rights.js";
 
 const THEME = "sluice.theme";
 
-/** @type {[section: string, label: string, icon: import("./parts/icons.js").Icon][]} */
+/** @type {[section: string, label: string, icon: import("./parts/icons.js").Icon, isFor?: (user: User) => boolean][]} */
 const MENU = [
   ["overview", "Overview", "pulse"],
   ["queues", "Queues", "queue"],
   ["exchanges", "Exchanges", "exchange"],
+  ["policies", "Policies", "sliders"],
   ["trace", "Trace", "search"],
   ["plugins", "Plugins", "plugin"],
   ["connections", "Connections", "link"],
-  ["users", "Users", "user"],
+  ["transactions", "Transactions", "commit", isAdministrator],
+  ["users", "Users", "user", isAdministrator],
 ];
 
 /** Until the user chooses, the system's theme applies. */
@@ -32,17 +35,12 @@ export function brand() {
   return h("div.brand", {}, h("img", { src: "console/icon.svg", alt: "", width: 28, height: 28 }), "Sluice");
 }
 
-/** @param {User} user */
-export function isAdministrator(user) {
-  return user.tags.includes("administrator");
-}
-
 /** @param {{ user: User, vhosts: string[], vhost: string, section: string, leave: () => void, draw: () => void }} shell */
 export function sidebar({ user, vhosts, vhost, section, leave, draw }) {
   /** @param {{ target: HTMLSelectElement }} event */
   const choose = (event) => location.assign(address(event.target.value, section));
   const options = vhosts.map((name) => h("option", { value: name, selected: name === vhost }, name));
-  const links = MENU.filter(([name]) => name !== "users" || isAdministrator(user)).map(([name, label, glyph]) =>
+  const links = MENU.filter(([, , , isFor]) => isFor?.(user) ?? true).map(([name, label, glyph]) =>
     h("a", { href: address(vhost, name), "aria-current": name === section && "page" }, icon(glyph), label),
   );
   const toggle = () => {

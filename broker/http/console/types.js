@@ -23,7 +23,8 @@
  *   exclusive: boolean, arguments: Table, policy: string | null, interceptors: string[], message_bytes: number }} Queue
  *
  * @typedef {Queue & { consumer_details: Consumer[], effective_policy_definition: Table,
- *   removed: Record<string, number>, refused: number, stream_groups: Record<string, number> }} QueueDetails
+ *   removed: Record<string, number>, dropped: number, refused: number, stream_groups: Record<string, number>
+ * }} QueueDetails
  *
  * @typedef {{ name: string, type: string, durable: boolean, auto_delete: boolean, internal: boolean, arguments: Table,
  *   policy: string | null, interceptors: string[], messages_held: number,
@@ -45,7 +46,8 @@
  *
  * @typedef {{ id: number, state: string, held: { by: string, until: number | null } | null, priority: number,
  *   arrival: number, delivery_count: number, exchange: string, routing_key: string,
- *   properties: Table & { headers?: Table }, payload: string, payload_encoding: string, payload_bytes: number }} Message
+ *   properties: Table & { headers?: Table }, payload: string, payload_encoding: string, payload_bytes: number,
+ *   time_headers: string[] }} Message
  *
  * @typedef {{ number: number, at: number, destination: Destination, interceptor: string | null, hook: string,
  *   verdict: string, message: number | null, message_id: string | null, observed: boolean, text: string }} Trace
@@ -54,17 +56,28 @@
  *   verdicts: Record<string, number> }} Stats
  *
  * @typedef {{ interceptor: string, destination: Destination, attached: boolean, observe: boolean, stats: Stats,
- *   keys: number, state_entries: number, state_bytes: number, timers: number,
+ *   keys: number, state_version: number, paused?: boolean, state_entries: number, state_bytes: number, timers: number,
  *   plugin?: { name: string, hooks: string[] } | null }} Stage
  *
  * @typedef {{ name: string, attach: { kind: string, patterns: string[] }, on_failure: string, observe: boolean,
+ *   source: "config" | "deployed" | "client", version: number | null, paused: boolean, held_back: number,
  *   destinations: number, stats: Stats, counters: Record<string, number>, plugin: { name: string, version: string,
  *   description: string, digest: string, hooks: string[], queue_arguments: string[], exchange_types: string[] }
  * }} Interceptor
  *
  * @typedef {Interceptor & { config: Table | null, limits: Record<string, number>, emit_to: string[], stages: Stage[],
- *   config_schema: { properties?: Record<string, { description?: string, default?: unknown }> } | null,
- *   log: { at: number, level: string, destination: Destination | null, text: string }[] }} InterceptorDetails
+ *   config_schema: { properties?: Record<string, { description?: string, default?: unknown, format?: string }> } | null,
+ *   log: LogLine[] }} InterceptorDetails
+ *
+ * @typedef {{ at: number, level: string, destination: Destination | null, text: string, shadow?: boolean,
+ *   isAfterGap?: boolean }} LogLine
+ *
+ * @typedef {{ number: number, status: string, failure: string | null, plugin: string, plugin_version: string,
+ *   state_version: number, digest: string, settings: Table, replaced: number | null, deployed_at: number,
+ *   deployed_by: string }} Version
+ *
+ * @typedef {{ name: string, current: number | null, shadow: number | null, changing: boolean, overridden: boolean,
+ *   chain: string[], versions: Version[] }} Deployment
  *
  * @typedef {{ name: string, uptime: number, mem_used: number, mem_limit: number, disk_free: number }} BrokerNode
  *
@@ -83,8 +96,10 @@
  *
  * @typedef {object} Context What a page is opened with.
  * @property {string} vhost
+ * @property {string[]} vhosts All that the user may see.
  * @property {string} name The queue, exchange, interceptor or connection that the address names.
  * @property {string} tab
+ * @property {string} item What the tab shows, if it has a choice.
  * @property {User} user
  * @property {() => Promise<void>} refresh Draws the page again, now.
  *

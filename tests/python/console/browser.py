@@ -2,13 +2,16 @@
 
 import shutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from harness import DEADLINE_SECONDS
+from harness import DEADLINE_SECONDS, REPOSITORY
 from selenium import webdriver
 from selenium.common import ElementClickInterceptedException, StaleElementReferenceException
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.webelement import WebElement
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 FIND_CONTROL = """
@@ -16,6 +19,12 @@ const [selector, label] = arguments;
 const name = (control) => (control.ariaLabel ?? (control.labels?.[0] ?? control).innerText).trim();
 const controls = [...(document.querySelector("dialog") ?? document).querySelectorAll(selector)];
 return controls.findLast((control) => !control.disabled && name(control).startsWith(label));
+"""
+AXE = REPOSITORY / "tests/console/node_modules/axe-core/axe.min.js"
+FIND_VIOLATIONS = """
+const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+return serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}: ${node.failureSummary}`));
 """
 
 
@@ -61,6 +70,56 @@ class Browser:
 
     def fill(self, label: str, text: str) -> None:
         self._act("input, textarea", label, lambda control: control.clear() or control.send_keys(text))
+
+    def choose(self, label: str, option: str) -> None:
+        self._act("select", label, lambda control: Select(control).select_by_visible_text(option))
+
+    def upload(self, file: Path) -> None:
+        self._act("input[type=file]", "", lambda control: control.send_keys(str(file)))
+
+    def download(self, label: str, file: Path) -> Path:
+        """Clicks a button, and waits for the file that it saves."""
+        behaviour = {"behavior": "allow", "downloadPath": str(file.parent)}
+        self.driver.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
+        self.click(label, "button")
+        self.until(file.name, lambda: file.exists() and not any(file.parent.glob("*.crdownload")))
+        return file
+
+    def confirm(self, action: str, outcome: str) -> None:
+        self.click(action, "dialog button")
+        self.see(outcome)
+
+    def dismiss(self) -> None:
+        self.type(Keys.ESCAPE)
+        self.until("end of the dialog", lambda: not self.all("dialog"))
+
+    def type(self, keys: str) -> None:
+        ActionChains(self.driver).send_keys(keys).perform()
+
+    def press(self, label: str) -> None:
+        """Reaches a control with Tab, and presses Enter on it."""
+        self._act("a, button", label, lambda _: None)
+        for _ in range(40):
+            if self.driver.switch_to.active_element.text == label:
+                return self.type(Keys.ENTER)
+            self.type(Keys.TAB)
+        raise AssertionError(f"Tab does not reach {label!r}")
+
+    def column(self, number: int) -> list[str]:
+        """The cells of the page's tables, from 1."""
+        script = "return [...document.querySelectorAll(arguments[0])].map((cell) => cell.innerText.trim())"
+        return self.driver.execute_script(script, f"main tbody tr:not(.detail) td:nth-child({number})")
+
+    def see_column(self, number: int, cells: list[str]) -> None:
+        self.until(f"column {cells}", lambda: self.column(number) == cells)
+
+    def audit(self) -> None:
+        """What is shown has no serious finding from axe, and no user's text in it has become an image."""
+        if not self.driver.execute_script("return 'axe' in window"):
+            self.driver.execute_script(AXE.read_text())
+        findings = self.driver.execute_script(FIND_VIOLATIONS)
+        assert not findings, "\n".join(findings)
+        assert not self.all(":is(main:not(.login), dialog, #toasts) img"), "text became an image"
 
     def open(self, page: str) -> None:
         self.click(page, "aside a")

@@ -5,11 +5,10 @@ import json
 import pika
 from command.tools import api
 from harness import Sluice, interceptor
-from selenium.webdriver import ActionChains, Keys
 
 from .browser import Browser
+from .tools import MARKUP
 
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 DEDUP = interceptor("dedup", 'key = "property:message_id"')
 INVOICES = '[[queue]]\nname = "invoices"\n'
 
@@ -97,20 +96,16 @@ def test_ten_thousand_queues_are_searched_by_keyboard_a_page_at_a_time(sluice: S
     file.write_text(json.dumps({"queues": [{"name": f"tenant-{n:04}", "vhost": "/"} for n in range(10_000)]}))
     browser.log_in(sluice.http_url())
     browser.click("Import")
-    browser.all("input[type=file]")[0].send_keys(str(file))
+    browser.upload(file)
     browser.click("Import", "dialog button")
     browser.see("Imported: queues 10000.")
 
     browser.open("Queues")
     browser.see("1–50 of 10,000")
     assert len(browser.all("tbody tr")) == 50
-    ActionChains(browser.driver).send_keys("/7777").perform()
+    browser.type("/7777")
     browser.see("1–1 of 1")
-    for _ in range(20):
-        ActionChains(browser.driver).send_keys(Keys.TAB).perform()
-        if browser.driver.switch_to.active_element.text == "tenant-7777":
-            break
-    ActionChains(browser.driver).send_keys(Keys.ENTER).perform()
+    browser.press("tenant-7777")
     browser.see("No interceptors")
 
 

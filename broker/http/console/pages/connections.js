@@ -74,7 +74,11 @@ export function connections(context) {
     },
   ];
   const none = () => empty("link", "No connections", "Clients appear here as they connect, over any protocol.");
-  const list = pagedList(context, { path: ["vhosts", vhost, "connections"], noun: "connections", columns, none });
+  const [path, filterBy] = [
+    ["vhosts", vhost, "connections"],
+    ["name", "user_provided_name", "user", "protocol"],
+  ];
+  const list = pagedList(context, { path, noun: "connections", columns, none, filterBy });
   return async () => [heading("Connections"), await list()];
 }
 
@@ -104,7 +108,7 @@ export const connection =
       );
     const pairs = facts([
       ["Addresses", name],
-      ["User", `${shown.user} (${shown.auth_mechanism})`],
+      ["User", shown.auth_mechanism ? `${shown.user} (${shown.auth_mechanism})` : shown.user],
       ["TLS", shown.ssl_protocol ?? "no"],
       ["Heartbeat", shown.timeout ? `${shown.timeout} s` : "none"],
       ["Since", time(shown.connected_at)],

@@ -1,17 +1,18 @@
 // A vhost's exchanges, and one of them.
 
 /** @import { Context, Destination, Exchange, Overview, Page, Stage } from "../types.js" */
-import { get, OWN, request } from "../api.js";
+import { create, get, OWN, request } from "../api.js";
 import { h } from "../dom.js";
 import { address, count, parsePairs } from "../format.js";
 import { bindingsCard } from "../parts/bindings.js";
 import { badge, button, card, chips, entries, facts, figure, heading, linkTo, tabs } from "../parts/blocks.js";
 import { argumentsField, ask, checkbox, choice, confirmFirst, field } from "../parts/forms.js";
 import { icon } from "../parts/icons.js";
+import { messagesPanel } from "../parts/messages.js";
 import { pipeline } from "../parts/pipeline.js";
 import { publishPanel } from "../parts/publish.js";
 import { pagedList } from "../parts/table.js";
-import { tracePanel } from "../parts/traces.js";
+import { latestVerdicts, tracePanel } from "../parts/traces.js";
 
 /** @param {Exchange} shown */
 function traits(shown) {
@@ -45,8 +46,7 @@ async function declare({ vhost, refresh }) {
     after: refresh,
     act: async ({ text, flag }) => {
       const body = { type: text("type"), durable: flag("durable"), arguments: parsePairs(text("arguments")) };
-      await request("PUT", ["exchanges", vhost, text("name")], { body });
-      return `Created ${text("name")}.`;
+      return create("exchange", ["exchanges", vhost, text("name")], body);
     },
   });
 }
@@ -83,10 +83,11 @@ export function exchanges(context) {
  * @param {Exchange} shown
  */
 async function summary(context, here, shown) {
-  /** @type {[Stage[], Element]} */
-  const [chain, bindings] = await Promise.all([
+  /** @type {[Stage[], Element, Element | null]} */
+  const [chain, bindings, verdicts] = await Promise.all([
     get([...OWN, "chains", context.vhost, "exchange", context.name]),
     bindingsCard(context, here),
+    latestVerdicts(context.vhost, address(context.vhost, "exchanges", context.name, "trace"), here),
   ]);
   const { publish_in, publish_out } = shown.message_stats;
   const settings = facts([
@@ -102,7 +103,7 @@ async function summary(context, here, shown) {
     ["send", "published", count(publish_in)],
     ["exchange", "routed", count(publish_out)],
   );
-  return [flow, bindings, card("Settings", settings)];
+  return [flow, verdicts, bindings, card("Settings", settings)];
 }
 
 /** @type {Page} */
@@ -110,7 +111,14 @@ export function exchange(context) {
   const { vhost, name, tab } = context;
   /** @type {Destination} */
   const here = { kind: "exchange", name: name === "amq.default" ? "" : name };
-  const panel = new Map(Object.entries({ publish: publishPanel, trace: tracePanel })).get(tab)?.(context, here);
+  const held = messagesPanel(context, here);
+  /** @type {Record<string, (shown: Exchange) => Promise<Element>>} */
+  const panels = {
+    held: ({ messages_held, message_stats }) => held(messages_held, [messages_held, message_stats.publish_in]),
+    publish: publishPanel(context, here),
+    trace: tracePanel(context, here),
+  };
+  const panel = new Map(Object.entries(panels)).get(tab);
   const list = address(vhost, "exchanges");
   const remove = () => request("DELETE", ["exchanges", vhost, name]).then(() => `Deleted ${name}.`);
   const warn = () =>
@@ -125,10 +133,11 @@ export function exchange(context) {
       heading(name, { above: ["Exchanges", list], badges: traits(shown), actions }),
       tabs(address(vhost, "exchanges", name), tab, [
         ["", "Overview"],
+        ["held", "Held messages", shown.messages_held],
         ["publish", "Publish"],
         ["trace", "Trace"],
       ]),
-      await (panel ? panel() : summary(context, here, shown)),
+      await (panel ? panel(shown) : summary(context, here, shown)),
     ];
   };
 }

@@ -12,16 +12,16 @@ import { exportDefinitions, importDefinitions } from "../parts/definitions.js";
 import { ask } from "../parts/forms.js";
 import { table } from "../parts/table.js";
 import { latestVerdicts } from "../parts/traces.js";
-import { isAdministrator } from "../shell.js";
+import { isAdministrator, isMonitor } from "../rights.js";
 import { FAILED_QUEUE, noQueues, queueColumns } from "./queues.js";
 
 /** @param {Context} context */
-function tools({ refresh }) {
+function tools({ vhosts, refresh }) {
   const body = h("p", {}, "The broker reads its config file again. If the file has an error, nothing changes.");
   const act = () => request("POST", [...OWN, "reload"]).then(() => "Reloaded the config.");
   return [
-    button("Export", exportDefinitions),
-    button("Import", () => importDefinitions(refresh)),
+    button("Export", () => exportDefinitions(vhosts)),
+    button("Import", () => importDefinitions(vhosts, refresh)),
     button("Reload config", () => ask({ title: "Reload the config?", body, action: "Reload", act, after: refresh })),
   ];
 }
@@ -59,7 +59,6 @@ function whileDown(error) {
 /** @type {Page} */
 export const overview = (context) => async () => {
   const { vhost, user } = context;
-  const isMonitor = isAdministrator(user) || user.tags.includes("monitoring");
   /** @type {[Overview, Vhost[], History, Paged<Queue> | null, Queue | null, BrokerNode[] | null, Cluster | null, Element | null]} */
   const [broker, vhosts, history, deepest, failed, nodes, cluster, verdicts] = await Promise.all([
     get(["overview"]),
@@ -67,8 +66,8 @@ export const overview = (context) => async () => {
     get([...OWN, "history", vhost]),
     get(["queues", vhost], { page: 1, page_size: 6, sort: "messages", sort_reverse: true }).catch(whileDown),
     isAdministrator(user) ? getIfAllowed(["queues", vhost, FAILED_QUEUE]).catch(whileDown) : null,
-    isMonitor ? get(["nodes"]) : null,
-    isMonitor ? get([...OWN, "cluster"]) : null,
+    isMonitor(user) ? get(["nodes"]) : null,
+    isMonitor(user) ? get([...OWN, "cluster"]) : null,
     latestVerdicts(vhost, address(vhost, "trace")).catch(whileDown),
   ]);
   const totals = vhosts.find(({ name }) => name === vhost);

@@ -61,8 +61,8 @@ async function summary({ vhost, name }, queue) {
     get([...OWN, "history", vhost, name]),
     latestVerdicts(vhost, address(vhost, "queues", name, "trace"), { kind: "queue", name }),
   ]);
-  const { publish, drop } = queue.message_stats;
-  const offered = publish + drop - (queue.removed.dropped ?? 0) + queue.refused;
+  const { publish } = queue.message_stats;
+  const offered = publish + queue.dropped + queue.refused;
   const flow = pipeline(vhost, chain, ["send", "offered", count(offered)], ["queue", "enqueued", count(publish)]);
   return [trafficTiles(queue), flow, charts(history), verdicts, details(queue)];
 }
@@ -72,9 +72,11 @@ export function queue(context) {
   const { vhost, name, tab } = context;
   /** @type {Destination} */
   const here = { kind: "queue", name };
+  const messages = messagesPanel(context, here);
   /** @type {Record<string, (queue: QueueDetails) => Promise<Content>>} */
   const panels = {
-    messages: messagesPanel(context),
+    messages: ({ messages: total, messages_ready, messages_held, message_stats }) =>
+      messages(total, [total, messages_ready, messages_held, message_stats.publish]),
     publish: publishPanel(context, here),
     consumers: async (shown) => consumersCard(vhost, shown.consumer_details),
     bindings: () => bindingsCard(context, here),

@@ -1,7 +1,7 @@
 // The list of a vhost's queues.
 
 /** @import { Context, Page, Queue } from "../types.js" */
-import { request } from "../api.js";
+import { create } from "../api.js";
 import { h } from "../dom.js";
 import { parsePairs } from "../format.js";
 import { badge, button, chips, empty, figure, heading, linkTo } from "../parts/blocks.js";
@@ -75,8 +75,7 @@ function declare({ vhost, refresh }) {
     act: async ({ text, flag }) => {
       const type = text("type") === "classic" ? {} : { "x-queue-type": text("type") };
       const body = { durable: flag("durable"), arguments: { ...type, ...parsePairs(text("arguments")) } };
-      await request("PUT", ["queues", vhost, text("name")], { body });
-      return `Created ${text("name")}.`;
+      return create("queue", ["queues", vhost, text("name")], body);
     },
   });
 }

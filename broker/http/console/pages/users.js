@@ -2,7 +2,7 @@
 
 /** @import { Context, Page, Permission, User, Vhost } from "../types.js" */
 /** @import { Column } from "../parts/table.js" */
-import { get, request } from "../api.js";
+import { create, get, request } from "../api.js";
 import { h } from "../dom.js";
 import { address } from "../format.js";
 import { badge, button, card, figure, heading } from "../parts/blocks.js";
@@ -41,10 +41,8 @@ function editUser({ refresh }, user) {
     after: refresh,
     act: async ({ text, flag }) => {
       const name = user?.name ?? text("name");
-      /** @type {User[]} */
-      const alike = user ? [] : await get(["users"], { name, columns: "name" });
-      if (alike.some((each) => each.name === name)) throw new Error(`The user ${name} exists.`);
       const body = { password: text("password") || null, tags: tags.filter((tag) => flag(`tag:${tag}`)) };
+      if (!user) return create("user", ["users", name], body);
       await request("PUT", ["users", name], { body });
       return `Saved ${name}.`;
     },
@@ -102,14 +100,13 @@ function deleteButton({ refresh }, kind, name) {
  * @param {Vhost[]} vhosts
  */
 function vhostsCard(context, vhosts) {
-  const create = () =>
+  const add = () =>
     ask({
       title: "New vhost",
       body: [field("Name", "name", { required: true }), field("Description", "description")],
       action: "Create",
       after: context.refresh,
-      act: ({ text }) =>
-        request("PUT", ["vhosts", text("name")], { body: { description: text("description") } }).then(() => "Created."),
+      act: ({ text }) => create("vhost", ["vhosts", text("name")], { description: text("description") }),
     });
   /** @type {Column<Vhost>[]} */
   const columns = [
@@ -122,7 +119,7 @@ function vhostsCard(context, vhosts) {
   return card(
     "Vhosts",
     table(columns, vhosts, { key: ({ name }) => name }),
-    button([icon("plus"), "New vhost"], create, "small"),
+    button([icon("plus"), "New vhost"], add, "small"),
   );
 }
 

@@ -5,7 +5,7 @@
 import { get, request } from "../api.js";
 import { h } from "../dom.js";
 import { count, exchangeName, parsePairs, text } from "../format.js";
-import { button, card, empty, linkTo } from "./blocks.js";
+import { button, card, empty, linkTo, pairs } from "./blocks.js";
 import { argumentsField, ask, choice, confirmFirst, field } from "./forms.js";
 import { icon } from "./icons.js";
 import { table } from "./table.js";
@@ -70,14 +70,12 @@ export async function bindingsCard(context, here) {
   const pages = await Promise.all(paths.map((path) => get(path, { page: 1, page_size: SHOWN })));
   const bindings = pages.flatMap((page) => page.items);
   const total = pages.reduce((sum, page) => sum + page.total_count, 0);
-  const pairs = (/** @type {Binding} */ binding) =>
-    Object.entries(binding.arguments).map(([name, value]) => h("code", {}, `${name}=${text(value)}`));
   /** @type {Column<Binding>[]} */
   const columns = [
     { label: "From", cell: (binding) => linkTo(vhost, { kind: "exchange", name: binding.source }) },
     { label: "Routing key", cell: (binding) => binding.routing_key && h("code.clip", {}, binding.routing_key) },
     { label: "To", cell: (binding) => linkTo(vhost, { kind: binding.destination_type, name: binding.destination }) },
-    { label: "Arguments", cell: (binding) => h("span.chips", {}, pairs(binding)), look: "wide" },
+    { label: "Arguments", cell: (binding) => pairs(binding.arguments), look: "wide" },
     {
       label: "",
       cell: (binding) => binding.source && button("Unbind", () => unbind(context, binding), "small"),

@@ -89,9 +89,9 @@ export function trafficTiles(traffic) {
   ]);
 }
 
-/** @param {[name: string, value: Content][]} pairs A pair with no value is left out. */
-export function facts(pairs) {
-  const given = pairs.filter(([, value]) => value !== null && value !== undefined && value !== false && value !== "");
+/** @param {[name: string, value: Content][]} all One with no value is left out. */
+export function facts(all) {
+  const given = all.filter(([, value]) => value !== null && value !== undefined && value !== false && value !== "");
   return h(
     "dl.facts",
     {},
@@ -105,6 +105,22 @@ export function facts(pairs) {
  */
 export function entries(table) {
   return Object.entries(table).map(([name, value]) => [name, h("code", {}, text(value))]);
+}
+
+/** @param {Table} table */
+export function pairs(table) {
+  const pair = (/** @type {[string, unknown]} */ [name, value]) => h("code", {}, `${name}=${text(value)}`);
+  return h("span.chips", {}, Object.entries(table).map(pair));
+}
+
+/**
+ * Text as it is, under a title.
+ * @param {(string | false)[]} title Its parts.
+ * @param {string} content
+ * @param {Content} below
+ */
+export function excerpt(title, content, below = null) {
+  return h("div", {}, h("h3", {}, title.filter(Boolean).join(" · ")), h("pre", { tabindex: 0 }, content), below);
 }
 
 /**
@@ -131,7 +147,8 @@ export function linkTo(vhost, { kind, name }) {
  * @param {string[]} names Of interceptors.
  */
 export function chips(vhost, names) {
-  const chip = (/** @type {string} */ name) => h("a.badge.accent", { href: address(vhost, "plugins", name) }, name);
+  const chip = (/** @type {string} */ name) =>
+    h("a.badge.accent", { href: address(vhost, "plugins", name), title: name }, h("span.clip", {}, name));
   return h("span.chips", {}, names.map(chip));
 }
 
@@ -163,4 +180,18 @@ export function searchBox(label, changed) {
   };
   const input = h("input", { type: "search", placeholder: label, "aria-label": label, maxlength: 255, oninput });
   return h("label.search", {}, icon("search"), input);
+}
+
+/**
+ * Chooses what a card shows.
+ * @param {string} label
+ * @param {string[]} options
+ * @param {string} chosen
+ * @param {(option: string) => void} choose
+ */
+export function picker(label, options, chosen, choose) {
+  const onchange = (/** @type {{ target: HTMLSelectElement }} */ { target }) => choose(target.value);
+  const option = (/** @type {string} */ value) => h("option", { value, selected: value === chosen }, value);
+  const key = JSON.stringify([chosen, options]);
+  return h("label.picker", {}, label, h("select", { onchange, "data-key": key }, options.map(option)));
 }

@@ -1,17 +1,15 @@
 // The dialogs that work on several messages. A dialog's title always says which messages its button will touch.
 
-/** @import { Message } from "../types.js" */
 /** @import { Column } from "./table.js" */
 /** @import { Values } from "./forms.js" */
-import { get, request } from "../api.js";
+import { request } from "../api.js";
 import { h } from "../dom.js";
 import { count, plural } from "../format.js";
 import { notice } from "./blocks.js";
+import { BATCH, scan } from "./browse.js";
 import { ask, checkbox, field } from "./forms.js";
 import { table } from "./table.js";
 
-/** The most ids that one request takes, or one page gives. */
-const BATCH = 1000;
 const SHOWN_REASONS = 20;
 
 /**
@@ -27,7 +25,7 @@ const SHOWN_REASONS = 20;
  */
 
 /** @type {Action[]} */
-export const ACTIONS = [
+const ACTIONS = [
   {
     label: "Replay",
     action: "replay",
@@ -52,10 +50,15 @@ export const ACTIONS = [
     label: "Release",
     action: "release",
     done: "Released",
-    help: "Those that an interceptor holds back become ready now.",
+    help: "Those that an interceptor holds back go on now.",
   },
   { label: "Delete", action: "delete", done: "Deleted", help: "This cannot be undone." },
 ];
+
+/** @param {string} kind Of the destination. */
+export function actionsAt(kind) {
+  return ACTIONS.filter(({ action }) => kind === "queue" || ["release", "delete"].includes(action));
+}
 
 /**
  * The ids of the messages that meet a condition, and that no consumer has.
@@ -66,16 +69,9 @@ export const ACTIONS = [
 async function search(path, selector, isWanted) {
   /** @type {Set<number>} */
   const ids = new Set();
-  /** @type {string | null} */
-  let after = "";
-  while (after !== null) {
-    if (!isWanted()) throw new Error("The search was cancelled.");
-    /** @type {{ items: Message[], next: string | null }} */
-    const page = await get(path, { after, selector, limit: BATCH, truncate: 0 });
-    for (const { id, state } of page.items) if (state !== "unacked") ids.add(id);
-    after = page.next;
+  for await (const { items } of scan(path, { selector }, isWanted)) {
+    for (const { id, state } of items) if (state !== "unacked") ids.add(id);
   }
-  if (!isWanted()) throw new Error("The search was cancelled.");
   return [...ids].sort((one, other) => one - other);
 }
 
@@ -121,17 +117,17 @@ function report(done, { count: affected, left, left_count }, asked) {
 /**
  * @param {string[]} path
  * @param {Action} chosen
- * @param {{ ticked: number[], selector: string }} view
+ * @param {{ kind: string, ticked: number[], selector: string }} view
  * @param {() => unknown} after
  */
-export function askToApply(path, { label, action, done, help, input }, { ticked, selector }, after) {
+export function askToApply(path, { label, action, done, help, input }, { kind, ticked, selector }, after) {
   /** @type {Promise<number[] | "all">} What the title names. */
   let scope = Promise.resolve(ticked);
   const rescope = (/** @type {{ target: HTMLInputElement }} */ { target }) => {
     if (!target.checked || !selector) {
       scope = Promise.resolve(target.checked ? "all" : ticked);
       return dialog.retitle(
-        `${label}: ${target.checked ? "every message in the queue" : plural(ticked.length, "message")}`,
+        `${label}: ${target.checked ? `every message in the ${kind}` : plural(ticked.length, "message")}`,
       );
     }
     dialog.retitle(`${label}: every message where ${selector}`);
@@ -144,11 +140,14 @@ export function askToApply(path, { label, action, done, help, input }, { ticked,
     );
   };
   const act = async (/** @type {Values} */ values) => {
-    const messages = await scope;
+    const messages = await scope.catch((error) => {
+      if (dialog.isOpen()) throw error;
+    });
+    if (!messages) return "Cancelled before the search had ended. Nothing was changed.";
     const result = await apply(path, { action, to: values.raw("to"), priority: values.raw("priority") }, messages);
     return report(done, result, messages === "all" ? result.count + result.left_count : messages.length);
   };
-  const every = `Apply to every message ${selector ? "that meets the condition" : "in the queue"} instead`;
+  const every = `Apply to every message ${selector ? "that meets the condition" : `in the ${kind}`} instead`;
   const dialog = ask({
     title: `${label}: ${plural(ticked.length, "message")}`,
     body: [h("p", {}, help), input?.(), h("div", { onchange: rescope }, checkbox(every, "all"))],

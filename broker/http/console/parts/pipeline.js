@@ -28,7 +28,7 @@ export function verdicts(stats) {
  * @param {string} vhost
  * @param {Stage} stage
  */
-function step(vhost, { interceptor, plugin, observe, stats, keys, timers }) {
+function step(vhost, { interceptor, plugin, observe, paused, stats, keys, timers }) {
   /** @type {(label: string, value: string, isBad?: boolean) => Element} */
   const figure = (label, value, isBad) => h("div", {}, h("dt", {}, label), h(isBad ? "dd.bad" : "dd", {}, value));
   const notes = [plugin?.name, keys > 0 && plural(keys, "key"), timers > 0 && plural(timers, "timer")];
@@ -36,7 +36,7 @@ function step(vhost, { interceptor, plugin, observe, stats, keys, timers }) {
   return h(
     "li.stage",
     { class: stats.failures > 0 && "failing" },
-    h("div.row", {}, icon("plugin"), name, observe && badge("observes")),
+    h("div.row", {}, icon("plugin"), name, paused && badge("paused", "warn"), observe && badge("observes")),
     h("p.muted", {}, notes.filter(Boolean).join(" · ")),
     h(
       "dl",

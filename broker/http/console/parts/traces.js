@@ -1,15 +1,17 @@
 // What was decided about messages: the latest few, or a searchable list with a live tap.
 
-/** @import { Context, Destination, Trace } from "../types.js" */
+/** @import { Binding, Context, Destination, Trace } from "../types.js" */
 /** @import { Tone } from "./blocks.js" */
 /** @import { Column } from "./table.js" */
-import { get, getIfAllowed, OWN, request } from "../api.js";
+import { get, getIfAllowed, OWN, request, unlessRefused } from "../api.js";
 import { h } from "../dom.js";
 import { exchangeName, time } from "../format.js";
 import { badge, card, empty, linkTo, searchBox } from "./blocks.js";
 import { table } from "./table.js";
 
 const SHOWN = 200;
+/** The most exchanges that a queue's trace looks at. */
+const SOURCES = 8;
 
 /** @type {[Tone, RegExp][]} */
 const TONES = [
@@ -28,9 +30,10 @@ export function toneOf(verdict) {
 /**
  * @param {string} vhost
  * @param {Trace[]} traces Oldest first.
- * @param {boolean} isEverywhere
+ * @param {Destination} [here]
  */
-function traceTable(vhost, traces, isEverywhere) {
+function traceTable(vhost, traces, here) {
+  const isEverywhere = traces.some(({ destination }) => destination.kind !== here?.kind);
   const name = (/** @type {Trace} */ { message, message_id }) =>
     h("span.clip", { title: message_id }, message !== null && h("span.muted", {}, `#${message} `), message_id);
   /** @type {Column<Trace>} */
@@ -57,16 +60,37 @@ function nothingYet() {
 }
 
 /**
+ * The latest, oldest first. Those of a queue come with those of its exchanges, which may stop a message before it.
+ * @param {string} vhost
+ * @param {Destination | undefined} destination
+ * @param {import("../api.js").Query & { limit: number }} query
+ * @returns {Promise<Trace[]>}
+ */
+async function find(vhost, destination, query) {
+  const path = [...OWN, "traces", vhost];
+  /** @type {{ items: Trace[] }} */
+  const { items } = await get(path, { ...filter(destination), ...query });
+  if (destination?.kind !== "queue") return items;
+  /** @type {{ items: Binding[] }} */
+  const bindings = await get(["queues", vhost, destination.name, "bindings"], { page: 1, columns: "source" });
+  const sources = [...new Set(bindings.items.map(({ source }) => exchangeName(source)))].slice(0, SOURCES);
+  const earlier = await Promise.all(sources.map((exchange) => getIfAllowed(path, { exchange, ...query })));
+  /** @type {Trace[]} */
+  const stops = earlier.flatMap((page) => page?.items ?? []).filter(({ interceptor }) => interceptor !== null);
+  return [...items, ...stops].sort((one, other) => one.number - other.number).slice(-query.limit);
+}
+
+/**
  * Null for a user who may not read there.
  * @param {string} vhost
  * @param {string} more The address of the whole trace.
  * @param {Destination} [destination]
  */
 export async function latestVerdicts(vhost, more, destination) {
-  /** @type {{ items: Trace[] } | null} */
-  const page = await getIfAllowed([...OWN, "traces", vhost], { ...filter(destination), limit: 6 });
-  const body = page?.items.length ? traceTable(vhost, page.items, !destination) : nothingYet();
-  return page && card("Latest verdicts", body, h("a", { href: more }, "Open the trace"));
+  const traces = await unlessRefused(find(vhost, destination, { limit: 6 }));
+  if ("fault" in traces) return null;
+  const body = traces.length > 0 ? traceTable(vhost, traces, destination) : nothingYet();
+  return card("Latest verdicts", body, h("a", { href: more }, "Open the trace"));
 }
 
 /**
@@ -82,15 +106,13 @@ export function tracePanel({ vhost, refresh }, destination) {
   };
   return async () => {
     if (state.isLive) await request("POST", [...OWN, "tap", vhost]);
-    const query = { ...filter(destination), message: state.message, everything: state.isLive, limit: SHOWN };
-    /** @type {{ items: Trace[] }} */
-    const { items } = await get([...OWN, "traces", vhost], query);
+    const items = await find(vhost, destination, { message: state.message, everything: state.isLive, limit: SHOWN });
     const onchange = () => change({ isLive: !state.isLive });
     const tap = h("input", { type: "checkbox", role: "switch", checked: state.isLive, onchange });
     const search = searchBox("Find a message by its id", (message) => change({ message }));
     const unknown = "Only recent verdicts are kept. A message that passed untouched shows only under the live tap.";
     let body = nothingYet();
-    if (items.length > 0) body = traceTable(vhost, items, !destination);
+    if (items.length > 0) body = traceTable(vhost, items, destination);
     else if (state.message) body = empty("search", `No trace of “${state.message}”`, unknown);
     else if (state.isLive)
       body = empty("pulse", "Listening", "Every step of every message appears here as it happens.");
