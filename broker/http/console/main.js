@@ -5,6 +5,7 @@ import { ApiError, forgetToken, get, hasToken, logOut, reasonOf } from "./api.js
 import { h, patch } from "./dom.js";
 import { address } from "./format.js";
 import { connection, connections } from "./pages/connections.js";
+import { endpoints } from "./pages/endpoints.js";
 import { exchange, exchanges } from "./pages/exchanges.js";
 import { login } from "./pages/login.js";
 import { overview } from "./pages/overview.js";
@@ -33,6 +34,7 @@ const PAGES = new Map([
   ["trace", [trace]],
   ["plugins", [plugins, plugin]],
   ["connections", [connections, connection]],
+  ["endpoints", [endpoints]],
   ["transactions", [transactions]],
   ["users", [users]],
 ]);

@@ -17,6 +17,7 @@ const MENU = [
   ["trace", "Trace", "search"],
   ["plugins", "Plugins", "plugin"],
   ["connections", "Connections", "link"],
+  ["endpoints", "Endpoints", "globe"],
   ["transactions", "Transactions", "commit", isAdministrator],
   ["users", "Users", "user", isAdministrator],
 ];

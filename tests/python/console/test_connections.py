@@ -4,9 +4,9 @@ import pika
 import pytest
 from command.tools import api
 from harness import Sluice
-from proton.utils import BlockingConnection
 from protocols.raw import Raw
 from protocols.test_openwire import LOGIN
+from proton.utils import BlockingConnection
 
 from .browser import Browser
 from .tools import JOBS, add_user, visit
