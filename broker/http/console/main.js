@@ -4,6 +4,7 @@
 import { ApiError, forgetToken, get, hasToken, logOut, reasonOf } from "./api.js";
 import { h, patch } from "./dom.js";
 import { address } from "./format.js";
+import { bridges } from "./pages/bridges.js";
 import { connection, connections } from "./pages/connections.js";
 import { endpoints } from "./pages/endpoints.js";
 import { exchange, exchanges } from "./pages/exchanges.js";
@@ -34,6 +35,7 @@ const PAGES = new Map([
   ["trace", [trace]],
   ["plugins", [plugins, plugin]],
   ["connections", [connections, connection]],
+  ["bridges", [bridges]],
   ["endpoints", [endpoints]],
   ["transactions", [transactions]],
   ["users", [users]],

@@ -4,7 +4,7 @@
 import { h } from "./dom.js";
 import { address } from "./format.js";
 import { icon } from "./parts/icons.js";
-import { isAdministrator } from "./rights.js";
+import { isAdministrator, isMonitor } from "./rights.js";
 
 const THEME = "sluice.theme";
 
@@ -17,6 +17,7 @@ const MENU = [
   ["trace", "Trace", "search"],
   ["plugins", "Plugins", "plugin"],
   ["connections", "Connections", "link"],
+  ["bridges", "Bridges", "bridge", isMonitor],
   ["endpoints", "Endpoints", "globe"],
   ["transactions", "Transactions", "commit", isAdministrator],
   ["users", "Users", "user", isAdministrator],

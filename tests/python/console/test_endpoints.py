@@ -49,3 +49,4 @@ def test_others_only_see_endpoints(sluice: Sluice, browser: Browser) -> None:
     visit(browser, sluice, "endpoints", "zoe")
     browser.see("listed")
     assert [button.text for button in browser.all("main button")] == ["listed"]
+    assert "Bridges" not in browser.text("aside")

@@ -195,7 +195,6 @@ def test_only_an_administrator_is_offered_the_controls(sluice: Sluice, browser: 
     browser.see("Only administrators see settings.")
     assert browser.all("main button") == []
     assert [tab.text for tab in browser.all(".tabs a")] == ["Overview", "State", "Log"]
-    assert "Transactions" not in browser.text("aside")
 
 
 def test_long_names_stay_within_the_page(sluice: Sluice, browser: Browser) -> None:

@@ -63,3 +63,4 @@ def test_others_are_told_that_transactions_take_an_administrator(sluice: Sluice,
     add_user(sluice.start(), "zoe", "monitoring")
     visit(browser, sluice, "transactions", "zoe")
     browser.see("needs the tag administrator")
+    assert "Transactions" not in browser.text("aside")
