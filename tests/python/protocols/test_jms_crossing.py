@@ -107,6 +107,7 @@ def test_jms_reads_and_answers_a_message_of_every_protocol(sluice: Sluice) -> No
 
         sender = new.create_sender("/exchanges/amq.topic/to.jms")
         values = {"id": "m", "correlation_id": "c", "subject": "greeting", "priority": 7, "durable": True, "ttl": 600}
+        values["annotations"] = {proton.symbol("x-opt-jms-msg-type"): proton.byte(5)}
         sender.send(
             proton.Message(GREETING, properties={"size": proton.short(50)}, reply_to="/queues/answers", **values)
         )

@@ -1,6 +1,6 @@
 //! Consumers and their tags, gets, prefetch and acknowledgements.
 
-use super::{Channel, Detail, Mode, REPLY_TO, Shared, TRANSACTION, random_name, unimplemented_method};
+use super::{Channel, DIRECT_REPLY_TO, Detail, Mode, Shared, TRANSACTION, random_name, unimplemented_method};
 use crate::exception::{Code, Exception};
 use crate::wire::{Method, MethodId};
 use sluice_engine::{Command, ConsumerKey, DeliveryTag, NamedBy, Outcome, QueueSpec, Request, Settle, Step, Subscribe};
@@ -78,7 +78,7 @@ impl Channel {
                 let tag = if tag.is_empty() { random_name("amq.ctag-")? } else { tag.into() };
                 let (key, prefetch) = (self.consumers.add(&tag)?, self.consumers.prefetch.into());
                 let mut subscribe = Subscribe { key, tag: tag.clone(), auto_ack: no_ack, ..Subscribe::default() };
-                if queue == REPLY_TO {
+                if queue == DIRECT_REPLY_TO {
                     subscribe.queue = self.declare_reply_queue(&subscribe, shared)?;
                 } else {
                     subscribe = Subscribe { queue, exclusive, prefetch, arguments, ..subscribe };
@@ -110,7 +110,7 @@ impl Channel {
         if self.consumers.reply.is_some() {
             return Err(Code::PreconditionFailed.with("reply consumer already set"));
         }
-        let name = random_name(&format!("{REPLY_TO}."))?;
+        let name = random_name(&format!("{DIRECT_REPLY_TO}."))?;
         self.consumers.reply = Some((consumer.key, name.clone()));
         let spec = QueueSpec {
             name: name.clone(),

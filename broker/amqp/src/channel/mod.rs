@@ -13,12 +13,11 @@ use crate::exception::{Code, Exception};
 use crate::output::Output;
 use crate::wire::{AckFields, Frame, FrameKind, Method, MethodId, PublishFields};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sluice_connection::mapping::DIRECT_REPLY_TO;
 use sluice_engine::{Command, ConsumerKey, DeliveryTag, Outcome, Request, SessionId, Settle};
 use sluice_runtime::Unfinished;
 use std::collections::VecDeque;
 
-/// The pseudo-queue of direct reply-to. The real queues behind it add a dot and a random part.
-const REPLY_TO: &str = "amq.rabbitmq.reply-to";
 /// A channel has one transaction at a time.
 const TRANSACTION: u32 = 0;
 

@@ -1,6 +1,6 @@
 //! A publish, put together from its method, header and body frames.
 
-use super::{Channel, Mode, REPLY_TO, Shared, TRANSACTION};
+use super::{Channel, DIRECT_REPLY_TO, Mode, Shared, TRANSACTION};
 use crate::exception::{Code, Exception};
 use crate::limits::PARTIAL_BODY_BYTES;
 use crate::wire::{ContentHeader, Frame, FrameKind, Malformed, MethodId, PublishFields};
@@ -140,7 +140,7 @@ impl Channel {
 
     #[inline]
     fn publish(&mut self, mut message: Message, shared: &mut Shared) -> Result<(), Exception> {
-        if message.property(Property::ReplyTo).and_then(|name| name.as_bytes()) == Some(REPLY_TO.as_bytes()) {
+        if message.property(Property::ReplyTo).and_then(|name| name.as_bytes()) == Some(DIRECT_REPLY_TO.as_bytes()) {
             let missing = || Code::PreconditionFailed.with("fast reply consumer does not exist");
             let queue = self.consumers.reply_queue().ok_or_else(missing)?;
             message.set_property(Property::ReplyTo, Some(&queue.into())).map_err(Malformed::from)?;

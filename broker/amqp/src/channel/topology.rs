@@ -1,6 +1,6 @@
 //! Declaring, binding, purging and deleting.
 
-use super::{Channel, Detail, REPLY_TO, Shared, random_name, unimplemented_method};
+use super::{Channel, DIRECT_REPLY_TO, Detail, Shared, random_name, unimplemented_method};
 use crate::exception::{Code, Exception};
 use crate::wire::{BindFields, Method, MethodId};
 use sluice_engine::{Binding, Destination, ExchangeSpec, NamedBy, QueueSpec, Request};
@@ -50,7 +50,7 @@ impl Channel {
         let name = spec.name.clone();
         self.last_queue.clone_from(&name);
         // Declaring a reply queue only asks whether its consumer is still there.
-        let (request, detail) = match name.strip_prefix(REPLY_TO) {
+        let (request, detail) = match name.strip_prefix(DIRECT_REPLY_TO) {
             Some("") => (Request::Sync, Detail::ReplyQueue(name)),
             Some(_) => (Request::CheckQueue(spec.name), Detail::ReplyQueue(name)),
             None if passive => (Request::CheckQueue(spec.name), Detail::Queue(name)),

@@ -3,8 +3,8 @@
 use super::Client;
 use crate::address::{self, Address, GENERATED_PREFIX};
 use crate::error::{Condition, Error};
-use crate::terminus::{Attachment, Node, Owned};
-use sluice_connection::mapping::{TOPIC_EXCHANGE, TOPIC_PREFIX, classic_by_default, escape};
+use crate::terminus::{Attachment, Node, Owned, VOLATILE_QUEUE};
+use sluice_connection::mapping::{DIRECT_REPLY_TO, TOPIC_EXCHANGE, TOPIC_PREFIX, classic_by_default, escape};
 use sluice_connection::unique_name;
 use sluice_engine::{Binding, Destination, JmsRequest, NamedBy, QueueSpec, Request};
 use sluice_message::Table;
@@ -23,7 +23,8 @@ impl Client {
                 return Ok(());
             }
             Node::Dynamic => {
-                let name = self.private_queue(GENERATED_PREFIX, link).await?;
+                let prefix = if link.has(VOLATILE_QUEUE) { &format!("{DIRECT_REPLY_TO}.") } else { GENERATED_PREFIX };
+                let name = self.private_queue(prefix, link).await?;
                 link.address = Some(address::of_queue(&name));
                 name
             }

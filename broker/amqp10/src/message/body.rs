@@ -4,11 +4,12 @@ use super::fields::{Fields, Kept, Place, has_names, put, put_entries};
 use super::names::{JMS_BODY, JMS_TYPE, KEPT_BODY};
 use super::sections::Sections;
 use crate::wire::{Raw, Scalar, Writer, code};
-use sluice_message::{Message, RawTable, RawValue};
+use sluice_message::{Message, Property, RawTable, RawValue};
 use std::borrow::Cow;
 
 /// The values of [`JMS_BODY`], in the order of Qpid JMS's numbers for them.
 const JMS_KINDS: [&str; 6] = ["none", "object", "map", "bytes", "stream", "text"];
+const NULL_TEXT: &str = "null-text";
 /// A body that is none of those stays as it was encoded.
 const ENCODED: &str = "amqp";
 const JAVA_OBJECT: &str = "application/x-java-serialized-object";
@@ -30,7 +31,7 @@ pub fn read<'a>(
     match sections.first {
         Some((code::DATA, data)) if sections.count == 1 => {
             let is_object = content_type == Some(JAVA_OBJECT);
-            if is_object || (content_type.is_some() && is_jms_bytes(sections)) {
+            if is_object || (content_type.is_some() && is_jms(sections, "bytes")) {
                 headers.name(JMS_BODY).text(if is_object { "object" } else { "bytes" });
             }
             data.bytes().ok().flatten().unwrap_or_default().into()
@@ -40,8 +41,10 @@ pub fn read<'a>(
     }
 }
 
-fn is_jms_bytes(sections: &Sections) -> bool {
-    sections.annotation(JMS_TYPE).is_some_and(|kind| kind.scalar() == Ok(Scalar::Byte(3)))
+/// Whether Qpid JMS says that it is of this kind.
+fn is_jms(sections: &Sections, kind: &str) -> bool {
+    let number = sections.annotation(JMS_TYPE).map(Raw::scalar);
+    matches!(number, Some(Ok(Scalar::Byte(number))) if JMS_KINDS.get(number as usize) == Some(&kind))
 }
 
 fn join(sections: &Sections, headers: &mut Fields) -> Vec<u8> {
@@ -66,6 +69,8 @@ fn read_typed<'a>(sections: &Sections<'a>, most_bytes: usize, headers: &mut Fiel
             headers.name(KEPT_BODY).text(ABSENT);
             ("none", Cow::default())
         }
+        Some((code::VALUE, _, Ok(Scalar::Null))) if is_jms(sections, "text") => (NULL_TEXT, Cow::default()),
+        Some((code::VALUE, _, Ok(Scalar::Null))) if is_jms(sections, "object") => ("object", Cow::default()),
         Some((code::VALUE, _, Ok(Scalar::Null))) => ("none", Cow::default()),
         Some((code::VALUE, _, Ok(Scalar::String(text)))) => ("text", text.as_bytes().into()),
         Some((code::VALUE, _, Ok(Scalar::Binary(bytes)))) => {
@@ -116,9 +121,11 @@ impl<'a> Form<'a> {
             (None, None) => Self::Data,
             (Some("text"), _) if str::from_utf8(body).is_ok() => Self::Text,
             (Some("none"), Some(Kept::Text(ABSENT))) if body.is_empty() => Self::Absent,
-            (Some("none"), _) if body.is_empty() => Self::Null,
+            (Some("none" | NULL_TEXT), _) if body.is_empty() => Self::Null,
             (Some("map"), _) => RawTable::parse(body).map_or(Self::Data, Self::Map),
             (Some("stream"), _) => RawValue::parse_array(body).map_or(Self::Data, Self::Stream),
+            // A null object. An empty data section with Java's content type stays as it was.
+            (Some("object"), _) if body.is_empty() && message.property(Property::ContentType).is_none() => Self::Null,
             (Some("object"), _) => Self::Object,
             (Some(ENCODED), _) if Sections::parse(body).is_ok_and(|it| it.body.len() == body.len()) => Self::Encoded,
             (_, Some(Kept::Text(BINARY_VALUE))) => Self::Binary,
@@ -131,7 +138,7 @@ impl<'a> Form<'a> {
 
     /// Qpid JMS's number for it, where the sections alone would mislead.
     pub fn jms_type(&self, message: &Message) -> Option<i8> {
-        let kind = message.header(JMS_BODY)?.as_str()?;
+        let kind = message.header(JMS_BODY)?.as_str().map(|kind| if kind == NULL_TEXT { "text" } else { kind })?;
         let number = JMS_KINDS.iter().position(|known| *known == kind)?;
         (kind == "bytes" || !matches!(self, Self::Data)).then_some(number as i8)
     }

@@ -1,5 +1,5 @@
 //! What is kept of a simple value whose header does not tell its type: a value of that type, without the content. So
-//! what a plugin masks or removes does not live on in the message.
+//! what a plugin overwrites or removes does not live on in the message.
 
 use super::fields::{Place, milliseconds, put, uuid_text};
 use crate::wire::{Raw, Scalar, Writer};

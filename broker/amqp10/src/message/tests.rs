@@ -101,6 +101,19 @@ fn a_body_that_is_not_what_its_header_says_is_data() {
 }
 
 #[test]
+fn a_null_text_or_object_keeps_its_kind_between_jms_clients() {
+    for (kind, number) in [("null-text", 5), ("object", 1), ("none", 0)] {
+        let mut message = Message::new("", "q", "").unwrap();
+        message.set_header("x-jms-body", Some(&kind.into())).unwrap();
+        let delivered = deliver(&message, true);
+        let sections = Sections::parse(&delivered).unwrap();
+        assert_eq!(sections.first, Some((code::VALUE, Raw::NULL)));
+        assert_eq!(sections.annotation("x-opt-jms-msg-type").unwrap().scalar(), Ok(Scalar::Byte(number)));
+        assert_eq!(receive(&delivered).unwrap().header("x-jms-body"), message.header("x-jms-body"));
+    }
+}
+
+#[test]
 fn sections_that_repeat_and_heads_past_their_limit_are_refused() {
     let (header, data, value) = (&b"\x00\x53\x70\x45"[..], &b"\x00\x53\x75\xa0\x00"[..], &b"\x00\x53\x77\x40"[..]);
     assert!(receive(&[value, header].concat()).is_ok());

@@ -12,6 +12,8 @@ pub use filter::Filters;
 
 const JMS_KINDS: [&str; 4] = ["queue", "topic", "temporary-queue", "temporary-topic"];
 const SUBSCRIPTION_KINDS: [&str; 2] = ["shared", "global"];
+/// Asks for a dynamic source that is named as RabbitMQ's direct reply-to is.
+pub const VOLATILE_QUEUE: &str = "rabbitmq:volatile-queue";
 const TRANSACTIONS: [&str; 2] = ["amqp:local-transactions", "amqp:multi-txns-per-ssn"];
 const OUTCOMES: [&str; 4] = ["amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"];
 const SETTLED: u8 = 1;
@@ -130,8 +132,12 @@ impl Attachment {
     }
 
     fn note_capabilities(&mut self, named: Raw) {
-        self.capabilities =
-            JMS_KINDS.into_iter().chain(SUBSCRIPTION_KINDS).filter(|name| named.has_symbol(name)).collect();
+        self.capabilities = JMS_KINDS
+            .into_iter()
+            .chain(SUBSCRIPTION_KINDS)
+            .chain([VOLATILE_QUEUE])
+            .filter(|name| named.has_symbol(name))
+            .collect();
     }
 
     pub fn has(&self, capability: &str) -> bool {

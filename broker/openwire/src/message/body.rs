@@ -42,6 +42,7 @@ fn convert(kind: u8, body: Option<&[u8]>) -> Result<Body<'_>, Exception> {
         kind::BYTES_MESSAGE => return Ok(Body { bytes: sent.into(), label: None, verbatim: None }),
         kind::MESSAGE => return labelled("none", sent.into()),
         kind::OBJECT_MESSAGE => return labelled("object", sent.into()),
+        kind::TEXT_MESSAGE if sent.is_empty() => return labelled("null-text", sent.into()),
         kind::TEXT_MESSAGE => Reader(sent).long_bytes().map(|java| ("text", text::decode(java))),
         kind::MAP_MESSAGE => {
             primitives::read_map(sent, &mut table, primitives::put_name).map(|()| ("map", table.into()))
@@ -51,7 +52,7 @@ fn convert(kind: u8, body: Option<&[u8]>) -> Result<Body<'_>, Exception> {
     };
     match converted {
         Ok((label, bytes)) => labelled(label, bytes),
-        // A null text, or a map with a long name.
+        // A map with a long name, say.
         Err(_) => Ok(Body { bytes: sent.into(), label: sent.is_empty().then_some("none"), verbatim: Some(kind) }),
     }
 }
@@ -92,9 +93,10 @@ impl<'a> Shown<'a> {
         let bytes = Self::AsItIs(kind::BYTES_MESSAGE, body);
         let verbatim = message.header(VERBATIM).and_then(|kind| u8::try_from(kind.as_i64()?).ok());
         match (message.header(JMS_BODY).and_then(RawValue::as_bytes), verbatim) {
-            (Some(b"none"), _) if !body.is_empty() => bytes,
+            (Some(b"none" | b"null-text"), _) if !body.is_empty() => bytes,
             (_, Some(kind @ kind::MESSAGE..=kind::TEXT_MESSAGE)) => Self::AsItIs(kind, body),
             (Some(b"text"), _) => Self::Text(body),
+            (Some(b"null-text"), _) => Self::AsItIs(kind::TEXT_MESSAGE, body),
             (Some(b"map"), _) => RawTable::parse(body).map_or(bytes, Self::Map),
             (Some(b"stream"), _) => RawValue::parse_array(body).map_or(bytes, Self::Stream),
             (Some(b"object"), _) => Self::AsItIs(kind::OBJECT_MESSAGE, body),

@@ -48,6 +48,7 @@ pub fn is_internal(name: &[u8]) -> bool {
     name.starts_with(b"x-")
         && (name.starts_with(b"x-openwire")
             || name.starts_with(b"x-amqp10")
+            || name.starts_with(b"x-opt-jms-")
             || name.starts_with(b"x-mqtt-")
             || name == b"x-reply-to-topic"
             || [JMS_BODY, TIMESTAMP_MS, EXPIRES_AT, LONG_CORRELATION_ID, REPLY_SPELLING]
