@@ -181,6 +181,13 @@ def test_the_sessions_window_holds_transfers_back(sluice: Sluice) -> None:
     assert client.read()[0] == TRANSFER
 
 
+def test_a_delivery_that_is_held_too_long_ends_its_session(sluice: Sluice) -> None:
+    Peer(sluice.start('limits = { ack_timeout = "100ms" }')).sender("jobs").send("job")
+    client = Frames(sluice, attach("jobs", is_receiver=True) + frame(FLOW, 0, 9, 0, 0, 0, 0, 1))
+    assert "timed out" in client.error(END)
+    assert Amqp(sluice).drain("jobs") == ["job"]
+
+
 def test_annotations_past_their_limit_end_the_session_and_leave_the_message(sluice: Sluice) -> None:
     Peer(sluice.start()).sender("jobs").send("job")
     client = Frames(sluice, attach("/queues/jobs", is_receiver=True) + frame(FLOW, 0, 9, 0, 0, 0, 0, 1))

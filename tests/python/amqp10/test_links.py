@@ -5,21 +5,28 @@ import time
 
 import pytest
 from command.tools import api
-from harness import Sluice, wait_for
+from harness import REPOSITORY, Sluice, wait_for
 from protocols.clients import Amqp, Stomp, queue_names
 from proton import Link, symbol, timestamp, ulong
 from proton.reactor import AtMostOnce, Copy, DurableSubscription, LinkOption, Selector
 from proton.utils import LinkDetached
 
-from .client import ACCEPTED, MODIFIED, REJECTED, RELEASED, Capabilities, Peer, body_of, filters, refusal
+from .client import ACCEPTED, MODIFIED, REJECTED, RELEASED, Capabilities, Peer, Receiver, body_of, filters, refusal
+from .frames import FLOW, TRANSFER, Frames, attach, frame
 
 OFFSET = "rabbitmq:stream-offset-spec"
 
 
+def test_the_manuals_example_runs(sluice: Sluice, capsys: pytest.CaptureFixture[str]) -> None:
+    example = (REPOSITORY / "docs/amqp10.md").read_text().split("```python\n")[1].split("```")[0]
+    exec(example.replace("5672", str(sluice.start().port("amqp"))), {})
+    assert (capsys.readouterr().out.strip(), Amqp(sluice).depth("invoices.eu")) == ("invoice 7", 0)
+
+
 def test_a_plain_name_makes_its_queue_and_a_path_does_not(sluice: Sluice) -> None:
     peer = Peer(sluice.start())
-    for attach in peer.sender, peer.receiver:
-        assert refusal(attach, "/queues/a%2Fb").startswith("amqp:not-found")
+    for link in peer.sender, peer.receiver:
+        assert refusal(link, "/queues/a%2Fb").startswith("amqp:not-found")
     peer.sender("a/b").send("plain")
     peer.sender("/queues/a%2Fb").send("path")
     assert peer.receiver("queue://a/b").drain() == ["plain", "path"]
@@ -129,10 +136,9 @@ def test_a_close_gives_deliveries_back_untried_and_a_lost_connection_as_tried(sl
         receiver = Peer(sluice).receiver("jobs")
         assert receiver.take().delivery_count == 0
         leave(receiver)
-    lost = Peer(sluice)
-    assert lost.receiver("jobs").take().delivery_count == 0
-    lost.connection.conn.transport.close_head()
-    lost.connection.conn.transport._selectable._delegate.shutdown(2)
+    lost = Frames(sluice, attach("jobs", is_receiver=True) + frame(FLOW, 0, 9, 0, 0, 0, 0, 1))
+    lost.next(TRANSFER)
+    lost.socket.shutdown(2)
     assert peer.receiver("jobs").take().delivery_count == 1
 
 
@@ -178,7 +184,7 @@ def test_a_dynamic_node_takes_replies_and_goes_with_its_link(sluice: Sluice) -> 
 
 
 def test_a_durable_subscription_outlives_a_crash_and_ends_when_its_link_is_closed(sluice: Sluice) -> None:
-    def subscribe() -> object:
+    def subscribe() -> Receiver:
         options = Capabilities("topic"), DurableSubscription(), Selector("size > 9")
         return Peer(sluice, container="app").receiver("prices.>", *options, name="mine")
 
@@ -194,6 +200,14 @@ def test_a_durable_subscription_outlives_a_crash_and_ends_when_its_link_is_close
     assert receiver.drain() == ["large"]
     receiver.blocking.close()
     assert queue_names(sluice) == ["other"]
+
+
+def test_no_local_leaves_out_what_the_subscribers_own_container_sends(sluice: Sluice) -> None:
+    peer = Peer(sluice.start())
+    receiver = peer.receiver("/topic/t", filters({"apache.org:no-local-filter:list": []}))
+    peer.sender("/topic/t").send("own")
+    Peer(sluice).sender("/topic/t").send("other")
+    assert receiver.drain() == ["other"]
 
 
 def test_shared_subscribers_take_turns_and_others_each_get_all(sluice: Sluice) -> None:

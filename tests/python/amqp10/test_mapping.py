@@ -1,4 +1,4 @@
-"""The table of docs/mapping.md, between AMQP 1.0 and each protocol but OpenWire, which tests/java has."""
+"""The table of docs/mapping.md, between AMQP 1.0 and each protocol but OpenWire, which has test_jms_crossing.py."""
 
 import time
 import uuid

@@ -8,7 +8,7 @@ from command.tools import api
 from harness import Sluice
 from protocols.clients import Amqp
 
-from .client import RELEASED, Peer, body_of
+from .client import RELEASED, Capabilities, Peer, body_of
 from .test_connections import CLERK
 
 AS_RABBITMQ = 'announce_as = "rabbitmq"\n'
@@ -57,6 +57,16 @@ def test_rabbitmqs_client_manages_and_publishes(sluice: Sluice) -> None:
         management.delete_queue(name)
         with pytest.raises(rabbit.ValidationCodeException, match="404"):
             management.queue_info(name)
+
+
+def test_direct_reply_to_is_answered_over_0_9_1(sluice: Sluice) -> None:
+    peer, amqp = Peer(sluice.start()), Amqp(sluice)
+    replies = peer.receiver(None, Capabilities("rabbitmq:volatile-queue"), dynamic=True)
+    peer.sender("questions").send("?", reply_to=replies.link.remote_source.address)
+    address = amqp.channel.basic_get("questions")[1].reply_to
+    assert address.startswith("amq.rabbitmq.reply-to.")
+    amqp.send(address, "!")
+    assert body_of(replies.take()) == b"!"
 
 
 def test_the_management_node_answers_with_a_status_and_the_clients_own_rights(sluice: Sluice) -> None:
