@@ -100,7 +100,7 @@ class Browser:
         """Reaches a control with Tab, and presses Enter on it."""
         self._act("a, button", label, lambda _: None)
         for _ in range(40):
-            if self.driver.switch_to.active_element.text == label:
+            if self.driver.execute_script("return document.activeElement.innerText.trim()") == label:
                 return self.type(Keys.ENTER)
             self.type(Keys.TAB)
         raise AssertionError(f"Tab does not reach {label!r}")

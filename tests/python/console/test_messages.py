@@ -11,6 +11,11 @@ from .browser import Browser
 from .tools import JOBS, MARKUP, add_user, send, visit
 
 BODY = 4
+# A search may end between two looks of the test.
+WATCH_PROGRESS = """
+const look = () => (window.hadProgress ||= !!document.querySelector(".status progress"));
+new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+"""
 ORDERS = """
 [[exchange]]
 name = "orders"
@@ -27,9 +32,11 @@ def test_a_search_goes_through_the_whole_queue(sluice: Sluice, browser: Browser)
     rare = [str(n) for n in range(149, 5000, 150)]
     visit(browser, sluice, "queues/jobs/messages")
     browser.fill("Condition", "order-kind = 'rare'")
+    browser.until("hint", lambda: browser.text(".notice code") == "\"order-kind\" = 'rare'")
+    browser.driver.execute_script(WATCH_PROGRESS)
     browser.fill("Condition", browser.text(".notice code"))
-    browser.see("Searching…")
     browser.see("Matches: 33 of 5,000 messages")
+    assert browser.driver.execute_script("return window.hadProgress")
     assert browser.column(BODY) == rare[:25]
     browser.audit()
     browser.click("Next")
@@ -151,7 +158,7 @@ def test_a_key_of_any_form_is_found(sluice: Sluice, browser: Browser, config: st
 def test_an_overflow_raises_the_dropped_chart(sluice: Sluice, browser: Browser, overflow: str) -> None:
     sluice.start(f'{JOBS}arguments = {{ x-max-length = 1, x-overflow = "{overflow}" }}\n')
     visit(browser, sluice, "queues/jobs")
-    browser.see("Dropped")
+    browser.until("sample", lambda: api(sluice, "GET", "sluice/v1/history/%2F/jobs")["series"]["ready"][-1] == 0)
     send(sluice, [("", {})] * 41)
     browser.until("line", lambda: browser.all(".chart .line.warn"))
     assert browser.text(".pipeline .end b") == "41"
