@@ -63,12 +63,16 @@ impl Splicer<'_> {
                 }
             }
             b'[' => {
+                let mut by_index = searches.to_vec();
+                by_index.retain(|(steps, _)| steps[0] == "*" || steps[0].parse::<usize>().is_ok());
                 for (index, item) in serde_json::from_str::<Vec<&RawValue>>(value)?.into_iter().enumerate() {
-                    let mut inner = Vec::from_iter(enter(searches, |step| step.parse() == Ok(index)));
-                    inner.extend_from_slice(searches);
-                    inner.sort_unstable_by_key(|(steps, _)| (steps.as_ptr(), steps.len()));
-                    inner.dedup_by_key(|(steps, _)| (steps.as_ptr(), steps.len()));
-                    self.visit(item.get(), &inner, depth)?;
+                    let mut inner = Vec::from_iter(enter(&by_index, |step| step.parse() == Ok(index)));
+                    if !inner.is_empty() {
+                        inner.extend_from_slice(searches);
+                        inner.sort_unstable_by_key(|(steps, _)| (steps.as_ptr(), steps.len()));
+                        inner.dedup_by_key(|(steps, _)| (steps.as_ptr(), steps.len()));
+                    }
+                    self.visit(item.get(), if inner.is_empty() { searches } else { &inner }, depth)?;
                 }
             }
             // An object that was encoded twice.

@@ -14,7 +14,7 @@ fn cases() -> Vec<(&'static str, String)> {
     let large = json!({ "items": vec![json!({ "n": 1.5, "s": "é" }); 5_000] }).to_string();
     let mut cases = vec![
         ("regex", mail.into()),
-        ("regex", format!("{}{mail}", "word ".repeat(20_000))),
+        ("regex", "word ".repeat(20_000) + "bob@example.org"),
         ("regex each time", mail.into()),
         ("regex", mail.into()),
         ("serde_json", large),
@@ -56,7 +56,8 @@ fn answers(case: &str) -> Vec<&'static str> {
 #[test]
 fn a_lazy_regex_is_set_up_once_and_the_call_that_did_so_counts_once() {
     let hidden = "From Åsa <…@example.com> to …@mail.example.org, at 5";
-    let expected = [format!("1: {hidden}"), format!("2: {}{hidden}", "word ".repeat(20_000)), format!("3: {hidden}")];
+    let expected =
+        [format!("1: {hidden}"), format!("2: {}…@example.org", "word ".repeat(20_000)), format!("3: {hidden}")];
     assert!(answers("regex") == expected);
 }
 
