@@ -10,9 +10,13 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use wasmtime::{Config, Engine, Linker, Module, Result, WasmFeatures, format_err};
 
-/// Every module that uses `LazyLock`, `OnceLock`, `lazy_static` or their kin holds one of these panic messages. Only
-/// those get a reserve of fuel, which a hook that never ends would burn on each message.
-const SIGNS_OF_LAZINESS: [&str; 3] = ["previously been poisoned", "one-time initialization", "reentrant init"];
+/// A module that uses `LazyLock`, `OnceLock`, `lazy_static` or `regex` holds one of these, in what it would panic with.
+/// Only those get a reserve of fuel, which a hook that never ends would burn on each message.
+const SIGNS_OF_LAZINESS: [&str; 3] = ["previously been poisoned", "one-time initialization", "regex-automata"];
+
+fn is_lazy(wasm: &[u8]) -> bool {
+    SIGNS_OF_LAZINESS.iter().any(|sign| memchr::memmem::find(wasm, sign.as_bytes()).is_some())
+}
 
 pub struct Compiler {
     /// Made on first use, so that a broker with no plugin in use never pays for wasmtime.
@@ -31,8 +35,7 @@ impl Compiler {
         let mut linker = linker.as_ref().map_err(|error| format_err!("{error:#}"))?.clone();
         let module = self.module(linker.engine(), wasm, digest)?;
         javascript::define(&mut linker, &module)?;
-        let is_lazy = SIGNS_OF_LAZINESS.iter().any(|sign| memchr::memmem::find(wasm, sign.as_bytes()).is_some());
-        Ok(Compiled { module: linker.instantiate_pre(&module)?, is_lazy })
+        Ok(Compiled { module: linker.instantiate_pre(&module)?, is_lazy: is_lazy(wasm) })
     }
 
     fn module(&self, engine: &Engine, wasm: &[u8], digest: &str) -> Result<Module> {
@@ -64,4 +67,13 @@ fn linker(profiles: bool) -> Result<Linker<Context>> {
     let mut linker = Linker::new(&Engine::new(&config)?);
     imports::define(&mut linker)?;
     Ok(linker)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_sdk_alone_earns_a_module_no_reserve() {
+        let lazy = Vec::from_iter(crate::BUNDLED.iter().filter(|(_, wasm)| super::is_lazy(wasm)).map(|entry| entry.0));
+        assert!(lazy.is_empty(), "{lazy:?}");
+    }
 }

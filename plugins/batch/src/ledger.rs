@@ -17,7 +17,7 @@ const SLICE: usize = 50;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Batch(pub MessageId);
 
-type Record = (MessageId, (Time, Vec<u8>));
+pub type Record = (MessageId, (Time, Vec<u8>));
 
 impl Batch {
     pub fn schedule(self, key: &[u8], due: Time, queue: &mut Queue) {

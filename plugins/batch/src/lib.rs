@@ -4,7 +4,7 @@
 
 mod ledger;
 
-use ledger::{Batch, Open, Timer};
+use ledger::{Batch, Open, Record, Timer};
 use sluice_sdk::prelude::*;
 
 const MAX_COUNT: u32 = 256;
@@ -59,6 +59,7 @@ impl Format {
 #[interceptor(
     attaches = [queues],
     reads_body = [enqueue, timer],
+    state("open/*": (MessageId, (u64, u64)), "batch/*": Record, "part/*": (MessageId, u64)),
     sole = "holds messages until it can merge them",
     example = r#"{"count": 3, "format": "lines"}"#,
     example = r#"{"count": 4, "bytes": 64, "key": "routing_key", "format": "concat"}"#

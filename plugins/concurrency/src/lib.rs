@@ -46,6 +46,7 @@ fn remove(ledger: &Ledger, message: MessageId) -> Option<Vec<u8>> {
 #[interceptor(
     attaches = [queues],
     reads_body = [deliver, restore],
+    state("*/count/*": u32, "*/out/*": Vec<u8>),
     example = r#"{"limit": 2, "key": "routing_key"}"#,
     invariant(max_unacked, key = "{key}", limit = "{limit}")
 )]

@@ -20,6 +20,7 @@ struct Debounce {
 
 #[interceptor(
     attaches = [queues],
+    state("*": Time),
     example = r#"{"key": "routing_key"}"#,
     example = r#"{"key": "routing_key", "quiet": "2s", "max_wait": "5s"}"#,
     invariant(newest_wins, key = "{key}"),

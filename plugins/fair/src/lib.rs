@@ -28,10 +28,12 @@ struct Last {
     previous: MessageId,
 }
 
+/// A [`Last`], as it is stored.
+type Record = (MessageId, (i64, MessageId));
+
 impl Stored for Last {
     fn store(&self, out: &mut Vec<u8>) {
-        (self.id, self.round).store(out);
-        self.previous.store(out);
+        (self.id, (self.round, self.previous)).store(out);
     }
 
     fn load(bytes: &[u8]) -> Option<Self> {
@@ -39,9 +41,7 @@ impl Stored for Last {
         if let Some((id, round)) = Stored::load(bytes) {
             return Some(Self { id, round, previous: id });
         }
-        let (pair, previous) = bytes.split_last_chunk::<8>()?;
-        let (id, round) = Stored::load(pair)?;
-        Some(Self { id, round, previous: MessageId::load(previous)? })
+        Record::load(bytes).map(|(id, (round, previous))| Self { id, round, previous })
     }
 }
 
@@ -91,7 +91,12 @@ fn leave(message: MessageId, queue: &Queue) {
     }
 }
 
-#[interceptor(attaches = [queues], reads_body = [place, restore], example = r#"{"key": "routing_key"}"#)]
+#[interceptor(
+    attaches = [queues],
+    reads_body = [place, restore],
+    state("round*": i64, "last/*": Record, "tenant/*": Vec<u8>),
+    example = r#"{"key": "routing_key"}"#
+)]
 impl Interceptor for Fair {
     fn on_place(&mut self, message: &mut Message, queue: &mut Queue) -> Result<()> {
         let state = queue.state();

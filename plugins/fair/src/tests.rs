@@ -15,6 +15,8 @@ fn send(queue: &mut TestQueue, bodies: &str) {
 fn tenants_take_turns_whoever_floods() {
     let mut queue = TestQueue::with(fair());
     send(&mut queue, "A1 A2 A3 A4 B1");
+    let state = queue.state_of(TestQueue::NAME);
+    assert_eq!(state["last/A/"], json!([4, [state["round"].as_i64().unwrap() + 4, 3]]), "{state}");
     queue.crash_and_restart();
     send(&mut queue, "B2 C1");
     queue.send("nobody");

@@ -40,7 +40,11 @@ const UNNUMBERED: i64 = i64::MAX;
 /// How many wholes a recovery looks at, well within its fuel.
 const RECOVERED: usize = 1_000;
 
-#[interceptor(attaches = [queues], example = r#"{"key": "routing_key", "parts": 3, "format": "concat"}"#)]
+#[interceptor(
+    attaches = [queues],
+    state("*": (Time, Parts)),
+    example = r#"{"key": "routing_key", "parts": 3, "format": "concat"}"#
+)]
 impl Interceptor for Join {
     fn setup(&mut self, _: &Setup) -> Result<()> {
         if self.parts.is_some_and(|parts| !(1..=MAX_PARTS).contains(&parts)) {
@@ -117,11 +121,8 @@ impl Join {
     /// The deadline and the parts of a key. Version 0.1.0 stored only the parts.
     fn waiting(&self, key: &[u8], queue: &Queue) -> (Time, Parts) {
         let state = queue.state();
-        state
-            .try_get(key)
-            .ok()
-            .flatten()
-            .unwrap_or_else(|| (queue.now() + self.timeout, state.get(key).unwrap_or_default()))
+        let current = state.try_get(key).ok().flatten();
+        current.unwrap_or_else(|| (queue.now() + self.timeout, state.get(key).unwrap_or_default()))
     }
 
     /// The part's position and the number of parts, or what is wrong with it.

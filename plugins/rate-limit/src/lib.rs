@@ -24,6 +24,7 @@ struct RateLimit {
 
 #[interceptor(
     attaches = [queues],
+    state("next/*": u32, "sent/*": Time),
     reads_body = [deliver],
     example = r#"{"limit": 2, "key": "routing_key"}"#,
     invariant(max_rate, key = "{key}", limit = "{limit}", per = "{per}")

@@ -70,6 +70,8 @@ fn summary(plugin: &Plugin) -> Vec<String> {
         ("Attaches to", attachments(plugin)),
         ("Hooks", Vec::from_iter(manifest.hooks.iter().map(hook)).join(", ")),
         ("Switched on by", Vec::from_iter(switches).join(", ")),
+        ("Tables", manifest.tables.join(", ")),
+        ("State version", Some(manifest.state_version).filter(|it| *it > 0).map_or(String::new(), |it| it.to_string())),
         ("ABI", manifest.abi.to_string()),
         ("Size", format!("{} KiB", plugin.wasm().len().div_ceil(1024))),
         ("SHA-256", plugin.digest().into()),

@@ -8,6 +8,8 @@ use serde_json::{Map, Value as Json, json};
 
 /// Each look at the rest of a value costs its length.
 const MAX_GUESSED_PAIRS: usize = 8;
+/// A list repeats the name for each item.
+const MAX_FIELD_NAME_BYTES: usize = 64;
 
 /// An entry's value, by the shape that the manifest gives for its key, or else by what its bytes look like.
 pub fn decode_state(manifest: Option<&Manifest>, key: &[u8], value: &[u8]) -> Option<Json> {
@@ -33,8 +35,10 @@ fn decode(shape: &Json, mut bytes: &[u8], depth: usize) -> Option<Json> {
         "option" => bytes.get(1..).map_or(Some(Json::Null), |value| decode(inner, value, depth)),
         "fields" => {
             let (fields, pieces) = (inner.as_array()?, pieces(bytes)?);
-            let field =
-                |(field, bytes): (&Json, _)| Some((field[0].as_str()?.into(), decode(&field[1], bytes, depth)?));
+            let field = |(field, bytes): (&Json, _)| {
+                let name = field[0].as_str().filter(|name| name.len() <= MAX_FIELD_NAME_BYTES)?;
+                Some((name.into(), decode(&field[1], bytes, depth)?))
+            };
             let is_whole = fields.len() == pieces.len();
             fields.iter().zip(pieces).map(field).collect::<Option<Map<_, _>>>().filter(|_| is_whole).map(Json::Object)
         }
@@ -67,9 +71,9 @@ fn text(bytes: &[u8]) -> Option<Json> {
     Some(text.starts_with(['{', '[']).then(|| serde_json::from_str(text).ok()).flatten().unwrap_or_else(|| text.into()))
 }
 
-/// Pairs, lists and structs all come out as arrays.
+/// Pairs, lists and structs all come out as arrays. A message is not guessed at: too many pairs would pass for one.
 fn guess(mut bytes: &[u8], depth: usize) -> Option<Json> {
-    if let Some(whole) = guess_plain(bytes).or_else(|| plain("message", bytes)) {
+    if let Some(whole) = guess_plain(bytes) {
         return Some(whole);
     }
     let mut items = Vec::new();
@@ -96,4 +100,28 @@ fn guess_plain(bytes: &[u8]) -> Option<Json> {
 
 fn pieces(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
     std::iter::from_fn(|| (!bytes.is_empty()).then(|| take_sized(&mut bytes))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sized(bytes: &[u8]) -> Vec<u8> {
+        [&(bytes.len() as u32).to_le_bytes(), bytes].concat()
+    }
+
+    #[test]
+    fn a_pair_of_numbers_is_never_taken_for_something_else() {
+        for id in (0..64).map(|bit| 1_i64 << (bit % 40)) {
+            let pair = [sized(&id.to_le_bytes()), 7_i64.to_le_bytes().into()].concat();
+            assert_eq!(decode_state(None, b"", &pair), Some(json!([id, 7])));
+        }
+    }
+
+    #[test]
+    fn a_manifest_cannot_make_a_small_value_large() {
+        let decoded = |name: &str| decode(&json!({ "list": { "fields": [[name, "text"]] } }), &sized(&sized(b"a")), 4);
+        assert_eq!(decoded("name"), Some(json!([{ "name": "a" }])));
+        assert_eq!(decoded(&"n".repeat(MAX_FIELD_NAME_BYTES + 1)), None);
+    }
 }

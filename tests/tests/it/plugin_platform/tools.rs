@@ -10,6 +10,7 @@ fn list_and_inspect_show_manifests_and_settings() {
     for part in ["enqueue", "the queue argument x-replace-key", "(required)", r#"position: "keep" | "tail""#] {
         assert_has(&shown, part);
     }
+    assert_has(&plugin(&["inspect", "mask"], "").success(), "Tables          fields");
     assert_has(&plugin(&["inspect", "replase"], "").failure(), r#"did you mean "replace"?"#);
     assert_has(&plugin(&["inspect", "guest.wasm"], "").failure(), "has no manifest");
 }
