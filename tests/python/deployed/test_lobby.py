@@ -1,5 +1,6 @@
 """Clients of each protocol, and the broker's limits, meet a paused interceptor."""
 
+from amqp10.client import Peer
 from harness import interceptor, wait_for
 from protocols.clients import Amqp, Mqtt, Stomp
 from released.nodes import Node
@@ -17,21 +18,23 @@ def test_each_protocols_sends_are_confirmed_and_pass_the_chain_after_a_crash(nod
     node.start(DEDUP)
     amqp, stomp, mqtt = Amqp(node), Stomp(node), Mqtt(node, "sender", expiry=60)
     amqp.declare("orders", "orders")
+    proton = Peer(node).sender("/exchanges/amq.topic/orders")
     plugin(node, "pause", "dedup")
     for _ in range(2):
         amqp.send("orders", "amqp")
+        proton.send(b"amqp 1.0")
         stomp.send("/topic/orders", "stomp", persistent="true")
         mqtt.send("orders", "qos 1")
         mqtt.send("orders", "qos 2", qos=2)
         mqtt.send("orders", "retained", retain=True)
-    assert (held_back(node), amqp.drain("orders")) == (10, [])
+    assert (held_back(node), amqp.drain("orders")) == (12, [])
     late = Mqtt(node).subscribe("orders")
-    assert (held_back(node), late.inbox.empty()) == (11, True)
+    assert (held_back(node), late.inbox.empty()) == (13, True)
 
     node.crash()
     plugin(node, "resume", "dedup")
     wait_for("an empty lobby", lambda: held_back(node) == 0)
-    assert Amqp(node).drain("orders") == ["amqp", "stomp", "qos 1", "qos 2", "retained"]
+    assert Amqp(node).drain("orders") == ["amqp", "amqp 1.0", "stomp", "qos 1", "qos 2", "retained"]
 
 
 def test_a_lobby_is_emptied_while_an_alarm_blocks_its_publishers(node: Node) -> None:

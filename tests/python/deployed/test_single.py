@@ -149,7 +149,8 @@ def test_a_secret_reaches_its_plugin_and_nobody_else(node: Node, versions: list[
     plugin(node, "deploy", versions[0], TOKEN, *ORDERS)
     plugin(node, "deploy", versions[1], "--name", "tally", "--shadow")
     wait_for("the shadow", lambda: answer(node, "diff", "tally")["ready"])
-    send(node, "acme-1")
+    # A call in which a version sets itself up and draws random bytes is not compared.
+    send(node, "acme-0", "acme-1")
     with pytest.raises(pika.exceptions.NackError):
         send(node, "hello")
     wait_for("a difference", lambda: answer(node, "diff", "tally")["differing"])
@@ -167,7 +168,7 @@ def test_a_secret_reaches_its_plugin_and_nobody_else(node: Node, versions: list[
     assert node.reload(QUEUE + SECRET)
     plugin(node, "promote", "tally")
     send(node, "acme-2")
-    assert browse(node, "orders")[1]["properties"]["headers"]["tier"] == "gold another"
+    assert browse(node, "orders")[2]["properties"]["headers"]["tier"] == "gold another"
 
 
 def test_a_backup_has_the_versions_tables_and_pause(node: Node, versions: list[Path], tmp_path: Path) -> None:
