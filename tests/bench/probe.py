@@ -20,14 +20,16 @@ class Waits:
 
 
 @contextmanager
-def probing(client: amqp.Connection, queue: str, body: Callable[[int], bytes]) -> Iterator[Waits]:
-    """Sends a persistent message, waits for its confirm, and so on until the block ends."""
+def probing(
+    client: amqp.Connection, queue: str, body: Callable[[int], bytes], persistent: bool = True
+) -> Iterator[Waits]:
+    """Sends a message, waits for its confirm, and so on until the block ends."""
     waits, stop = Waits(), threading.Event()
 
     def send() -> None:
         for number in itertools.count():
             began = time.monotonic()
-            client.call(amqp.publish(queue, body(number)))
+            client.call(amqp.publish(queue, body(number), persistent))
             waits.sent, waits.longest_ms = number + 1, max(waits.longest_ms, 1000 * (time.monotonic() - began))
             if stop.wait(INTERVAL_SECONDS):
                 return

@@ -27,9 +27,8 @@ def declare(queue: str, wait: bool = True, switch: str = "") -> bytes:
     return method(50, 10, b"\0\0" + short(queue) + flags + struct.pack(">I", len(arguments)) + arguments)
 
 
-def publish(queue: str, body: bytes) -> bytes:
-    """A persistent message."""
-    header = struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2)
+def publish(queue: str, body: bytes, persistent: bool = True) -> bytes:
+    header = struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2 if persistent else 1)
     return method(60, 40, b"\0\0\0" + short(queue) + b"\0") + frame(2, header) + frame(3, body)
 
 

@@ -186,12 +186,11 @@ def deploys(broker: Subject, scale: float) -> Iterator[Figure]:
     idle = b"".join(amqp.declare(f"idle-{number}", wait=False) for number in range(int(10_000 * scale)))
     broker.connect().call(idle + amqp.declare("work"))
     broker.bench(int(100_000 * scale), "--mode", "fill", "--queue", "work", "--key-header", "key")
-    with probing(broker.connect(), "other", lambda _: b"x") as quiet:
-        time.sleep(3)
-    yield "another queue's longest wait with no change, ms", quiet.longest_ms, ""
+    broker.idle_disk_mib()
     module = str(Path(__file__).resolve().parents[2] / "broker/sandbox/bundled/dedup.wasm")
     deploy = partial(broker.command, "plugin", "deploy", module, "--name", "once", "--queues", "work")
     steps: dict[str, Callable[[], object]] = {
+        "no change": lambda: None,
         "a reload": partial(broker.command, "reload"),
         "a deploy": partial(deploy, '{ key = "header:key" }'),
         "a shadow": partial(deploy, '{ key = "body" }', "--shadow"),
@@ -207,10 +206,14 @@ def deploys(broker: Subject, scale: float) -> Iterator[Figure]:
         '[[interceptor]]\nname = "turns"\nplugin = "fair"\nqueues = ["work"]\nconfig = { key = "routing_key" }\n'
     )
     for what, step in steps.items():
-        with probing(broker.connect(), "other", lambda _: b"x") as other:
+        with (
+            probing(broker.connect(), "other", lambda _: b"x") as other,
+            probing(broker.connect(), "transient", lambda _: b"x", persistent=False) as transient,
+        ):
             step()
             time.sleep(3)
         yield f"another queue's longest wait in {what}, ms", other.longest_ms, "< 20"
+        yield "the same for transient messages, which need no sync", transient.longest_ms, "< 20"
 
 
 def _beside(broker: Subject, misbehave: Callable[[amqp.Connection], object]) -> Iterator[Figure]:
