@@ -1,5 +1,6 @@
-//! Who watches for queues, and who holds which client id.
+//! How sessions watch for queues, and clients claim their ids.
 
+use super::jms_tables::Watcher;
 use super::rights::Right;
 use super::table::Sessions;
 use crate::activemq::fits_wildcard;
@@ -7,20 +8,6 @@ use crate::api::{ClientId, ConsumerKey, Event, NamedBy, TEMPORARY_PREFIX, Watche
 use crate::model::{DestinationId, SessionKey};
 use crate::record::RecordWriter;
 use crate::topology::{DestinationState, Topology};
-use hashbrown::HashMap;
-use std::collections::{BTreeMap, BTreeSet};
-
-type Watcher = (SessionKey, ConsumerKey);
-
-#[derive(Default)]
-pub struct JmsTables {
-    patterns: BTreeMap<Watcher, String>,
-    /// Every JMS connection is among these, so they are apart from those that each new queue is shown to.
-    of_temporaries: BTreeSet<Watcher>,
-    temporaries: BTreeSet<DestinationId>,
-    /// By client id: its holder, and that one's name for its connection.
-    claims: HashMap<String, (ClientId, String)>,
-}
 
 fn is_temporary(queue: &DestinationState) -> bool {
     queue.queue().spec.named_by == NamedBy::Protocol && queue.name.text.starts_with(TEMPORARY_PREFIX)

@@ -8,6 +8,7 @@ mod consumers;
 mod credit;
 mod deliveries;
 mod jms;
+mod jms_tables;
 mod outbox;
 mod rights;
 mod ring;

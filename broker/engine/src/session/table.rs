@@ -2,7 +2,7 @@
 
 use super::branch::Branches;
 use super::consumer::Consumer;
-use super::jms::JmsTables;
+use super::jms_tables::JmsTables;
 use super::outbox::Outbox;
 use super::rights::Rights;
 use super::ring::ConsumerRing;

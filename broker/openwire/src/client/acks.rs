@@ -1,7 +1,7 @@
 //! `MessageAck`, in and out of transactions.
 
-use super::answers::Pending;
 use super::consumer::{Consumer, Staged, Unsettled};
+use super::pending::Pending;
 use super::{Client, Response, SESSION};
 use crate::wire::{Ack, AckKind, LocalId};
 use sluice_engine::{DeliveryTag, JmsRequest, Outcome, Request, Settle};

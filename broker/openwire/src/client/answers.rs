@@ -1,28 +1,9 @@
-//! Requests that the engine answers, and what each answer is for. Confirms and replies come in one order.
+//! Requests that the engine answers. Confirms and replies come in one order.
 
-use super::consumer::Staged;
-use super::send::Receipt;
-use super::xa::XaCommand;
+use super::pending::Pending;
 use super::{Client, End, SESSION};
 use crate::exception::{Class, Exception};
-use sluice_engine::{ConsumerKey, Error, ErrorKind, Reply, Request, Xid};
-
-pub(super) enum Pending {
-    Ignored,
-    /// [`Client::ask`] waits for it.
-    Asked,
-    /// A command that ends with this request.
-    Command(Option<i32>),
-    Send(Receipt),
-    Commit(Option<i32>, Vec<Staged>),
-    Xa(XaCommand),
-    /// The note by which a branch is known when it is replayed.
-    Noted(Box<Xid>),
-    /// The serial number of a feed's queue.
-    Origin(ConsumerKey),
-    /// A queue that a consumer reads from now on.
-    Feed(ConsumerKey),
-}
+use sluice_engine::{Error, ErrorKind, Reply, Request};
 
 /// The engine says this of whatever fails in a commit.
 fn cause(mut error: Error) -> Error {

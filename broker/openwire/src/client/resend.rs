@@ -2,7 +2,7 @@
 //! So that neither takes effect twice, its connection keeps notes of the latest. They outlast a crash and a failover.
 
 use super::Client;
-use super::answers::Pending;
+use super::pending::Pending;
 use crate::exception::Exception;
 use crate::handshake::Login;
 use crate::wire::MessageId;

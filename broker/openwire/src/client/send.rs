@@ -1,6 +1,6 @@
 //! Producers and their messages.
 
-use super::answers::Pending;
+use super::pending::{Pending, Receipt};
 use super::{Client, Response, SESSION};
 use crate::exception::{Class, Exception};
 use crate::limits::MAX_ENDPOINTS;
@@ -11,13 +11,6 @@ use sluice_connection::mapping::TOPIC_EXCHANGE;
 use sluice_engine::{Publish, Request, Step};
 use sluice_message::Message;
 use std::borrow::Cow;
-
-/// What a sender is told once its message is safe.
-pub(super) struct Receipt {
-    asked: Option<i32>,
-    /// For a sender that does not wait: whose window the message takes up, and by how much.
-    window: Option<(LocalId, i32)>,
-}
 
 /// What one message is published as: nearly always one publish, which then needs no list.
 #[derive(Default)]

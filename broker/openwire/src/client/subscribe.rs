@@ -1,9 +1,9 @@
 //! How consumers open and close, and how the queues that feed them come and go.
 
 use super::acks::settlement;
-use super::answers::Pending;
 use super::consumer::{Consumer, Feed, LAST_SEEN_UNKNOWN, Source, State};
 use super::deliver::ADVISORY_TOPICS;
+use super::pending::Pending;
 use super::send::invalid_destination;
 use super::{Client, SESSION};
 use crate::exception::{Class, Exception};

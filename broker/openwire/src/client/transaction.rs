@@ -1,8 +1,8 @@
 //! Local transactions, and what they have in common with XA's branches.
 
 use super::acks::settlement;
-use super::answers::Pending;
 use super::consumer::Staged;
+use super::pending::Pending;
 use super::{Client, Response, SESSION, xa};
 use crate::exception::{Class, Exception};
 use crate::wire::{TransactionId, TransactionStep};

@@ -1,8 +1,8 @@
 //! XA's commands. A branch is the engine's, since any connection may join it or decide it.
 
 use super::acks::settlement;
-use super::answers::Pending;
 use super::consumer::Staged;
+use super::pending::{Pending, XaCommand};
 use super::{Client, Response, SESSION};
 use crate::exception::Exception;
 use crate::wire::TransactionStep;
@@ -17,13 +17,6 @@ const LOST: &str = "a connection that worked in it was lost";
 
 pub(super) fn xid(format: i32, global: &[u8], branch: &[u8]) -> Xid {
     Xid { format, global: Bytes::copy_from_slice(global), branch: Bytes::copy_from_slice(branch) }
-}
-
-/// A command that waits for the engine's answer.
-pub(super) struct XaCommand {
-    asked: Option<i32>,
-    step: TransactionStep,
-    is_replayed: bool,
 }
 
 impl Client {
