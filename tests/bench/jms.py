@@ -33,7 +33,7 @@ def start(kind: str, parent: Path, config: str) -> Iterator[Broker]:
 
 
 def flow(load: Load) -> Sample:
-    """The options are the number of producers, and the messages in a transaction, or 1 for none."""
+    """The options are the number of producers, and the messages in a transaction, or 1 for none; then `transient`."""
     arguments = [load.broker.url, str(load.broker.pid), str(load.messages), *load.options.split()]
     done = subprocess.run([*JAVA, "sluice.bench.Flow", *arguments], capture_output=True, text=True, check=False)
     if done.returncode:

@@ -81,6 +81,7 @@ SHORT_STREAM = Case("Sluice, a hundredth as long", share=0.01)
 RABBITMQ_MQTT = Case("RabbitMQ", "rabbitmq", share=0.1)
 MOSQUITTO = Case("Mosquitto, which does not sync", "mosquitto", share=0.2)
 ACTIVEMQ = Case("ActiveMQ, KahaDB", "activemq")
+UNSTORED = Case("Sluice, transient and no plugin", options="transient")
 MANY_SESSIONS = Case("Sluice, 1,000 subscribers", options="1000")
 ONE_SESSION = Case("Sluice, 1 subscriber", options="1")
 
@@ -102,17 +103,16 @@ def send_then_read(consumers: int) -> Row:
     )
 
 
-def over_openwire(name: str, title: str, messages: int, options: str) -> Row:
+def over_openwire(name: str, title: str, messages: int, options: str, *others: Case) -> Row:
     return Row(
         name,
         title,
         messages,
-        [WITH_DEDUP, ACTIVEMQ],
+        [WITH_DEDUP, ACTIVEMQ, *others],
         [versus(WITH_DEDUP, ACTIVEMQ, 3)],
         options,
         jms.flow,
         ["rate", "cpu", "ceiling"],
-        peer_share=0.3,
         is_jms=True,
     )
 
@@ -271,9 +271,9 @@ ROWS = [
         peer_share=0.1,
         is_mqtt=True,
     ),
-    over_openwire("jms-sync", "JMS: ten producers that each wait for every send", 200_000, "10 1"),
-    over_openwire("jms-tx", "JMS: one producer, in transactions of 100", 600_000, "1 100"),
-    over_openwire("jms-tx-10", "JMS: ten producers, in transactions of 100", 600_000, "10 100"),
+    over_openwire("jms-sync", "JMS: ten producers that each wait for every send", 50_000, "10 1"),
+    over_openwire("jms-tx", "JMS: one producer, in transactions of 100", 300_000, "1 100", UNSTORED),
+    over_openwire("jms-tx-10", "JMS: ten producers, in transactions of 100", 300_000, "10 100", UNSTORED),
     Row(
         "fanout",
         "256 KiB bodies for durable subscribers that are away",

@@ -6,7 +6,7 @@ use crate::heartbeat::{Due, Heartbeat, Liveness};
 use crate::socket::{Failure, Progress, Socket};
 use bytes::BytesMut;
 use sluice_engine::{Command, Event, Request, SessionId, Settle};
-use sluice_runtime::{Alarm, CloseReason, Link, Signal};
+use sluice_runtime::{Alarm, CloseReason, Link, Signal, member::weigh};
 use std::task::{Context, Poll};
 use std::{future::poll_fn, io, mem, pin::Pin, pin::pin};
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -14,6 +14,8 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 /// [`ClientConnection::new_session`] leaves the ids below this to the protocol.
 pub const RESERVED_SESSIONS: u32 = 8;
+/// See [`ClientConnection::hold_back`].
+const MAX_HELD_BYTES: usize = 64 << 10;
 
 /// What a protocol has to deal with next.
 #[derive(Debug)]
@@ -44,6 +46,8 @@ pub struct ClientConnection<B = ByteBuffers> {
     pub socket: Socket<B>,
     pub(crate) link: Link,
     commands: Vec<Command>,
+    /// How many of the first commands wait for a later one, and their weight.
+    held: (usize, usize),
     /// What came while a call waited for its reply.
     pub(crate) deferred: Vec<(SessionId, Event)>,
     pub(crate) deferred_block: Option<Option<Alarm>>,
@@ -78,6 +82,7 @@ impl<B: Buffers> ClientConnection<B> {
             socket,
             link,
             commands: Vec::new(),
+            held: (0, 0),
             deferred: Vec::new(),
             deferred_block: None,
             last_session: 0,
@@ -103,6 +108,22 @@ impl<B: Buffers> ClientConnection<B> {
         Command::join(&mut self.commands, session, settle);
     }
 
+    /// Keeps the queued requests until a later one is sent, if each can wait and together they are small. That spares
+    /// the engine a wake-up for each step of a transaction.
+    pub fn hold_back(&mut self, can_wait: impl Fn(&Request) -> bool) {
+        let fresh = &self.commands[self.held.0..];
+        if fresh.iter().all(|command| matches!(command, Command::Session(_, request) if can_wait(request))) {
+            let weight = self.held.1 + fresh.iter().map(weigh).sum::<usize>();
+            if weight <= MAX_HELD_BYTES {
+                self.held = (self.commands.len(), weight);
+            }
+        }
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.held.0 > 0
+    }
+
     /// Asks for [`Event::Disconnected`], which comes after the answers to all earlier requests.
     pub fn disconnect(&mut self) {
         self.commands.push(Command::Disconnect);
@@ -119,13 +140,16 @@ impl<B: Buffers> ClientConnection<B> {
     pub(crate) fn send(&mut self) {
         if !self.commands.is_empty() {
             self.link.send(&mut self.commands);
+            self.held = (0, 0);
         }
     }
 
     /// Sends the queued requests, and writes the output until something happens. It reads only if `wants_bytes`, the
     /// engine and the budget have room, and the client is not behind. Cancel-safe.
     pub async fn next(&mut self, wants_bytes: bool) -> Input {
-        self.send();
+        if self.commands.len() > self.held.0 {
+            self.send();
+        }
         if !self.deferred.is_empty() {
             return Input::Events(mem::take(&mut self.deferred));
         }

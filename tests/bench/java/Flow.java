@@ -10,6 +10,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import javax.jms.BytesMessage;
 import javax.jms.Connection;
+import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.MessageProducer;
 import javax.jms.Session;
@@ -18,6 +19,7 @@ import org.apache.activemq.ActiveMQConnectionFactory;
 /**
  * Sends persistent messages of 1 KiB, each with a key of its own, through one queue to one consumer. The arguments are
  * the broker's URL and process id, and the numbers of messages, of producers, and of messages in a transaction.
+ * With a further one, the messages are transient.
  */
 public final class Flow {
     private static final String QUEUE = "sluice-bench";
@@ -30,6 +32,7 @@ public final class Flow {
     /** The sum of the keys that were sent, less that of those received. */
     private final AtomicLong balance = new AtomicLong();
     private final int batch;
+    private int deliveryMode = DeliveryMode.PERSISTENT;
     private volatile CountDownLatch awaited;
 
     private Flow(String url, int producers, int batch) throws JMSException {
@@ -52,6 +55,9 @@ public final class Flow {
         ProcessHandle broker = ProcessHandle.of(Long.parseLong(arguments[1])).orElseThrow();
         int messages = Integer.parseInt(arguments[2]);
         Flow flow = new Flow(arguments[0], Integer.parseInt(arguments[3]), Integer.parseInt(arguments[4]));
+        if (arguments.length > 5) {
+            flow.deliveryMode = DeliveryMode.NON_PERSISTENT;
+        }
         // The client's code is compiled as it runs, and so is ActiveMQ's.
         flow.run(messages / 2);
         double brokerCpu = cpuSeconds(broker), clientCpu = cpuSeconds(ProcessHandle.current());
@@ -100,6 +106,7 @@ public final class Flow {
     private void send(Session session, int batches) {
         try {
             MessageProducer producer = session.createProducer(session.createQueue(QUEUE));
+            producer.setDeliveryMode(deliveryMode);
             BytesMessage message = session.createBytesMessage();
             message.writeBytes(new byte[BODY_BYTES]);
             for (int count = 1; count <= batches * batch; count++) {

@@ -53,7 +53,10 @@ impl Client {
     pub(super) async fn create(&mut self, address: Address<'_>) -> Result<(), Exception> {
         for member in address.members().map_err(invalid_destination)? {
             match member {
-                Address::Queue(name) => self.provide_target(name).await?,
+                Address::Queue(name) => {
+                    activemq::check_send(name).map_err(invalid_destination)?;
+                    self.provide(name).await?;
+                }
                 Address::Topic(_) => {}
                 _ if self.temporaries.len() == MAX_ENDPOINTS => {
                     return Err(Exception::too_many(MAX_ENDPOINTS, "temporary destinations"));

@@ -190,11 +190,14 @@ impl Client {
     }
 
     async fn read_frames(&mut self) {
-        self.known_queues.doubt();
+        // What is held back has yet to ask for its queues.
+        if !self.connection.holds_back() {
+            self.known_queues.doubt();
+        }
         while self.end.is_none() {
             let frame = match self.framer.next(self.connection.input()) {
                 Ok(Some(frame)) => frame,
-                Ok(None) => return,
+                Ok(None) => return self.connection.hold_back(transaction::can_wait),
                 Err(cause) => return self.hang_up(&cause.to_string(), true),
             };
             let Envelope { asked, command } = match frame.decode() {

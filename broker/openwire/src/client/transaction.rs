@@ -7,7 +7,7 @@ use super::{Client, Response, SESSION, xa};
 use crate::exception::{Class, Exception};
 use crate::wire::{TransactionId, TransactionStep};
 use sluice_engine::limits::MAX_TRANSACTIONS;
-use sluice_engine::{Outcome, Publish, Request, Step, XaRequest};
+use sluice_engine::{JmsRequest, Outcome, Publish, Request, Step, XaRequest};
 
 pub(super) struct Transaction {
     number: u32,
@@ -110,6 +110,16 @@ impl Client {
                 self.fail_branch(xid, cause);
             }
         }
+    }
+}
+
+/// Whether a request shows to nobody until its transaction ends.
+pub(super) fn can_wait(request: &Request) -> bool {
+    match request {
+        Request::AddStep(_, step) => matches!(**step, Step::Publish(_)),
+        Request::Xa(request) => matches!(**request, XaRequest::AddStep(_, Step::Publish(_))),
+        Request::Jms(request) => matches!(**request, JmsRequest::ProvideQueue { answer: false, .. }),
+        _ => false,
     }
 }
 
