@@ -74,6 +74,21 @@ public class DeliveryTest extends JmsFixture {
     }
 
     @Test
+    public void theCountGoesOnFromTheClientsOwnRedeliveries() throws Exception {
+        send(session, queue, "job");
+        int count = 0;
+        for (int rollbacks : new int[] {3, 1, 2}) {
+            Session worker = session("jms.redeliveryPolicy.initialRedeliveryDelay=0", Session.SESSION_TRANSACTED);
+            MessageConsumer consumer = worker.createConsumer(queue);
+            for (int turn = 0; turn < rollbacks; turn++) {
+                assertEquals(++count, assertNext(consumer, "job").getIntProperty("JMSXDeliveryCount"));
+                worker.rollback();
+            }
+            worker.close();
+        }
+    }
+
+    @Test
     public void everyModeGetsPastItsPrefetch() throws Exception {
         for (int mode = Session.SESSION_TRANSACTED; mode <= ActiveMQSession.INDIVIDUAL_ACKNOWLEDGE; mode++) {
             for (int prefetch : new int[] {0, 1, 16}) {

@@ -149,6 +149,25 @@ public class XaTest extends XaFixture {
     }
 
     @Test
+    public void aBranchWhoseSendFailsLeavesNoAckToTheNext() throws Exception {
+        send(session, queue, "first", "second");
+        XASession worker = xaSession(broker.url() + "?jms.redeliveryPolicy.initialRedeliveryDelay=0");
+        XAResource resource = worker.getXAResource();
+        MessageConsumer consumer = worker.createConsumer(queue);
+        inBranch(resource, xid("spoiled"), () -> {
+            assertNext(consumer, "first");
+            send(worker, queue, "never", Map.of("AMQ_SCHEDULED_REPEAT", 1001));
+        });
+        String text = assertFails(XAException.XA_RBROLLBACK, () -> resource.prepare(xid("spoiled")));
+        assertTrue(text, text.contains("AMQ_SCHEDULED_REPEAT"));
+        resource.rollback(xid("spoiled"));
+        inBranch(resource, xid("next"), () -> assertNext(consumer, "first"));
+        resource.commit(xid("next"), true);
+        worker.close();
+        assertNext(session.createConsumer(queue), "second");
+    }
+
+    @Test
     public void anAdministratorsDecisionIsToldUntilItIsForgotten() throws Exception {
         XASession worker = xaSession(broker.url());
         XAResource resource = worker.getXAResource();

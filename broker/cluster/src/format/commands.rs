@@ -52,6 +52,7 @@ enums! {
         4 ClaimClientId { connection },
         5 Poison { tag, cause },
         6 Serial { queue },
+        7 CountAttempt { tag },
     }
     Switch { 0 Delay, 1 Groups }
     NamedBy { 0 Client, 1 Broker, 2 Protocol }

@@ -32,6 +32,7 @@ pub fn serve(flow: &mut Dispatcher<'_>, key: SessionKey, request: &JmsRequest) -
         }
         JmsRequest::ProvideScheduler => return quietly(provide_scheduler(flow, client)),
         JmsRequest::Poison { tag, cause } => return poison(flow, key, *tag, cause),
+        JmsRequest::CountAttempt { tag } => return flow.count_attempt(key, *tag),
         JmsRequest::Serial { queue } => {
             let queue = flow.sessions.queue_for(flow.router.topology, client, Right::Read, queue)?;
             flow.reply(key, Reply::Count(flow.router.topology[queue].serial.0));

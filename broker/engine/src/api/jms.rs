@@ -35,6 +35,8 @@ pub enum JmsRequest {
     Poison { tag: DeliveryTag, cause: String },
     /// Replies `Count`, with a number that tells a queue which the client may read from earlier ones of its name.
     Serial { queue: String },
+    /// Counts a failed attempt at a delivery which its client keeps, to try again by itself. No reply.
+    CountAttempt { tag: DeliveryTag },
 }
 
 /// A queue's argument that a message calls for. A plugin that names it in its manifest is then attached.

@@ -1,11 +1,11 @@
-//! A message that its consumer has given up on, and that nobody asked to have discarded.
+//! A message that its consumer tries again by itself, or gives up on though nobody asked to have it discarded.
 
 use super::dispatcher::Dispatcher;
 use super::origin::{Envelope, Origin};
 use crate::activemq::CAUSE_HEADER;
 use crate::api::{DEAD_LETTER_QUEUE, DeliveryTag};
 use crate::limits::MAX_TEXT_BYTES;
-use crate::model::{DeathCause, Disposition, HookRefusal, Identity, SessionKey, State, Unacked};
+use crate::model::{DeathCause, Disposition, HookRefusal, Identity, QueuedMessage, SessionKey, State, Unacked};
 use crate::op::OpResult;
 use crate::rabbitmq::DeadLetter;
 use sluice_abi::Hook;
@@ -15,6 +15,19 @@ impl Dispatcher<'_> {
     pub fn has_nowhere_to_die(&self, unacked: &Unacked) -> bool {
         let queue = self.router.topology.get(unacked.queue).filter(|queue| !queue.is_stream() && !queue.closing);
         queue.is_some_and(|queue| queue.settings().dead_letter_exchange.is_none())
+    }
+
+    pub fn count_attempt(&mut self, key: SessionKey, tag: DeliveryTag) -> OpResult {
+        let Ok(&Unacked { queue, id, .. }) = self.sessions[key].unacked_with(tag) else { return Ok(()) };
+        if self.router.topology.get(queue).is_none_or(|it| it.is_stream()) {
+            return Ok(());
+        }
+        self.router.atomically(|router| {
+            if let Some(queued) = router.queues[queue].index().get(id).filter(|it| it.state == State::Unacked) {
+                router.at(queue).save(id, Disposition::Requeue.count(QueuedMessage { redelivered: true, ..queued }));
+            }
+            Ok(())
+        })
     }
 
     pub fn poison(&mut self, key: SessionKey, tag: DeliveryTag, unacked: &Unacked, cause: &str) -> OpResult {

@@ -34,9 +34,13 @@ impl Client {
         let consumer = self.consumers.get(&ack.consumer);
         let (range, is_whole) = consumer.map_or((0..0, false), |consumer| consumer.covered_by(ack));
         let takes_nothing = consumer.is_some_and(|it| it.options.browse || it.advised_of != [false; 2]);
+        let consumer_is_transacted = consumer.is_some_and(|it| it.is_transacted);
         self.mark_seen(ack.consumer, range.clone());
         match (ack.kind, ack.transaction) {
-            (AckKind::Delivered | AckKind::Redelivered, _) => {}
+            (AckKind::Delivered, _) => {}
+            // Its rollbacks are counted, since some clients send no such ack for the first.
+            (AckKind::Redelivered, _) if consumer_is_transacted => {}
+            (AckKind::Redelivered, _) => self.count_attempts(ack.consumer, range),
             _ if takes_nothing => self.take_unsettled(ack.consumer, range, |_, _| {}),
             (AckKind::Poison, _) => {
                 let cause = ack.cause.as_deref().unwrap_or("its consumer gave it up");
@@ -74,6 +78,15 @@ impl Client {
         }
     }
 
+    /// So that `JMSXDeliveryCount` goes on from there for the next consumer.
+    fn count_attempts(&mut self, id: LocalId, range: Range<usize>) {
+        for delivery in self.consumers.get_mut(&id).into_iter().flat_map(|it| it.unsettled.range_mut(range.clone())) {
+            if std::mem::replace(&mut delivery.has_failed, true) {
+                self.connection.request(SESSION, Request::Jms(JmsRequest::CountAttempt { tag: delivery.tag }.into()));
+            }
+        }
+    }
+
     #[inline]
     fn settle(&mut self, id: LocalId, range: Range<usize>, outcome: Outcome) {
         self.take_unsettled(id, range, |connection, tag| connection.settle(SESSION, settlement(tag, outcome)));
@@ -102,8 +115,11 @@ impl Client {
     }
 
     fn mark_staged(&mut self, consumer: LocalId, range: Range<usize>) -> Vec<Staged> {
-        let deliveries =
-            self.consumers.get_mut(&consumer).into_iter().flat_map(|it| it.unsettled.range_mut(range.clone()));
+        let Some(Consumer { unsettled, is_transacted, .. }) = self.consumers.get_mut(&consumer) else {
+            return Vec::new();
+        };
+        *is_transacted = true;
+        let deliveries = unsettled.range_mut(range);
         let fresh = deliveries.filter_map(|it| (!std::mem::replace(&mut it.is_staged, true)).then_some(it.tag));
         fresh.map(|tag| Staged { consumer, tag }).collect()
     }
@@ -120,7 +136,10 @@ impl Client {
     /// Its transaction was rolled back. A consumer that is still open gives it to the application again by itself.
     pub(super) fn unstage(&mut self, Staged { consumer, tag }: Staged) {
         match self.consumers.get_mut(&consumer).and_then(|it| Some((it.position_of(tag)?, it))) {
-            Some((index, consumer)) => consumer.unsettled[index].is_staged = false,
+            Some((index, open)) => {
+                open.unsettled[index].is_staged = false;
+                self.count_attempts(consumer, index..index + 1);
+            }
             None => self.connection.settle(SESSION, settlement(tag, Outcome::Requeue)),
         }
     }

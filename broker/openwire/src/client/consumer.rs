@@ -23,6 +23,8 @@ pub(super) struct Consumer {
     /// For a consumer of the advisories about temporary destinations: whether it hears of queues, and of topics.
     pub advised_of: [bool; 2],
     pub state: State,
+    /// It has acked in a transaction.
+    pub is_transacted: bool,
     /// By ascending tag.
     pub unsettled: VecDeque<Unsettled>,
     pub pull: Option<Pull>,
@@ -73,6 +75,8 @@ pub(super) struct Unsettled {
     pub is_seen: bool,
     /// It is acked in a transaction.
     pub is_staged: bool,
+    /// The application has failed on it. The engine counts that first attempt when it goes back.
+    pub has_failed: bool,
 }
 
 /// An ack in a transaction.
@@ -113,6 +117,7 @@ impl Consumer {
             watches: Vec::new(),
             advised_of: [false; 2],
             state: State::Opening,
+            is_transacted: false,
             unsettled: VecDeque::new(),
             pull: None,
             groups_seen: HashSet::new(),

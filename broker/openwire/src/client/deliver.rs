@@ -57,6 +57,7 @@ impl Client {
             feed: key,
             is_seen: false,
             is_staged: false,
+            has_failed: false,
         });
         if consumer.pull.is_some() {
             let id = feed.consumer;

@@ -24,7 +24,7 @@ impl Client {
     pub(super) fn transact_xa(&mut self, asked: Option<i32>, xid: Xid, step: TransactionStep) -> Response {
         let is_replayed = self.is_replayed(&xid);
         let request = match step {
-            // A replay has the sends but not the acks, and the branch may even be committed. So it is never begun again.
+            // A replay has the sends but not the acks, and the branch may be committed. So it is never begun again.
             TransactionStep::Begin if is_replayed => {
                 self.fail_branch(xid, LOST);
                 return Response::Due;
@@ -62,6 +62,9 @@ impl Client {
             _ => Ok(XaReply::Done),
         };
         let outcome = match outcome {
+            // A client whose `end` fails forgets to roll its consumers back, and acks their messages in its next
+            // branch. So a rollback is told only at the prepare or the commit.
+            Err(_) if step == TransactionStep::End => Ok(XaReply::Done),
             Err(error) if is_replayed && error.kind == XaErrorKind::Unknown => outcome_of_gone(step, error),
             outcome => outcome,
         };
@@ -97,9 +100,9 @@ impl Client {
 fn outcome_of_gone(step: TransactionStep, unknown: XaError) -> XaResult {
     match step {
         TransactionStep::CommitTwoPhase | TransactionStep::Rollback => Ok(XaReply::Done),
-        TransactionStep::End | TransactionStep::Prepare | TransactionStep::CommitOnePhase => {
+        TransactionStep::Prepare | TransactionStep::CommitOnePhase => {
             Err(XaErrorKind::RolledBack.with(format!("the XA transaction was rolled back: {LOST}")))
         }
-        TransactionStep::Begin | TransactionStep::Forget | TransactionStep::Recover => Err(unknown),
+        _ => Err(unknown),
     }
 }

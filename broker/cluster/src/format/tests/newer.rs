@@ -36,7 +36,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     super::xa::version_2(samples);
 }
 
-fn jms() -> [JmsRequest; 8] {
+fn jms() -> [JmsRequest; 9] {
     [
         JmsRequest::ProvideQueue { name: "a".into(), answer: true },
         JmsRequest::SwitchOn { queue: "a".into(), switch: Switch::Delay },
@@ -46,6 +46,7 @@ fn jms() -> [JmsRequest; 8] {
         JmsRequest::ClaimClientId { connection: "ID:a".into() },
         JmsRequest::Poison { tag: DeliveryTag(300), cause: "why".into() },
         JmsRequest::Serial { queue: "a".into() },
+        JmsRequest::CountAttempt { tag: DeliveryTag(300) },
     ]
 }
 

@@ -2,12 +2,12 @@
 
 use super::prepared::Decision;
 use crate::api::XaErrorKind::{self, Duplicate, HeuristicCommit, HeuristicRollback, Invalid, Protocol, Unknown};
-use crate::api::{BranchInfo, BranchState, Reply, Step, XaError, XaReply, XaRequest, XaResult, Xid};
+use crate::api::{BranchInfo, BranchState, Error, Reply, Step, XaError, XaReply, XaRequest, XaResult, Xid};
 use crate::flow::dispatcher::Dispatcher;
 use crate::limits::{MAX_TEXT_BYTES, MAX_XID_PART_BYTES};
 use crate::model::{Branch, SessionKey, Ticket};
 use crate::op::{Interrupt, OpResult};
-use crate::session::{OpenBranch, Restart};
+use crate::session::{OpenBranch, Restart, RolledBack};
 use std::collections::BTreeSet;
 
 /// How many of a branch's queues are named in a list.
@@ -132,7 +132,14 @@ impl Dispatcher<'_> {
             Standing::RolledBack => return Err(self.objection(xid, standing)),
             Standing::Kept(_) | Standing::Foreign => return Err(Duplicate.with(format!("the XID {xid} is in use"))),
         }
-        self.sessions.join_branch(key, xid).map_err(|error| XaErrorKind::Limit.with(error.text))?;
+        if let Err(Error { text, .. }) = self.sessions.join_branch(key, xid) {
+            // A client need not wait for this answer, and so is told again at the prepare.
+            if standing != Standing::Open {
+                let (owner, reason) = (self.sessions[key].identity.clone(), text.clone());
+                self.sessions.remember_rollback(xid, RolledBack { owner, reason, restart: Restart::Nobody });
+            }
+            return Err(XaErrorKind::Limit.with(text));
+        }
         self.sessions.forget_rollback(xid);
         Ok(XaReply::Done)
     }

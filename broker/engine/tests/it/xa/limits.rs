@@ -107,6 +107,8 @@ fn a_user_has_only_so_many_branches_open_or_in_doubt() {
     rig.prepare(0, &["a"]);
     (most..most + open).for_each(|number| rig.work(number, []));
     assert_eq!(kind(rig.xa(XaRequest::Start(xid(most + open)))), XaErrorKind::Limit);
+    assert!(rig.xa(XaRequest::Prepare(xid(most + open))).unwrap_err().text.contains("open XA transactions"));
+    rig.roll_back_branch(most + open);
 }
 
 #[test]
