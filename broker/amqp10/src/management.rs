@@ -176,8 +176,11 @@ pub fn respond(request: &[u8], outcome: Result<Response, Error>) -> Vec<u8> {
 }
 
 fn put_queue(map: &mut Writer, QueueInfo { spec, kind, stats, .. }: &QueueInfo) {
-    map.string("name").string(&spec.name).string("type").string(kind).string("durable").bool(spec.durable);
-    map.string("auto_delete").bool(spec.auto_delete).string("exclusive").bool(spec.exclusive);
+    map.string("name").string(&spec.name).string("type").string(kind);
+    for (name, flag) in [("durable", spec.durable), ("auto_delete", spec.auto_delete), ("exclusive", spec.exclusive)] {
+        // RabbitMQ's Node client takes only this encoding of a boolean for true.
+        map.string(name).fixed(0x56, &[u8::from(flag)]);
+    }
     map.string("message_count").ulong(stats.depth.ready).string("consumer_count").uint(stats.consumers);
     put_table(map.string("arguments"), &spec.arguments);
 }

@@ -49,6 +49,7 @@ def test_rabbitmqs_client_manages_and_publishes(sluice: Sluice) -> None:
         assert publisher.publish(rabbit.Message(body=b"job")).remote_state == rabbit.OutcomeState.ACCEPTED
         info = management.queue_info(name)
         assert (info.message_count, info.queue_type.value, info.arguments["x-max-length"]) == (1, "quorum", 5)
+        assert (info.is_durable, info.is_auto_delete, info.is_exclusive) == (True, False, False)
         assert info.leader == api(sluice, "GET", "overview")["node"]
         assert body_of(Peer(sluice).receiver(rabbit.AddressHelper.queue_address(name)).take()) == b"job"
         management.unbind(binding)
