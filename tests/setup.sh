@@ -96,3 +96,25 @@ need_rabbitmq() {
     export RABBITMQ_PREFIX=${RABBITMQ_PREFIX:-$cache/rabbitmq-4.2.5}
     from_conda "$RABBITMQ_PREFIX" rabbitmq-server=4.2.5
 }
+
+need_mosquitto() {
+    PATH=$cache/mosquitto/sbin:$PATH:/usr/sbin
+    have mosquitto || from_conda "$cache/mosquitto" mosquitto=2.0.20
+}
+
+# Puts PostgreSQL's programs on PATH, where Debian does not.
+need_postgres() {
+    have initdb && return
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || from_debian postgresql
+    PATH=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -1):$PATH
+}
+
+# All that bridges are tested against. ActiveMQ needs the two libraries to send a map over STOMP.
+need_far_sides() {
+    need_java
+    need_rabbitmq
+    need_mosquitto
+    need_postgres
+    have mariadbd && have mariadb && [ -e /usr/share/java/xstream.jar ] && [ -e /usr/share/java/jettison.jar ] && return
+    from_debian mariadb-server-core mariadb-client-core libxstream-java libjettison-java
+}

@@ -58,9 +58,8 @@ class Bench:
         """A further peer runs what the row's first RabbitMQ case does, on its default kind of queue."""
         left_out = ("rabbitmq", "mosquitto") if self.options.no_rabbitmq else ()
         cases = [case for case in row.cases if case.broker not in left_out]
-        for model in [case for case in row.cases if case.broker == "rabbitmq" and not (row.is_mqtt or row.is_cluster)][
-            :1
-        ]:
+        takes_peers = not (row.is_mqtt or row.is_cluster or row.is_bridge)
+        for model in [case for case in row.cases if case.broker == "rabbitmq" and takes_peers][:1]:
             for name, url in (peer.split("=", 1) for peer in self.options.peer):
                 cases.append(replace(model, label=name, broker=url, options=_without_quorum(model.options)))
         return cases
@@ -94,7 +93,9 @@ class Bench:
         if case.broker == "disk":
             return disk_limit(self.options.out, messages, row.disk_batch, BODY_BYTES)
         with ExitStack() as stack:
-            if row.is_mqtt:
+            if row.is_bridge:
+                broker = Broker(case.broker, folder=self.options.out)
+            elif row.is_mqtt:
                 broker = stack.enter_context(brokers.with_mqtt(case.broker, self.options.out))
             elif row.is_jms:
                 broker = stack.enter_context(jms.start(case.broker, self.options.out, case.config))

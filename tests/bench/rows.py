@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import bridges
 import cluster
 import jms
 import mqtt
@@ -14,7 +15,7 @@ class Case:
 
     label: str
     broker: str = "sluice"
-    """`sluice`, `rabbitmq`, `activemq`, `mosquitto`, `disk`, or the URL of a further peer."""
+    """`sluice`, `rabbitmq`, `activemq`, `mosquitto`, `postgres`, `disk`, or the URL of a further peer."""
     options: str = ""
     config: str = ""
     share: float = 1
@@ -50,6 +51,7 @@ class Row:
     is_mqtt: bool = False
     is_jms: bool = False
     is_cluster: bool = False
+    is_bridge: bool = False
 
 
 def interceptor(plugin: str, config: str) -> str:
@@ -81,7 +83,12 @@ SHORT_STREAM = Case("Sluice, a hundredth as long", share=0.01)
 RABBITMQ_MQTT = Case("RabbitMQ", "rabbitmq", share=0.1)
 MOSQUITTO = Case("Mosquitto, which does not sync", "mosquitto", share=0.2)
 ACTIVEMQ = Case("ActiveMQ, KahaDB", "activemq")
+<<<<<<< HEAD
 UNSTORED = Case("Sluice, transient and no plugin", options="transient")
+=======
+POSTGRES = Case("PostgreSQL alone", "postgres")
+SHOVEL = Case("RabbitMQ's shovel, classic queues", "rabbitmq")
+>>>>>>> 8321fbc (Test, measure and describe bridges)
 MANY_SESSIONS = Case("Sluice, 1,000 subscribers", options="1000")
 ONE_SESSION = Case("Sluice, 1 subscriber", options="1")
 
@@ -283,6 +290,25 @@ ROWS = [
         procedure=mqtt.fan_out,
         metrics=["stored"],
         is_mqtt=True,
+    ),
+    Row(
+        "outbox",
+        "A bridge drains a table of PostgreSQL",
+        300_000,
+        [SLUICE, POSTGRES],
+        [versus(SLUICE, POSTGRES, 0.7)],
+        procedure=bridges.from_table,
+        is_bridge=True,
+    ),
+    Row(
+        "bridge",
+        "A bridge drains a queue into another broker",
+        500_000,
+        [SLUICE, SHOVEL],
+        [versus(SLUICE, SHOVEL, 3)],
+        procedure=bridges.between_brokers,
+        peer_share=0.2,
+        is_bridge=True,
     ),
     Row(
         "cluster",

@@ -1,11 +1,15 @@
 """Runs `sluice serve` for tests with Python clients."""
 
+import itertools
 import os
+import random
 import re
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +17,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = REPOSITORY / os.environ.get("SLUICE", "target/debug/sluice")
 DEADLINE_SECONDS = 60
 DEFAULT_LISTENERS = ("amqp", "stomp", "mqtt", "openwire", "http")
+PORTS = itertools.cycle(random.sample(range(16_000, 25_000), 9_000))
 
 Found = TypeVar("Found")
 
@@ -24,6 +29,14 @@ def wait_for(what: str, look: Callable[[], Found | None]) -> Found:
         assert time.monotonic() < end, f"timed out waiting for {what}"
         time.sleep(0.02)
     return found
+
+
+def free_port() -> int:
+    """One below the range that the system hands out, so that nothing takes it while its server is down."""
+    while True:
+        port = next(PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def interceptor(plugin: str, config: str = "", on: str = 'queues = ["*"]') -> str:
@@ -50,7 +63,7 @@ class Sluice:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("SLUICE_")}
         for listener in DEFAULT_LISTENERS:
             if not re.search(rf"^\s*{listener} =", self.config.read_text(), re.MULTILINE):
-                environment[f"SLUICE_LISTEN_{listener.upper()}"] = "127.0.0.1:0"
+                environment[f"SLUICE_LISTEN_{listener.upper()}"] = f"127.0.0.1:{free_port()}"
         for listener, address in re.findall(r"listening for (\w+) on ([^\s\"]+)", self.log()):
             environment[f"SLUICE_LISTEN_{listener.upper()}"] = address
         print(self.log())

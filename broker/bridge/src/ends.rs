@@ -2,6 +2,7 @@
 
 use crate::address::Protocol;
 use crate::amqp::{Client, Mode};
+use crate::lineup::Record;
 use crate::mqtt::{MqttSource, MqttTarget};
 use crate::queue::{self, QueueSource, Reading};
 use crate::spec::{Bridge, End};
@@ -46,15 +47,20 @@ pub async fn provide_local_queues(broker: &Broker, bridge: &Bridge) -> Result<()
     Ok(())
 }
 
-pub async fn open_target(broker: &Broker, bridge: &Bridge, identity: &str) -> Result<Box<dyn Target>, Fault> {
+pub async fn open_target(
+    broker: &Broker,
+    bridge: &Bridge,
+    identity: &str,
+    record: Record,
+) -> Result<Box<dyn Target>, Fault> {
     let end = &bridge.to;
     Ok(match end.url.as_ref().map(|address| (address.protocol, address)) {
         None | Some((Protocol::Amqp, _)) => {
             queue::open_target(open_session(broker, bridge, identity, Side::To).await?, end).await?
         }
-        Some((Protocol::Stomp, address)) => Box::new(StompTarget::open(end, address).await?),
+        Some((Protocol::Stomp, address)) => Box::new(StompTarget::open(end, address, record).await?),
         Some((Protocol::Mqtt, address)) => {
-            Box::new(MqttTarget::open(end, address, &client_id(identity, Side::To, end)).await?)
+            Box::new(MqttTarget::open(end, address, &client_id(identity, Side::To, end), record).await?)
         }
         Some((Protocol::Http | Protocol::Postgres | Protocol::Mysql, _)) => return Err(Fault::new("it is no target")),
     })

@@ -10,6 +10,7 @@
 mod address;
 mod fault;
 mod limits;
+mod lineup;
 mod parcel;
 mod pauses;
 mod source;

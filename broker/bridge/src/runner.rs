@@ -1,6 +1,7 @@
 //! Keeps one bridge going: opens its ends, and opens them again after each fault.
 
 use crate::fault::{Fault, in_time};
+use crate::lineup::Record;
 use crate::relay::{Carrier, Relay};
 use crate::{ends, home::Home, pauses::Pauses, report::Reporter, target::Inbox};
 use futures_util::FutureExt;
@@ -13,7 +14,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 const SOUND_AFTER: Duration = Duration::from_secs(10);
 
 pub async fn run(broker: Broker, reporter: Reporter, stop: CancellationToken) {
-    let mut pauses = Pauses::for_failures();
+    let (mut pauses, record) = (Pauses::for_failures(), Record::default());
     let progress = || {
         let status = reporter.status.lock();
         status.moved + status.refused
@@ -21,7 +22,9 @@ pub async fn run(broker: Broker, reporter: Reporter, stop: CancellationToken) {
     while !stop.is_cancelled() {
         let (before, mut opened_at) = (progress(), None);
         let attempt = async {
-            let Some(relay) = stop.run_until_cancelled(open(&broker, &reporter)).await else { return Ok(()) };
+            let Some(relay) = stop.run_until_cancelled(open(&broker, &reporter, record.clone())).await else {
+                return Ok(());
+            };
             let relay = relay?;
             opened_at = Some(Instant::now());
             relay.run(&stop).await
@@ -42,14 +45,15 @@ pub async fn run(broker: Broker, reporter: Reporter, stop: CancellationToken) {
 }
 
 /// The target comes first: while it is down, nothing is taken from the source, whose chain can still work on it.
-async fn open(broker: &Broker, reporter: &Reporter) -> Result<Relay, Fault> {
+async fn open(broker: &Broker, reporter: &Reporter, record: Record) -> Result<Relay, Fault> {
     let bridge = &*reporter.bridge;
     if !broker.leads(&bridge.vhost) {
         return Err(Fault(format!("vhost {:?} does not run on this node", bridge.vhost)));
     }
     let mut home = in_time(Home::open(broker, bridge)).await?;
     in_time(ends::provide_local_queues(broker, bridge)).await?;
-    let target = in_time(ends::open_target(broker, bridge, &home.identity)).await.map_err(|it| it.at(&bridge.to))?;
+    let target =
+        in_time(ends::open_target(broker, bridge, &home.identity, record)).await.map_err(|it| it.at(&bridge.to))?;
     let (window, remembered) = (bridge.prefetch.unwrap_or(target.window()), target.remembered());
     let (inbox, dispatches, receipts) = Inbox::new();
     let task = AbortOnDropHandle::new(tokio::spawn(target.carry(inbox)));

@@ -114,6 +114,14 @@ impl Receipts {
         self.settle_all(vec![(tag, outcome)]);
     }
 
+    /// Settles what `work` notes, even if it then fails.
+    pub fn settle_with<T>(&self, work: impl FnOnce(&mut Vec<(u64, Outcome)>) -> T) -> T {
+        let mut outcomes = Vec::new();
+        let result = work(&mut outcomes);
+        self.settle_all(outcomes);
+        result
+    }
+
     pub fn settle_all(&self, outcomes: Vec<(u64, Outcome)>) {
         if !outcomes.is_empty() {
             self.0.send(Receipt::Outcomes(outcomes)).ok();

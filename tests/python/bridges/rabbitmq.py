@@ -3,16 +3,15 @@
 import base64
 import json
 import os
-import socket
 import subprocess
 import urllib.request
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import DEADLINE_SECONDS, wait_for
+from harness import DEADLINE_SECONDS, free_port, wait_for
 
 PLUGINS = "rabbitmq_management, rabbitmq_shovel, rabbitmq_shovel_management, rabbitmq_consistent_hash_exchange"
 PLUGINS += ", rabbitmq_random_exchange"
@@ -24,9 +23,7 @@ class RabbitMq:
     def __init__(self, folder: Path, statistics_ms: int = 500) -> None:
         assert "RABBITMQ_PREFIX" in os.environ, "run `. tests/setup.sh; need_rabbitmq` first, as tests/run does"
         self.prefix, self.folder = Path(os.environ["RABBITMQ_PREFIX"]).resolve(), folder
-        with ExitStack() as stack:
-            ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(4)]
-        self.amqp_port, self.http_port, names_port, nodes_port = ports
+        self.amqp_port, self.http_port, names_port, nodes_port = (free_port() for _ in range(4))
         (folder / "plugins").write_text(f"[{PLUGINS}].\n")
         (folder / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = 127.0.0.1:{self.amqp_port}\n"

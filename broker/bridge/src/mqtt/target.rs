@@ -1,6 +1,7 @@
 //! An MQTT broker as the target.
 
 use super::connection::Connection;
+use crate::lineup::{Lineup, Record};
 use crate::parcel::{Outcome, Parcel};
 use crate::target::{Inbox, Turns};
 use crate::{address::Address, fault::Fault, spec::End};
@@ -9,26 +10,26 @@ use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::{Packet, PublishAckReason as Reason};
 use sluice_message::Message;
 use sluice_mqtt::{message, topic};
-use std::{collections::VecDeque, num::NonZeroU16};
+use std::num::NonZeroU16;
 
 pub struct MqttTarget {
     connection: Connection,
     /// `None` makes a topic of each routing key.
     topic: Option<String>,
-    waiting: VecDeque<Parcel>,
+    lineup: Lineup,
     /// Tags, by packet id.
     unconfirmed: HashMap<NonZeroU16, u64>,
     last_id: NonZeroU16,
 }
 
 impl MqttTarget {
-    pub async fn open(end: &End, address: &Address, client_id: &str) -> Result<Self, Fault> {
+    pub async fn open(end: &End, address: &Address, client_id: &str, record: Record) -> Result<Self, Fault> {
         let connection = Connection::open(end, address, client_id, None).await?;
         if connection.terms.max_qos == QoS::AtMostOnce {
             return Err(Fault::new("it has no QoS 1, and so confirms nothing"));
         }
-        let (topic, waiting, unconfirmed) = (end.topic.clone(), VecDeque::new(), HashMap::new());
-        Ok(Self { connection, topic, waiting, unconfirmed, last_id: NonZeroU16::MAX })
+        let (topic, lineup, unconfirmed) = (end.topic.clone(), Lineup::new(record), HashMap::new());
+        Ok(Self { connection, topic, lineup, unconfirmed, last_id: NonZeroU16::MAX })
     }
 
     /// An error is a refusal for good.
@@ -61,7 +62,7 @@ impl MqttTarget {
     }
 
     fn hear_and_send(&mut self, outcomes: &mut Vec<(u64, Outcome)>) -> Result<(), Fault> {
-        while let Some(packet) = self.connection.take()? {
+        while let Some(packet) = self.connection.take().inspect_err(|_| self.lineup.hung_up())? {
             let Packet::PublishAck(ack) = packet else { continue };
             let text = || format!("it answered {:?} {}", ack.reason_code, ack.reason_string.as_deref().unwrap_or(""));
             let outcome = match ack.reason_code {
@@ -71,12 +72,16 @@ impl MqttTarget {
                 Reason::NotAuthorized | Reason::TopicNameInvalid if self.topic.is_none() => Outcome::Refused(text()),
                 _ => return Err(Fault(text())),
             };
-            outcomes.extend(self.unconfirmed.remove(&ack.packet_id).map(|tag| (tag, outcome)));
+            let tag = self.unconfirmed.remove(&ack.packet_id).filter(|tag| self.lineup.answered(*tag));
+            outcomes.extend(tag.map(|tag| (tag, outcome)));
         }
         while self.unconfirmed.len() < self.connection.terms.receive_max.get().into()
-            && let Some(Parcel { tag, message, .. }) = self.waiting.pop_front()
+            && let Some(Parcel { tag, message, .. }) = self.lineup.next(outcomes)
         {
-            outcomes.extend(self.send(tag, &message).err().map(|reason| (tag, Outcome::Refused(reason.into()))));
+            if let Err(reason) = self.send(tag, &message) {
+                self.lineup.answered(tag);
+                outcomes.push((tag, Outcome::Refused(reason.into())));
+            }
         }
         Ok(())
     }
@@ -91,13 +96,7 @@ impl Turns for MqttTarget {
     const WINDOW: u16 = 256;
 
     async fn turn(&mut self, inbox: &mut Inbox) -> Result<(), Fault> {
-        tokio::select! {
-            parcels = inbox.next() => self.waiting.extend(parcels),
-            read = self.connection.wire.exchange(true) => read?,
-        }
-        let mut outcomes = Vec::new();
-        let heard = self.hear_and_send(&mut outcomes);
-        inbox.receipts.settle_all(outcomes);
-        heard
+        self.lineup.wait(&mut self.connection.wire, inbox).await?;
+        inbox.receipts.settle_with(|outcomes| self.hear_and_send(outcomes))
     }
 }

@@ -1,10 +1,10 @@
 //! A STOMP destination as the target, with a receipt for each message.
 
 use super::connection::{Connection, complaint};
+use crate::lineup::{Lineup, Record};
 use crate::parcel::{Outcome, Parcel};
 use crate::target::{Inbox, Turns};
 use crate::{address::Address, fault::Fault, spec::End};
-use hashbrown::HashSet;
 use sluice_connection::mapping::{JMS_BODY, REPLY_SPELLING};
 use sluice_message::Property;
 use sluice_stomp::{frame::Frame, message};
@@ -27,12 +27,12 @@ const NOT_THE_MESSAGE: [&str; 12] = [
 
 pub struct StompTarget {
     connection: Connection,
-    unconfirmed: HashSet<u64>,
+    lineup: Lineup,
 }
 
 impl StompTarget {
-    pub async fn open(end: &End, address: &Address) -> Result<Self, Fault> {
-        Ok(Self { connection: Connection::open(end, address, None).await?, unconfirmed: HashSet::new() })
+    pub async fn open(end: &End, address: &Address, record: Record) -> Result<Self, Fault> {
+        Ok(Self { connection: Connection::open(end, address, None).await?, lineup: Lineup::new(record) })
     }
 
     fn send(&mut self, Parcel { tag, message, .. }: Parcel) {
@@ -49,21 +49,32 @@ impl StompTarget {
             frame.header("reply-to", &format!("/queue/{queue}"));
         }
         message::write(&mut frame, &message);
-        self.unconfirmed.insert(tag);
     }
 
     fn hear(&mut self, frame: &Frame, outcomes: &mut Vec<(u64, Outcome)>) -> Result<(), Fault> {
-        let tag = frame.header("receipt-id").and_then(|id| id.parse().ok()).filter(|tag| self.unconfirmed.remove(tag));
+        let tag = frame.header("receipt-id").and_then(|id| id.parse().ok()).filter(|tag| self.lineup.answered(*tag));
         if frame.command == "RECEIPT" {
             outcomes.extend(tag.map(|tag| (tag, Outcome::Taken)));
             return Ok(());
         }
         let text = complaint(frame);
-        if !NOT_THE_MESSAGE.iter().any(|word| text.to_lowercase().contains(word)) {
-            outcomes.extend(tag.map(|tag| (tag, Outcome::Refused(text.clone()))));
+        match tag {
+            _ if NOT_THE_MESSAGE.iter().any(|word| text.to_lowercase().contains(word)) => {}
+            Some(tag) => outcomes.push((tag, Outcome::Refused(text.clone()))),
+            None => self.lineup.hung_up(),
         }
         // An error ends a STOMP connection.
         Err(Fault(text))
+    }
+
+    fn hear_and_send(&mut self, outcomes: &mut Vec<(u64, Outcome)>) -> Result<(), Fault> {
+        while let Some(frame) = self.connection.take()? {
+            self.hear(&frame, outcomes)?;
+        }
+        while let Some(parcel) = self.lineup.next(outcomes) {
+            self.send(parcel);
+        }
+        Ok(())
     }
 }
 
@@ -71,19 +82,7 @@ impl Turns for StompTarget {
     const WINDOW: u16 = 256;
 
     async fn turn(&mut self, inbox: &mut Inbox) -> Result<(), Fault> {
-        tokio::select! {
-            parcels = inbox.next() => parcels.into_iter().for_each(|parcel| self.send(parcel)),
-            read = self.connection.wire.exchange(true) => read?,
-        }
-        let mut outcomes = Vec::new();
-        let mut hear_all = || {
-            while let Some(frame) = self.connection.take()? {
-                self.hear(&frame, &mut outcomes)?;
-            }
-            Ok(())
-        };
-        let heard = hear_all();
-        inbox.receipts.settle_all(outcomes);
-        heard
+        self.lineup.wait(&mut self.connection.wire, inbox).await?;
+        inbox.receipts.settle_with(|outcomes| self.hear_and_send(outcomes))
     }
 }

@@ -124,7 +124,7 @@ fn a_right_is_not_granted_without_what_restricts_it() {
     assert_eq!(granted(|file| file["parameters"] = parameter("operator_policy", json!({}))), failed(&["ada us"]));
 
     let all = ["ada eu", "ada us", "bob eu"];
-    assert_eq!(granted(|file| file["parameters"] = parameter("shovel", json!({}))), failed(&all));
+    assert_eq!(granted(|file| file["parameters"] = parameter("federation-upstream", json!({}))), failed(&all));
     let harmless = granted(|file| {
         (file["topic_permissions"], file["parameters"]) = (topic(".*"), parameter("vhost-limits", queues(-1)));
     });
