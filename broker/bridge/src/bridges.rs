@@ -148,6 +148,7 @@ impl Bridges {
                 let depth = queue.filter(|queue| queue.kind != "stream").map(|queue| queue.stats.depth);
                 status.backlog = depth.map(|depth| depth.ready + depth.unacked + depth.held);
             }
+            status.backlog = status.backlog.map(|counted| counted.max(status.in_flight));
             if bridge.paused {
                 status.state = State::Paused;
             }

@@ -3,6 +3,7 @@
 SLUICE_BRIDGE_ROUNDS sets how often, and SLUICE_BRIDGE_SEED how.
 """
 
+import itertools
 import os
 import random
 import time
@@ -125,9 +126,13 @@ def test_with_rabbitmq_nothing_is_lost_or_overtaken(near: Node, rabbitmq: Rabbit
     name = unique()
     with channel(rabbitmq.amqp_url()) as there:
         there.queue_declare(name, durable=True, arguments={"x-queue-type": "quorum", "x-delivery-limit": -1})
+    # It takes long to start, so at three in four of its turns only the link is cut.
+    turns = itertools.cycle([restart(rabbitmq), *[lambda: None] * 3])
     with closing(Cable(rabbitmq.amqp_port)) as cable:
         near.start(ring(f"amqp://127.0.0.1:{cable.port}", name))
-        assert list(dict.fromkeys(round_trips(near, cable, restart(rabbitmq), 300, 180))) == numbers(0, ROUNDS * 300)
+        assert list(dict.fromkeys(round_trips(near, cable, lambda: next(turns)(), 300, 180))) == numbers(
+            0, ROUNDS * 300
+        )
 
 
 def test_with_activemq_nothing_is_lost(near: Node, activemq: ActiveMq) -> None:

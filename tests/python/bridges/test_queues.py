@@ -45,9 +45,11 @@ def declare(url: str, name: str | None = None, **arguments: object) -> str:
         return there.queue_declare(name or unique(), durable=True, arguments=arguments).method.queue
 
 
-def test_properties_and_bodies_arrive_byte_for_byte(near: Node, url: str) -> None:
+def test_properties_and_bodies_arrive_byte_for_byte(near: Node, url: str, request: pytest.FixtureRequest) -> None:
     near.start(ring(url, declare(url)))
-    headers = b"\x01zs\x00\x07\x01ax\x00\x00\x00\x02\xff\x00"
+    fields = [b"\x01zs\x00\x07", b"\x01ax\x00\x00\x00\x02\xff\x00"]
+    # RabbitMQ itself sorts them.
+    headers = b"".join(sorted(fields) if "rabbitmq" in request.node.name else fields)
     hops = b"\x0dx-sluice-hopsl" + struct.pack(">q", 2)
     rest = b"\x02\x03\xff\xfe\x00\x02id"
 

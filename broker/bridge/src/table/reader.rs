@@ -16,7 +16,8 @@ const BATCH_BYTES: usize = IN_FLIGHT_BYTES / 4;
 /// Until the size of rows is known.
 const FIRST_BATCH_ROWS: usize = 8;
 const POLL: Duration = Duration::from_millis(100);
-const COUNT_EVERY: Duration = Duration::from_secs(5);
+/// A backlog is counted once it has lasted so long, and again no sooner than 50 times what the count took.
+const COUNT_AFTER: Duration = Duration::from_secs(2);
 const ORIGIN_BYTES: usize = 8;
 
 pub struct Reader<D> {
@@ -74,7 +75,7 @@ impl<D: Database> Reader<D> {
         news: &UnboundedSender<Result<Vec<News>, Fault>>,
     ) -> Result<Infallible, Fault> {
         let tell = |items: Vec<News>| drop(news.send(Ok(items)));
-        let (mut look_at, mut count_at, mut acked) = (Instant::now(), Instant::now(), None);
+        let (mut look_at, mut count_at, mut acked) = (Instant::now(), Instant::now() + COUNT_AFTER, None);
         // There may be more rows above those that are on their way.
         let mut may_go_on = true;
         loop {
@@ -90,14 +91,15 @@ impl<D: Database> Reader<D> {
                 let (mut items, is_whole) = self.select().await?;
                 may_go_on = is_whole;
                 if self.taken.is_empty() {
-                    look_at = Instant::now() + self.poll;
+                    (look_at, count_at) = (Instant::now() + self.poll, Instant::now() + self.poll + COUNT_AFTER);
                     items.push(News::Backlog(0));
                 }
                 tell(items);
             }
             if !self.taken.is_empty() && Instant::now() >= count_at {
+                let began = Instant::now();
                 tell(vec![News::Backlog(self.number(self.statements.count()).await?)]);
-                count_at = Instant::now() + COUNT_EVERY;
+                count_at = Instant::now() + COUNT_AFTER.max(began.elapsed() * 50);
             }
             if !is_due {
                 tokio::select! {
