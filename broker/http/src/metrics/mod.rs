@@ -98,7 +98,9 @@ pub async fn scrape(call: Call) -> Result {
         true => call.gather(async |view| view.queue_stats().await).await?,
         false => Vec::new(),
     };
-    let watched = if call.rights.is_monitor() { call.api.bridges.definitions(None) } else { Vec::new() };
+    let mut watched = if call.rights.is_monitor() { call.api.bridges.definitions(None) } else { Vec::new() };
+    // So that a sum over a cluster's members counts each once.
+    watched.retain(|it| cluster.is_none() || call.broker().leads(&it.bridge.vhost));
     let bridges = call.api.bridges.statuses(watched).await;
     let text = blocking(move || {
         let mut out = Exposition::default();
