@@ -1,6 +1,7 @@
 //! What a definition may say. The config and the API ask the same.
 
 use crate::address::Protocol::{self, *};
+use crate::http::fixed_headers;
 use crate::limits::MAX_PREFETCH;
 use crate::spec::{Bridge, End};
 use crate::table::ROLES;
@@ -63,7 +64,8 @@ fn check_keys(side: &str, end: &End) -> Result<(), Mistake> {
     // The keys that it takes, and those of which it needs exactly one.
     let (taken, needed): (&[&str], &[&str]) = match (protocol(end), side == "from") {
         (None | Some(Amqp), true) => (&["exchange", "routing_key", "offset", "declare", "arguments"], &["queue"]),
-        (None | Some(Amqp), false) if end.queue.is_some() => (&["declare", "arguments"], &["queue", "exchange"]),
+        (None, false) if end.queue.is_some() => (&["declare", "arguments", "keep_address"], &["queue", "exchange"]),
+        (Some(Amqp), false) if end.queue.is_some() => (&["declare", "arguments"], &["queue", "exchange"]),
         (None | Some(Amqp), false) => (&["routing_key", "unroutable"], &["queue", "exchange"]),
         (Some(Stomp), _) => (&[], &["queue", "topic"]),
         (Some(Mqtt), true) => (&[], &["topic"]),
@@ -127,6 +129,7 @@ fn check_values(side: &str, end: &End) -> Result<(), Mistake> {
             (end.url.is_none() && end.queue.as_deref() == Some(FAILED_QUEUE))
                 .then(|| "cannot be where refused messages are parked".into()),
         ),
+        ("headers", fixed_headers(end).err().map(|text| format!("cannot be sent: {text}"))),
         ("arguments", Table::from_json(&end.arguments).err().map(|error| format!("cannot be a queue's: {error}"))),
         (
             "topic",

@@ -7,7 +7,7 @@ use crate::mqtt::{MqttSource, MqttTarget};
 use crate::queue::{self, QueueSource, Reading};
 use crate::spec::{Bridge, End};
 use crate::stomp::{StompSource, StompTarget};
-use crate::{fault::Fault, home::Home, local::Local, parcel::Id, session::Session};
+use crate::{fault::Fault, home::Home, http::HttpTarget, local::Local, parcel::Id, session::Session};
 use crate::{source::Source, table::TableSource, target::Target};
 use sluice_runtime::Broker;
 use xxhash_rust::xxh3::xxh3_64;
@@ -62,7 +62,8 @@ pub async fn open_target(
         Some((Protocol::Mqtt, address)) => {
             Box::new(MqttTarget::open(end, address, &client_id(identity, Side::To, end), record).await?)
         }
-        Some((Protocol::Http | Protocol::Postgres | Protocol::Mysql, _)) => return Err(Fault::new("it is no target")),
+        Some((Protocol::Http, _)) => Box::new(HttpTarget::open(end)?),
+        Some((Protocol::Postgres | Protocol::Mysql, _)) => return Err(Fault::new("it is no target")),
     })
 }
 

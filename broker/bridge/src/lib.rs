@@ -26,6 +26,7 @@ mod local;
 mod session;
 
 // The ends.
+mod http;
 mod mqtt;
 mod queue;
 mod stomp;
@@ -50,7 +51,8 @@ mod runners;
 pub use address::Address;
 pub use bridges::Bridges;
 pub use catalogue::{Definition, Origin};
-pub use parcel::{Id, Outcome};
+pub use http::is_compression;
+pub use parcel::{HOPS, Id, Outcome};
 pub use spec::{Bridge, End, Span, Unroutable};
 pub use status::{State, Status};
 

@@ -4,6 +4,9 @@ use sluice_message::Message;
 use smallvec::SmallVec;
 use std::{fmt, time::Duration};
 
+/// The header that says how many bridges a message has crossed.
+pub const HOPS: &str = "x-sluice-hops";
+
 pub struct Parcel {
     /// The source's number for this attempt.
     pub tag: u64,
@@ -29,6 +32,11 @@ pub enum Outcome {
     Answered(Message),
     /// For good, so it is dead-lettered or parked.
     Refused(String),
+    /// Refused, with a reply as for `Answered`.
+    Declined {
+        reason: String,
+        reply: Message,
+    },
     /// It goes back to its queue after this pause, or else a growing one. Only for a local source.
     Again {
         after: Option<Duration>,

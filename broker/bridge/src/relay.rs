@@ -2,20 +2,18 @@
 
 use crate::flights::Flights;
 use crate::limits::{DRAIN_TIMEOUT, IN_FLIGHT_BYTES, MAX_HOPS, STALL_TIMEOUT};
-use crate::parcel::{Id, Outcome, Parcel};
+use crate::parcel::{HOPS, Id, Outcome, Parcel};
 use crate::source::{News, Source};
 use crate::target::{Dispatch, Receipt};
 use crate::{fault::Fault, home::Home, pauses::Pauses, report::Reporter};
 use sluice_engine::Outcome as Settlement;
 use sluice_message::{Message, Value};
 use sluice_runtime::Broker;
-use std::{collections::BTreeSet, mem, time::Duration};
+use std::{collections::BTreeMap, collections::BTreeSet, mem, time::Duration};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-/// How many bridges a message has crossed.
-const HOPS: &str = "x-sluice-hops";
 const TIDY_EVERY: Duration = Duration::from_secs(5);
 
 /// A target that runs in its own task.
@@ -36,6 +34,8 @@ pub struct Relay {
     flights: Flights,
     /// What is to be tried again, by time and tag.
     later: BTreeSet<(Instant, u64)>,
+    /// By tag: why a message is refused, once its reply is on disk.
+    declined: BTreeMap<u64, String>,
     pauses: Pauses,
     stalled: Option<(Instant, String)>,
     tidy_at: Instant,
@@ -56,6 +56,7 @@ impl Relay {
             target,
             flights,
             later,
+            declined: BTreeMap::new(),
             pauses,
             stalled: None,
             tidy_at,
@@ -120,7 +121,10 @@ impl Relay {
                     self.hear(receipt);
                 }
             }
-            Heard::Kept(tags) => tags.into_iter().for_each(|tag| self.finish(tag)),
+            Heard::Kept(tags) => tags.into_iter().for_each(|tag| match self.declined.remove(&tag) {
+                Some(reason) => self.refuse(tag, &reason),
+                None => self.finish(tag),
+            }),
             Heard::Nothing => {}
         }
         if let Some((tag, ids)) = self.flights.end_run() {
@@ -200,6 +204,10 @@ impl Relay {
                 Outcome::Taken => self.finish(tag),
                 Outcome::Answered(reply) => self.home.reply(tag, reply),
                 Outcome::Refused(reason) => self.refuse(tag, &reason),
+                Outcome::Declined { reason, reply } => {
+                    self.declined.insert(tag, reason);
+                    self.home.reply(tag, reply);
+                }
                 Outcome::Again { after, reason } => {
                     self.reporter.waiting(&Fault(reason).at(&self.reporter.bridge.to).0);
                     self.later.insert((Instant::now() + after.unwrap_or_else(|| self.pauses.next()), tag));

@@ -40,6 +40,8 @@ end! {
     exchange: Option<String>,
     routing_key: Option<String>,
     unroutable: Option<Unroutable>,
+    /// A message keeps its exchange and routing key in a local queue, and so passes no exchange.
+    keep_address: Option<bool>,
     /// Whether a missing queue is declared. By default, only a local one is.
     declare: Option<bool>,
     /// Of a queue that is declared.

@@ -10,9 +10,11 @@ mod completions;
 mod data;
 mod demo;
 mod hash_password;
+mod migrate;
 mod panic_hook;
 mod password;
 mod plugin;
+mod progress;
 mod remote;
 mod serve;
 
@@ -38,6 +40,8 @@ enum Command {
     Check(check::Args),
     #[command(flatten)]
     Remote(remote::Command),
+    /// Move in from a running RabbitMQ: its definitions, and then its messages
+    Migrate(Box<migrate::Args>),
     /// Form a cluster of nodes, and operate it
     Cluster(cluster::Args),
     /// Watch three plugins at work on a throwaway broker
@@ -61,6 +65,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Remote(command) => remote::run(command),
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Cluster(args) => cluster::run(args),
+        Command::Migrate(args) => migrate::run(*args),
         Command::Demo(args) => demo::run(args),
         Command::Bench(args) => bench::run(*args),
         Command::Data(args) => data::run(args),

@@ -1,8 +1,8 @@
 //! Where a target publishes.
 
 use crate::{session::Session, spec::End, spec::Unroutable};
-use sluice_engine::Publish;
-use sluice_message::Message;
+use sluice_engine::{KEPT_ADDRESS, Publish};
+use sluice_message::{Message, Value};
 
 pub const UNROUTABLE: &str = "the exchange routes it to no queue";
 /// `CC` would put a copy into every queue that it names, although the message has been routed already.
@@ -15,6 +15,7 @@ pub struct Route {
     /// So a message that finds no queue means that the queue has gone.
     pub is_to_queue: bool,
     is_mandatory: bool,
+    keeps_address: bool,
 }
 
 impl Route {
@@ -24,6 +25,7 @@ impl Route {
             routing_key: end.queue.clone().or(end.routing_key.clone()),
             is_to_queue: end.queue.is_some(),
             is_mandatory: end.unroutable != Some(Unroutable::Drop),
+            keeps_address: end.keep_address == Some(true),
         }
     }
 
@@ -35,6 +37,12 @@ impl Route {
             if (original.exchange(), original.routing_key()) != (&self.exchange, routing_key) {
                 message.set_address(&self.exchange, routing_key)?;
             }
+            if self.keeps_address {
+                let address = [original.exchange(), original.routing_key()].map(Value::from);
+                return message.set_header(KEPT_ADDRESS, Some(&Value::Array(address.into())));
+            }
+            // The engine would take a sender's for the bridge's own.
+            message.set_header(KEPT_ADDRESS, None)?;
             if let Some(copies) = original.header("CC").filter(|_| self.is_to_queue) {
                 message.set_header("CC", None)?;
                 message.set_header(FORMER_CC, Some(&copies.decode()))?;

@@ -1,8 +1,8 @@
 //! `sluice data backup` and `sluice data restore`. A backup is itself a data folder.
 
 use super::folder::{self, Folder, NewFolder};
-use super::progress::Progress;
 use super::verify::report_all;
+use crate::progress::Progress;
 use crate::remote::{Server, output};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;

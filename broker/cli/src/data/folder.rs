@@ -1,6 +1,6 @@
 //! Finds the data folder, and goes through its stores.
 
-use super::progress::Progress;
+use crate::progress::Progress;
 use crate::remote::output;
 use anyhow::{Context, Result, ensure};
 use sluice_runtime::{DamagedMessages, DataDir, read_through, replace_file};

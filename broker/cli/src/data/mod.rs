@@ -2,7 +2,6 @@
 
 mod backup;
 mod folder;
-mod progress;
 mod transfer;
 mod verify;
 

@@ -1,6 +1,6 @@
 //! `sluice data export` and `sluice data import`, through a running broker.
 
-use super::progress::Progress;
+use crate::progress::Progress;
 use crate::remote::{Server, output};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};

@@ -52,6 +52,12 @@ pub struct Endpoint {
 }
 
 impl Server {
+    /// A broker that the options do not name.
+    pub fn other(url: String, user: &str, password: &str, ca_file: Option<PathBuf>) -> Self {
+        let endpoint = Endpoint { url, password: password.into(), ca_file, cert_file: None, key_file: None };
+        Self { endpoint, user: user.into(), vhost: None, json: false }
+    }
+
     pub fn vhost(&self) -> &str {
         self.named_vhost().unwrap_or("/")
     }
@@ -210,6 +216,6 @@ impl Client {
     }
 
     fn foreign(&self, response: &Response<Body>) -> anyhow::Error {
-        anyhow!("{} answered {}, and not as Sluice's API does", self.url, response.status())
+        anyhow!("{} answered {}, and not as a broker's API does", self.url, response.status())
     }
 }

@@ -59,9 +59,7 @@ fn save(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 fn print_report(report: &Value) -> Result<()> {
-    let counts = report["imported"].as_object().into_iter().flatten();
-    let counts: Vec<_> = counts.map(|(section, count)| format!("{section} {count}")).collect();
-    output::say(&format!("imported: {}", if counts.is_empty() { "nothing".into() } else { counts.join(", ") }))?;
+    output::say(&format!("imported: {}", output::counts(&report["imported"])))?;
     let rows = ["skipped", "failed"].into_iter().flat_map(|outcome| {
         items(&report[outcome]).iter().map(move |entry| {
             let [section, vhost, name, reason] =

@@ -12,7 +12,7 @@ mod trace;
 mod transactions;
 mod users;
 
-pub use client::{Endpoint, Server, is_passing};
+pub use client::{Client, Endpoint, Server, is_passing};
 
 use anyhow::Result;
 

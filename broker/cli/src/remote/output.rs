@@ -129,6 +129,13 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// An object of numbers, as in `queues 2, users 1`.
+pub fn counts(counts: &Value) -> String {
+    let counts = counts.as_object().into_iter().flatten();
+    let counts: Vec<_> = counts.map(|(section, count)| format!("{section} {count}")).collect();
+    if counts.is_empty() { "nothing".into() } else { counts.join(", ") }
+}
+
 pub fn time(millis: &Value) -> String {
     // The formatter takes no year after 9999.
     let millis = millis.as_u64().unwrap_or_default().min(253_402_300_799_999);

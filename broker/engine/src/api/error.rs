@@ -16,7 +16,12 @@ impl Error {
 
     /// Whether the same may succeed once consumers have made room.
     pub fn is_for_lack_of_room(&self) -> bool {
-        self.text.ends_with(Self::FULL)
+        Self::says_full(&self.text)
+    }
+
+    /// The same for a nack's reason. A plugin's may end in the same words, but not after a queue's label.
+    pub fn says_full(text: &str) -> bool {
+        text.strip_suffix(Self::FULL).is_some_and(|label| label.ends_with('\'') && label.contains("' in vhost '"))
     }
 }
 

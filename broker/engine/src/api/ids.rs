@@ -6,6 +6,10 @@ use sluice_abi::Attachment;
 /// The durable queue that takes what is parked.
 pub const FAILED_QUEUE: &str = "sluice.failed";
 
+/// A header of a message that was routed by another broker, with its exchange and routing key. If the broker itself
+/// publishes such a message to a queue, the message gets that address back, and goes straight to the queue's chain.
+pub const KEPT_ADDRESS: &str = "x-sluice-kept-address";
+
 /// A connection, of any protocol. The caller chooses it, and does not use it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ClientId(pub u64);

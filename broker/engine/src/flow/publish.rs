@@ -1,9 +1,9 @@
 //! A client's publish: what is checked, and what the client is told.
 
 use super::dispatcher::Dispatcher;
-use super::origin::{Origin, PublishOutcome};
+use super::origin::{Envelope, Origin, PublishOutcome};
 use super::router::Router;
-use crate::api::{BatchNumber, ClientId, ErrorKind, Event, Publish};
+use crate::api::{BatchNumber, ClientId, ErrorKind, Event, KEPT_ADDRESS, Publish};
 use crate::model::{DestinationId, Identity, SessionKey};
 use crate::op::{Lobbies, OpResult};
 use crate::rabbitmq;
@@ -73,7 +73,25 @@ impl Router<'_> {
     ) -> OpResult {
         let Publish { ref message, mandatory, .. } = *publish;
         let origin = Origin { sender: Some(sender), attended: true, mandatory, ..Origin::default() };
+        if sender.user.is_empty()
+            && let Some((queue, routed)) = self.routed_elsewhere(message)
+        {
+            outcome.add(self.enqueue(queue, &mut Envelope::owning(routed), origin)?);
+            return Ok(());
+        }
         let first = self.user_with(Hook::Publish, sender).unwrap_or(exchange);
         self.route(first, rabbitmq::mark_foreign_history(message).as_ref().unwrap_or(message), origin, outcome)
+    }
+
+    /// The queue of a message with a [`KEPT_ADDRESS`], and the message as it is to wait there.
+    #[inline(never)]
+    fn routed_elsewhere(&self, message: &Message) -> Option<(DestinationId, Message)> {
+        let address = message.header(KEPT_ADDRESS).filter(|_| message.exchange().is_empty())?.decode();
+        let [exchange, routing_key] = address.as_array()? else { return None };
+        let queue = self.topology.addressed_queue(message.routing_key())?;
+        let mut routed = rabbitmq::mark_foreign_history(message).unwrap_or_else(|| message.clone());
+        routed.set_header(KEPT_ADDRESS, None).ok()?;
+        routed.set_address(exchange.as_str()?, routing_key.as_str()?).ok()?;
+        Some((queue, routed))
     }
 }

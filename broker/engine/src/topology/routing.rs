@@ -86,7 +86,7 @@ impl Topology {
 
     /// The queue that the default exchange reaches by this key.
     #[inline]
-    fn addressed_queue(&self, key: &str) -> Option<DestinationId> {
+    pub fn addressed_queue(&self, key: &str) -> Option<DestinationId> {
         self.queue_named(key).filter(|queue| *queue != self.failed())
     }
 

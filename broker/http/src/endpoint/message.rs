@@ -7,6 +7,7 @@ use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
 use bytes::Bytes;
+use sluice_bridge::{HOPS, is_compression};
 use sluice_message::{MAX_NAME_BYTES, Message, Property, Table, Value};
 use sluice_runtime::{Endpoint, EndpointTarget};
 
@@ -40,6 +41,9 @@ pub fn from_request(endpoint: &Endpoint, user: &str, given: &HeaderMap, query: &
     if let Some(action) = joined(given, soap::ACTION).or_else(|| soap::action_in_content_type(given)) {
         headers.insert(soap::ACTION, Value::String(action));
     }
+    if let Some(hops) = given.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()) {
+        headers.insert(HOPS, Value::I64(hops));
+    }
     for name in &endpoint.headers {
         joined(given, name).into_iter().for_each(|value| headers.insert(name.as_str(), Value::String(value)));
     }
@@ -61,9 +65,7 @@ pub fn to_response(reply: &Message, soap: Option<Soap>) -> Response {
     let unlabelled = HeaderValue::from_static(soap.map_or("application/octet-stream", Soap::content_type));
     let mut response = Response::new(Body::from(reply.shared_body()));
     response.headers_mut().insert(header::CONTENT_TYPE, value(Property::ContentType).unwrap_or(unlabelled));
-    // Many AMQP clients put a charset into this property, which in HTTP names a compression.
-    let is_compression = |coding: &HeaderValue| ["gzip", "deflate", "br", "zstd"].iter().any(|known| coding == known);
-    if let Some(coding) = value(Property::ContentEncoding).filter(is_compression) {
+    if let Some(coding) = value(Property::ContentEncoding).filter(|coding| is_compression(coding.as_bytes())) {
         response.headers_mut().insert(header::CONTENT_ENCODING, coding);
     }
     response

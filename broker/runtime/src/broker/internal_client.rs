@@ -26,9 +26,9 @@ pub enum Published {
 }
 
 impl Published {
-    /// Whether a full queue refused it, and so may take it later. A plugin's refusal begins with its verdict.
+    /// Whether a full queue refused it, and so may take it later.
     pub fn is_overflow(&self) -> bool {
-        matches!(self, Self::Nacked(reason) if reason.starts_with("queue '") && reason.ends_with("' is full"))
+        matches!(self, Self::Nacked(reason) if sluice_engine::Error::says_full(reason))
     }
 }
 

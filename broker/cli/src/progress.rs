@@ -22,12 +22,17 @@ impl Progress {
         self.next = Instant::now() + Duration::from_millis(pause_ms);
         write!(io::stderr(), "{erase}{}{end}", line()).ok();
     }
+
+    /// Makes way for other output.
+    pub fn clear(&self) {
+        if self.in_place {
+            write!(io::stderr(), "\r\x1b[K").ok();
+        }
+    }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.in_place {
-            write!(io::stderr(), "\r\x1b[K").ok();
-        }
+        self.clear();
     }
 }
