@@ -87,7 +87,7 @@ impl BlockWriter {
         self.filled += bytes.len();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(mut self, body: Body) -> Block {
         assert!(self.room() == 0, "a message is finished before it is whole");
         self.block.header.header.body = body;

@@ -16,7 +16,7 @@ pub(crate) struct HeadIndex {
 
 impl HeadIndex {
     /// Checks properties that follow an address of this many bytes.
-    #[inline]
+    #[inline(always)]
     pub fn of(address_bytes: usize, encoded: &[u8]) -> Result<Self, Error> {
         let head_bytes = i32::try_from(address_bytes + encoded.len()).map_err(|_| Error::TooLarge)?.cast_unsigned();
         let (flags, mut values) = properties::split(encoded)?;

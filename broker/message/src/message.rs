@@ -121,11 +121,13 @@ impl Message {
         text(&address[2 + usize::from(address[0])..]).expect("`begin` wrote it from a `str`")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn property(&self, property: Property) -> Option<RawValue<'_>> {
-        if self.0.index().flags & property.flag() == 0 {
-            return None;
-        }
+        if self.0.index().flags & property.flag() == 0 { None } else { self.present_property(property) }
+    }
+
+    #[inline]
+    fn present_property(&self, property: Property) -> Option<RawValue<'_>> {
         property.take(&mut self.values_from(property)).ok()
     }
 

@@ -23,6 +23,7 @@ pub fn check_not_locked(topology: &Topology, client: ClientId, id: DestinationId
 }
 
 impl Sessions {
+    #[inline]
     pub fn allows(&mut self, client: ClientId, right: Right, name: &str) -> bool {
         let name = if name.is_empty() { DEFAULT_EXCHANGE } else { name };
         self.clients.get_mut(&client).is_some_and(|client| client.rights.allow(right, name))

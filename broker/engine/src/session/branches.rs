@@ -47,7 +47,7 @@ impl Sessions {
 
     /// Whether a session is still there to be told of its deliveries.
     pub fn is_live(&self, key: SessionKey) -> bool {
-        self.sessions.get(key).is_some_and(|session| !session.failed && self.clients.contains_key(&session.client))
+        self.sessions.get(key).is_some_and(|session| !session.failed && self.client(session.client).is_some())
     }
 
     /// How a delivery goes back that nobody is left to settle.

@@ -8,10 +8,10 @@ use super::rights::Rights;
 use super::ring::ConsumerRing;
 use super::state::{Client, Progress, Session};
 use crate::api::{Access, BatchNumber, ClientId, Error, ErrorKind, Event, Millis, Options, Reply, SessionId, Totals};
+use crate::collections::MemoMap;
 use crate::limits::MAX_SESSIONS;
 use crate::model::{ConsumerId, ConsumerNumber, DestinationId, Identity, NEVER, SessionKey};
 use crate::record::RecordWriter;
-use hashbrown::HashMap;
 use slotmap::{SecondaryMap, SlotMap};
 use std::ops::Index;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 const FIRST_BATCH: BatchNumber = BatchNumber(1);
 
 pub struct Sessions {
-    pub(super) clients: HashMap<ClientId, Client>,
+    pub(super) clients: MemoMap<ClientId, Client>,
     pub(super) sessions: SlotMap<SessionKey, Box<Session>>,
     pub(super) consumers: SlotMap<ConsumerId, Box<Consumer>>,
     /// Of the queues that have consumers.
@@ -66,7 +66,7 @@ impl Index<ConsumerId> for Sessions {
 impl Sessions {
     pub fn new(options: &Options) -> Self {
         Self {
-            clients: HashMap::new(),
+            clients: MemoMap::default(),
             sessions: SlotMap::with_key(),
             consumers: SlotMap::with_key(),
             rings: SecondaryMap::new(),

@@ -3,11 +3,11 @@
 use super::binding::ResolvedBinding;
 use super::destination::{DestinationKind, DestinationState};
 use crate::api::{Destination, Error, ErrorKind, ExchangeSpec, FAILED_QUEUE, Policy, QueueKind, QueueSpec};
+use crate::collections::MemoMap;
 use crate::model::{DestinationId, Routing, Serial};
 use crate::pattern::Pattern;
 use crate::rabbitmq;
 use crate::record::RecordWriter;
-use hashbrown::HashMap;
 use slotmap::SlotMap;
 use sluice_abi::Attachment;
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ pub struct Topology {
     default_queue_type: QueueKind,
     pub(super) destinations: SlotMap<DestinationId, Box<DestinationState>>,
     /// By the code of their [`Attachment`]. Only users who have, or have had, a chain are there.
-    names: [HashMap<Arc<str>, DestinationId>; 3],
+    names: [MemoMap<Arc<str>, DestinationId>; 3],
     root: DestinationId,
     failed: DestinationId,
     default_exchange: DestinationId,
