@@ -28,13 +28,11 @@ impl ClusterNode {
         loop {
             let proposed = match self.leader_of(REGISTRY).filter(|&leader| self.is_reachable(leader)) {
                 Some(leader) if leader == self.id() => self.propose_here(edit.clone()).await?,
-                Some(leader) => {
-                    let request = Request::Edit(edit.clone());
-                    self.peers
-                        .call(leader, &request, PATIENCE)
-                        .await
-                        .map_err(|error| format!("{NO_MAJORITY}: {error}"))?
-                }
+                Some(leader) => match self.peers.call(leader, &Request::Edit(edit.clone()), PATIENCE).await {
+                    // The leader is gone and has not seen the edit, so its successor may be asked.
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => None,
+                    answer => answer.map_err(|error| format!("{NO_MAJORITY}: {error}"))?,
+                },
                 None => None,
             };
             match proposed {

@@ -115,16 +115,26 @@ impl Deployment {
             let kept: Vec<_> = self.versions.iter().map(|version| version.number).collect();
             return Err(Error::invalid(format!("version {number} of {name:?} is not kept; these are: {kept:?}")));
         }
-        if number > self.current {
+        if !self.has_replaced(number) {
             self.advance_to(number);
         }
         self.switch_to(number);
         Ok(())
     }
 
-    /// The change to `tried` failed. What it was to run is kept, with the reason.
+    /// Whether it is the current version, or one that rollbacks would reach.
+    fn has_replaced(&self, number: u32) -> bool {
+        let earlier = std::iter::successors(Some(self.current), |later| self.version(*later)?.replaced);
+        earlier.take(MAX_VERSIONS).any(|earlier| earlier == number)
+    }
+
+    /// The change to `tried` failed. What it was to run is kept, with the reason. A rollback that fails is no fault of
+    /// the version that it was to return to.
     pub(super) fn note_failure(&mut self, tried: &Self, why: &str) {
-        let Some(mut failed) = tried.newly_running(Some(self)).cloned() else { return };
+        let Some(mut failed) = tried.newly_running(Some(self)).filter(|it| !self.has_replaced(it.number)).cloned()
+        else {
+            return;
+        };
         failed.replaced = self.version(failed.number).and_then(|known| known.replaced);
         failed.failure = Some(why.into());
         match self.versions.iter_mut().find(|known| known.number == failed.number) {
@@ -180,6 +190,23 @@ mod tests {
         deployment.deploy(module("newest"));
         deployment.roll_back(None).unwrap();
         assert_eq!((deployment.current, deployment.shadow), (1, Some(3)));
+        assert!(deployment.roll_back(None).is_err());
+    }
+
+    #[test]
+    fn rollbacks_retrace_the_order_in_which_versions_served_and_a_refused_one_blames_none() {
+        let mut deployment = Deployment::new("once", module("first"));
+        deployment.deploy_shadow(module("promoted last"));
+        deployment.deploy(module("second"));
+        deployment.promote().unwrap();
+        for expected in [3, 1] {
+            let mut tried = deployment.clone();
+            tried.roll_back(None).unwrap();
+            assert_eq!(tried.current, expected);
+            deployment.note_failure(&tried, "the state cannot be migrated back");
+            assert!(deployment.versions.iter().all(|version| version.failure.is_none()));
+            deployment = tried;
+        }
         assert!(deployment.roll_back(None).is_err());
     }
 
