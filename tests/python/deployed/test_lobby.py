@@ -1,6 +1,7 @@
 """Clients of each protocol, and the broker's limits, meet a paused interceptor."""
 
 from amqp10.client import Peer
+from command.tools import run
 from harness import interceptor, wait_for
 from protocols.clients import Amqp, Mqtt, Stomp
 from released.nodes import Node
@@ -28,6 +29,9 @@ def test_each_protocols_sends_are_confirmed_and_pass_the_chain_after_a_crash(nod
         mqtt.send("orders", "qos 2", qos=2)
         mqtt.send("orders", "retained", retain=True)
     assert (held_back(node), amqp.drain("orders")) == (12, [])
+    assert node.http("queues/%2F/orders")["messages"] == 12
+    export = run(node, "data", "export", "orders")
+    assert export.returncode == 1 and "which is paused" in export.stderr
     late = Mqtt(node).subscribe("orders")
     assert (held_back(node), late.inbox.empty()) == (13, True)
 

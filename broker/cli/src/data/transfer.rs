@@ -62,6 +62,10 @@ pub fn export(ExportArgs { queue, file, server }: ExportArgs) -> Result<()> {
     drop(progress);
     out.iter().try_for_each(File::sync_all).with_context(failed)?;
     ensure!(damaged == 0, "the export has {count} messages, and lacks {damaged} that are damaged");
+    let chain = client.get(&["sluice", "v1", "chains", server.vhost(), "queue", &queue], &[])?;
+    if let Some(paused) = output::items(&chain).iter().find(|stage| stage["paused"] == true) {
+        bail!("the export has {count} messages, but none that wait for {}, which is paused", paused["interceptor"]);
+    }
     if out.is_none() {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use super::state::Engine;
 use crate::api::{
-    Binding, ClientId, ConsumerInfo, Destination, ExchangeInfo, InterceptorInfo, MessageId, Policy, QueueInfo,
+    Binding, ClientId, ConsumerInfo, Depth, Destination, ExchangeInfo, InterceptorInfo, MessageId, Policy, QueueInfo,
 };
 use crate::api::{QueueStats, SessionInfo, ShadowDiff, StageInfo, StageStats, StateEntry, Totals, Trace, TraceQuery};
 use crate::interceptor::Chain;
@@ -15,8 +15,14 @@ use sluice_abi::Attachment;
 use std::ops::Bound;
 use std::sync::Arc;
 
+/// What waits in its lobby counts as held.
+fn depth_of(queue: &Queue) -> Depth {
+    let (depth, (count, bytes)) = (*queue.index().depth(), queue.lobby().map_or((0, 0), |it| (it.messages, it.bytes)));
+    Depth { held: depth.held + count, waiting_bytes: depth.waiting_bytes + bytes, ..depth }
+}
+
 fn stats_of(queue: &Queue) -> QueueStats {
-    QueueStats { depth: *queue.index().depth(), flow: queue.counters(), consumers: queue.consumers() }
+    QueueStats { depth: depth_of(queue), flow: queue.counters(), consumers: queue.consumers() }
 }
 
 fn text_of(bytes: &[u8]) -> String {
@@ -87,7 +93,7 @@ impl Engine {
             if declared.is_queue() {
                 totals.queues += 1;
                 totals.consumers += u64::from(self.queues[id].consumers());
-                totals.depth += *self.queues[id].index().depth();
+                totals.depth += depth_of(&self.queues[id]);
             }
         }
         totals
@@ -122,7 +128,7 @@ impl Engine {
             policy: self.topology[id].policy.clone(),
             published_in: exchange.published_in,
             published_out: exchange.published_out,
-            held: self.queues[id].index().depth().held,
+            held: depth_of(&self.queues[id]).held,
             chain: names_in(&self.interceptors[id]),
         })
     }

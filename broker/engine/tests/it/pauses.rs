@@ -29,6 +29,7 @@ fn publishes_wait_in_order_through_a_crash_and_then_pass_the_chain() {
     rig.pause("once", true);
     rig.send(&["b", "a", "c", "b"]);
     assert_eq!((held_back(&rig), rig.engine.queue("q").unwrap().stats.depth.ready), (4, 1));
+    assert_eq!((rig.engine.queue("q").unwrap().stats.depth.held, rig.engine.totals().depth.held), (4, 4));
     rig.engine.request_checkpoint();
     rig.settle_down();
     rig.crash();

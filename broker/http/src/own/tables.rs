@@ -112,7 +112,9 @@ fn check_is_read(info: &InterceptorInfo, table: &str) -> Result<()> {
 
 fn hint_at_ahead(mut problem: Problem) -> Problem {
     if problem.status == axum::http::StatusCode::NOT_FOUND {
-        problem.reason.push_str("; to fill a table before its plugin is there, pass `ahead`");
+        problem
+            .reason
+            .push_str("; to fill a table before its plugin is there, pass `ahead` (`--ahead` on the command line)");
     }
     problem
 }

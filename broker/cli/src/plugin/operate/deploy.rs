@@ -155,7 +155,7 @@ fn report(server: &Server, deployment: &Value, role: &str) -> Result<()> {
     let [number, plugin, release] =
         ["number", "plugin", "plugin_version"].map(|key| version.map(|it| text(&it[key])).unwrap_or_default());
     let name = text(&deployment["name"]);
-    let does = if role == "shadow" { "runs as the shadow; see `sluice plugin diff`" } else { "is current" };
+    let does = if role == "shadow" { "is the shadow; `sluice plugin diff` says how it runs" } else { "is current" };
     output::say(&format!("{name}: version {number} ({plugin} {release}) {does}"))?;
     if items(&deployment["chain"]).len() > 1 {
         output::say(&format!("  the order of interceptors: {}", text(&deployment["chain"])))?;
@@ -163,7 +163,8 @@ fn report(server: &Server, deployment: &Value, role: &str) -> Result<()> {
     // The change is made, whatever becomes of this question.
     match server.client()?.get(&path(server, "interceptors", &name, &[]), &[]) {
         Ok(running) if running["paused"] == true => output::say("  it is paused; see `sluice plugin resume`"),
-        Ok(running) if running["destinations"] == 0 => {
+        // A user's chain is made when it is first needed.
+        Ok(running) if running["destinations"] == 0 && running["attach"]["kind"] != "users" => {
             let (kind, patterns) = (text(&running["attach"]["kind"]), &running["attach"]["patterns"]);
             output::say(&format!("  no {kind} match {patterns} yet"))
         }

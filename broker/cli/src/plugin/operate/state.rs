@@ -2,7 +2,7 @@
 
 use super::target::Target;
 use crate::remote::output::{self, items, text};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 #[derive(clap::Args)]
@@ -38,6 +38,11 @@ pub fn run(args: Args) -> Result<()> {
     let [prefix, after] = [&args.prefix, &args.after].map(|text| text.as_deref().unwrap_or_default());
     let query = [("prefix", prefix), ("after", after), ("limit", &args.limit.to_string())];
     let page = client.get(&target.path("state", &[kind, name]), &query)?;
+    if items(&page["items"]).is_empty() {
+        let stages = &client.get(&target.path("interceptors", &[]), &[])?["stages"];
+        let is_there = |stage: &Value| stage["destination"]["kind"] == kind && stage["destination"]["name"] == name;
+        ensure!(items(stages).iter().any(is_there), "{:?} is not attached to {kind} {name:?}", target.name());
+    }
     if target.server.json {
         return output::json(&page);
     }
