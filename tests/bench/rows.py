@@ -83,12 +83,9 @@ SHORT_STREAM = Case("Sluice, a hundredth as long", share=0.01)
 RABBITMQ_MQTT = Case("RabbitMQ", "rabbitmq", share=0.1)
 MOSQUITTO = Case("Mosquitto, which does not sync", "mosquitto", share=0.2)
 ACTIVEMQ = Case("ActiveMQ, KahaDB", "activemq")
-<<<<<<< HEAD
 UNSTORED = Case("Sluice, transient and no plugin", options="transient")
-=======
 POSTGRES = Case("PostgreSQL alone", "postgres")
 SHOVEL = Case("RabbitMQ's shovel, classic queues", "rabbitmq")
->>>>>>> 8321fbc (Test, measure and describe bridges)
 MANY_SESSIONS = Case("Sluice, 1,000 subscribers", options="1000")
 ONE_SESSION = Case("Sluice, 1 subscriber", options="1")
 
