@@ -84,12 +84,21 @@ impl Sluice {
 
     /// Starts the process, and waits until it serves.
     pub fn launch(&mut self) {
+        self.spawn();
+        self.wait_until_ready();
+    }
+
+    /// Starts the process, which may wait for others before it serves.
+    pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "the broker is already running");
         self.log_start = self.whole_log().len();
         let log = File::options().append(true).open(self.folder().join("sluice.log")).expect("the log opens");
         let mut command = self.serve_command();
         command.stdin(Stdio::null()).stdout(log.try_clone().expect("the log opens")).stderr(log);
         self.process = Some(command.spawn().expect("the broker starts"));
+    }
+
+    pub fn wait_until_ready(&mut self) {
         wait_for("the broker to serve", || {
             assert!(self.is_running(), "the broker did not start");
             self.log().contains("Sluice is ready").then_some(())

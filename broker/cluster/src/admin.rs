@@ -2,17 +2,18 @@
 
 use crate::format::Format;
 use crate::format::peer::{Hello, Request};
+use crate::history::History;
 use crate::identity::{Identity, at, registry_file};
 use crate::ids::{NodeId, hex};
 use crate::peer::{Dialer, within};
 use crate::registry::{MemberAddress, Registry};
 use crate::{settings::ClusterSettings, storage::seed};
 use sluice_engine::FeatureLevel;
-use sluice_runtime::member::random;
+use sluice_runtime::member::{now, random};
 use sluice_runtime::{ClusterStatus, DataDir, Directory, Error, SetupError, member::replace_file};
 use sluice_store::Store;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::{collections::BTreeSet, io, path::Path, time::Duration};
+use std::{collections::BTreeSet, fs, io, path::Path, time::Duration};
 
 const FIRST: NodeId = 1;
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);
@@ -20,13 +21,18 @@ const DIAL_PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Makes a data folder, with whatever it holds, the first member of a new cluster. With `force`, it may be a member
-/// of another, which has lost its majority for good.
-pub fn init(data_dir: &Path, settings: &ClusterSettings, force: bool) -> Result<(), SetupError> {
+/// of another, which has lost its majority for good. False if it was a member already, and so stays as it is.
+pub fn init(data_dir: &Path, settings: &ClusterSettings, force: bool) -> Result<bool, SetupError> {
     let data_dir = DataDir::lock(data_dir)?;
-    if Identity::read(&data_dir)?.is_some() && !force {
-        return Err(at(data_dir.path(), "it already belongs to a cluster; `--force` starts a new one from its data"));
+    let is_due = force || Identity::read(&data_dir)?.is_none();
+    if is_due {
+        found(&data_dir, MemberAddress { name: settings.name.clone(), address: settings.address() }, force)?;
     }
-    let directory = write_directory(&data_dir)?;
+    Ok(is_due)
+}
+
+pub(crate) fn found(data_dir: &DataDir, own: MemberAddress, forced: bool) -> Result<(), SetupError> {
+    let (directory, address) = (write_directory(data_dir)?, Some(own.address.clone()));
     for (name, file) in data_dir.stores()? {
         if !file.exists() {
             return Err(at(&file, format!("the store of vhost {name:?} is missing")));
@@ -37,38 +43,68 @@ pub fn init(data_dir: &Path, settings: &ClusterSettings, force: bool) -> Result<
         directory_version: directory.version(),
         directory: directory.to_json().into(),
         first_voters: directory.vhost_ids().map(|(_, id)| (id.0, BTreeSet::new())).collect(),
-        members: [(FIRST, address(settings))].into(),
+        members: [(FIRST, own)].into(),
         last_node: FIRST,
         chains: None,
         feature_level: FeatureLevel::NEWEST,
     };
-    let file = registry_file(&data_dir);
+    let file = registry_file(data_dir);
     seed(&file, FIRST, registry).map_err(|error| at(&file, error))?;
-    Identity { cluster: hex(&random::<16>()), node: FIRST }.write(&data_dir, FeatureLevel::NEWEST)
+    Identity { cluster: hex(&random::<16>()), node: FIRST }.write(data_dir, FeatureLevel::NEWEST)?;
+    // An address that was found among the peers is better than one that was guessed.
+    let address = History::read(data_dir).ok().and_then(|before| before.address).or(address);
+    History { address, forced, ..History::default() }.write(data_dir)
 }
 
-/// Makes an empty data folder a member of the cluster that `member` is in. It catches up once it serves.
-pub async fn join(data_dir: &Path, settings: &ClusterSettings, member: &str) -> Result<(), SetupError> {
+/// Makes an empty data folder a member of the cluster that `member` is in. It catches up once it serves. False if it
+/// was a member already, and so stays as it is.
+pub async fn join(data_dir: &Path, settings: &ClusterSettings, member: &str) -> Result<bool, SetupError> {
     let data_dir = DataDir::lock(data_dir)?;
-    if Identity::read(&data_dir)?.is_some() {
-        return Err(at(data_dir.path(), "it already belongs to a cluster; to join again, empty it first"));
+    let is_due = Identity::read(&data_dir)?.is_none() || History::read(&data_dir)?.disowned.is_some();
+    if is_due {
+        let own = MemberAddress { name: settings.name.clone(), address: settings.address() };
+        enter(&data_dir, settings, own, member).await?;
     }
-    if data_dir.read_directory()? != Directory::default() {
+    Ok(is_due)
+}
+
+/// For a folder that is empty or disowned. It fails with [`Error::Unavailable`] if the cluster does not take it.
+pub(crate) async fn enter(
+    data_dir: &DataDir,
+    settings: &ClusterSettings,
+    own: MemberAddress,
+    member: &str,
+) -> Result<(), SetupError> {
+    let is_disowned = History::read(data_dir)?.disowned.is_some();
+    if !is_disowned && data_dir.read_directory()? != Directory::default() {
         return Err(at(
             data_dir.path(),
             "it holds a single node's data, which joining would hide: use an empty folder",
         ));
     }
-    write_directory(&data_dir)?;
-    let file = registry_file(&data_dir);
-    Store::open(&file).and_then(Store::close).map_err(|error| at(&file, error))?;
-    let joining = async { Admin::new(settings, Some(member))?.call(Request::Join(address(settings))).await };
+    let address = Some(own.address.clone());
+    let joining = async { Admin::new(settings, Some(member))?.call(Request::Join(own)).await };
     let identity: Identity = joining.await.map_err(|error| Error::Unavailable(error.to_string()))?;
-    identity.write(&data_dir, FeatureLevel::FIRST)
+    if is_disowned {
+        set_aside(data_dir).map_err(|error| at(data_dir.path(), error))?;
+    }
+    write_directory(data_dir)?;
+    let file = registry_file(data_dir);
+    Store::open(&file).and_then(Store::close).map_err(|error| at(&file, error))?;
+    History { address, ..History::default() }.write(data_dir)?;
+    identity.write(data_dir, FeatureLevel::FIRST)
 }
 
-fn address(settings: &ClusterSettings) -> MemberAddress {
-    MemberAddress { name: settings.name.clone(), address: settings.advertise.clone() }
+/// Moves a member's data into a new folder within its own. Nothing is deleted, as it may hold what no other has.
+fn set_aside(data_dir: &DataDir) -> io::Result<()> {
+    let (former, stores) = (data_dir.path().join(format!("former-{}", now())), data_dir.path().join("vhosts"));
+    fs::create_dir(&former)?;
+    let files = [stores.clone(), data_dir.directory_file(), registry_file(data_dir), data_dir.member_file()];
+    for file in files.iter().filter(|file| file.exists()) {
+        fs::rename(file, former.join(file.file_name().unwrap_or_default()))?;
+    }
+    tracing::warn!("this node's former data is now in {}: delete it once it is not needed", former.display());
+    std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(stores)
 }
 
 /// A folder with stores but no directory is refused, so a new one gets an empty directory first.
@@ -93,7 +129,7 @@ impl Admin {
             }
             Some(host) => format!("{host}:{}", ClusterSettings::DEFAULT_PORT),
             // Its certificate names the advertised host.
-            None if settings.tls.is_some() => settings.advertise.clone(),
+            None if settings.tls.is_some() => settings.address(),
             None if settings.listen.ip().is_unspecified() => {
                 SocketAddr::from((Ipv4Addr::LOCALHOST, settings.listen.port())).to_string()
             }

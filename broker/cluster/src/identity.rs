@@ -23,7 +23,8 @@ struct Stored<T> {
 }
 
 impl Identity {
-    pub fn read(data_dir: &DataDir) -> Result<Option<Self>, SetupError> {
+    /// With the feature level that the cluster has at least.
+    pub fn read(data_dir: &DataDir) -> Result<Option<(Self, FeatureLevel)>, SetupError> {
         let file = data_dir.member_file();
         let json = match fs::read(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -38,7 +39,9 @@ impl Identity {
                 format!("it has format {format}, and this Sluice reads up to {newest}: use a newer Sluice"),
             ));
         }
-        serde_json::from_slice(&json).map(|stored: Stored<Self>| Some(stored.content)).map_err(damaged)
+        serde_json::from_slice(&json)
+            .map(|stored: Stored<Self>| Some((stored.content, FeatureLevel(format))))
+            .map_err(damaged)
     }
 
     pub fn write(&self, data_dir: &DataDir, level: FeatureLevel) -> Result<(), SetupError> {

@@ -6,11 +6,14 @@
 //!
 //! Each layer uses only those before it: the data (`registry`, `raft`), its bytes (`format`), a replica's `storage`,
 //! connections to a `peer`, one Raft `group`, and the `node` that runs them all.
+//! Before a node runs, `admin` or `form` makes its folder a member's.
 
 mod admin;
 mod chains;
+mod form;
 mod format;
 mod group;
+mod history;
 mod identity;
 mod ids;
 mod node;

@@ -47,6 +47,8 @@ pub struct Changes {
     pub feature_level: FeatureLevel,
     /// For the leader's own store.
     pub spilled: Vec<(ContentId, Message)>,
+    /// Of an entry that was read back from the store: the contents that are freed, or else damaged.
+    pub unread: Vec<ContentId>,
 }
 
 impl Changes {
@@ -65,13 +67,14 @@ impl Changes {
             ends_checkpoint,
             feature_level,
             spilled,
+            unread: Vec::new(),
         }
     }
 
     pub fn with_contents(&self, contents: Vec<(ContentId, Message)>) -> Self {
         let Self { at, begins_checkpoint, ends_checkpoint, feature_level, .. } = *self;
         let (records, freed) = (self.records.clone(), self.freed.clone());
-        Self { at, records, contents, freed, begins_checkpoint, ends_checkpoint, feature_level, spilled: Vec::new() }
+        Self { at, records, contents, freed, begins_checkpoint, ends_checkpoint, feature_level, ..Self::default() }
     }
 
     /// What the store gets when the entry is appended, so that a body is written only once.

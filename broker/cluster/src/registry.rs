@@ -7,7 +7,7 @@ use sluice_engine::FeatureLevel;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Every member stores everything and votes, so more would only slow each commit.
-const MAX_MEMBERS: usize = 7;
+pub const MAX_MEMBERS: usize = 7;
 /// A client's id has its node's in its upper bits.
 pub const MAX_NODE_ID: NodeId = (1 << 13) - 1;
 

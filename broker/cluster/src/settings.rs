@@ -8,8 +8,10 @@ pub struct ClusterSettings {
     /// Unique in the cluster.
     pub name: String,
     pub listen: SocketAddr,
-    /// `HOST:PORT`, where other members reach this one.
-    pub advertise: String,
+    /// `HOST:PORT`, where other members reach this one. With `None`, it is whichever of `peers` leads here.
+    pub advertise: Option<String>,
+    /// The nodes that form a cluster by themselves, as `HOST:PORT`, sorted.
+    pub peers: Vec<String>,
     /// The same on every member. Whoever has it can do anything to the cluster.
     pub secret: String,
     pub tls: Option<ClusterTls>,
@@ -34,7 +36,13 @@ impl From<ClusterTls> for TlsFiles {
 impl ClusterSettings {
     pub const DEFAULT_PORT: u16 = 25672;
     pub const DEFAULT_ELECTION_TIMEOUT: Duration = Duration::from_secs(1);
+    pub const MAX_MEMBERS: usize = crate::registry::MAX_MEMBERS;
     pub const MIN_SECRET_BYTES: usize = 16;
+
+    /// Where others reach this node, until it has found itself among its `peers`.
+    pub fn address(&self) -> String {
+        self.advertise.clone().unwrap_or_else(|| format!("{}:{}", self.name, self.listen.port()))
+    }
 
     /// A new random secret.
     pub fn new_secret() -> String {
@@ -44,7 +52,7 @@ impl ClusterSettings {
 
 impl fmt::Debug for ClusterSettings {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, listen, advertise, secret: _, tls, election_timeout } = self;
-        (name, listen, advertise, tls, election_timeout).fmt(formatter)
+        let Self { name, listen, advertise, peers, secret: _, tls, election_timeout } = self;
+        (name, listen, advertise, peers, tls, election_timeout).fmt(formatter)
     }
 }

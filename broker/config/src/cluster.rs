@@ -5,10 +5,10 @@ use crate::{Error, network, secret::Secrets};
 use sluice_cluster::{ClusterSettings, ClusterTls};
 use sluice_net::{Tls, TlsFiles};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 pub(crate) const KEYS: &[&str] =
-    &["name", "listen", "advertise", "secret", "secret_file", "certificate", "key", "ca", "election_timeout"];
+    &["name", "listen", "advertise", "peers", "secret", "secret_file", "certificate", "key", "ca", "election_timeout"];
 
 /// `None` on a single node.
 pub(crate) fn read(root: &Section, folder: &Path, secrets: &Secrets) -> Result<Option<ClusterSettings>, Error> {
@@ -16,11 +16,14 @@ pub(crate) fn read(root: &Section, folder: &Path, secrets: &Secrets) -> Result<O
         return Ok(None);
     }
     let section = root.section("cluster", KEYS)?;
-    let listen = section.or("listen", network::address, (Ipv4Addr::LOCALHOST, ClusterSettings::DEFAULT_PORT).into())?;
+    let peers = section.or("peers", peers, Vec::new())?;
+    let host = if peers.is_empty() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+    let listen = section.or("listen", network::address, (host, ClusterSettings::DEFAULT_PORT).into())?;
     Ok(Some(ClusterSettings {
-        name: name(section.required("name")?)?,
+        name: section.optional("name", name)?.map_or_else(|| host_name(&section), Ok)?,
         listen,
-        advertise: advertise(&section, listen)?,
+        advertise: advertise(&section, listen, &peers)?,
+        peers,
         secret: secret(section.exactly_one(&["secret", "secret_file"])?, secrets)?,
         tls: tls(&section, folder)?,
         election_timeout: section.or(
@@ -31,28 +34,48 @@ pub(crate) fn read(root: &Section, folder: &Path, secrets: &Secrets) -> Result<O
     }))
 }
 
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.@".contains(letter))
+}
+
 fn name(value: &SpannedValue) -> Result<String, Error> {
-    let is_plain = |name: &String| name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.@".contains(letter));
-    Some(value.name()?).filter(is_plain).ok_or_else(|| value.mismatch("a name of letters, digits and `-_.@`"))
+    Some(value.name()?)
+        .filter(|name| is_plain(name))
+        .ok_or_else(|| value.mismatch("a name of letters, digits and `-_.@`"))
+}
+
+fn host_name(section: &Section) -> Result<String, Error> {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok().map(|name| name.trim().to_owned());
+    name.filter(|name| is_plain(name)).ok_or_else(|| section.node.error("`name` is needed, as the host's will not do"))
 }
 
 /// A host's name stays one, as its address may change.
-fn advertise(section: &Section, listen: SocketAddr) -> Result<String, Error> {
+fn is_address(text: &str) -> bool {
+    let parts = text.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains([' ', '\t', ',', '/']));
+    parts.is_some_and(|(_, port)| port.parse::<u16>().is_ok_and(|port| port > 0))
+}
+
+fn peers(value: &SpannedValue) -> Result<Vec<String>, Error> {
+    let texts = value.texts()?;
+    let peers: BTreeSet<_> = texts.iter().map(|peer| peer.trim().to_owned()).collect();
+    if peers.len() > ClusterSettings::MAX_MEMBERS {
+        return Err(value.error(format!("a cluster has at most {} members", ClusterSettings::MAX_MEMBERS)));
+    }
+    match peers.iter().all(|peer| is_address(peer)) {
+        true => Ok(peers.into_iter().collect()),
+        false => Err(value.mismatch("hosts with their ports, such as [\"mq1.example:25672\", \"mq2.example:25672\"]")),
+    }
+}
+
+fn advertise(section: &Section, listen: SocketAddr, peers: &[String]) -> Result<Option<String>, Error> {
     let Some(value) = section.get("advertise") else {
-        if listen.ip().is_unspecified() || listen.port() == 0 {
+        if listen.port() == 0 || (listen.ip().is_unspecified() && peers.is_empty()) {
             return Err(section.node.error(format!("`advertise` is needed, as other members cannot dial {listen}")));
         }
-        return Ok(listen.to_string());
+        return Ok((!listen.ip().is_unspecified()).then(|| listen.to_string()));
     };
-    let is_address = |text: &String| {
-        let parts = text.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains(char::is_whitespace));
-        parts.is_some_and(|(_, port)| port.parse::<u16>().is_ok_and(|port| port > 0))
-    };
-    value
-        .name()
-        .ok()
-        .filter(is_address)
-        .ok_or_else(|| value.mismatch("a host and a port, such as \"mq1.example:25672\""))
+    let address = value.name().ok().filter(|text| is_address(text));
+    address.map(Some).ok_or_else(|| value.mismatch("a host and a port, such as \"mq1.example:25672\""))
 }
 
 fn secret(value: &SpannedValue, secrets: &Secrets) -> Result<String, Error> {

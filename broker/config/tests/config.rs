@@ -199,6 +199,15 @@ fn a_secret_takes_variables_once() {
 }
 
 #[test]
+fn peers_and_a_secret_are_all_that_a_cluster_needs() {
+    let (config, peers) = ("[cluster]\nsecret = 'sixteen bytes or more'\n", "SLUICE_CLUSTER_PEERS");
+    let cluster = load_with(config, &[(peers, "mq2:25672, mq1:25672")]).unwrap().cluster.unwrap();
+    assert_eq!(cluster.peers, ["mq1:25672", "mq2:25672"]);
+    assert!(cluster.listen.ip().is_unspecified() && cluster.advertise.is_none() && !cluster.name.is_empty());
+    assert!(load_with(config, &[(peers, "mq1")]).is_err_and(|error| error.contains("with their ports")));
+}
+
+#[test]
 fn a_secret_whose_variable_is_of_no_use_is_refused() {
     for start in
         ["[[user]]\nname = 'a'\npassword", "[[user]]\nname = 'a'\npassword_file", "[cluster]\nname = 'a'\nsecret"]

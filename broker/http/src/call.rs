@@ -12,10 +12,13 @@ use serde_json::Value;
 use sluice_engine::{AdminRequest, Destination, Reply, Request};
 use sluice_net::Peer;
 use sluice_runtime::{Broker, Endpoint, Error, InternalClient, View};
+use std::time::{Duration, Instant};
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
 /// A larger body is parsed away from the threads that serve clients.
 const INLINE_BYTES: usize = 64 << 10;
+/// How long a list waits for a vhost's next leader.
+const ELECTION: Duration = Duration::from_secs(2);
 
 pub struct Call {
     pub api: Arc<Api>,
@@ -53,20 +56,47 @@ impl Call {
         }
     }
 
-    /// Asks each of [`Call::vhosts`]. A list across vhosts leaves out one that is down or was just deleted.
+    /// Asks each of [`Call::vhosts`]. A list across vhosts leaves out one that was just deleted, and on a single node
+    /// one that is down. In a cluster it waits out a change of leader, and fails rather than pass for whole.
     pub async fn gather<T, Answer>(&self, ask: impl Fn(View) -> Answer) -> Result<Vec<(String, T)>>
+    where
+        Answer: Future<Output = std::result::Result<T, Error>>,
+    {
+        let (mut answers, deadline) = (Vec::new(), Instant::now() + ELECTION);
+        for vhost in self.vhosts() {
+            loop {
+                match ask(self.broker().view(&vhost)).await {
+                    Ok(answer) => answers.push((vhost, answer)),
+                    Err(error @ Error::Unavailable(_)) if self.broker().is_clustered() => {
+                        if Instant::now() >= deadline {
+                            return Err(error.into());
+                        }
+                        tokio::time::sleep(ELECTION / 40).await;
+                        continue;
+                    }
+                    Err(error) if self.parameters.contains_key("vhost") => return Err(error.into()),
+                    Err(_) => {}
+                }
+                break;
+            }
+        }
+        Ok(answers)
+    }
+
+    /// Asks those of [`Call::vhosts`] whose engines run on this node.
+    pub async fn gather_led<T, Answer>(&self, ask: impl Fn(View) -> Answer) -> Vec<(String, T)>
     where
         Answer: Future<Output = std::result::Result<T, Error>>,
     {
         let mut answers = Vec::new();
         for vhost in self.vhosts() {
-            match ask(self.broker().view(&vhost)).await {
-                Ok(answer) => answers.push((vhost, answer)),
-                Err(error) if self.parameters.contains_key("vhost") => return Err(error.into()),
-                Err(_) => {}
+            if self.broker().leads(&vhost)
+                && let Ok(answer) = ask(self.broker().view(&vhost)).await
+            {
+                answers.push((vhost, answer));
             }
         }
-        Ok(answers)
+        answers
     }
 
     /// Those of the vhosts that the user may see.

@@ -39,7 +39,7 @@ macro_rules! routes {
 
 static PROBES: &[Route] = routes! { "/";
     GET "health/live" Nobody health::live, "Whether the process answers", answer<health::Health>();
-    GET "health/ready" Viewer health::ready, "Whether clients should be sent here", answer<health::Health>();
+    GET "health/ready" Nobody health::ready, "Whether clients should be sent here", answer<health::Health>();
     GET "metrics" Viewer metrics::scrape, "Prometheus metrics",
         flag("queues", "With false, no series per queue"), answer_as<String>("text/plain");
 };
@@ -56,8 +56,8 @@ static RABBITMQ: &[Route] = routes! { "/api/";
     GET "healthchecks/node/{node}" Monitor health::ready, "A node's readiness";
     GET "health/checks/is-in-service" Viewer health::ready, "Readiness";
     GET "health/checks/ready-to-serve-clients" Viewer health::ready, "Readiness";
-    GET "health/checks/alarms" Viewer health::alarms, "Fails while publishers are blocked";
-    GET "health/checks/local-alarms" Viewer health::alarms, "Fails while publishers are blocked";
+    GET "health/checks/alarms" Viewer health::alarms, "Fails while any node has an alarm";
+    GET "health/checks/local-alarms" Viewer health::local_alarms, "Fails while this node has an alarm";
     GET "health/checks/virtual-hosts" Viewer health::vhosts, "Fails while a vhost is down";
     GET "health/checks/port-listener/{port}" Viewer health::port, "Fails unless the port is open";
     GET "health/checks/protocol-listener/{protocols}" Viewer health::protocol, "Fails unless the protocols are served";

@@ -44,6 +44,6 @@ pub struct ReplicaStatus {
     pub member: String,
     /// False while it is still catching up after it joined.
     pub voter: bool,
-    /// How many committed entries it lacks. An entry is one commit's batch.
-    pub lag: u64,
+    /// How many committed entries it lacks. An entry is one commit's batch. `None` if nobody has heard from it.
+    pub lag: Option<u64>,
 }

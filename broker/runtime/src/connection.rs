@@ -45,6 +45,8 @@ pub struct ConnectionInfo {
     pub id: ClientId,
     /// `PEER -> LOCAL`, as in RabbitMQ.
     pub name: String,
+    /// The member of the cluster that has it, if that is not this node.
+    pub node: Option<String>,
     pub user: String,
     pub vhost: String,
     pub connected_at: Millis,

@@ -6,7 +6,8 @@
 pub use crate::broker::{Answer, Candidate, Cluster, ConnectRequest, Forwarding, Pending, Replica, Term, ViewQuery};
 pub use crate::cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use crate::link::{PendingInput, Relay, weigh};
-pub use crate::{clock::now, data_dir::replace_file, random::random, vhost::CommitLog, vhost::Lease};
+pub use crate::vhost::{CommitLog, Lease, Loaded, Repair};
+pub use crate::{clock::now, data_dir::replace_file, random::random};
 
 use crate::{Alarm, Broker, DataDir, Directory, Error, Link, Settings, SetupError, VhostId, vhost::VhostHandle};
 use bytes::Bytes;

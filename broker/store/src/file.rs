@@ -5,7 +5,7 @@ use redb::{BackendError, StorageBackend};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// The unit in which the label and the journal are laid out. No write touches a block that holds confirmed data.
@@ -125,7 +125,8 @@ pub struct TempFile {
 impl TempFile {
     pub fn create(target: &Path) -> Result<(Self, LockedFile)> {
         let path = target.with_added_extension("draft");
-        let file = LockedFile::new(File::options().read(true).write(true).create(true).truncate(false).open(&path)?)?;
+        let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+        let file = LockedFile::new(file)?;
         file.set_len(0)?;
         Ok((Self { path, target: target.into() }, file))
     }

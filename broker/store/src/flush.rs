@@ -7,6 +7,7 @@ use crate::tables::{self, CONTENTS, LOG, LOG_KEYS, META, Meta, PART_BYTES, Parts
 use crate::{Result, Side};
 use redb::{Database, ReadableTable, Table, WriteTransaction};
 use sluice_engine::ContentId;
+use sluice_message::Message;
 
 /// The parts that any commit may delete. It may delete two more for each that it writes, so garbage cannot grow.
 const UPKEEP_PARTS: usize = 64;
@@ -25,6 +26,8 @@ pub struct Tables {
     pub last_content: Option<ContentId>,
     /// The ids from here up are being used again, so the next flush must clear them away.
     pub reused_from: Option<ContentId>,
+    /// Sound copies of damaged contents, for the next flush.
+    pub repairs: Vec<(ContentId, Message)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +54,12 @@ impl Tables {
             contents.make_way(first, ContentId(ContentId::SCRATCH - 1))?;
         }
         contents.add(memtable)?;
+        for (id, message) in std::mem::take(&mut self.repairs) {
+            if contents.liveness.wants(id) {
+                contents.repair(StoreEntry::content(id, &message))?;
+                self.last_content = self.last_content.max(Some(id));
+            }
+        }
         contents.delete_dead(parts)?;
         contents.thin_sparse(parts / 2, pace)?;
         drop(contents);
@@ -117,6 +126,19 @@ impl Contents<'_> {
         Ok(())
     }
 
+    fn repair(&mut self, sound: StoreEntry<'_>) -> Result<()> {
+        let id = ContentId(sound.number);
+        match self.liveness.segments.range(..=id).next_back().filter(|_| self.liveness.ids.contains(id)) {
+            Some((&first, _)) => self.rewrite(first, Some(sound)).map(drop),
+            None => {
+                self.make_way(id, id)?;
+                self.liveness.absent.remove(id);
+                self.liveness.ids.fill(|add| add(id));
+                self.write(id, &[sound], Segment { last: id, bytes: 0, stored: 0, live: 1 })
+            }
+        }
+    }
+
     /// Ids can come round again, and the segments in the file must never overlap.
     fn make_way(&mut self, first: ContentId, last: ContentId) -> Result<()> {
         let before = self.liveness.dead.range(..first).next_back();
@@ -171,11 +193,20 @@ impl Contents<'_> {
     /// Stores a segment again without its dead contents. redb packs what is small into shared pages, so one stuck
     /// message keeps little more than its own size.
     fn thin(&mut self, first: ContentId) -> Result<usize> {
+        self.rewrite(first, None)
+    }
+
+    fn rewrite(&mut self, first: ContentId, repaired: Option<StoreEntry<'_>>) -> Result<usize> {
         let Some(mut segment) = self.liveness.take(first) else { return Ok(1) };
         let mut bytes = Vec::new();
         tables::read_run(&self.parts, first.0, &mut bytes)?;
         let live = entry::split(&bytes).filter(|entry| self.liveness.ids.contains(ContentId(entry.number())));
-        let run: Vec<_> = live.filter_map(entry::Unchecked::check).collect();
+        let mut run: Vec<_> = live.filter_map(entry::Unchecked::check).collect();
+        if let Some(repaired) = repaired
+            && let Err(place) = run.binary_search_by_key(&repaired.number, |entry| entry.number)
+        {
+            run.insert(place, repaired);
+        }
         let parts = tables::delete_run(&mut self.parts, first.0)?;
         segment.last =
             (first.0..=segment.last.0).rev().map(ContentId).find(|&id| self.liveness.ids.contains(id)).unwrap_or(first);

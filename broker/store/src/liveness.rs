@@ -41,7 +41,12 @@ impl IdSet {
         self.0.range(range.start.0 / 64..=range.end.0 / 64).flat_map(ids).filter(move |id| range.contains(id))
     }
 
-    fn remove(&mut self, ContentId(id): ContentId) -> bool {
+    pub fn without(&self, other: &Self) -> Self {
+        let rest = self.0.iter().map(|(word, bits)| (*word, bits & !other.0.get(word).unwrap_or(&0)));
+        Self(rest.filter(|(_, bits)| *bits != 0).collect())
+    }
+
+    pub fn remove(&mut self, ContentId(id): ContentId) -> bool {
         let Some(bits) = self.0.get_mut(&(id / 64)) else { return false };
         let found = *bits >> (id % 64) & 1 == 1;
         *bits &= !(1 << (id % 64));
@@ -86,6 +91,8 @@ impl Segment {
 #[derive(Default)]
 pub struct Liveness {
     pub ids: IdSet,
+    /// What the log names, and no segment's range has: it was lost before it reached this store.
+    pub absent: IdSet,
     /// Those with a live content. Their ranges do not overlap.
     pub segments: BTreeMap<ContentId, Segment>,
     /// Segments that are at least half dead.
@@ -131,8 +138,13 @@ impl Liveness {
         self.segments.range(..=last).next_back().is_some_and(|(_, segment)| segment.last >= first)
     }
 
+    pub fn wants(&self, id: ContentId) -> bool {
+        self.ids.contains(id) || self.absent.contains(id)
+    }
+
     pub fn free(&mut self, id: ContentId) {
         if !self.ids.remove(id) {
+            self.absent.remove(id);
             return;
         }
         let Some((&first, segment)) = self.segments.range_mut(..=id).next_back() else { return };

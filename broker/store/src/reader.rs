@@ -4,7 +4,7 @@ use crate::entry;
 use crate::error::{catch_corruption, unless_damaged};
 use crate::shared::Shared;
 use crate::tables::{self, CONTENTS, SEGMENTS, SIDE, read_side, side_value};
-use crate::{Result, Sizes, Snapshot};
+use crate::{Error, Result, Sizes, Snapshot};
 use redb::{ReadTransaction, ReadableDatabase, ReadableTable};
 use sluice_engine::ContentId;
 use sluice_message::Message;
@@ -44,6 +44,16 @@ impl Reader {
             }
             Ok(found)
         })
+    }
+
+    /// Those of the ids that are durable and not freed, so that one which cannot be read is damaged. From an open
+    /// until [`Store::retain`](crate::Store::retain), it may also name freed ones.
+    pub fn wanted(&self, ids: &[ContentId]) -> Result<Vec<ContentId>> {
+        let writer = self.shared.writer.lock();
+        let liveness = &writer.as_ref().ok_or_else(Error::closed)?.tables.liveness;
+        let memtable = self.shared.storage.memtable.read();
+        let is_wanted = |id: &ContentId| !id.is_scratch() && (liveness.wants(*id) || memtable.get(*id).is_some());
+        Ok(ids.iter().copied().filter(is_wanted).collect())
     }
 
     /// A side value.

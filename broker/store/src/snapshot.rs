@@ -9,16 +9,18 @@ use crate::tables::{self, CONTENTS, read_side};
 use crate::{FORMAT, Result};
 use sluice_engine::ContentId;
 use std::io::{self, Read};
+use std::ops::Range;
 
 pub const MAGIC: &[u8; 8] = b"SLUICESN";
 
 /// A consistent copy of a store, as a stream of checksummed bytes in bounded memory: a backup, or a replica's start.
-/// It is `Send`, and `std::io::Read`. Contents that are damaged are left out.
+/// It is `Send`, and `std::io::Read`. Contents that are damaged are [left out](Self::left_out).
 pub struct Snapshot {
     view: ReadView,
     live: IdSet,
     /// The durable segments that are yet to be read.
-    segments: std::vec::IntoIter<ContentId>,
+    segments: std::vec::IntoIter<Range<ContentId>>,
+    left_out: Vec<ContentId>,
     entries: u64,
     ended: bool,
     ready: io::Cursor<Vec<u8>>,
@@ -26,13 +28,19 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn of(shared: &Shared) -> Result<Self> {
-        let (view, (live, segments)) = ReadView::with(shared, |writer| {
+        let (view, (live, segments, left_out)) = ReadView::with(shared, |writer| {
             let liveness = &writer.tables.liveness;
-            let segments: Vec<_> = liveness.segments.range(..FIRST_SCRATCH).map(|(&first, _)| first).collect();
-            (liveness.ids.clone(), segments)
+            let segments = liveness.segments.range(..FIRST_SCRATCH);
+            let segments: Vec<_> = segments.map(|(&first, segment)| first..ContentId(segment.last.0 + 1)).collect();
+            (liveness.ids.clone(), segments, liveness.absent.range(ContentId(0)..FIRST_SCRATCH).collect())
         })?;
         let ready = io::Cursor::new([MAGIC, &entry::encode_numbers(FORMAT, &[])[..]].concat());
-        Ok(Self { view, live, segments: segments.into_iter(), entries: 0, ended: false, ready })
+        Ok(Self { view, live, segments: segments.into_iter(), left_out, entries: 0, ended: false, ready })
+    }
+
+    /// The [wanted](crate::Reader::wanted) contents that could not be read, so far.
+    pub fn left_out(&self) -> &[ContentId] {
+        &self.left_out
     }
 
     /// A side value, as of the snapshot.
@@ -53,14 +61,17 @@ impl Snapshot {
         };
         if let Some(piece) = self.view.next_piece()? {
             write(piece.entry());
-        } else if let Some(first) = self.segments.next() {
+        } else if let Some(ids) = self.segments.next() {
             let mut bytes = Vec::new();
             let transaction = &self.view.transaction;
             unless_damaged(catch_corruption(|| {
-                tables::read_run(&transaction.open_table(CONTENTS)?, first.0, &mut bytes)
+                tables::read_run(&transaction.open_table(CONTENTS)?, ids.start.0, &mut bytes)
             }))?;
             let live = entry::split(&bytes).filter(|entry| self.live.contains(ContentId(entry.number())));
-            live.filter_map(entry::Unchecked::check).for_each(write);
+            let sound: Vec<_> = live.filter_map(entry::Unchecked::check).collect();
+            let is_unread = |id: &ContentId| sound.binary_search_by_key(&id.0, |entry| entry.number).is_err();
+            self.left_out.extend(self.live.range(ids).filter(is_unread));
+            sound.into_iter().for_each(write);
         } else {
             self.view.memtable.durable_from(ContentId(0)).for_each(write);
             StoreEntry { kind: Kind::End, number: self.entries, head: &[], body: &[] }.write(out);

@@ -16,6 +16,7 @@ use crate::writer::Writer;
 use crate::{Error, Reader, Reserve, ReserveFile, Result, Side, Sizes, Tuning, redb_format::page_check};
 use redb::{Database, ReadableDatabase, StorageBackend};
 use sluice_engine::{BadRecord, Batch, ContentId, Recovery};
+use sluice_message::Message;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
@@ -89,7 +90,7 @@ impl Store {
             let (meta, liveness) = (Meta::read(&transaction)?, tables::read_segments(&transaction)?);
             let newest = liveness.segments.range(..FIRST_SCRATCH).next_back();
             let last_content = newest.map(|(_, segment)| segment.last);
-            Ok((database, Tables { meta, liveness, stale_log: true, last_content, reused_from: None }))
+            Ok((database, Tables { meta, liveness, stale_log: true, last_content, ..Tables::default() }))
         })?;
         let store = Self::assemble(&volume, database, tables, tuning);
         store.shared.write(|writer| {
@@ -165,6 +166,14 @@ impl Store {
     /// a new leader uses the ids of a cut-off tail again. Freeing an id that is not there does nothing.
     pub fn commit_all<'a>(&mut self, batches: impl IntoIterator<Item = &'a Batch>, side: &[Side<'_>]) -> Result<()> {
         self.shared.write(|writer| writer.commit(&self.shared.storage, batches, side))
+    }
+
+    /// Stores sound copies of durable contents that are damaged or absent. Those that are not wanted are passed over.
+    pub fn repair(&mut self, contents: Vec<(ContentId, Message)>) -> Result<()> {
+        self.shared.write(|writer| {
+            writer.tables.repairs = contents;
+            writer.flush(&self.shared.storage, &[], Pace::Busy)
+        })
     }
 
     /// Does a short slice of upkeep: reclaims space and returns it to the disk. Call it once no batch has come for a

@@ -159,6 +159,9 @@ impl Writer {
         for id in unwanted {
             memtable.free(id);
         }
+        let mut absent = wanted.without(&self.tables.liveness.ids);
+        memtable.contents().for_each(|(id, _)| _ = absent.remove(id));
+        self.tables.liveness.absent = absent;
     }
 
     pub fn maintain(&mut self, storage: &Storage) -> Result<bool> {

@@ -1,9 +1,15 @@
 """A cluster that is upgraded one node at a time. It needs the released binary, which `RELEASED_SLUICE` names."""
 
 import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import harness
+import pika
 import pytest
 from harness import wait_for
 from protocols.clients import Amqp
@@ -29,6 +35,36 @@ def serve_through(nodes: list[Node], step: str) -> None:
         action = {"action": "set_priority", "priority": 1, "messages": "all"}
         assert receiver.http("sluice/v1/messages/%2F/mixed", "POST", action)["count"] == 1
         assert Amqp(receiver).drain("mixed") == [body]
+
+
+@contextmanager
+def under_load(cluster: Cluster) -> Iterator[None]:
+    """Publishes throughout, through whichever node takes it. Afterwards each message must be there once, in order."""
+    done, confirmed = threading.Event(), list[str]()
+
+    def publish() -> None:
+        for node in cycle(cluster.nodes):
+            # A node that is starting has no port in its log yet.
+            with suppress(pika.exceptions.AMQPError, AssertionError):
+                amqp = Amqp(node)
+                amqp.declare("load", message_deduplication=True)
+                while not done.wait(0.02):
+                    body = str(len(confirmed))
+                    amqp.send("load", body, headers={"x-deduplication-header": body})
+                    confirmed.append(body)
+                return
+            if done.wait(0.05):
+                return
+
+    with ThreadPoolExecutor() as pool:
+        publishing = pool.submit(publish)
+        try:
+            yield
+        finally:
+            done.set()
+        publishing.result()
+    kept = Amqp(cluster.leader()).drain("load")
+    assert confirmed and kept in (confirmed, [*confirmed, str(len(confirmed))])
 
 
 def settle(cluster: Cluster) -> None:
@@ -67,16 +103,17 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
             settle(cluster)
             serve_through(cluster.nodes, "all are up")
 
-        swap(first, harness.BINARY)
-        swap(second, harness.BINARY)
-        assert cluster.feature_level(first) == 1
-        assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
-        refusal = first.refusal("sluice/v1/deployments/%2F/once", "POST", {"plugin": "dedup", "queues": ["*"]})
-        assert 'not yet upgraded: [\\"c\\"]' in refusal
-        # Until the last is upgraded, a node can go back, and lead with what the newer ones wrote.
-        swap(second, RELEASED)
-        swap(second, harness.BINARY)
-        swap(last, harness.BINARY)
+        with under_load(cluster):
+            swap(first, harness.BINARY)
+            swap(second, harness.BINARY)
+            assert cluster.feature_level(first) == 1
+            assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
+            refusal = first.refusal("sluice/v1/deployments/%2F/once", "POST", {"plugin": "dedup", "queues": ["*"]})
+            assert 'not yet upgraded: [\\"c\\"]' in refusal
+            # Until the last is upgraded, a node can go back, and lead with what the newer ones wrote.
+            swap(second, RELEASED)
+            swap(second, harness.BINARY)
+            swap(last, harness.BINARY)
 
         for node in cluster.nodes:
             wait_for("the feature level", lambda node=node: "the cluster has feature level" in node.log())
@@ -88,4 +125,4 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
         late = Node(tmp_path / "late", RELEASED)
         late.config.write_text((last.folder / "command.toml").read_text().replace('name = "c"', 'name = "d"'))
         joining = late.run("cluster", "join", cluster.address(first), "--config", late.config)
-        assert "needs an upgrade" in joining.stderr
+        assert "it speaks versions 2 to 2 of the cluster protocol" in joining.stderr

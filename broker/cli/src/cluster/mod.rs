@@ -9,6 +9,8 @@ use sluice_cluster::{Admin, ClusterSettings};
 use sluice_config::Loader;
 use std::path::PathBuf;
 
+const ALREADY: &str = "This node already belongs to a cluster, and stays as it is.";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -104,16 +106,20 @@ async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Init { node, force } => {
             let (data_dir, settings) = node.load()?;
-            sluice_cluster::init(&data_dir, &settings, force)?;
+            if !sluice_cluster::init(&data_dir, &settings, force)? {
+                return say(ALREADY);
+            }
             say(&format!("{:?} is the first member of a new cluster.", settings.name))?;
             say(&format!(
                 "Start it with `sluice serve`; then on each other node: sluice cluster join {}",
-                settings.advertise
+                settings.address()
             ))
         }
         Command::Join { node, member } => {
             let (data_dir, settings) = node.load()?;
-            sluice_cluster::join(&data_dir, &settings, &member).await?;
+            if !sluice_cluster::join(&data_dir, &settings, &member).await? {
+                return say(ALREADY);
+            }
             say(&format!(
                 "{:?} is a member. Start it with `sluice serve`: it votes once it has caught up.",
                 settings.name

@@ -20,6 +20,7 @@ fn member(member: &MemberStatus) -> [String; 4] {
 
 fn group(group: &GroupStatus) -> [String; 5] {
     let lag = |ReplicaStatus { member, voter, lag }: &ReplicaStatus| {
+        let lag = lag.map_or("?".into(), |lag| lag.to_string());
         format!("{member} {lag}{}", if *voter { "" } else { " (catching up)" })
     };
     [

@@ -71,13 +71,13 @@ fn ports(any: bool) -> Result<Vec<u16>> {
 }
 
 async fn form(nodes: &mut [ChildBroker]) -> Result<()> {
-    let (admin, first) = (Admin::new(&nodes[0].settings, None)?, nodes[0].settings.advertise.clone());
+    let (admin, first) = (Admin::new(&nodes[0].settings, None)?, nodes[0].settings.address());
     let mut formed = ClusterStatus::default();
     for (index, node) in nodes.iter_mut().enumerate() {
-        match index {
+        _ = match index {
             0 => sluice_cluster::init(&node.folder.join("data"), &node.settings, false)?,
             _ => sluice_cluster::join(&node.folder.join("data"), &node.settings, &first).await?,
-        }
+        };
         node.start()?;
         formed = node.wait_for_voters(&admin, index + 1).await?;
     }

@@ -78,21 +78,23 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
 
     tokio::spawn(process::release_freed_memory());
     let mut reloader = Reloader::new(loader, config, broker.clone(), bridges.clone(), ports.tls(), logs);
-    loop {
+    let disowned = loop {
         tokio::select! {
+            why = broker.disowned() => break Some(why),
             order = signals.next() => match order {
-                Order::Stop => break,
+                Order::Stop => break None,
                 Order::Reload => drop(reloader.reload().await),
             },
             request = broker.next_reload_request() => request.answer(reloader.reload().await),
         }
-    }
+    };
 
     tracing::info!("stopping");
     let (stopped, ()) = tokio::select! {
         both = async { tokio::join!(stop(), ports.close()) } => both,
         () = signals.stop() => anyhow::bail!("stopped at once, on a second signal"),
     };
+    disowned.map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?;
     stopped.context("the last commit failed")?;
     tracing::info!("stopped");
     Ok(())

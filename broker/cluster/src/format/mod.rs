@@ -15,6 +15,7 @@ mod layout;
 pub mod peer;
 mod primitives;
 mod raft;
+mod status;
 pub mod stored;
 #[cfg(test)]
 mod tests;

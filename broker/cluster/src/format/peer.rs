@@ -7,9 +7,9 @@ use crate::ids::{GroupId, NodeId};
 use crate::raft::{Applied, Types, Vote};
 use crate::registry::{ApplyResult, Edit, MemberAddress};
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
-use sluice_engine::{Command, Event, FeatureLevel, SessionId};
+use sluice_engine::{ClientId, Command, ContentId, Event, FeatureLevel, SessionId};
 use sluice_runtime::member::{Candidate, ConnectRequest, ViewQuery};
-use sluice_runtime::{Alarm, CloseReason, ClusterStatus, Error, GroupStatus, MemberStatus, ReplicaStatus};
+use sluice_runtime::{Alarm, CloseReason, Error};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each is answered with a `Result<T, String>`, whose `T` the comment names.
@@ -48,6 +48,34 @@ pub enum Request {
     Offer(Candidate),
     /// `Option<Bytes>`: the deployed module with this digest.
     Module(String),
+    /// `Vec<Option<Message>>`: the member's sound copy of each. It refuses while it cannot be sure of one.
+    Bodies(GroupId, Vec<ContentId>),
+    /// `NodeStatus`.
+    Node,
+    /// `Vec<ConnectionInfo>`.
+    Connections,
+    /// `()`. With the reason.
+    Close(Vec<ClientId>, String),
+    /// `Option<Applicant>`, which is `None` from a member that runs.
+    Standing,
+}
+
+/// A node that waits for its cluster.
+#[derive(Clone, Debug)]
+pub struct Applicant {
+    /// Differs with each start.
+    pub run: u64,
+    pub name: String,
+    pub peers: Vec<String>,
+    pub folder: Folder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Folder {
+    Empty,
+    SingleNode,
+    /// It is a member's, or was.
+    Member,
 }
 
 /// `None` if the node does not lead, so that nothing was proposed.
@@ -60,11 +88,13 @@ pub struct Hello {
     pub to: Option<NodeId>,
     /// The highest that the dialler supports.
     pub feature_level: FeatureLevel,
+    /// The dialler's [generation](crate::history), and the highest that it has seen of the listener.
+    pub generations: Option<(u64, u64)>,
 }
 
 impl Hello {
     pub fn new(from: Option<(Identity, String)>, to: Option<NodeId>) -> Self {
-        Self { from, to, feature_level: FeatureLevel::NEWEST }
+        Self { from, to, feature_level: FeatureLevel::NEWEST, generations: None }
     }
 }
 
@@ -85,6 +115,7 @@ pub struct Report {
     pub feature_level: FeatureLevel,
     /// The interceptors that clients have switched on, which every member then compiles.
     pub requested: Vec<String>,
+    pub generation: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -99,6 +130,8 @@ pub struct GroupReport {
     pub voters: BTreeSet<NodeId>,
     /// On the leader, how many entries each replica is known to have.
     pub matched: BTreeMap<NodeId, u64>,
+    /// On a follower: it needs no heartbeats while its leader's reports come.
+    pub resting: bool,
 }
 
 /// From a forwarded client's node. It is sent in an `Option`, whose `None` ends the link.
@@ -132,7 +165,13 @@ enums! {
         13 Transfer { vhost, to },
         14 #[since(2)] Offer(candidate),
         15 #[since(2)] Module(digest),
+        16 #[since(2)] Bodies(group, ids),
+        17 #[since(2)] Node,
+        18 #[since(2)] Connections,
+        19 #[since(2)] Close(ids, reason),
+        20 #[since(2)] Standing,
     }
+    Folder { 0 Empty, 1 SingleNode, 2 Member }
     FromLeader { 0 Events(events), 1 Credit(weight), 2 Blocked(alarm), 3 Closed(reason) }
     Alarm { 0 Disk, 1 Memory }
     CloseReason { 0 Shutdown, 1 Operator(text), 2 TakenOver, 3 Revoked, 4 VhostDeleted, 5 Unavailable(text) }
@@ -140,18 +179,16 @@ enums! {
 }
 
 structs! {
-    Hello { from, to, #[optional_since(2)] feature_level = FeatureLevel::FIRST }
+    Hello { from, to, #[optional_since(2)] feature_level = FeatureLevel::FIRST, #[optional_since(2)] generations }
+    Applicant { run, name, peers, folder }
     Identity { cluster, node }
     Report {
         run, version, chains, low_on_disk, directory_version, members, last_node, groups,
         #[optional_since(2)] feature_level = FeatureLevel::FIRST, #[optional_since(2)] requested,
+        #[optional_since(2)] generation,
     }
     Candidate { name, wasm, settings }
-    GroupReport { leader, term, serving, committed, stored, voters, matched }
+    GroupReport { leader, term, serving, committed, stored, voters, matched, #[optional_since(2)] resting }
     ConnectRequest { id, peer, take_over }
     ToLeader { written, commands }
-    ClusterStatus { node, members, groups, #[optional_since(2)] feature_level = FeatureLevel::FIRST.0 }
-    MemberStatus { name, address, reachable, version, cannot_lead }
-    GroupStatus { vhost, leader, term, committed, replicas }
-    ReplicaStatus { member, voter, lag }
 }

@@ -26,7 +26,7 @@ structs! {
 
     // Replicas must all have the same, so nothing here is ever `optional_since`.
     Changes {
-        at, records, contents, freed, begins_checkpoint, ends_checkpoint, spilled as Local,
+        at, records, contents, freed, begins_checkpoint, ends_checkpoint, spilled as Local, unread as Local,
         #[since(2)] feature_level = FeatureLevel::FIRST,
     }
     Applied { last, members, at, registry, #[since(2)] feature_level = FeatureLevel::FIRST }

@@ -2,10 +2,10 @@
 
 use super::{Group, TICK};
 use crate::raft::{Changes, LeaderId, Proposal};
-use openraft::errors::{ClientWriteError, ForwardReason};
-use openraft::impls::ProgressResponder;
+use openraft::errors::{ClientWriteError, ForwardReason, LinearizableReadError, RaftError};
+use openraft::{ReadPolicy, impls::ProgressResponder};
 use sluice_engine::{Batch, Recovery};
-use sluice_runtime::member::{CommitLog, Lease, now};
+use sluice_runtime::member::{CommitLog, Lease, Repair, now};
 use sluice_store::{Reader, Result};
 use std::{io, sync::Arc};
 use tokio::runtime::Handle;
@@ -20,7 +20,20 @@ pub struct Replicated {
 }
 
 impl Replicated {
+    /// Returns once a majority has answered a heartbeat of this term that was sent after the call.
+    async fn ask_majority(&self) -> io::Result<()> {
+        loop {
+            self.group.wake().await;
+            match self.group.raft.get_read_linearizer(ReadPolicy::ReadIndex).await {
+                Ok(read) if *read.read_log_id().committed_leader_id() == self.leader => return Ok(()),
+                Err(RaftError::APIError(LinearizableReadError::QuorumNotEnough(_))) => tokio::time::sleep(TICK).await,
+                _ => return Err(no_longer_leads()),
+            }
+        }
+    }
+
     async fn replicate(&self, changes: Arc<Changes>) -> io::Result<()> {
+        self.group.wake().await;
         let index = loop {
             let (responder, answered) = ProgressResponder::complete_only();
             let write = self.group.raft.write(Proposal::Changes(changes.clone()));
@@ -30,9 +43,9 @@ impl Replicated {
             }
             match answered.await.map_err(io::Error::other)? {
                 Ok(written) => break written.log_id.index,
-                // It was not appended, and a late heartbeat may still renew the lease.
+                // It was not appended, and a heartbeat may renew the lease.
                 Err(ClientWriteError::ForwardToLeader(refusal)) if refusal.reason == ForwardReason::LeaseExpired => {
-                    tokio::time::sleep(TICK / 10).await;
+                    self.ask_majority().await?;
                 }
                 Err(_) => return Err(no_longer_leads()),
             }
@@ -66,6 +79,23 @@ impl CommitLog for Replicated {
     fn commit(&mut self, batch: Batch) -> Result<()> {
         let replicating = self.replicate(Arc::new(Changes::new(batch, now(), self.group.feature_level())));
         Ok(self.runtime.block_on(self.deposed.run_until_cancelled(replicating)).ok_or_else(no_longer_leads)??)
+    }
+
+    fn confirm(&mut self) -> Result<()> {
+        if confirms_early() {
+            return Ok(());
+        }
+        Ok(self
+            .runtime
+            .block_on(self.deposed.run_until_cancelled(self.ask_majority()))
+            .ok_or_else(no_longer_leads)??)
+    }
+
+    fn repair(&self) -> Option<Repair> {
+        let (mender, deposed, runtime) = (self.group.mender.clone(), self.deposed.clone(), self.runtime.clone());
+        Some(Arc::new(move |unread| {
+            Ok(runtime.block_on(deposed.run_until_cancelled(mender.load(unread))).ok_or_else(no_longer_leads)??)
+        }))
     }
 
     /// The storage does its own, on followers too.

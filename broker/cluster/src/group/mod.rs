@@ -1,16 +1,20 @@
 //! This node's replica of one Raft group.
 
 mod commit_log;
+mod election;
+mod rest;
 
-pub use commit_log::Replicated;
+pub use {commit_log::Replicated, rest::Heard};
 
 use crate::format::peer::GroupReport;
 use crate::ids::{GroupId, NodeId, REGISTRY};
-use crate::peer::{Network, Peers};
+use crate::peer::{Mender, Network, Peers};
+use crate::raft::{LeaderId, Vote};
+use crate::registry::Registry;
 use crate::storage::{Log, Machine, Raft, Storage, blocking};
-use crate::{raft::LeaderId, registry::Registry};
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{Config, Instant, LogIdOptionExt, LogIndexOptionExt, ServerState, SnapshotPolicy};
+use parking_lot::Mutex;
 use sluice_engine::FeatureLevel;
 use sluice_runtime::member::random;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -36,6 +40,10 @@ pub struct Group {
     /// Who should lead instead of this node.
     pub successor: watch::Sender<Option<NodeId>>,
     pub lease: Duration,
+    mender: Mender,
+    rest: rest::Rest,
+    /// The leader that it followed before it was opened, and until when that may still count on it.
+    promise: Mutex<Option<(Vote, std::time::Instant)>>,
     /// As far as this node has applied it.
     registry: watch::Receiver<Arc<Registry>>,
 }
@@ -60,8 +68,18 @@ impl Group {
         let applied_to = if id == REGISTRY { registry.clone() } else { watch::Sender::default() };
         let path = path.to_owned();
         let storage = blocking(move || Storage::open(&path, applied_to)).await?;
-        let network = Network { peers: peers.clone(), group: id, patience: 2 * lease };
-        match Raft::new(peers.own_id(), config(lease)?, network, Log(storage.clone()), Machine(storage.clone())).await {
+        let mender = Mender { peers: peers.clone(), group: id, storage: storage.clone() };
+        let network = Network { mender: mender.clone(), patience: 2 * lease };
+        let followed = storage.position().0.filter(|vote| vote.committed && vote.leader_id.node_id != peers.own_id());
+        match Raft::new(
+            peers.own_id(),
+            config(lease, followed.is_none())?,
+            network,
+            Log(storage.clone()),
+            Machine(storage.clone()),
+        )
+        .await
+        {
             Ok(raft) => Ok(Arc::new(Self {
                 id,
                 name,
@@ -70,6 +88,9 @@ impl Group {
                 serving: false.into(),
                 successor: watch::Sender::new(None),
                 lease,
+                mender,
+                rest: rest::Rest::new(),
+                promise: followed.map(|vote| (vote, std::time::Instant::now() + lease)).into(),
                 registry: registry.subscribe(),
             })),
             Err(error) => close(storage).await.and(Err(io::Error::other(error))),
@@ -95,7 +116,7 @@ impl Group {
         }
     }
 
-    /// This node's term as leader, while a majority has heard it within the lease. No other is elected before that ends.
+    /// This node's term as leader, while a majority has heard it within the lease.
     pub fn leadership(&self) -> Option<LeaderId> {
         self.leadership_within(self.lease)
     }
@@ -107,10 +128,11 @@ impl Group {
     }
 
     fn leadership_within(&self, silence: Duration) -> Option<LeaderId> {
-        let watched = self.raft.metrics();
+        let (watched, is_vouched_for) = (self.raft.metrics(), self.is_vouched_for(silence));
         let metrics = watched.borrow_watched();
         let alone = metrics.membership_config.voter_ids().eq([metrics.id]);
-        let heard = alone || metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < silence);
+        let heard =
+            alone || is_vouched_for || metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < silence);
         (metrics.state == ServerState::Leader && metrics.running_state.is_ok() && heard)
             .then_some(metrics.vote.leader_id)
     }
@@ -130,9 +152,10 @@ impl Group {
 
     pub fn report(&self) -> GroupReport {
         let serving = self.leadership().is_some() && (self.id == REGISTRY || self.serving.load(Relaxed));
-        let watched = self.raft.metrics();
+        let (watched, resting) = (self.raft.metrics(), self.is_resting());
         let metrics = watched.borrow_watched();
         GroupReport {
+            resting,
             leader: metrics.current_leader,
             term: metrics.current_term,
             serving,
@@ -150,6 +173,7 @@ impl Group {
 
     /// Waits until all earlier entries are applied: those of other terms, and any that an engine of this one left.
     pub async fn settle(&self) -> Result<(), String> {
+        self.wake().await;
         self.raft.write_blank().await.map(drop).map_err(|error| error.to_string())
     }
 
@@ -157,6 +181,7 @@ impl Group {
     pub async fn hand_over(&self, to: NodeId) -> Result<(), String> {
         self.leadership().ok_or("this member no longer leads it")?;
         self.successor.send_replace(Some(to));
+        self.wake().await;
         let moved = timeout(HAND_OVER_PATIENCE, async {
             while self.leader() != Some(to) {
                 sleep(TICK).await;
@@ -167,6 +192,7 @@ impl Group {
 
     /// Raft's own part of a hand-over.
     pub async fn pass_lead(&self, to: NodeId) {
+        self.wake().await;
         self.raft.trigger().transfer_leader(to).await.ok();
         timeout(self.lease, Self::led_by_another(self.raft.clone(), *self.raft.node_id())).await.ok();
     }
@@ -192,13 +218,14 @@ async fn close(storage: Arc<Storage>) -> io::Result<()> {
     Ok(tokio::task::spawn_blocking(move || storage.close()).await?)
 }
 
-fn config(lease: Duration) -> io::Result<Arc<Config>> {
+fn config(lease: Duration, enable_elect: bool) -> io::Result<Arc<Config>> {
     let lease_ms = lease.as_millis() as u64;
     let config = Config {
         // A follower waits out the lease, which is the maximum, and then a time between these two.
         election_timeout_min: lease_ms / 2,
         election_timeout_max: lease_ms,
         heartbeat_interval: lease_ms / 5,
+        enable_elect,
         enable_pre_vote: Some(true),
         // A leader that can be heard but cannot hear falls silent anyway: its calls time out, and a new connection
         // needs both directions.

@@ -1,14 +1,15 @@
 //! Asks each other member how it is doing, and so knows who can be reached.
 
-use super::ClusterNode;
+use super::{ALL_UPGRADED, ClusterNode};
 use crate::format::peer::{Report, Request};
 use crate::group::Group;
 use crate::ids::{NodeId, REGISTRY};
+use crate::peer::{PeerConnection, within};
 use sluice_engine::FeatureLevel;
 use sluice_runtime::Alarm;
 use std::time::{Duration, Instant};
 use std::{collections::HashMap, io, sync::Arc};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -17,6 +18,7 @@ const SILENCE: u32 = 3;
 
 pub(super) struct Heard {
     pub report: Arc<Report>,
+    asked: Instant,
     /// Cancelled when the member is lost, or has started again.
     lost: CancellationToken,
 }
@@ -24,7 +26,7 @@ pub(super) struct Heard {
 impl ClusterNode {
     pub fn report(&self) -> Report {
         let (broker, registry) = (self.member().broker(), self.registry());
-        let groups: Vec<_> = self.groups.read().values().flatten().cloned().collect();
+        let (groups, generation) = (self.open_groups(), self.peers.history.lock().generation);
         Report {
             run: self.run,
             version: env!("CARGO_PKG_VERSION").into(),
@@ -36,6 +38,7 @@ impl ClusterNode {
             groups: groups.iter().map(|group| (group.id, group.report())).collect(),
             feature_level: FeatureLevel::NEWEST,
             requested: self.member().requested_interceptors(),
+            generation,
         }
     }
 
@@ -89,11 +92,12 @@ impl ClusterNode {
 
     pub(super) async fn gossip(self: Arc<Self>) {
         let (mut watched, mut changes) = (HashMap::new(), self.registry.subscribe());
+        let (mut followed, mut settings) = (self.registry(), self.member().broker().settings());
         loop {
             let registry = changes.borrow_and_update().clone();
             registry.members.iter().for_each(|(&node, member)| self.peers.learn(node, &member.address, false));
             // A removed member counts for as long as it votes or leads.
-            let groups: Vec<_> = self.groups.read().values().flatten().cloned().collect();
+            let groups = self.open_groups();
             let voters = groups.iter().flat_map(|group| group.raft.voter_ids());
             let voters = voters.filter(|&voter| self.peers.knows(voter));
             let others: Vec<_> =
@@ -107,43 +111,99 @@ impl ClusterNode {
                 });
             }
             self.member().set_peer_low_on_disk(self.reports().iter().any(|(_, report)| report.low_on_disk));
-            tokio::time::timeout(INTERVAL, changes.changed()).await.ok();
+            let latest = self.member().broker().settings();
+            let has_news = !Arc::ptr_eq(&settings, &latest) || !Arc::ptr_eq(&followed, &registry);
+            (followed, settings) = (registry, latest);
+            self.review(&groups, has_news).await;
+            timeout(self.interval(), changes.changed()).await.ok();
         }
     }
 
+    fn interval(&self) -> Duration {
+        INTERVAL.min(self.settings.election_timeout / 5)
+    }
+
+    /// With `has_news`, an engine may have to take up new settings or a new registry.
+    async fn review(&self, groups: &[Arc<Group>], has_news: bool) {
+        let reachable = |(node, heard): (&NodeId, &Heard)| {
+            (!heard.lost.is_cancelled()).then(|| (*node, heard.report.clone(), heard.asked))
+        };
+        let heard: Vec<_> = self.heard.lock().iter().filter_map(reachable).collect();
+        for group in groups {
+            if has_news && group.leader() == Some(self.id()) {
+                group.wake().await;
+            }
+            self.check_log(group, &heard);
+            group.review(&heard).await;
+        }
+    }
+
+    /// It keeps a connection of its own, whose closing is the first sign of the member's end.
     async fn watch(self: Arc<Self>, node: NodeId, unwatched: CancellationToken) {
         let (patience, mut answered, mut reported) = (self.settings.election_timeout, Instant::now(), String::new());
+        let (mut kept, mut suspected) = (None, None);
         while !unwatched.is_cancelled() {
-            match self.ask_for_report(node).await {
-                Ok(report) => {
+            let (asked, was_open) = (Instant::now(), kept.is_some());
+            match within(patience, self.ask_on(node, kept.take())).await {
+                Ok((report, connection)) => {
                     self.member().compile_requested(&report.requested);
-                    self.hear(node, report);
-                    (answered, reported) = (Instant::now(), String::new());
+                    self.hear(node, report, asked);
+                    (answered, reported, suspected) = (Instant::now(), String::new(), None);
+                    timeout(self.interval(), kept.insert(connection).has_more()).await.ok();
                 }
+                Err(error) if was_open && error.kind() != io::ErrorKind::TimedOut => {}
                 Err(error) => {
                     self.peers.hang_up(node);
+                    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
                     let is_gone =
-                        error.kind() == io::ErrorKind::ConnectionRefused || answered.elapsed() >= SILENCE * patience;
-                    if is_gone && reported != error.to_string() {
+                        [ConnectionRefused, ConnectionReset, BrokenPipe, UnexpectedEof].contains(&error.kind());
+                    if (is_gone || answered.elapsed() >= SILENCE * patience) && reported != error.to_string() {
                         reported = error.to_string();
                         tracing::warn!("the member {:?} cannot be reached: {error}", self.registry().name_of(node));
                         self.heard.lock().get(&node).inspect(|heard| heard.lost.cancel());
                     }
+                    if (is_gone || answered.elapsed() >= patience) && suspected < Some(is_gone) {
+                        suspected = Some(is_gone);
+                        self.replace(node, is_gone);
+                    }
+                    sleep(self.interval()).await;
                 }
             }
-            sleep(INTERVAL).await;
         }
         self.heard.lock().remove(&node).inspect(|heard| heard.lost.cancel());
     }
 
-    /// A member that went back to an older Sluice than the cluster needs counts as lost.
-    pub(super) async fn ask_for_report(&self, node: NodeId) -> io::Result<Report> {
-        let report: Report = self.peers.call(node, &Request::Report, self.settings.election_timeout).await?;
-        self.registry().check_feature_level(report.feature_level).map_err(io::Error::other)?;
-        Ok(report)
+    /// Seeks other leaders for the groups that the member leads.
+    fn replace(&self, node: NodeId, is_gone: bool) {
+        // A leader of the first release answers for as long as its lease lasts.
+        let is_gone = is_gone && self.registry().feature_level >= ALL_UPGRADED;
+        for group in self.open_groups().into_iter().filter(|group| group.leader() == Some(node)) {
+            self.spawn(async move { group.replace(node, is_gone).await });
+        }
     }
 
-    fn hear(&self, node: NodeId, report: Report) {
+    async fn ask_on(&self, node: NodeId, open: Option<PeerConnection>) -> io::Result<(Report, PeerConnection)> {
+        let mut connection = match open {
+            Some(connection) => connection,
+            None => self.peers.dial(node).await?,
+        };
+        Ok((self.check_report(connection.call(&Request::Report).await?)?, connection))
+    }
+
+    pub(super) async fn ask_for_report(&self, node: NodeId) -> io::Result<Report> {
+        self.check_report(self.peers.call(node, &Request::Report, self.settings.election_timeout).await?)
+    }
+
+    /// A member that went back to an older Sluice than the cluster needs counts as lost.
+    fn check_report(&self, report: Report) -> io::Result<Report> {
+        self.registry().check_feature_level(report.feature_level).map(|()| report).map_err(io::Error::other)
+    }
+
+    fn hear(&self, node: NodeId, report: Report, asked: Instant) {
+        let mut history = self.peers.history.lock();
+        let seen = history.seen(node).max(report.generation);
+        history.seen.insert(node, seen);
+        drop(history);
         let mut heard = self.heard.lock();
         let before = heard.remove(&node);
         let lost = match before {
@@ -154,6 +214,6 @@ impl ClusterNode {
                 CancellationToken::new()
             }
         };
-        heard.insert(node, Heard { report: Arc::new(report), lost });
+        heard.insert(node, Heard { report: Arc::new(report), asked, lost });
     }
 }

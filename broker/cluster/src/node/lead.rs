@@ -7,9 +7,10 @@ use crate::{chains::Chains, raft::LeaderId};
 use openraft::async_runtime::watch::WatchReceiver;
 use sluice_engine::FeatureLevel;
 use sluice_runtime::member::{Replica, Term};
+use std::path::Path;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
-use std::{path::Path, time::Duration};
-use tokio::time::{sleep, timeout};
+use std::time::{Duration, Instant};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 /// Between attempts to open a replica that failed, or to start an engine that did.
@@ -68,6 +69,7 @@ impl ClusterNode {
     /// Follows and leads in turn, until the replica fails or is retired.
     async fn take_turns(&self, group: &Arc<Group>, retired: &CancellationToken, replica: Option<&Replica>) {
         let (mut changes, mut reported) = (group.raft.server_metrics(), String::new());
+        let mut elected: Option<Instant> = None;
         while !retired.is_cancelled() && group.failure().is_none() {
             if let Some(leader) = group.leadership() {
                 if let Some(replica) = replica.filter(|_| group.successor.borrow().is_none()) {
@@ -82,8 +84,18 @@ impl ClusterNode {
             } else if group.leader() != Some(self.id()) {
                 group.successor.send_replace(None);
             }
-            let pause = if group.leader() == Some(self.id()) && replica.is_some() { TICK / 5 } else { 4 * TICK };
-            retired.run_until_cancelled(timeout(pause, changes.changed())).await;
+            // A new leader waits for its first heartbeat to be answered, which no watch reports.
+            let is_leader = group.leader() == Some(self.id()) && replica.is_some();
+            if is_leader && elected.is_none() {
+                group.wake().await;
+            }
+            elected = is_leader.then(|| elected.unwrap_or_else(Instant::now));
+            let pause = elected.map_or(4 * TICK, |since| (since.elapsed() / 8).clamp(TICK / 50, TICK));
+            tokio::select! {
+                () = retired.cancelled() => {}
+                () = group.pause(pause) => {}
+                Ok(()) = changes.changed() => {}
+            }
         }
         // So that the others need not wait for a timeout.
         if let Some(successor) = self.successor(group).filter(|_| group.leadership().is_some() && self.is_stopping()) {
@@ -111,7 +123,7 @@ impl ClusterNode {
         let deposed = CancellationToken::new();
         let watching = async {
             while group.tenure() == Some(leader) && group.failure().is_none() {
-                sleep(TICK).await;
+                group.pause(TICK).await;
             }
             deposed.cancel();
             std::future::pending().await
@@ -120,6 +132,7 @@ impl ClusterNode {
             outcome = self.serve(group, replica, leader, &deposed) => outcome,
             never = watching => never,
         };
+        group.wake().await;
         let lost = deposed.is_cancelled() || group.tenure() != Some(leader);
         if group.serving.swap(false, Relaxed) {
             let why = if lost { ": it has lost its majority" } else { "" };
@@ -166,7 +179,7 @@ impl ClusterNode {
                     level = group.feature_level();
                     term.set_feature_level(level).await;
                 }
-                sleep(TICK).await;
+                group.pause(TICK).await;
             }
         };
         tokio::select! {
@@ -193,7 +206,7 @@ impl ClusterNode {
                 }
                 (installed, running) = (settings, chains);
             }
-            sleep(TICK).await;
+            group.pause(TICK).await;
         }
     }
 }

@@ -3,11 +3,13 @@
 mod deployed;
 mod gossip;
 mod lead;
+mod lineage;
 mod operate;
 mod registry;
 mod route;
 mod serve;
 mod status;
+mod survey;
 mod upkeep;
 
 use crate::chains::Chains;
@@ -15,17 +17,19 @@ use crate::format::fingerprint;
 use crate::group::Group;
 use crate::identity::{Identity, at, registry_file};
 use crate::ids::{GroupId, NodeId};
-use crate::peer::{Dialer, Peers};
-use crate::{registry::Registry, settings::ClusterSettings};
+use crate::peer::{Dialer, Peers, Port};
+use crate::{form, history::History, registry::Registry, settings::ClusterSettings};
 use futures_util::FutureExt;
 use parking_lot::{Mutex, RwLock};
+use sluice_engine::FeatureLevel;
 use sluice_net::Acceptor;
 use sluice_runtime::member::random;
 use sluice_runtime::{Broker, DataDir, Error, Settings, SetupError, member::Member};
 use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::{io, path::PathBuf, time::Duration};
+use std::{fs, io, path::PathBuf, time::Duration};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -33,6 +37,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 const CATCHING_UP: Duration = Duration::from_secs(2);
 /// A new member waits longer for its first: without it, every login would be refused.
 const FIRST_DIRECTORY: Duration = Duration::from_secs(30);
+/// A cluster's only member gives a former cluster this long to reach it, before it takes clients.
+const ALONE: Duration = Duration::from_millis(500);
+/// The first level at which every member encrypts, and confirms its lead with a majority before it answers.
+const ALL_UPGRADED: FeatureLevel = FeatureLevel(2);
 
 pub struct ClusterNode {
     pub identity: Identity,
@@ -43,6 +51,10 @@ pub struct ClusterNode {
     pub registry_file: PathBuf,
     /// Cancelled once the vhosts have stopped.
     pub stopping: CancellationToken,
+    /// Why this node must not serve from its folder.
+    disowned: watch::Sender<Option<String>>,
+    /// Held while the history is written.
+    recording: Arc<Mutex<()>>,
     run: u64,
     /// Since its start, it has once had the directory that the other members have.
     has_caught_up: AtomicBool,
@@ -59,18 +71,34 @@ pub struct ClusterNode {
 /// Starts a broker as a member of its cluster. It waits only briefly for a majority: see its readiness.
 pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broker, SetupError> {
     let data_dir = DataDir::lock(&settings.data_dir)?;
-    let not_yet = "the config has a [cluster] table, but this folder is no member's yet: run `sluice cluster init` or `sluice cluster join`";
-    let identity = Identity::read(&data_dir)?.ok_or_else(|| at(data_dir.path(), not_yet))?;
+    let address = form::become_member(&data_dir, &cluster).await?;
+    let (identity, level) = Identity::read(&data_dir)?.ok_or_else(|| at(&data_dir.member_file(), "it is missing"))?;
+    let registry_file = registry_file(&data_dir);
+    // It holds password hashes, and the first release let others read it.
+    if fs::metadata(&registry_file).is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        fs::set_permissions(&registry_file, fs::Permissions::from_mode(0o600))
+            .map_err(|error| at(&registry_file, error))?;
+    }
     let unavailable = |error: io::Error| Error::Unavailable(error.to_string());
-    let peers = Peers::new(Dialer::new(&cluster).map_err(unavailable)?, identity.clone(), cluster.advertise.clone());
-    let serve = serve::listen(&cluster).map_err(unavailable)?;
+    let peers = Peers::new(
+        Dialer::of_member(&cluster).map_err(unavailable)?,
+        identity.clone(),
+        address,
+        History::read(&data_dir)?,
+    );
+    if level >= ALL_UPGRADED {
+        peers.secret().refuse_plaintext();
+    }
+    let port = Port::open(&cluster).map_err(unavailable)?;
     let node = Arc::new(ClusterNode {
         identity,
         settings: cluster,
         peers: Arc::new(peers),
         registry: watch::Sender::default(),
-        registry_file: registry_file(&data_dir),
+        registry_file,
         stopping: CancellationToken::new(),
+        disowned: watch::Sender::new(None),
+        recording: Default::default(),
         run: u64::from_le_bytes(random()),
         has_caught_up: AtomicBool::new(false),
         member: OnceLock::new(),
@@ -83,13 +111,23 @@ pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broke
     let member = Member::new(settings, data_dir, Arc::new(route::Routes(node.clone())))?;
     let member = node.member.get_or_init(|| member);
     member.adopt(member.broker().directory().as_ref().clone()).await?;
-    node.acceptor.get_or_init(|| serve(node.clone()));
+    let own = node.clone();
+    node.acceptor.get_or_init(|| port.serve(move |connection| serve::attend(own.clone(), connection)));
     node.tasks.spawn(lead::keep_registry(node.clone()));
     node.spawn(node.clone().follow_registry());
     node.spawn(node.clone().declare_listed());
     node.spawn(node.clone().gossip());
-    node.wait_until(FIRST_DIRECTORY, || member.broker().directory().version() > 0).await;
-    node.wait_until(CATCHING_UP, || node.has_caught_up.load(Relaxed)).await;
+    node.spawn(node.clone().keep_history());
+    let is_disowned = || node.disowned.borrow().is_some();
+    let catching_up = async {
+        node.wait_until(FIRST_DIRECTORY, || is_disowned() || member.broker().directory().version() > 0).await;
+        node.wait_until(CATCHING_UP, || is_disowned() || node.has_caught_up.load(Relaxed)).await;
+    };
+    tokio::join!(catching_up, node.wait_until(ALONE, || node.registry().members.len() > 1));
+    if is_disowned() {
+        member.broker().stop().await.ok();
+        return Err(at(member.data_dir().path(), member.broker().disowned().await));
+    }
     Ok(member.broker().clone())
 }
 
@@ -111,7 +149,12 @@ impl ClusterNode {
     }
 
     pub fn group(&self, id: GroupId) -> Result<Arc<Group>, String> {
+        self.disowned.borrow().clone().map_or(Ok(()), Err)?;
         self.groups.read().get(&id).cloned().unwrap_or_else(|| Err("its replica is not open yet".into()))
+    }
+
+    pub fn open_groups(&self) -> Vec<Arc<Group>> {
+        self.groups.read().values().flatten().cloned().collect()
     }
 
     pub fn set_group(&self, id: GroupId, group: Result<Arc<Group>, String>) {
@@ -152,6 +195,7 @@ impl ClusterNode {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.record(false).await;
         if let Some(acceptor) = self.acceptor.get() {
             acceptor.shutdown(Duration::from_secs(1)).await;
         }

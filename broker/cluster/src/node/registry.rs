@@ -1,6 +1,6 @@
 //! Proposes edits of the registry, and has the broker follow it.
 
-use super::ClusterNode;
+use super::{ALL_UPGRADED, ClusterNode};
 use crate::format::peer::{Proposed, Request};
 use crate::registry::{ApplyResult, Edit, MemberAddress, Registry};
 use crate::storage::blocking;
@@ -104,6 +104,9 @@ impl ClusterNode {
     /// Notes a higher feature level in `cluster.json`, after which an older Sluice refuses the folder.
     async fn mark_folder(self: &Arc<Self>, marked: &mut FeatureLevel, registry: &Registry) -> io::Result<()> {
         let (node, level) = (self.clone(), registry.feature_level);
+        if level >= ALL_UPGRADED {
+            self.peers.secret().refuse_plaintext();
+        }
         if level > *marked {
             blocking(move || node.identity.write(node.member().data_dir(), level).map_err(io::Error::other)).await?;
             tracing::info!("the cluster has feature level {}", level.0);
@@ -149,7 +152,7 @@ impl ClusterNode {
 
     /// This node's name and address, if the config has others than the registry.
     fn moved(&self, registry: &Registry) -> Option<Edit> {
-        let own = MemberAddress { name: self.settings.name.clone(), address: self.settings.advertise.clone() };
+        let own = MemberAddress { name: self.settings.name.clone(), address: self.peers.own_address().into() };
         let edit = (*registry.members.get(&self.id())? != own).then(|| Edit::Move(self.id(), own))?;
         registry.clone().apply(&edit, std::iter::empty()).is_ok().then_some(edit)
     }

@@ -9,7 +9,7 @@ use crate::registry::MAX_NODE_ID;
 use bytes::Bytes;
 use sluice_engine::{ClientId, InterceptorSpec};
 use sluice_runtime::member::{self, Answer, Cluster, ConnectRequest, Forwarding, Pending, Relay, Replica, ViewQuery};
-use sluice_runtime::{ClusterStatus, Directory, Error, VhostId, member::Candidate};
+use sluice_runtime::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId, member::Candidate};
 use sluice_store::Reader;
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
@@ -79,6 +79,29 @@ impl Cluster for Routes {
 
     fn status(&self) -> ClusterStatus {
         self.0.status()
+    }
+
+    fn node_statuses(&self) -> Pending<Vec<(String, NodeStatus)>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.node_statuses().await })
+    }
+
+    fn connections(&self) -> Pending<Result<Vec<ConnectionInfo>, Error>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.connections().await })
+    }
+
+    fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Pending<Result<(), Error>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.close_connections(ids, reason).await })
+    }
+
+    fn disowned(&self) -> Pending<String> {
+        let mut disowned = self.0.disowned.subscribe();
+        Box::pin(async move {
+            let why = disowned.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
+            why.unwrap_or_default()
+        })
     }
 
     fn stop(&self) -> Pending<()> {

@@ -2,18 +2,15 @@
 
 use super::ClusterNode;
 use crate::format::Format;
-use crate::format::peer::{Hello, Request};
+use crate::format::peer::{Applicant, Hello, Request};
 use crate::ids::{GroupId, NodeId};
-use crate::peer::{MAX_IDLE, PeerConnection, Secret, forward, snapshot, within};
+use crate::peer::{MAX_IDLE, PeerConnection, forward, snapshot, within};
 use crate::raft::{Applied, Vote};
-use crate::settings::ClusterSettings;
+use crate::storage::blocking;
 use sluice_engine::FeatureLevel;
-use sluice_net::{Acceptor, Connection, Limits, Listener, Stream, Tls};
+use sluice_net::{Connection, Stream};
 use sluice_runtime::{VhostId, member::ConnectRequest};
 use std::{fmt::Display, io, sync::Arc};
-
-/// Each client of another node takes one.
-const MAX_CONNECTIONS: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct Dialler {
@@ -22,26 +19,10 @@ struct Dialler {
     feature_level: FeatureLevel,
 }
 
-/// Opens the port. The returned function starts to answer on it.
-pub fn listen(settings: &ClusterSettings) -> io::Result<impl FnOnce(Arc<ClusterNode>) -> Acceptor + use<>> {
-    let mut listener = Listener::bind(settings.listen).map_err(io::Error::other)?;
-    if let Some(tls) = settings.tls.clone() {
-        listener = listener.with_tls(Tls::load(&tls.into()).map_err(io::Error::other)?);
-    }
-    let secret = Secret::new(&settings.secret);
-    Ok(move |node: Arc<ClusterNode>| {
-        tracing::info!("listening for cluster on {}", listener.address());
-        let acceptor = Acceptor::new(Limits { max_connections: MAX_CONNECTIONS, ..Limits::default() });
-        acceptor.serve(listener, move |connection| attend(node.clone(), secret.clone(), connection));
-        acceptor
-    })
-}
-
-async fn attend(node: Arc<ClusterNode>, secret: Secret, connection: Connection) {
+pub(super) async fn attend(node: Arc<ClusterNode>, connection: Connection) {
     let Connection { stream, peer, handshake_deadline, shutdown } = connection;
     let serving = async {
-        let (connection, dialler) =
-            tokio::time::timeout_at(handshake_deadline, welcome(&node, &secret, stream)).await??;
+        let (connection, dialler) = tokio::time::timeout_at(handshake_deadline, welcome(&node, stream)).await??;
         answer_all(&node, dialler, connection).await
     };
     // The dialler reports why it was refused, once; here it would be logged for each attempt.
@@ -50,15 +31,12 @@ async fn attend(node: Arc<ClusterNode>, secret: Secret, connection: Connection) 
     }
 }
 
-async fn welcome(node: &ClusterNode, secret: &Secret, stream: Stream) -> io::Result<(PeerConnection, Dialler)> {
-    let mut connection = secret.accept(stream).await?;
-    let Hello { from, to, feature_level } = connection.receive().await?;
-    let outcome = match &from {
-        Some((theirs, _)) if theirs.cluster != node.identity.cluster => Err("it belongs to another cluster".into()),
-        _ if to.is_some_and(|to| to != node.id()) => Err("another member is at that address now".into()),
-        Some(_) => node.registry().check_feature_level(feature_level),
-        None => Ok(()),
-    };
+async fn welcome(node: &ClusterNode, stream: Stream) -> io::Result<(PeerConnection, Dialler)> {
+    let mut connection = node.peers.secret().accept(stream).await?;
+    let hello: Hello = connection.receive().await?;
+    let outcome = node.check_lineage(&hello);
+    let Hello { from, feature_level, .. } = hello;
+    let outcome = outcome.and(from.iter().try_for_each(|_| node.registry().check_feature_level(feature_level)));
     connection.send(&outcome).await?;
     outcome.map_err(io::Error::other)?;
     let member = from.map(|(theirs, address)| {
@@ -92,9 +70,13 @@ async fn answer(
         Request::Append(group, entries) => {
             reply(connection, async { raft(group)?.append_entries(entries).await.map_err(text) }).await
         }
-        Request::Vote(group, vote) => reply(connection, async { raft(group)?.vote(vote).await.map_err(text) }).await,
+        Request::Vote(group, vote) => {
+            let allowed = node.group(group).and_then(|group| group.check_candidate(&vote, false));
+            reply(connection, async { allowed.and(raft(group))?.vote(vote).await.map_err(text) }).await
+        }
         Request::PreVote(group, vote) => {
-            reply(connection, async { raft(group)?.pre_vote(vote).await.map_err(text) }).await
+            let allowed = node.group(group).and_then(|group| group.check_candidate(&vote, true));
+            reply(connection, async { allowed.and(raft(group))?.pre_vote(vote).await.map_err(text) }).await
         }
         Request::TakeOver(group, offer) => {
             reply(connection, async { raft(group)?.handle_transfer_leader(offer).await.map_err(text) }).await
@@ -120,6 +102,17 @@ async fn answer(
         Request::Transfer { vhost, to } => reply(connection, node.transfer(vhost, to)).await,
         Request::Offer(candidate) => reply(connection, async { Ok(node.take_offer(candidate).await) }).await,
         Request::Module(digest) => reply(connection, async { Ok(node.member().module(&digest).await) }).await,
+        Request::Bodies(group, ids) => {
+            let storage = node.group(group).map(|group| group.storage.clone()).map_err(io::Error::other);
+            connection.reply(blocking(move || storage?.sound_copies(&ids)).await.map_err(text)).await
+        }
+        Request::Node => connection.reply(Ok(node.member().broker().status())).await,
+        Request::Connections => connection.reply(Ok(node.member().broker().connections())).await,
+        Request::Close(ids, reason) => {
+            ids.into_iter().for_each(|id| _ = node.member().broker().close_connection(id, &reason));
+            connection.reply(Ok(())).await
+        }
+        Request::Standing => connection.reply(Ok(None::<Applicant>)).await,
     }
 }
 

@@ -34,6 +34,7 @@ impl ClusterNode {
     }
 
     pub(super) fn readiness(&self) -> Result<(), String> {
+        self.disowned.borrow().clone().map_or(Ok(()), Err)?;
         let removed_by = |last_node, is_member: bool| self.id() <= last_node && !is_member;
         let (registry, reports) = (self.registry(), self.reports());
         if registry.has_removed(self.id())
@@ -73,11 +74,13 @@ impl ClusterNode {
         let own = self.group(group).map(|group| group.report()).unwrap_or_default();
         let view = serving.map_or(own.clone(), |(_, report)| report);
         let replica = |&node: &NodeId| {
+            // A new leader knows nothing of a replica that has not answered it.
             let reported =
-                || self.heard.lock().get(&node).and_then(|heard| Some(heard.report.groups.get(&group)?.stored));
-            let stored =
-                view.matched.get(&node).copied().or((node == self.id()).then_some(own.stored)).or_else(reported);
-            let lag = view.committed.saturating_sub(stored.unwrap_or(0));
+                || self.heard.lock().get(&node).and_then(|heard| Some(heard.report.groups.get(&group)?.committed));
+            let matched = view.matched.get(&node).copied().filter(|&matched| matched > 0);
+            let stored = matched.or((node == self.id()).then_some(own.stored)).or_else(reported);
+            let stored = stored.or(self.is_reachable(node).then_some(0));
+            let lag = stored.map(|stored| view.committed.saturating_sub(stored));
             ReplicaStatus { member: registry.name_of(node), voter: view.voters.contains(&node), lag }
         };
         let mut replicas: Vec<_> = registry.members.keys().map(replica).collect();

@@ -8,7 +8,7 @@ use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{ChangeMembers, EmptyNode};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 /// A learner becomes a voter once it lacks no more entries than this.
 const CAUGHT_UP: u64 = 64;
@@ -28,7 +28,7 @@ impl ClusterNode {
                 group.trim_log().await;
                 trimmed = Instant::now();
             }
-            sleep(if bootstrapped { 4 * TICK } else { TICK }).await;
+            group.pause(if bootstrapped { 4 * TICK } else { TICK }).await;
         }
     }
 

@@ -1,18 +1,17 @@
 //! Opens connections to other members, and keeps idle ones for the next request.
 
 use super::connection::{PeerConnection, within};
-use super::handshake::Secret;
+use super::{handshake::Secret, tls::connector};
 use crate::format::Format;
 use crate::format::peer::{Hello, Request};
-use crate::settings::{ClusterSettings, ClusterTls};
-use crate::{identity::Identity, ids::NodeId};
+use crate::{history::History, identity::Identity, ids::NodeId, settings::ClusterSettings};
 use parking_lot::Mutex;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use sluice_net::Stream;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
-use std::{collections::HashMap, fmt::Display, io, path::Path, sync::Arc};
-use tokio::net::TcpStream;
+use std::{collections::HashMap, io};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
 
 /// The listener closes a connection that has been idle for twice as long.
@@ -24,15 +23,38 @@ const MAX_IDLE_CONNECTIONS: usize = 64;
 pub struct Dialer {
     secret: Secret,
     tls: Option<TlsConnector>,
+    /// The address to dial from.
+    source: Option<IpAddr>,
 }
 
 impl Dialer {
     pub fn new(settings: &ClusterSettings) -> io::Result<Self> {
-        Ok(Self { secret: Secret::new(&settings.secret), tls: settings.tls.as_ref().map(connector).transpose()? })
+        let tls = settings.tls.as_ref().map(connector).transpose()?;
+        Ok(Self { secret: Secret::new(&settings.secret, tls.is_some())?, tls, source: None })
+    }
+
+    /// Members that share a machine, each on a loopback address of its own, dial from that address. The kernel would
+    /// give them all the same, and no firewall or packet trace could tell them apart.
+    pub fn of_member(settings: &ClusterSettings) -> io::Result<Self> {
+        let own = settings.listen.ip();
+        let source = (own.is_ipv4() && own.is_loopback() && own != Ipv4Addr::LOCALHOST).then_some(own);
+        Ok(Self { source, ..Self::new(settings)? })
+    }
+
+    pub fn secret(&self) -> &Secret {
+        &self.secret
     }
 
     pub async fn dial(&self, address: &str, hello: &Hello) -> io::Result<PeerConnection> {
-        let socket = TcpStream::connect(address).await?;
+        let local = address.parse::<SocketAddr>().ok().filter(|target| target.is_ipv4() && target.ip().is_loopback());
+        let socket = match self.source.zip(local) {
+            Some((source, target)) => {
+                let socket = TcpSocket::new_v4()?;
+                socket.bind((source, 0).into())?;
+                socket.connect(target).await?
+            }
+            None => TcpStream::connect(address).await?,
+        };
         socket.set_nodelay(true)?;
         let stream = match &self.tls {
             None => Stream::from(socket),
@@ -49,23 +71,9 @@ impl Dialer {
     }
 }
 
-fn connector(files: &ClusterTls) -> io::Result<TlsConnector> {
-    fn blame<E: Display>(path: &Path) -> impl Fn(E) -> io::Error {
-        move |error| io::Error::other(format!("{}: {error}", path.display()))
-    }
-    let certificates = |path| CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(blame(path));
-    let (authorities, chain): (Vec<_>, Vec<_>) = (certificates(&files.ca)?, certificates(&files.certificate)?);
-    let mut roots = RootCertStore::empty();
-    authorities.into_iter().try_for_each(|authority| roots.add(authority)).map_err(blame(&files.ca))?;
-    let key = PrivateKeyDer::from_pem_file(&files.key).map_err(blame(&files.key))?;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let builder =
-        builder.with_safe_default_protocol_versions().map_err(io::Error::other)?.with_root_certificates(roots);
-    Ok(Arc::new(builder.with_client_auth_cert(chain, key).map_err(blame(&files.key))?).into())
-}
-
 pub struct Peers {
+    /// Its own generation is the one on disk.
+    pub history: Mutex<History>,
     dialer: Dialer,
     own: (Identity, String),
     known: Mutex<HashMap<NodeId, Peer>>,
@@ -80,8 +88,16 @@ struct Peer {
 }
 
 impl Peers {
-    pub fn new(dialer: Dialer, identity: Identity, address: String) -> Self {
-        Self { dialer, own: (identity, address), known: Mutex::default() }
+    pub fn new(dialer: Dialer, identity: Identity, address: String, history: History) -> Self {
+        Self { history: history.into(), dialer, own: (identity, address), known: Mutex::default() }
+    }
+
+    pub fn secret(&self) -> &Secret {
+        self.dialer.secret()
+    }
+
+    pub fn own_address(&self) -> &str {
+        &self.own.1
     }
 
     pub fn own_id(&self) -> NodeId {
@@ -107,17 +123,22 @@ impl Peers {
 
     /// A connection for the caller alone.
     pub async fn connect(&self, node: NodeId) -> io::Result<PeerConnection> {
-        let address = {
-            let mut known = self.known.lock();
-            let peer = known.get_mut(&node).ok_or_else(|| io::Error::other("its address is not known"))?;
+        if let Some(peer) = self.known.lock().get_mut(&node) {
             while let Some((mut connection, since)) = peer.idle.pop() {
                 if since.elapsed() < MAX_IDLE && !connection.is_dead() {
                     return Ok(connection);
                 }
             }
-            peer.address.clone()
-        };
-        self.dialer.dial(&address, &Hello::new(Some(self.own.clone()), Some(node))).await
+        }
+        self.dial(node).await
+    }
+
+    /// A new one.
+    pub async fn dial(&self, node: NodeId) -> io::Result<PeerConnection> {
+        let address = self.known.lock().get(&node).map(|peer| peer.address.clone());
+        let address = address.ok_or_else(|| io::Error::other("its address is not known"))?;
+        let generations = Some(self.history.lock()).map(|history| (history.generation, history.seen(node)));
+        self.dialer.dial(&address, &Hello { generations, ..Hello::new(Some(self.own.clone()), Some(node)) }).await
     }
 
     pub async fn call<T: Format>(&self, node: NodeId, request: &Request, patience: Duration) -> io::Result<T> {

@@ -7,9 +7,13 @@ mod dial;
 pub mod forward;
 mod handshake;
 mod network;
+mod port;
+mod repair;
 pub mod snapshot;
+mod tls;
 
 pub use connection::{PeerConnection, within};
 pub use dial::{Dialer, MAX_IDLE, Peers};
-pub use handshake::Secret;
 pub use network::Network;
+pub use port::Port;
+pub use repair::Mender;

@@ -1,10 +1,10 @@
 //! openraft's network, over the peer protocol.
 
-use super::{dial::Peers, snapshot};
+use super::{repair::Mender, snapshot};
 use crate::format::Format;
 use crate::format::peer::Request;
-use crate::ids::{GroupId, NodeId};
-use crate::raft::{Types, Vote, size_of_entry};
+use crate::ids::NodeId;
+use crate::raft::{Types, Vote, changes_of, size_of_entry};
 use crate::storage::Image;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -12,15 +12,14 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotRespon
 use openraft::raft::{TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse};
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 /// Entries get a further second for each this many bytes.
 const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Network {
-    pub peers: Arc<Peers>,
-    pub group: GroupId,
+    pub mender: Mender,
     pub patience: Duration,
 }
 
@@ -40,7 +39,12 @@ impl RaftNetworkFactory<Types> for Network {
 impl Route {
     async fn call<T: Format>(&self, request: Request, bytes: usize) -> Result<T, RPCError<Types>> {
         let patience = self.network.patience + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
-        self.network.peers.call(self.to, &request, patience).await.map_err(|error| Unreachable::new(&error).into())
+        self.network
+            .mender
+            .peers
+            .call(self.to, &request, patience)
+            .await
+            .map_err(|error| Unreachable::new(&error).into())
     }
 }
 
@@ -52,8 +56,10 @@ impl RaftNetworkV2<Types> for Route {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        let unread = request.entries.iter().filter_map(changes_of).flat_map(|changes| changes.unread.clone()).collect();
+        self.network.mender.check_whole(unread, self.to).await.map_err(|error| Unreachable::new(&error))?;
         let bytes = request.entries.iter().map(size_of_entry).sum();
-        self.call(Request::Append(self.network.group, request), bytes).await
+        self.call(Request::Append(self.network.mender.group, request), bytes).await
     }
 
     async fn vote(
@@ -61,7 +67,7 @@ impl RaftNetworkV2<Types> for Route {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.call(Request::Vote(self.network.group, request), 0).await
+        self.call(Request::Vote(self.network.mender.group, request), 0).await
     }
 
     async fn pre_vote(
@@ -69,7 +75,7 @@ impl RaftNetworkV2<Types> for Route {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.call(Request::PreVote(self.network.group, request), 0).await
+        self.call(Request::PreVote(self.network.mender.group, request), 0).await
     }
 
     async fn transfer_leader(
@@ -77,7 +83,7 @@ impl RaftNetworkV2<Types> for Route {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        self.call(Request::TakeOver(self.network.group, request), 0).await
+        self.call(Request::TakeOver(self.network.mender.group, request), 0).await
     }
 
     async fn full_snapshot(
@@ -87,10 +93,10 @@ impl RaftNetworkV2<Types> for Route {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let Network { peers, group, patience } = &self.network;
+        let Network { mender, patience } = &self.network;
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            sent = snapshot::send(peers, self.to, *group, *patience, vote, snapshot.snapshot) => {
+            sent = snapshot::send(mender, self.to, *patience, vote, snapshot.snapshot) => {
                 sent.map_err(|error| Unreachable::new(&error).into())
             }
         }

@@ -1,9 +1,9 @@
 //! Streams a snapshot from one store into a file beside another, a chunk at a time.
 
 use super::connection::{PeerConnection, within};
-use super::dial::Peers;
+use super::repair::Mender;
 use crate::format::peer::Request;
-use crate::ids::{GroupId, NodeId};
+use crate::ids::NodeId;
 use crate::raft::{Applied, Types, Vote};
 use crate::storage::{Image, Raft, Storage, blocking};
 use bytes::{Buf, Bytes};
@@ -19,15 +19,14 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const INSTALL_PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) async fn send(
-    peers: &Peers,
+    mender: &Mender,
     to: NodeId,
-    group: GroupId,
     patience: Duration,
     vote: Vote,
     mut image: Image,
 ) -> io::Result<SnapshotResponse<Types>> {
-    let mut connection = within(patience, peers.connect(to)).await?;
-    within(patience, connection.call::<()>(&Request::Snapshot(group, vote, image.applied.clone()))).await?;
+    let mut connection = within(patience, mender.peers.connect(to)).await?;
+    within(patience, connection.call::<()>(&Request::Snapshot(mender.group, vote, image.applied.clone()))).await?;
     loop {
         let read = move || {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES);
@@ -36,6 +35,10 @@ pub(super) async fn send(
         };
         let chunk;
         (image, chunk) = blocking(read).await?;
+        if chunk.is_empty() {
+            // Without the empty chunk, the receiver installs nothing.
+            mender.check_whole(image.left_out().into(), to).await?;
+        }
         within(PATIENCE, connection.send(&chunk)).await?;
         if chunk.is_empty() {
             return within(INSTALL_PATIENCE, connection.answer()).await;

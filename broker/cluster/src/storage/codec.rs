@@ -60,8 +60,13 @@ pub(super) fn read_whole_entries(reader: &Reader, range: Range<u64>, limit: usiz
     for StoredEntry { mut entry, contents: ids } in read_entries(reader, range, limit / 4)? {
         if let EntryPayload::Normal(Proposal::Changes(changes)) = &mut entry.payload {
             let messages = reader.read(&ids).map_err(io::Error::other)?;
-            Arc::make_mut(changes).contents =
-                ids.into_iter().zip(messages).filter_map(|(id, message)| Some((id, message?))).collect();
+            let changes = Arc::make_mut(changes);
+            for (id, message) in ids.into_iter().zip(messages) {
+                match message {
+                    Some(message) => changes.contents.push((id, message)),
+                    None => changes.unread.push(id),
+                }
+            }
         }
         bytes += size_of_entry(&entry);
         entries.push(entry);

@@ -17,7 +17,7 @@ pub struct Log(pub Arc<Storage>);
 
 #[derive(Clone, Copy)]
 enum Wanted {
-    /// ToLeader to the entry that takes them past this size.
+    /// Up to the entry that takes them past this size.
     Whole(usize),
     /// To apply them, their bodies are not needed.
     Effects,
@@ -119,7 +119,11 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.0.state.lock().vote = Some(*vote);
+        {
+            let mut state = self.0.state.lock();
+            state.vote = Some(*vote);
+            state.promises += 1;
+        }
         self.0.write(Step::Vote(*vote).into()).await
     }
 
@@ -129,6 +133,7 @@ impl RaftLogStorage<Types> for Log {
     {
         let entries: Vec<_> = entries.into_iter().collect();
         let mut state = self.0.state.lock();
+        state.promises += 1;
         for entry in &entries {
             state.tail_bytes += size_of_entry(entry);
             state.tail.insert(entry.log_id.index, entry.clone());

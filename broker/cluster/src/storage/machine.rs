@@ -1,6 +1,6 @@
 //! The storage as openraft's state machine. A snapshot is the store itself, as of its last commit.
 
-use super::writer::{Commit, Step};
+use super::writer::{Commit, Step, Writer};
 use super::{Storage, blocking, codec};
 use crate::format::stored;
 use crate::raft::{Applied, LogId, Members, Types};
@@ -8,6 +8,7 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
+use sluice_engine::ContentId;
 use sluice_runtime::member::random;
 use sluice_store::Store;
 use std::fs::{self, File};
@@ -54,6 +55,11 @@ impl Image {
     fn snapshot(applied: Applied, source: Source) -> Snapshot {
         let meta = SnapshotMetaOf::<Types> { last_log_id: applied.last, last_membership: applied.members.clone() };
         Snapshot { meta, snapshot: Self { applied, source } }
+    }
+
+    /// The bodies that could not be read, so far.
+    pub fn left_out(&self) -> &[ContentId] {
+        if let Source::Live { bytes, .. } = &self.source { bytes.left_out() } else { &[] }
     }
 }
 
@@ -109,7 +115,7 @@ impl Storage {
         writer.close();
         let store = self.replace_with(&file.0).inspect_err(|error| self.fail(&mut writer, error))?;
         self.reader.send_replace(store.reader());
-        writer.store = Some(store);
+        *writer = Writer::new(store);
         self.flushed.send_modify(|flushed| *flushed = (*flushed).max(last.index + 1));
         self.registry.send_replace(applied.registry);
         Ok(())

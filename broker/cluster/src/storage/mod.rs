@@ -5,6 +5,7 @@
 //! costs each node one sync, and a body is written once. Until an apply is on disk its entry is, and a purge queues
 //! behind it.
 
+mod bodies;
 mod codec;
 mod log;
 mod machine;
@@ -70,6 +71,8 @@ struct State {
     /// The index and stored size of each entry that is on disk.
     sizes: VecDeque<(u64, usize)>,
     keep_until: Option<Instant>,
+    /// Counts the votes and appends since the store was opened.
+    promises: u64,
 }
 
 impl State {
@@ -128,6 +131,17 @@ impl Storage {
         self.state.lock().applied.clone()
     }
 
+    /// The vote, and the index after the last entry.
+    pub fn position(&self) -> (Option<Vote>, u64) {
+        let state = self.state.lock();
+        (state.vote, state.last.map_or(0, |last| last.index + 1))
+    }
+
+    /// Rises with each write that other members rely on.
+    pub fn promises(&self) -> u64 {
+        self.state.lock().promises
+    }
+
     /// A reader that sees all that has been applied. It blocks.
     pub fn flushed_reader(&self) -> io::Result<Reader> {
         Ok(self.drained().store()?.reader())
@@ -164,8 +178,9 @@ impl Storage {
         }
         queue.writes.push(write);
         queue.urgent |= urgent;
+        let wakes = urgent | std::mem::take(&mut queue.parked);
         drop(queue);
-        if urgent {
+        if wakes {
             self.queued.notify_one();
         }
     }

@@ -37,6 +37,8 @@ impl From<Step> for Write {
 pub(super) struct Queue {
     pub writes: Vec<Write>,
     pub urgent: bool,
+    /// The thread has nothing to do, and waits for any write.
+    pub parked: bool,
     pub closed: bool,
     pub failure: Option<String>,
 }
@@ -126,6 +128,11 @@ impl Storage {
         let mut upkeep_due = true;
         loop {
             let mut queue = self.queue.lock();
+            if !upkeep_due && queue.writes.is_empty() && !queue.closed {
+                queue.parked = true;
+                self.queued.wait(&mut queue);
+                upkeep_due = true;
+            }
             if !queue.urgent && !queue.closed {
                 self.queued.wait_for(&mut queue, LULL);
             }

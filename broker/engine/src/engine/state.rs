@@ -140,6 +140,11 @@ impl Engine {
         self.sessions.take_events()
     }
 
+    /// Likewise, with those that wait for this batch. The caller must keep them until it is synced.
+    pub fn take_events_of(&mut self, batch: BatchNumber) -> Vec<(ClientId, Vec<(SessionId, Event)>)> {
+        self.sessions.take_events_of(batch)
+    }
+
     pub fn take_log_lines(&mut self) -> Vec<LogLine> {
         self.op.take_log_lines()
     }

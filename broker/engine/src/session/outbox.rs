@@ -70,7 +70,12 @@ impl Outbox {
 
     pub fn release(&mut self, synced: BatchNumber) {
         self.released = self.released.max(synced);
-        while let Some((_, batch)) = self.unsynced.pop_front_if(|unsynced| unsynced.0 <= synced) {
+        self.gather(synced);
+    }
+
+    /// Makes ready what waits for batches up to this one. Events that are posted for it later still wait.
+    pub fn gather(&mut self, upto: BatchNumber) {
+        while let Some((_, batch)) = self.unsynced.pop_front_if(|unsynced| unsynced.0 <= upto) {
             for (client, mut events) in batch.lists {
                 match self.ready.of(client) {
                     ready if ready.is_empty() => *ready = events,

@@ -250,6 +250,11 @@ impl Sessions {
         self.outbox.release(synced);
     }
 
+    pub fn take_events_of(&mut self, batch: BatchNumber) -> Vec<(ClientId, Vec<(SessionId, Event)>)> {
+        self.outbox.gather(batch);
+        self.outbox.take()
+    }
+
     pub fn take_events(&mut self) -> Vec<(ClientId, Vec<(SessionId, Event)>)> {
         self.outbox.take()
     }

@@ -9,7 +9,7 @@ import { table } from "./table.js";
 /**
  * @typedef {{ name: string, address: string, reachable: boolean, version: string, cannot_lead: string | null }} Member
  * @typedef {{ vhost: string | null, leader: string | null, term: number,
- *   replicas: { member: string, voter: boolean, lag: number }[] }} Group
+ *   replicas: { member: string, voter: boolean, lag: number | null }[] }} Group
  * @typedef {{ node: string, members: Member[], groups: Group[] }} Cluster
  */
 
@@ -26,6 +26,8 @@ export function clusterCard(vhost, cluster) {
     if (name === group?.leader) return badge("leader", "accent");
     return replica(name)?.voter ? badge("follower") : badge("catching up", "warn");
   };
+  const lag = (/** @type {number | null} */ commits) =>
+    commits === null ? h("span.muted", {}, "unknown") : figure(commits);
   const led = (/** @type {Member} */ { name }) =>
     cluster.groups.filter((each) => each.vhost !== null && each.leader === name);
   /** @type {Column<Member>[]} */
@@ -42,7 +44,7 @@ export function clusterCard(vhost, cluster) {
       cell: ({ cannot_lead }) => cannot_lead && h("span.wrap", {}, `Cannot lead: ${cannot_lead}`),
       look: "wide",
     },
-    { label: "Commits behind", cell: ({ name }) => figure(replica(name)?.lag ?? 0), look: "number" },
+    { label: "Commits behind", cell: ({ name }) => lag(replica(name)?.lag ?? null), look: "number" },
     { label: "Vhosts led", cell: (member) => figure(led(member).length), look: "number" },
     { label: "Version", cell: ({ version }) => version, look: "number" },
   ];

@@ -9,15 +9,29 @@ use sluice_runtime::ConnectionInfo;
 use std::collections::{BTreeSet, HashMap};
 
 /// Those that the user may see, within the vhost or of the user that the path names.
-pub(super) fn visible(call: &Call) -> Vec<ConnectionInfo> {
+pub(super) async fn visible(call: &Call) -> Result<Vec<ConnectionInfo>> {
     let is = |parameter: &str, value: &String| call.parameters.get(parameter).is_none_or(|wanted| wanted == value);
-    let mut connections = call.broker().connections();
+    let mut connections = call.broker().all_connections().await?;
     connections.retain(|info| call.rights.sees_connection(info) && is("vhost", &info.vhost) && is("user", &info.user));
-    connections
+    Ok(connections)
 }
 
-fn find(call: &Call, name: &str) -> Result<ConnectionInfo> {
-    visible(call).into_iter().find(|info| info.name == name).ok_or_else(|| Problem::missing("connection", name))
+async fn find(call: &Call, name: &str) -> Result<ConnectionInfo> {
+    visible(call).await?.into_iter().find(|info| info.name == name).ok_or_else(|| Problem::missing("connection", name))
+}
+
+/// The connections of these clients. The other members are asked only if this node lacks one.
+pub(super) async fn owners(call: &Call, clients: BTreeSet<ClientId>) -> Result<HashMap<ClientId, ConnectionInfo>> {
+    let here: Option<Vec<_>> = clients.into_iter().map(|client| call.broker().connection(client)).collect();
+    let connections = match here {
+        Some(here) => here,
+        None => call.broker().all_connections().await?,
+    };
+    Ok(connections.into_iter().map(|info| (info.id, info)).collect())
+}
+
+fn node<'a>(call: &'a Call, info: &'a ConnectionInfo) -> &'a str {
+    info.node.as_deref().unwrap_or(&call.api.node)
 }
 
 /// The sessions of these connections. A vhost that is down has none.
@@ -42,7 +56,7 @@ async fn to_json(call: &Call, connections: &[ConnectionInfo]) -> Vec<Value> {
         let (spec, tls) = (&info.spec, info.spec.tls.as_ref());
         let given_name = spec.client_properties.get("connection_name").and_then(|name| name.as_str());
         json!({
-            "name": info.name, "vhost": info.vhost, "user": info.user, "node": call.api.node,
+            "name": info.name, "vhost": info.vhost, "user": info.user, "node": node(call, info),
             "type": "network", "state": state(info), "connected_at": info.connected_at,
             "protocol": spec.protocol, "auth_mechanism": spec.mechanism,
             "host": spec.local.map(|address| address.ip()), "port": spec.local.map(|address| address.port()),
@@ -60,35 +74,33 @@ async fn to_json(call: &Call, connections: &[ConnectionInfo]) -> Vec<Value> {
 }
 
 pub async fn list(call: Call) -> Result {
-    listing::list(&call, to_json(&call, &visible(&call)).await).await
+    listing::list(&call, to_json(&call, &visible(&call).await?).await).await
 }
 
 pub async fn get(call: Call) -> Result {
-    let shown = to_json(&call, &[find(&call, call.path("connection"))?]).await.pop();
+    let shown = to_json(&call, &[find(&call, call.path("connection")).await?]).await.pop();
     ok(Listing::of(&call.query)?.project(shown.unwrap_or_default()))
 }
 
-fn close_each(call: &Call, connections: &[ConnectionInfo]) -> Result {
+async fn close_each(call: &Call, connections: &[ConnectionInfo]) -> Result {
     if !call.rights.is_administrator() && connections.iter().any(|info| info.user != call.rights.user()) {
         return Err(Problem::denied("only an administrator may close another user's connection"));
     }
     let reason = call.headers.get("x-reason").map(|reason| String::from_utf8_lossy(reason.as_bytes()));
     let reason = reason.as_deref().unwrap_or("Closed via management plugin");
-    for info in connections {
-        call.broker().close_connection(info.id, &reason[..reason.floor_char_boundary(200)]);
-    }
+    call.broker().close_connections(connections, &reason[..reason.floor_char_boundary(200)]).await?;
     done()
 }
 
 pub async fn close(call: Call) -> Result {
-    close_each(&call, &[find(&call, call.path("connection"))?])
+    close_each(&call, &[find(&call, call.path("connection")).await?]).await
 }
 
 pub async fn close_all(call: Call) -> Result {
     if !call.rights.is_administrator() && call.path("user") != call.rights.user() {
         return Err(Problem::denied("only an administrator may close another user's connections"));
     }
-    close_each(&call, &visible(&call))
+    close_each(&call, &visible(&call).await?).await
 }
 
 fn channel_name(connection: &ConnectionInfo, session: SessionId) -> String {
@@ -99,7 +111,7 @@ fn channel_json(call: &Call, connection: &ConnectionInfo, session: &SessionInfo)
     let peer = connection.spec.peer;
     json!({
         "name": channel_name(connection, session.session), "number": session.session.0,
-        "vhost": connection.vhost, "user": connection.user, "node": call.api.node, "state": state(connection),
+        "vhost": connection.vhost, "user": connection.user, "node": node(call, connection), "state": state(connection),
         "connection_details": {
             "name": connection.name,
             "peer_host": peer.map(|address| address.ip()), "peer_port": peer.map(|address| address.port()),
@@ -122,34 +134,35 @@ fn sessions_of<'a>(sessions: &'a HashMap<ClientId, Vec<SessionInfo>>, info: &Con
 }
 
 pub async fn channels(call: Call) -> Result {
-    channels_of(&call, &visible(&call)).await
+    channels_of(&call, &visible(&call).await?).await
 }
 
 pub async fn connection_channels(call: Call) -> Result {
-    channels_of(&call, &[find(&call, call.path("connection"))?]).await
+    channels_of(&call, &[find(&call, call.path("connection")).await?]).await
 }
 
 pub async fn channel(call: Call) -> Result {
     let name = call.path("channel");
     let missing = || Problem::missing("channel", name);
-    let connection = find(&call, name.rsplit_once(" (").ok_or_else(missing)?.0).map_err(|_| missing())?;
+    let connection = find(&call, name.rsplit_once(" (").ok_or_else(missing)?.0).await.map_err(|_| missing())?;
     let view = call.broker().view(&connection.vhost);
     let sessions = view.sessions(Some(connection.id)).await?;
     let session = sessions.iter().find(|info| channel_name(&connection, info.session) == name).ok_or_else(missing)?;
     let mut consumers = view.consumers(None).await?;
     consumers.retain(|info| (info.client, info.session) == (session.client, session.session));
     let mut body = channel_json(&call, &connection, session);
-    body["consumer_details"] = consumers.iter().map(|info| consumer(&call, &connection.vhost, info)).collect();
+    let show = |info| consumer(&call, &connection.vhost, info, Some(&connection));
+    body["consumer_details"] = consumers.iter().map(show).collect();
     ok(body)
 }
 
 /// As in RabbitMQ, whoever sees a queue sees who consumes from it.
-pub(super) fn consumer(call: &Call, vhost: &str, info: &ConsumerInfo) -> Value {
-    let channel = call.broker().connection(info.client).map_or(json!({}), |connection| {
+pub(super) fn consumer(call: &Call, vhost: &str, info: &ConsumerInfo, connection: Option<&ConnectionInfo>) -> Value {
+    let channel = connection.map_or(json!({}), |connection| {
         let peer = connection.spec.peer;
         json!({
-            "name": channel_name(&connection, info.session), "number": info.session.0,
-            "connection_name": connection.name, "user": connection.user, "node": call.api.node,
+            "name": channel_name(connection, info.session), "number": info.session.0,
+            "connection_name": connection.name, "user": connection.user, "node": node(call, connection),
             "peer_host": peer.map(|address| address.ip()), "peer_port": peer.map(|address| address.port()),
         })
     });
@@ -163,6 +176,8 @@ pub(super) fn consumer(call: &Call, vhost: &str, info: &ConsumerInfo) -> Value {
 
 pub async fn consumers(call: Call) -> Result {
     let all = call.gather(async |view| view.consumers(None).await).await?;
-    let items = all.iter().flat_map(|(vhost, infos)| infos.iter().map(|info| consumer(&call, vhost, info))).collect();
+    let all: Vec<_> = all.into_iter().flat_map(|(vhost, infos)| std::iter::repeat(vhost).zip(infos)).collect();
+    let owners = owners(&call, all.iter().map(|(_, info)| info.client).collect()).await?;
+    let items = all.iter().map(|(vhost, info)| consumer(&call, vhost, info, owners.get(&info.client))).collect();
     listing::list(&call, items).await
 }

@@ -50,7 +50,14 @@ pub async fn aliveness(call: Call) -> Result {
 }
 
 pub async fn alarms(call: Call) -> Result {
-    let alarms: Vec<_> = call.broker().status().alarms.iter().map(ToString::to_string).collect();
+    judge(super::overview::all_alarms(&call).await)
+}
+
+pub async fn local_alarms(call: Call) -> Result {
+    judge(call.broker().status().alarms.iter().map(ToString::to_string).collect())
+}
+
+fn judge(alarms: Vec<String>) -> Result {
     verdict((!alarms.is_empty()).then(|| format!("publishers are blocked: {}", alarms.join(", "))), json!({}))
 }
 

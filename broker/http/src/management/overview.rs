@@ -8,7 +8,7 @@ use crate::now_ms;
 use crate::problem::{Problem, Result};
 use serde_json::{Value, json};
 use sluice_engine::Totals;
-use sluice_runtime::Alarm;
+use sluice_runtime::{Alarm, NodeStatus};
 use std::collections::BTreeSet;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -20,9 +20,10 @@ pub async fn overview(call: Call) -> Result {
     let stats = totals.iter().map(|(vhost, totals)| vhost_stats(&call, vhost, totals));
     let stats = stats.fold(Stats::default(), Stats::plus);
     let sum = |count: fn(&Totals) -> u64| totals.iter().map(|(_, totals)| count(totals)).sum::<u64>();
+    let (own, others) = (call.broker().status(), call.broker().other_nodes().await);
     let connections = match call.rights.is_monitor() {
-        true => call.broker().status().connections,
-        false => super::connections::visible(&call).len() as u64,
+        true => own.connections + others.iter().map(|(_, status)| status.connections).sum::<u64>(),
+        false => super::connections::visible(&call).await?.len() as u64,
     };
     let mut body = json!({
         "product_name": "Sluice",
@@ -47,12 +48,23 @@ pub async fn overview(call: Call) -> Result {
             "exchanges": sum(|totals| totals.exchanges),
             "queues": sum(|totals| totals.queues),
         },
-        "alarms": call.broker().status().alarms.iter().map(Alarm::to_string).collect::<Vec<_>>(),
+        "alarms": alarms(&own, &others),
     });
     if call.rights.is_monitor() {
         body = merge(body, listeners(&call));
     }
     ok(Listing::of(&call.query)?.project(body))
+}
+
+fn alarms(own: &NodeStatus, others: &[(String, NodeStatus)]) -> Vec<String> {
+    let elsewhere =
+        others.iter().flat_map(|(name, status)| status.alarms.iter().map(move |alarm| format!("{alarm} on {name}")));
+    own.alarms.iter().map(Alarm::to_string).chain(elsewhere).collect()
+}
+
+/// This node's, and then those of the other members.
+pub(super) async fn all_alarms(call: &Call) -> Vec<String> {
+    alarms(&call.broker().status(), &call.broker().other_nodes().await)
 }
 
 pub(super) fn vhost_stats(call: &Call, vhost: &str, totals: &Totals) -> Stats {
@@ -83,16 +95,13 @@ fn listeners(call: &Call) -> Value {
     json!({ "listeners": listeners, "contexts": contexts })
 }
 
-fn node_json(call: &Call) -> Value {
-    let status = call.broker().status();
+fn node_json(name: &str, status: &NodeStatus) -> Value {
     json!({
-        "name": call.api.node,
+        "name": name,
         "type": "disc",
         "running": true,
         "being_drained": false,
         "partitions": [],
-        "os_pid": std::process::id().to_string(),
-        "processors": std::thread::available_parallelism().map_or(1, usize::from),
         "uptime": now_ms().saturating_sub(status.started_at),
         "db_dir": status.data_dir.to_string_lossy(),
         "mem_used": status.memory_bytes,
@@ -101,27 +110,37 @@ fn node_json(call: &Call) -> Value {
         "disk_free": status.disk_free_bytes,
         "disk_free_limit": status.disk_free_limit_bytes,
         "disk_free_alarm": status.alarms.contains(&Alarm::Disk),
-        "fd_total": rustix::process::getrlimit(rustix::process::Resource::Nofile).current,
         "sockets_used": status.connections,
         "connection_created": status.connections_opened,
         "connection_closed": status.connections_closed,
     })
 }
 
-/// This node first. Of the other members it knows only whether it reaches them.
-fn all_nodes(call: &Call) -> Vec<Value> {
+/// This node first. Of a member that does not answer, it knows only whether it was lately reached.
+async fn all_nodes(call: &Call) -> Vec<Value> {
+    let process = json!({
+        "os_pid": std::process::id().to_string(),
+        "processors": std::thread::available_parallelism().map_or(1, usize::from),
+        "fd_total": rustix::process::getrlimit(rustix::process::Resource::Nofile).current,
+    });
+    let own = merge(node_json(&call.api.node, &call.broker().status()), process);
+    let statuses = call.broker().other_nodes().await;
     let members = call.broker().cluster_status().unwrap_or_default().members;
-    let others = members.into_iter().filter(|member| member.name != call.api.node);
-    let others = others.map(|member| json!({ "name": member.name, "type": "disc", "running": member.reachable }));
-    [node_json(call)].into_iter().chain(others).collect()
+    let others = members.into_iter().filter(|member| member.name != call.api.node).map(|member| {
+        match statuses.iter().find(|(name, _)| *name == member.name) {
+            Some((name, status)) => node_json(name, status),
+            None => json!({ "name": member.name, "type": "disc", "running": member.reachable }),
+        }
+    });
+    [own].into_iter().chain(others).collect()
 }
 
 pub async fn nodes(call: Call) -> Result {
-    list(&call, all_nodes(&call)).await
+    list(&call, all_nodes(&call).await).await
 }
 
 pub async fn node(call: Call) -> Result {
-    let node = all_nodes(&call).into_iter().find(|node| node["name"] == call.path("node"));
+    let node = all_nodes(&call).await.into_iter().find(|node| node["name"] == call.path("node"));
     ok(Listing::of(&call.query)?.project(node.ok_or_else(|| Problem::missing("node", call.path("node")))?))
 }
 

@@ -130,8 +130,10 @@ pub async fn get(call: Call) -> Result {
     let policy = policies.iter().find(|policy| Some(&policy.name) == info.policy.as_ref());
     let flow = &info.stats.flow;
     let removed = Removal::ALL.iter().map(|reason| (reason.name(), flow.removed[*reason as usize]));
+    let owners = connections::owners(&call, consumers.iter().map(|info| info.client).collect()).await?;
+    let details = consumers.iter().map(|info| connections::consumer(&call, vhost, info, owners.get(&info.client)));
     let more = json!({
-        "consumer_details": consumers.iter().map(|info| connections::consumer(&call, vhost, info)).collect::<Value>(),
+        "consumer_details": details.collect::<Value>(),
         "effective_policy_definition": policy.map_or(json!({}), |policy| policy.definition.to_json()),
         "exclusive_consumer_tag": consumers.iter().find(|info| info.exclusive).map(|info| &info.tag),
         "removed": removed.collect::<Value>(),

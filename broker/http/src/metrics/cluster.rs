@@ -19,5 +19,5 @@ pub fn write(out: &mut Exposition, cluster: &ClusterStatus) {
         out.sample(&labels, u8::from(group.leader.as_ref() == Some(&replica.member)));
     }
     out.family("cluster_lag_entries", "Committed entries that the member lacks.");
-    replicas().for_each(|(labels, _, replica)| out.sample(&labels, replica.lag));
+    replicas().for_each(|(labels, _, replica)| replica.lag.into_iter().for_each(|lag| out.sample(&labels, lag)));
 }

@@ -1,4 +1,6 @@
 //! Prometheus metrics: of the node for those who may monitor, and of the vhosts that the user sees.
+//!
+//! In a cluster, only its leader tells of what a vhost holds, so that sums over the nodes are right.
 
 mod bridges;
 mod cluster;
@@ -92,10 +94,10 @@ pub async fn scrape(call: Call) -> Result {
     let cluster = call.broker().cluster_status().filter(|_| call.rights.is_monitor());
     let (visible, mut stores) = (call.vhosts(), call.broker().vhost_statuses());
     stores.retain(|store| visible.contains(&store.name));
-    let totals = call.gather(async |view| view.totals().await).await?;
-    let interceptors = call.gather(async |view| view.interceptors().await).await?;
+    let totals = call.gather_led(async |view| view.totals().await).await;
+    let interceptors = call.gather_led(async |view| view.interceptors().await).await;
     let queues = match call.query.text("queues").is_none() || call.query.flag("queues")? {
-        true => call.gather(async |view| view.queue_stats().await).await?,
+        true => call.gather_led(async |view| view.queue_stats().await).await,
         false => Vec::new(),
     };
     let mut watched = if call.rights.is_monitor() { call.api.bridges.definitions(None) } else { Vec::new() };

@@ -40,7 +40,8 @@ struct Group {
 struct Replica {
     member: String,
     voter: bool,
-    lag: u64,
+    /// Null if nobody has heard from it
+    lag: Option<u64>,
 }
 
 pub async fn get(call: Call) -> Result {

@@ -3,7 +3,7 @@
 use super::modules::Candidate;
 use super::replica::Replica;
 use super::view::{Answer, ViewQuery};
-use crate::{ClusterStatus, Directory, Error, VhostId, link::Relay};
+use crate::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId, link::Relay};
 use bytes::Bytes;
 use sluice_engine::{ClientId, InterceptorSpec, Peer};
 use sluice_store::Reader;
@@ -38,6 +38,13 @@ pub trait Cluster: Send + Sync {
     fn serves(&self, vhost: VhostId) -> Result<(), String>;
     fn readiness(&self) -> Result<(), String>;
     fn status(&self) -> ClusterStatus;
+    /// Those of the other members that answer, by name.
+    fn node_statuses(&self) -> Pending<Vec<(String, NodeStatus)>>;
+    /// Those of the other members that can be reached.
+    fn connections(&self) -> Pending<Result<Vec<ConnectionInfo>, Error>>;
+    fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Pending<Result<(), Error>>;
+    /// Resolves, with the reason, once this node's data has turned out to be no member's.
+    fn disowned(&self) -> Pending<String>;
     /// Called once every vhost has stopped.
     fn stop(&self) -> Pending<()>;
 }

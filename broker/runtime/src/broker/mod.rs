@@ -7,6 +7,7 @@ mod cluster;
 mod connect;
 mod deploy;
 mod internal_client;
+mod members;
 mod modules;
 mod queue_types;
 mod reload;

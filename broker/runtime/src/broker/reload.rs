@@ -46,7 +46,7 @@ impl Broker {
     pub(crate) async fn declare_listed(&self) -> Result<(), SetupError> {
         let _editing = self.0.editing.lock().await;
         let (before, settings) = (self.directory(), self.settings());
-        self.edit_directory(|directory| directory.with_listed(&settings)).await?;
+        self.edit_directory(|directory| self.with_listed(directory, &settings)).await?;
         self.declare_everywhere(&before).await
     }
 
@@ -61,7 +61,7 @@ impl Broker {
         self.try_out(&settings, &before.with_listed(&settings)?).await?;
         let taking = async {
             self.take_settings(&settings).await?;
-            self.edit_directory(|directory| directory.with_listed(&settings)).await
+            self.edit_directory(|directory| self.with_listed(directory, &settings)).await
         };
         if let Err(error) = taking.await {
             if let Err(error) = self.take_settings(&old).await {

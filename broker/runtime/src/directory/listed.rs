@@ -3,7 +3,7 @@
 use super::{Change, Directory, PasswordHash, Permission, User, Vhost};
 use crate::{Error, Item, Settings, SetupError, definitions::is_default};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) const GUEST: &str = "guest";
 
@@ -23,6 +23,18 @@ pub(crate) struct Listed {
     /// Whether one of the users is an administrator.
     #[serde(default, skip_serializing_if = "is_default")]
     administrator: bool,
+    /// In a cluster, by the member's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) members: BTreeMap<String, Declared>,
+}
+
+/// What one member's settings listed last time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Declared {
+    pub users: Vec<User>,
+    pub vhosts: Vec<Vhost>,
+    pub permissions: Vec<Permission>,
+    pub policies: Vec<(String, String)>,
 }
 
 impl Listed {
@@ -34,6 +46,7 @@ impl Listed {
             vhosts: settings.vhosts.iter().map(|vhost| vhost.name.clone()).collect(),
             endpoints: settings.endpoints.keys().cloned().collect(),
             administrator: settings.users.iter().any(User::can_administer),
+            members: BTreeMap::new(),
         }
     }
 }

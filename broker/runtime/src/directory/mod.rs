@@ -1,6 +1,7 @@
 //! Users, vhosts, permissions, parameters and deployed interceptors.
 
 mod change;
+mod declared;
 mod deployed;
 mod endpoints;
 mod file;

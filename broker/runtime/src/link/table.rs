@@ -59,6 +59,7 @@ impl ConnectionRecord {
             id: self.buffer.id,
             spec: self.spec.clone()?,
             name: self.name.clone(),
+            node: None,
             user: self.user.clone(),
             vhost: self.vhost.clone(),
             connected_at: self.connected_at,

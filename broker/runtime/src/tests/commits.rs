@@ -14,14 +14,14 @@ struct Gated {
     store: Store,
     arrived: UnboundedSender<usize>,
     verdicts: mpsc::Receiver<io::Result<()>>,
-    leased: Arc<AtomicBool>,
+    has_majority: Arc<AtomicBool>,
 }
 
 struct Gate {
     /// The number of messages in each commit that waits.
     arrived: UnboundedReceiver<usize>,
     verdicts: mpsc::Sender<io::Result<()>>,
-    leased: Arc<AtomicBool>,
+    has_majority: Arc<AtomicBool>,
 }
 
 impl CommitLog for Gated {
@@ -33,6 +33,7 @@ impl CommitLog for Gated {
         if !batch.contents.is_empty() && self.arrived.send(batch.contents.len()).is_ok() {
             self.verdicts.recv().unwrap_or(Ok(()))?;
         }
+        self.confirm()?;
         self.store.commit(&batch)
     }
 
@@ -45,8 +46,14 @@ impl CommitLog for Gated {
     }
 
     fn lease(&self) -> Option<Lease> {
-        let leased = self.leased.clone();
-        Some(Box::new(move || leased.load(Relaxed)))
+        Some(Box::new(|| true))
+    }
+
+    fn confirm(&mut self) -> sluice_store::Result<()> {
+        while !self.has_majority.load(Relaxed) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Ok(())
     }
 }
 
@@ -55,13 +62,14 @@ impl Running {
     async fn gate(&self) -> Gate {
         let ((arriving, arrived), (verdicts, awaited)) = (unbounded_channel(), mpsc::channel());
         let store = Store::open(&self.folder.path().join("gated.redb")).unwrap();
-        let leased = Arc::new(AtomicBool::new(true));
-        let commit_log = Box::new(Gated { store, arrived: arriving, verdicts: awaited, leased: leased.clone() });
+        let has_majority = Arc::new(AtomicBool::new(true));
+        let commit_log =
+            Box::new(Gated { store, arrived: arriving, verdicts: awaited, has_majority: has_majority.clone() });
         self.broker
             .bring_up(&self.broker.handle("/").unwrap(), commit_log, self.broker.settings(), &self.broker.directory())
             .await
             .unwrap();
-        Gate { arrived, verdicts, leased }
+        Gate { arrived, verdicts, has_majority }
     }
 
     async fn published(&self) -> u64 {
@@ -119,16 +127,16 @@ async fn a_failed_commit_confirms_nothing_and_closes_the_links() {
 }
 
 #[tokio::test]
-async fn without_its_lease_an_engine_confirms_not_even_what_needs_no_commit() {
+async fn without_a_majority_an_engine_confirms_not_even_what_needs_no_commit_whatever_its_lease_says() {
     let running = Running::start().await;
     let (gate, link) = (running.gate().await, running.connect().await);
-    gate.leased.store(false, Relaxed);
+    gate.has_majority.store(false, Relaxed);
     let message = Message::new("", "jobs", "transient").unwrap();
     link.send_one(Command::Session(SESSION, Request::Publish(Publish { message, mandatory: false, confirm: true })));
     eventually(async || running.published().await == 1).await;
     running.published().await;
     assert!(link.try_recv().is_none());
-    gate.leased.store(true, Relaxed);
+    gate.has_majority.store(true, Relaxed);
     confirms(&link, 1).await;
 }
 

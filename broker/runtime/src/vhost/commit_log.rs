@@ -1,10 +1,22 @@
 //! Where an engine's batches become durable.
 
-use sluice_engine::{Batch, Recovery};
+use sluice_engine::{Batch, ContentId, Recovery};
+use sluice_message::Message;
 use sluice_store::{Reader, Result, Store};
+use std::sync::Arc;
 
-/// Events are released only while it returns true: a leader that was paused must not answer from its old state.
+/// Whether a majority has lately heard this leader. Only deliveries go by it, which may be repeated anyway.
 pub type Lease = Box<dyn Fn() -> bool + Send>;
+/// Looks elsewhere for contents that the reader did not give. It blocks.
+pub type Repair = Arc<dyn Fn(Vec<ContentId>) -> Result<Loaded> + Send + Sync>;
+
+#[derive(Default)]
+pub struct Loaded {
+    /// `None` for one that is freed, or of which no copy is sound.
+    pub answers: Vec<(ContentId, Option<Message>)>,
+    /// Those that only a node which does not answer may still have.
+    pub postponed: Vec<ContentId>,
+}
 
 /// A store on this node, or a replicated log in front of one. Each method blocks. After an error the commit log is
 /// dropped, with its engine.
@@ -15,8 +27,15 @@ pub trait CommitLog: Send + 'static {
     /// A slice of upkeep while no batch waits. True if there is more.
     fn maintain(&mut self) -> Result<bool>;
     fn reader(&self) -> Reader;
-    /// Where another node could take over, what tells that none can have yet.
+    /// `Some` where another node could take over. Answers then wait for a later `commit` or `confirm`.
     fn lease(&self) -> Option<Lease> {
+        None
+    }
+    /// Returns once it is sure that no other node had taken over when it was called.
+    fn confirm(&mut self) -> Result<()> {
+        Ok(())
+    }
+    fn repair(&self) -> Option<Repair> {
         None
     }
 }

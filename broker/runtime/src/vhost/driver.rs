@@ -1,8 +1,8 @@
 //! One round of an engine: the inbox, the clients' commands, background work, the events, and what the disk does next.
 
-use super::commit_log::{CommitLog, Lease};
+use super::commit_log::{CommitLog, Loaded, Repair};
 use super::inbox::{DriverMessage, Inbox};
-use super::{clients::Clients, io_job::IoJob};
+use super::{clients::Clients, io_job::IoJob, unconfirmed::Unconfirmed};
 use crate::{clock, link::LinkBuffer, log, on_request::OnRequest};
 use sluice_engine::{ContentId, Engine};
 use sluice_store::Reader;
@@ -19,7 +19,8 @@ const FEEDING: Duration = Duration::from_micros(400);
 const IDLE: Duration = Duration::from_secs(1);
 /// A sleep stands still while the machine is suspended, and deadlines do not.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-const LEASE_RETRY: Duration = Duration::from_millis(10);
+/// How often the other nodes are asked for a damaged body.
+const REPAIR_RETRY: Duration = Duration::from_secs(1);
 /// How often a client that waits for a plugin to be compiled is tried.
 const COMPILER_RETRY: Duration = Duration::from_millis(5);
 /// How long a stop waits for commands that have stalled.
@@ -42,13 +43,15 @@ pub(super) struct Driver {
     clients: Clients,
     /// `None` while an I/O job has it.
     commit_log: Option<Box<dyn CommitLog>>,
-    lease: Option<Lease>,
-    /// Events wait for the lease.
-    withholding: bool,
+    /// `None` on a single node.
+    unconfirmed: Option<Unconfirmed>,
     reader: Reader,
+    repair: Option<Repair>,
     /// One load runs at a time, and takes all that was asked for meanwhile.
     loading: bool,
     loads: Vec<ContentId>,
+    /// Loads that are to be tried again, and when.
+    postponed: Option<(Instant, Vec<ContentId>)>,
     /// Who waits for the open batch, and who for the one that is being committed.
     awaiting_open: Vec<oneshot::Sender<()>>,
     awaiting_commit: Vec<oneshot::Sender<()>>,
@@ -69,8 +72,9 @@ impl Driver {
             vhost,
             engine,
             clients: Clients::new(on_request),
-            lease: commit_log.lease(),
-            withholding: false,
+            unconfirmed: commit_log.lease().map(Unconfirmed::new),
+            repair: commit_log.repair(),
+            postponed: None,
             reader: commit_log.reader(),
             loading: false,
             commit_log: Some(commit_log),
@@ -129,18 +133,26 @@ impl Driver {
                 self.commit_log = Some(commit_log);
                 self.upkeep_at = Some(now + IDLE);
                 self.engine.synced(batch);
+                self.release_confirmed();
                 answer_all(&mut self.awaiting_commit);
                 // Senders can get on with their next messages while this round's commands run.
                 self.release_events();
+            }
+            DriverMessage::Confirmed(commit_log) => {
+                self.commit_log = Some(commit_log);
+                self.release_confirmed();
             }
             DriverMessage::Maintained { commit_log, more } => {
                 self.commit_log = Some(commit_log);
                 self.upkeep_at = more.then_some(now);
             }
             DriverMessage::Loaded(..) if self.phase == Phase::Flushing => {}
-            DriverMessage::Loaded(ids, messages) => {
+            DriverMessage::Loaded(Loaded { answers, postponed }) => {
                 self.loading = false;
-                ids.into_iter().zip(messages).for_each(|(id, message)| self.engine.loaded(id, message));
+                answers.into_iter().for_each(|(id, message)| self.engine.loaded(id, message));
+                if !postponed.is_empty() {
+                    self.postponed.get_or_insert((now + REPAIR_RETRY, Vec::new())).1.extend(postponed);
+                }
             }
         }
     }
@@ -154,15 +166,22 @@ impl Driver {
         self.release_events();
         self.engine.take_log_lines().iter().for_each(|line| log::write(&self.vhost, line));
         self.loads.append(&mut self.engine.take_loads());
+        self.loads.extend(self.postponed.take_if(|(at, _)| *at <= now).into_iter().flat_map(|(_, ids)| ids));
         // Work that was skipped is due once the batch is taken, which happens in this round if the commit log is free.
         more || (!self.has_room() && self.commit_log.is_some())
     }
 
     fn release_events(&mut self) {
-        self.withholding = self.lease.as_ref().is_some_and(|holds| !holds());
-        if !self.withholding {
-            self.engine.take_events().into_iter().for_each(|(client, events)| self.clients.push_events(client, events));
+        let mut events = self.engine.take_events();
+        if let Some(unconfirmed) = &mut self.unconfirmed {
+            events = unconfirmed.sift(events);
         }
+        events.into_iter().for_each(|(client, events)| self.clients.push_events(client, events));
+    }
+
+    fn release_confirmed(&mut self) {
+        let confirmed = self.unconfirmed.iter_mut().flat_map(Unconfirmed::confirmed);
+        confirmed.for_each(|(client, events)| self.clients.push_events(client, events));
     }
 
     fn has_room(&self) -> bool {
@@ -182,9 +201,16 @@ impl Driver {
         if self.commit_log.is_some() {
             if let Some(batch) = self.engine.take_batch() {
                 self.awaiting_commit.append(&mut self.awaiting_open);
+                if let Some(unconfirmed) = &mut self.unconfirmed {
+                    unconfirmed.ask(self.engine.take_events_of(batch.number));
+                }
                 return Some(IoJob::Commit(self.commit_log.take()?, batch));
             }
             answer_all(&mut self.awaiting_open);
+            if let Some(unconfirmed) = self.unconfirmed.as_mut().filter(|unconfirmed| unconfirmed.needs_round()) {
+                unconfirmed.ask(Vec::new());
+                return self.commit_log.take().map(IoJob::Confirm);
+            }
             if self.phase == Phase::Flushing {
                 self.phase = Phase::Stopped;
                 return None;
@@ -192,7 +218,7 @@ impl Driver {
         }
         if !self.loads.is_empty() && !self.loading {
             self.loading = true;
-            return Some(IoJob::Load(self.reader.clone(), mem::take(&mut self.loads)));
+            return Some(IoJob::Load(self.reader.clone(), self.repair.clone(), mem::take(&mut self.loads)));
         }
         self.commit_log.take_if(|_| self.upkeep_at.is_some_and(|at| at <= now)).map(IoJob::Maintain)
     }
@@ -214,7 +240,7 @@ impl Driver {
         [
             engine,
             compiling,
-            self.withholding.then(|| now + LEASE_RETRY),
+            self.postponed.as_ref().map(|(at, _)| *at),
             upkeep,
             draining,
             self.clients.next_disconnect(),

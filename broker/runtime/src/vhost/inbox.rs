@@ -1,9 +1,8 @@
 //! What waits for an engine's next round.
 
-use super::commit_log::CommitLog;
+use super::commit_log::{CommitLog, Loaded};
 use crate::{Alarm, link::LinkBuffer};
-use sluice_engine::{BatchNumber, ContentId, Engine};
-use sluice_message::Message;
+use sluice_engine::{BatchNumber, Engine};
 use std::sync::Arc;
 use tokio::sync::oneshot;
 
@@ -15,11 +14,12 @@ pub(crate) enum DriverMessage {
     /// Disconnect the clients, commit what is left, and end.
     Stop,
     Committed(Box<dyn CommitLog>, BatchNumber),
+    Confirmed(Box<dyn CommitLog>),
     Maintained {
         commit_log: Box<dyn CommitLog>,
         more: bool,
     },
-    Loaded(Vec<ContentId>, Vec<Option<Message>>),
+    Loaded(Loaded),
 }
 
 #[derive(Default)]

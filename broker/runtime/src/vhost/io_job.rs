@@ -1,6 +1,7 @@
 //! The disk's work, which a thread does after it has put the engine down.
 
-use super::{Counters, commit_log::CommitLog, inbox::DriverMessage};
+use super::commit_log::{CommitLog, Loaded, Repair};
+use super::{Counters, inbox::DriverMessage};
 use sluice_engine::{Batch, ContentId};
 use sluice_store::{Reader, Result};
 use std::{sync::atomic::Ordering::Relaxed, time::Instant};
@@ -8,7 +9,8 @@ use std::{sync::atomic::Ordering::Relaxed, time::Instant};
 pub(super) enum IoJob {
     Commit(Box<dyn CommitLog>, Batch),
     Maintain(Box<dyn CommitLog>),
-    Load(Reader, Vec<ContentId>),
+    Confirm(Box<dyn CommitLog>),
+    Load(Reader, Option<Repair>, Vec<ContentId>),
 }
 
 impl IoJob {
@@ -25,10 +27,17 @@ impl IoJob {
                 let more = commit_log.maintain()?;
                 Ok(DriverMessage::Maintained { commit_log, more })
             }
-            Self::Load(reader, ids) => {
-                let messages = reader.read(&ids)?;
-                Ok(DriverMessage::Loaded(ids, messages))
-            }
+            Self::Confirm(mut commit_log) => commit_log.confirm().map(|()| DriverMessage::Confirmed(commit_log)),
+            Self::Load(reader, repair, ids) => load(&reader, repair, ids).map(DriverMessage::Loaded),
         }
     }
+}
+
+fn load(reader: &Reader, repair: Option<Repair>, ids: Vec<ContentId>) -> Result<Loaded> {
+    let mut answers: Vec<_> = reader.read(&ids)?.into_iter().zip(ids).map(|(message, id)| (id, message)).collect();
+    let Some(repair) = repair else { return Ok(Loaded { answers, postponed: Vec::new() }) };
+    let unread: Vec<_> = answers.extract_if(.., |(_, message)| message.is_none()).map(|(id, _)| id).collect();
+    let mut repaired = if unread.is_empty() { Loaded::default() } else { repair(unread)? };
+    answers.append(&mut repaired.answers);
+    Ok(Loaded { answers, ..repaired })
 }

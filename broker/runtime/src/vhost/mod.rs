@@ -6,8 +6,9 @@ mod driver;
 mod executor;
 mod inbox;
 mod io_job;
+mod unconfirmed;
 
-pub use commit_log::{CommitLog, Lease};
+pub use commit_log::{CommitLog, Lease, Loaded, Repair};
 pub(crate) use {executor::VhostExecutor, inbox::DriverMessage};
 
 use crate::on_request::OnRequest;

@@ -122,3 +122,27 @@ fn a_truncated_file_is_refused_and_what_is_left_is_salvaged() {
     }
     assert!(most >= MESSAGES - 1);
 }
+
+fn left_out(store: &Store) -> Vec<u64> {
+    let mut snapshot = store.reader().snapshot().unwrap();
+    std::io::copy(&mut snapshot, &mut std::io::sink()).unwrap();
+    snapshot.left_out().iter().map(|id| id.0).collect()
+}
+
+#[test]
+fn a_damaged_or_absent_body_is_named_and_a_sound_copy_takes_its_place() {
+    let (_folder, path) = place();
+    let mut bytes = stored(&path);
+    flip_each(&mut bytes, b"\0<000077>");
+    std::fs::write(&path, &bytes).unwrap();
+    let (mut store, absent, freed) = (Store::open(&path).unwrap(), MESSAGES + 5, MESSAGES + 6);
+    store.retain(|visit| (0..MESSAGES).chain([absent]).map(ContentId).for_each(visit)).unwrap();
+    assert_eq!(left_out(&store), [absent, 77]);
+    assert_eq!(store.reader().wanted(&[77, absent, freed].map(ContentId)).unwrap(), [77, absent].map(ContentId));
+
+    store.repair([77, absent, freed].map(|id| (ContentId(id), message(id, 1024))).into()).unwrap();
+    assert_eq!(left_out(&store), [0; 0]);
+    drop(store);
+    assert_eq!(served(&path).unwrap(), MESSAGES as usize);
+    assert_eq!(read(&Store::open(&path).unwrap(), [absent, freed]), [Some(message(absent, 1024)), None]);
+}

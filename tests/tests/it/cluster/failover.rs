@@ -70,6 +70,33 @@ async fn a_leader_that_is_cut_off_confirms_nothing_and_says_so() {
 }
 
 #[tokio::test]
+async fn a_leader_that_is_cut_off_confirms_no_transient_message_either() {
+    let cluster = Cluster::start("");
+    let [leader, ..] = cluster.roles();
+    let stranded = cluster.client(leader).await;
+    stranded.declare("jobs", &[]).await;
+
+    cluster.network.isolate(leader);
+    let (options, transient) = (BasicPublishOptions::default(), lapin::BasicProperties::default());
+    let publishing =
+        async { stranded.channel.basic_publish("".into(), "jobs".into(), options, b"lost", transient).await?.await };
+    assert!(!in_time(publishing).await.is_ok_and(|confirm| confirm.is_ack()));
+}
+
+/// No timer could elect another before the test gives up.
+#[tokio::test]
+async fn a_leader_whose_connections_close_is_replaced_without_its_timeout() {
+    let mut cluster = Cluster::prepare(3, "election_timeout = \"60s\"\n");
+    cluster.form();
+    let [leader, follower, _] = cluster.roles();
+    let client = cluster.client(follower).await;
+    client.declare("jobs", &[]).await;
+    client.send("jobs", "before").await;
+    cluster.nodes[leader].kill();
+    assert_eq!(cluster.client(follower).await.drain("jobs").await, ["before"]);
+}
+
+#[tokio::test]
 async fn a_node_with_other_chains_cannot_lead_until_most_have_them() {
     let cluster = Cluster::start("");
     let [leader, odd, other] = cluster.roles();

@@ -68,7 +68,7 @@ async fn users_and_vhosts_made_on_one_node_work_on_the_others() {
 fn a_join_needs_the_secret_and_a_name_that_is_not_running() {
     let mut cluster = Cluster::prepare(2, "");
     cluster.command(0, &["init"]).success();
-    assert!(cluster.command(0, &["init"]).failure().contains("already belongs to a cluster"));
+    assert!(cluster.command(0, &["init"]).success().contains("already belongs to a cluster"));
     cluster.nodes[0].launch();
     let (config, first) = (cluster.config(1, ""), cluster.listen[0][0].to_string());
     for (from, to, complaint) in

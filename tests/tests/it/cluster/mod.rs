@@ -2,9 +2,12 @@
 
 mod failover;
 mod faults;
+mod forming;
 mod history;
 mod membership;
 mod network;
+mod operating;
+mod repair;
 mod workload;
 
 use network::Network;
@@ -104,6 +107,14 @@ impl Cluster {
                 .filter(|groups| groups.len() > 1 && groups.iter().all(is_formed))
                 .map(drop)
         });
+    }
+
+    /// Waits until no replica lacks anything.
+    fn wait_until_level(&self, asked: usize) {
+        let is_level = |group: &Value| {
+            group["leader"].is_string() && group["replicas"].as_array().unwrap().iter().all(|it| it["lag"] == 0)
+        };
+        wait_for("no lag", || self.status(asked)["groups"].as_array()?.iter().all(is_level).then_some(()));
     }
 
     /// Each vhost's leader, by the vhost's name.

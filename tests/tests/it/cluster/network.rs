@@ -2,13 +2,9 @@
 
 use std::collections::HashSet;
 use std::net::{SocketAddr, TcpListener};
-use std::sync::{Arc, OnceLock};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-
-/// A member says which address it advertises within this many bytes of dialling.
-const INTRODUCTION_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cut {
@@ -33,13 +29,13 @@ impl Network {
         let addresses: Vec<_> = ports.iter().map(|port| port.local_addr().unwrap()).collect();
         let cuts = watch::Sender::new(HashSet::new());
         for (to, (port, &member)) in ports.into_iter().zip(members).enumerate() {
-            let (cuts, addresses) = (cuts.clone(), Arc::new(addresses.clone()));
+            let (cuts, members) = (cuts.clone(), members.to_vec());
             port.set_nonblocking(true).unwrap();
             runtime.spawn(async move {
                 let port = tokio::net::TcpListener::from_std(port).unwrap();
-                while let Ok((dialler, _)) = port.accept().await {
-                    let passage =
-                        Passage { from: OnceLock::new(), to, cuts: cuts.clone(), addresses: addresses.clone() };
+                while let Ok((dialler, source)) = port.accept().await {
+                    let from = members.iter().position(|member| member.ip() == source.ip());
+                    let passage = Passage { from, to, cuts: cuts.clone() };
                     tokio::spawn(passage.carry(dialler, member));
                 }
             });
@@ -67,10 +63,10 @@ impl Drop for Network {
 }
 
 struct Passage {
-    from: OnceLock<usize>,
+    /// `None` for a command.
+    from: Option<usize>,
     to: usize,
     cuts: watch::Sender<HashSet<Cut>>,
-    addresses: Arc<Vec<SocketAddr>>,
 }
 
 impl Passage {
@@ -90,16 +86,10 @@ impl Passage {
         mut output: impl AsyncWrite + Unpin,
         outward: bool,
     ) -> std::io::Result<()> {
-        let (mut buffer, mut start, mut cuts) = (vec![0; 64 << 10], Vec::new(), self.cuts.subscribe());
+        let (mut buffer, mut cuts) = (vec![0; 64 << 10], self.cuts.subscribe());
         loop {
             let count = input.read(&mut buffer).await.unwrap_or(0);
-            if outward && start.len() < INTRODUCTION_BYTES {
-                start.extend_from_slice(&buffer[..count]);
-                let text = String::from_utf8_lossy(&start);
-                let named = self.addresses.iter().position(|address| text.contains(&address.to_string()));
-                named.inspect(|&member| _ = self.from.set(member));
-            }
-            if let Some(&from) = self.from.get() {
+            if let Some(from) = self.from {
                 let bytes = if outward { Cut::Bytes(from, self.to) } else { Cut::Bytes(self.to, from) };
                 cuts.wait_for(|cuts| !cuts.contains(&bytes) && !cuts.contains(&Cut::Dialling(from, self.to)))
                     .await

@@ -87,19 +87,19 @@ async fn walk(users: &str, api: impl Fn(&Sluice) -> Api, check: impl Fn(&Probe, 
 
 fn expect_only_open_routes(probe: &Probe, answer: Answer) {
     match (&*probe.method, &*probe.template) {
-        ("GET", "/health/live") => assert_eq!(answer.ok(), json!({ "status": "ok" })),
+        ("GET", "/health/live" | "/health/ready") => assert_eq!(answer.ok(), json!({ "status": "ok" })),
         ("POST", "/api/sluice/v1/session") => answer.refused(400, "`user` is missing"),
         route => assert_eq!(answer.status, 401, "{route:?}: {answer:?}"),
     }
 }
 
 #[tokio::test]
-async fn nobody_gets_anything_but_liveness() {
+async fn nobody_gets_anything_but_the_probes() {
     walk("", Api::anonymous, expect_only_open_routes).await;
 }
 
 #[tokio::test]
-async fn a_user_without_a_tag_gets_nothing_but_liveness() {
+async fn a_user_without_a_tag_gets_nothing_but_the_probes() {
     walk(&user("app", "", "/", ".*"), |sluice| Api::new(sluice, "app", "secret"), expect_only_open_routes).await;
 }
 

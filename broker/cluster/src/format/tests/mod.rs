@@ -2,6 +2,7 @@
 
 mod chains;
 mod deployed;
+mod members;
 mod newer;
 mod samples;
 mod xa;

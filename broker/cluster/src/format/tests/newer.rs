@@ -34,6 +34,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
     samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
     super::xa::version_2(samples);
+    super::members::version_2(samples);
 }
 
 fn jms() -> [JmsRequest; 9] {

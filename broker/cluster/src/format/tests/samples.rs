@@ -86,6 +86,7 @@ fn entries() -> Vec<RaftEntry> {
         ends_checkpoint,
         feature_level: FeatureLevel::FIRST,
         spilled: vec![(ContentId(9), message())],
+        unread: Vec::new(),
     });
     let proposals = changes.map(Arc::new).map(Proposal::Changes).into_iter().chain(edits().map(Proposal::Edit));
     let payloads = [EntryPayload::Blank, EntryPayload::Membership(members().membership().clone())];
@@ -128,7 +129,7 @@ fn client() -> Peer {
 
 fn between_members(samples: &mut Samples) {
     let identity = Identity { cluster: "cafe".into(), node: 2 };
-    let hello = |from, to| Hello { from, to, feature_level: FeatureLevel::FIRST };
+    let hello = |from, to| Hello { from, to, feature_level: FeatureLevel::FIRST, generations: None };
     samples.add("hello", [hello(None, None), hello(Some((identity.clone(), "mq2:25672".into())), Some(3))]);
     samples.add("outcome", [Ok(()), Err("refused".to_owned())]);
     samples.add("request-edit", edits().map(peer::Request::Edit));
@@ -156,6 +157,7 @@ fn between_members(samples: &mut Samples) {
         stored: 5,
         voters: [6].into(),
         matched: [(7, 8)].into(),
+        resting: true,
     };
     let report = Report {
         run: u64::MAX,
@@ -168,6 +170,7 @@ fn between_members(samples: &mut Samples) {
         groups: [(13, group)].into(),
         feature_level: FeatureLevel::FIRST,
         requested: Vec::new(),
+        generation: 14,
     };
     samples.add("report", [report]);
     let member = MemberStatus {
@@ -177,7 +180,7 @@ fn between_members(samples: &mut Samples) {
         version: "0.1.0".into(),
         cannot_lead: text("why"),
     };
-    let replicas = vec![ReplicaStatus { member: "mq3".into(), voter: true, lag: 4 }];
+    let replicas = vec![ReplicaStatus { member: "mq3".into(), voter: true, lag: Some(4) }];
     let status = ClusterStatus {
         node: "mq2".into(),
         members: vec![member],
