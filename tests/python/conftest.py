@@ -7,6 +7,13 @@ import pytest
 from harness import Sluice
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """One worker runs all of a folder, whose tests share servers, a browser or a build."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture
 def sluice(tmp_path: Path) -> Iterator[Sluice]:
     """A broker that has yet to `start`."""

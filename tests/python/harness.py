@@ -17,7 +17,10 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = REPOSITORY / os.environ.get("SLUICE", "target/debug/sluice")
 DEADLINE_SECONDS = 60
 DEFAULT_LISTENERS = ("amqp", "stomp", "mqtt", "openwire", "http")
-PORTS = itertools.cycle(random.sample(range(16_000, 25_000), 9_000))
+# Each of pytest's workers has ports of its own.
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+OWN_PORTS = range(16_000 + WORKER, 25_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+PORTS = itertools.cycle(random.sample(OWN_PORTS, len(OWN_PORTS)))
 
 Found = TypeVar("Found")
 
