@@ -118,6 +118,20 @@ public class MessagesTest extends JmsFixture {
         assertEquals(headers(sent), headers(got));
     }
 
+    @Test
+    public void aSelectorSeesTheExpirationAndTheAttempts() throws Exception {
+        Message timed = session.createTextMessage("timed");
+        send(session, queue, "tried", "new");
+        session.createProducer(queue).send(timed, DeliveryMode.PERSISTENT, 4, 600_000);
+        Session failing = session("", Session.CLIENT_ACKNOWLEDGE);
+        assertNext(failing.createConsumer(queue), "tried");
+        failing.close();
+        String first = "NOT JMSRedelivered AND JMSXDeliveryCount = 1 AND JMSExpiration = ";
+        assertNext(session.createConsumer(queue, first + timed.getJMSExpiration()), "timed");
+        assertNext(session.createConsumer(queue, first + 0), "new");
+        assertNext(session.createConsumer(queue, "JMSRedelivered = TRUE AND JMSXDeliveryCount = 2"), "tried");
+    }
+
     private static List<Object> headers(Message it) throws JMSException {
         return List.of(it.getJMSMessageID(), it.getJMSTimestamp(), it.getJMSExpiration(), it.getJMSCorrelationID(),
                 it.getJMSType(), it.getJMSReplyTo(), it.getJMSPriority(), it.getJMSDeliveryMode(),

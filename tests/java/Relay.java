@@ -23,7 +23,7 @@ final class Relay implements AutoCloseable {
                 clients.add(client);
                 inBackground(() -> {
                     try (client; Socket broker = new Socket(port.getInetAddress(), brokerPort)) {
-                        inBackground(() -> client.getInputStream().transferTo(broker.getOutputStream()));
+                        inBackground(() -> forward(client, broker));
                         return pass(broker.getInputStream(), client);
                     }
                 });
@@ -38,6 +38,16 @@ final class Relay implements AutoCloseable {
         thread.setDaemon(true);
         thread.start();
         return task;
+    }
+
+    /** A read that has begun may still return bytes after its socket is closed, and those are lost too. */
+    private static Void forward(Socket client, Socket broker) throws IOException {
+        InputStream input = client.getInputStream();
+        byte[] bytes = new byte[8192];
+        for (int count; (count = input.read(bytes)) > 0 && !client.isClosed(); ) {
+            broker.getOutputStream().write(bytes, 0, count);
+        }
+        return null;
     }
 
     private Void pass(InputStream broker, Socket client) throws IOException {

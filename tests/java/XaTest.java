@@ -1,6 +1,7 @@
 package sluice;
 
 import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import com.fasterxml.jackson.databind.JsonNode;
@@ -35,6 +36,10 @@ public class XaTest extends XaFixture {
             [[queue]]
             name = "full"
             arguments = { x-max-length = 0, x-overflow = "reject-publish" }
+            [[interceptor]]
+            name = "jobs"
+            plugin = "dedup"
+            queues = ["jobs"]
             [[interceptor]]
             name = "strict"
             plugin = "dedup"
@@ -172,13 +177,84 @@ public class XaTest extends XaFixture {
         XASession worker = xaSession(broker.url());
         XAResource resource = worker.getXAResource();
         prepare(resource, xid("left"), () -> send(worker, queue, "decided"));
-        JsonNode listed = broker.http("GET", "sluice/v1/transactions", null).findValue("xid");
-        broker.http("POST", "sluice/v1/transactions/%2F/" + listed.textValue(), Map.of("outcome", "commit"));
+        decide("commit");
         assertEquals(List.of("decided"), drain(queue));
         assertFails(XAException.XA_HEURCOM, () -> resource.rollback(xid("left")));
         assertEquals(List.of(xid("left")), inDoubt(resource));
         resource.forget(xid("left"));
         assertEquals(List.of(), inDoubt(resource));
+    }
+
+    private void decide(String outcome) throws Exception {
+        JsonNode listed = broker.http("GET", "sluice/v1/transactions", null).findValue("xid");
+        broker.http("POST", "sluice/v1/transactions/%2F/" + listed.textValue(), Map.of("outcome", outcome));
+    }
+
+    @Test
+    public void whatAnAdministratorRollsBackReachesTheSameConsumerAgain() throws Exception {
+        for (boolean crashes : new boolean[] {false, true}) {
+            XASession worker = xaSession(Sluice.failoverUrl(broker.url()));
+            XAResource resource = worker.getXAResource();
+            MessageConsumer consumer = worker.createConsumer(queue);
+            broker.publish("amq.default", name, "job", Map.of("content_type", "text/plain", "delivery_mode", 2));
+            List<String> ids = new ArrayList<>();
+            Work job = () -> ids.add(assertNext(consumer, "job").getJMSMessageID());
+            Xid left = xid("left " + crashes), next = xid("next " + crashes), cut = xid("cut");
+            prepare(resource, left, job);
+            decide("rollback");
+            if (crashes) {
+                broker.crash();
+                session = session(connect(url()), Session.AUTO_ACKNOWLEDGE);
+            }
+            assertFails(XAException.XA_HEURRB, () -> resource.commit(left, false));
+            resource.forget(left);
+            if (crashes) {
+                // The client itself rolls back the first branch after a failover that met deliveries.
+                assertThrows(XAException.class, () -> inBranch(resource, cut, job));
+                resource.rollback(cut);
+            }
+            prepare(resource, next, job);
+            resource.commit(next, false);
+            assertEquals(ids.toString(), 1, ids.stream().distinct().count());
+            close();
+            open();
+            assertEquals(List.of(), drain(queue));
+            assertEquals(List.of(), drain(new ActiveMQQueue("ActiveMQ.DLQ")));
+        }
+    }
+
+    @Test
+    public void aConsumerGoesOnAfterAnAdministratorsCommit() throws Exception {
+        send(session, queue, "first", "second");
+        XASession worker = xaSession(Sluice.failoverUrl(broker.url()));
+        XAResource resource = worker.getXAResource();
+        MessageConsumer consumer = worker.createConsumer(queue);
+        prepare(resource, xid("left"), () -> assertNext(consumer, "first"));
+        decide("commit");
+        resource.forget(xid("left"));
+        prepare(resource, xid("next"), () -> assertNext(consumer, "second"));
+        resource.commit(xid("next"), false);
+        worker.close();
+        assertEquals(List.of(), drain(queue));
+    }
+
+    @Test
+    public void aJobThatIsResentWithItsAckIsNoDuplicate() throws Exception {
+        Queue jobs = new ActiveMQQueue("jobs");
+        send(session, jobs, "job");
+        Session local = session("", Session.SESSION_TRANSACTED);
+        assertNext(local.createConsumer(jobs), "job");
+        send(local, jobs, "job");
+        local.commit();
+        local.close();
+        XASession worker = xaSession(broker.url());
+        prepare(worker.getXAResource(), xid("resend"), () -> {
+            assertNext(worker.createConsumer(jobs), "job");
+            send(worker, jobs, "job");
+        });
+        worker.getXAResource().commit(xid("resend"), false);
+        worker.close();
+        assertNext(session.createConsumer(jobs), "job");
     }
 
     @Test

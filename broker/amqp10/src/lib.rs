@@ -19,7 +19,7 @@ mod state;
 mod terminus;
 pub mod wire;
 
-pub use message::{Sections, put_table, put_value};
+pub use message::{Sections, put_table, put_value, timestamp_rests};
 
 use sluice_connection::Socket;
 use sluice_runtime::Broker;

@@ -1,6 +1,6 @@
 //! A JMS selector over a message's headers and properties.
 
-use crate::api::{Error, ErrorKind};
+use crate::api::{Error, ErrorKind, Millis};
 use sluice_message::{Message, Property, RawValue, Table, Value};
 use sluice_sql::{Condition, Operand};
 
@@ -8,6 +8,14 @@ use sluice_sql::{Condition, Operand};
 const DEFAULT_PRIORITY: u8 = 4;
 
 pub struct Selector(Condition);
+
+/// What a queue knows of a message. A binding has the default.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub failed_attempts: u32,
+    /// By the wall clock.
+    pub now: Option<Millis>,
+}
 
 impl Selector {
     pub fn parse(source: &str) -> Result<Self, Error> {
@@ -25,7 +33,7 @@ impl Selector {
         }
     }
 
-    pub fn matches(&self, message: &Message) -> bool {
+    pub fn matches(&self, message: &Message, standing: Standing) -> bool {
         self.0.matches(&|name| match name {
             "JMSPriority" => Operand::Int(message.priority().unwrap_or(DEFAULT_PRIORITY).into()),
             "JMSDeliveryMode" => {
@@ -43,9 +51,22 @@ impl Selector {
                 operand(message.property(Property::CorrelationId).or_else(|| message.header("x-correlation-id")))
             }
             "JMSType" => operand(message.property(Property::Type).or_else(|| message.header(name))),
+            "JMSExpiration" => expiration(message, standing.now).map_or(Operand::Null, Operand::Int),
+            "JMSRedelivered" => Operand::Bool(standing.failed_attempts > 0),
+            "JMSXDeliveryCount" => Operand::Int(i64::from(standing.failed_attempts) + 1),
             _ => operand(message.header(name)),
         })
     }
+}
+
+/// As a JMS consumer is shown it: 0 for never, and from now where only a lifetime is known.
+fn expiration(message: &Message, now: Option<Millis>) -> Option<i64> {
+    let Some(span_ms) = message.property(Property::Expiration) else { return Some(0) };
+    let from_now = || match span_ms.as_str()?.parse::<i64>().ok()? {
+        0 => Some(0),
+        span_ms => Some(span_ms.saturating_add_unsigned(now?)),
+    };
+    message.header("x-expires-at").and_then(RawValue::as_i64).or_else(from_now)
 }
 
 fn operand(value: Option<RawValue<'_>>) -> Operand<'_> {

@@ -21,3 +21,4 @@ pub use fields::{put_table, put_value, to_table, to_value};
 pub use inbound::Translator;
 pub use outbound::{Spelling, encode};
 pub use sections::Sections;
+pub use stub::timestamp_rests;

@@ -1,9 +1,10 @@
 //! What is kept of a simple value whose header does not tell its type: a value of that type, without the content. So
 //! what a plugin overwrites or removes does not live on in the message.
 
-use super::fields::{Place, milliseconds, put, uuid_text};
+use super::fields::{Kept, Place, milliseconds, put, uuid_text};
+use super::names::{KEPT_ANNOTATIONS, KEPT_PROPERTIES};
 use crate::wire::{Raw, Scalar, Writer};
-use sluice_message::{RawValue, Value};
+use sluice_message::{Message, RawValue, Value};
 
 /// A value that holds others is kept whole.
 pub fn write(writer: &mut Writer, value: Raw) {
@@ -18,6 +19,15 @@ pub fn write(writer: &mut Writer, value: Raw) {
         Ok(_) => writer.null(),
         Err(_) => writer.raw(value),
     };
+}
+
+/// By the name of a header that is a timestamp, the milliseconds that its sender gave beyond the seconds.
+pub fn timestamp_rests(message: &Message) -> impl Iterator<Item = (&str, i64)> {
+    let maps = [KEPT_ANNOTATIONS, KEPT_PROPERTIES].map(|name| Kept::map(message.header(name)));
+    maps.into_iter().flat_map(Raw::entries).filter_map(|(key, stub)| match (key.text(), stub.scalar()) {
+        (Ok(Some(name)), Ok(Scalar::Timestamp(rest @ 0..1_000))) => Some((name, rest)),
+        _ => None,
+    })
 }
 
 /// Writes a header's value with its stub's type, or with its own if an edit has made it something else.

@@ -8,7 +8,7 @@ use crate::model::{DestinationId, NEVER, QueuedMessage, SortKey, State};
 use crate::op::{Interrupt, OpResult};
 use crate::queue::QueueIndex;
 use crate::rabbitmq;
-use crate::selector::Selector;
+use crate::selector::{Selector, Standing};
 use sluice_abi::Hook;
 use sluice_message::{Message, Table};
 use std::cmp::Reverse;
@@ -142,14 +142,17 @@ pub fn page(
         false => (Table::new().with("queue", "").with("exchange", name), &[][..]),
     };
     router.authorize(HookContext::new(Hook::Browse, queue).about(HookSubject::Table(&subject)), &actor, chains)?;
-    let is_selected =
-        |it: &Browsed| selector.as_ref().is_none_or(|by| it.state != MessageState::Damaged && by.matches(&it.message));
+    let now = Some(router.op.clock.wall());
+    let is_selected = |it: &Browsed, queued: &QueuedMessage| {
+        let standing = Standing { failed_attempts: queued.failures(), now };
+        selector.as_ref().is_none_or(|by| it.state != MessageState::Damaged && by.matches(&it.message, standing))
+    };
     let (here, mut page) = (router.at(queue), Vec::new());
     for (index, (id, queued)) in found.iter().enumerate() {
         here.contents.used(queued.content);
         // The browse hook may have removed it.
         if page.len() < limit && here.index().get(*id).is_some() {
-            page.extend(describe(&here, *id, queued).filter(is_selected));
+            page.extend(describe(&here, *id, queued).filter(|it| is_selected(it, queued)));
             if page.len() == limit && index + 1 < found.len() {
                 next = Some(Position::of(here.index(), *id, queued));
             }

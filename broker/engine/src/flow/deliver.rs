@@ -5,8 +5,9 @@ use crate::api::{Delivery, MessageId};
 use crate::interceptor::{ChainEffects, ChainVerdict, HookContext, HookSubject};
 use crate::model::{ConsumerId, DestinationId, Disposition, Lineage, NEVER, QueuedMessage, SessionKey, Unacked};
 use crate::op::{OpResult, TraceKind};
-use crate::queue::Deferral;
+use crate::queue::{Deferral, Queue};
 use crate::rabbitmq;
+use crate::selector::Standing;
 use sluice_abi::{Attachment, Cause, Hook, Removal};
 use sluice_message::Message;
 
@@ -45,6 +46,12 @@ struct Handover {
 /// Not for this receiver.
 const DECLINED: Option<Deferral> = Some(Deferral::PassOver(None));
 
+/// A message that may have been delivered before a crash has failed at least once.
+#[inline]
+fn failed_attempts(queue: &Queue, receiver: Receiver, id: MessageId, queued: &QueuedMessage) -> u32 {
+    queued.failures().max((!receiver.copies && id < queue.ids().suspect_below).into())
+}
+
 impl Dispatcher<'_> {
     #[inline(always)]
     pub(super) fn offer(
@@ -65,8 +72,8 @@ impl Dispatcher<'_> {
         let Self { router, sessions } = self;
         router.interceptors.note_traffic(router.op, queue, true);
         router.queues[queue].count_delivery(redelivered);
-        let is_suspect = redelivered && id < router.queues[queue].ids().suspect_below;
-        let (tag, failed_attempts) = (sessions.next_tag(receiver.session), queued.failures().max(is_suspect.into()));
+        let failed_attempts = failed_attempts(&router.queues[queue], receiver, id, queued);
+        let tag = sessions.next_tag(receiver.session);
         let delivery = Delivery { tag, id, redelivered, failed_attempts, message, priority };
         sessions.add_unwritten(receiver.session, delivery.weight());
         if !receiver.auto_ack {
@@ -120,7 +127,11 @@ impl Dispatcher<'_> {
         if let Some(priority) = priority.take_if(|_| is_hooked || selector.is_some()) {
             message.set_priority(priority);
         }
-        if selector.is_some_and(|selector| !selector.matches(&message)) {
+        let standing = || Standing {
+            failed_attempts: failed_attempts(here.queue, receiver, id, queued),
+            now: Some(here.op.clock.wall()),
+        };
+        if selector.is_some_and(|selector| !selector.matches(&message, standing())) {
             handover.deferral = DECLINED;
             return Ok(());
         }

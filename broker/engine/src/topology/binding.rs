@@ -3,7 +3,7 @@
 use crate::api::{Binding, Destination, Error};
 use crate::model::{DestinationId, Routing};
 use crate::rabbitmq::headers_exchange;
-use crate::selector::Selector;
+use crate::selector::{Selector, Standing};
 use sluice_message::{Message, Table};
 use std::cmp::Ordering;
 
@@ -42,7 +42,7 @@ impl ResolvedBinding {
     #[inline]
     pub fn takes(&self, message: &Message, client_id: Option<&str>) -> bool {
         (self.no_local.is_none() || self.no_local.as_deref() != client_id)
-            && self.selector.as_ref().is_none_or(|selector| selector.matches(message))
+            && self.selector.as_ref().is_none_or(|selector| selector.matches(message, Standing::default()))
     }
 
     /// As plugins see it.

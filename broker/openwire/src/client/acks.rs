@@ -18,7 +18,7 @@ impl Consumer {
         let Some(last) = ack.last.and_then(|id| self.find(&id)) else { return (0..0, false) };
         let first = match ack.first {
             _ if ack.kind == AckKind::Individual || ack.first == ack.last => Some(last),
-            Some(id) => self.find(&id).filter(|first| *first <= last),
+            Some(id) => self.after_decided(&id).or_else(|| self.find(&id)).filter(|first| *first <= last),
             None => Some(0),
         };
         // What came before the first is gone too, as after a failover. The count still says how far back it reaches.
@@ -138,6 +138,7 @@ impl Client {
         match self.consumers.get_mut(&consumer).and_then(|it| Some((it.position_of(tag)?, it))) {
             Some((index, open)) => {
                 open.unsettled[index].is_staged = false;
+                open.forget_decided();
                 self.count_attempts(consumer, index..index + 1);
             }
             None => self.connection.settle(SESSION, settlement(tag, Outcome::Requeue)),

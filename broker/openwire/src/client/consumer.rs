@@ -11,6 +11,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 /// In place of a broker sequence: the client cannot say what its application has seen.
 pub(super) const LAST_SEEN_UNKNOWN: i64 = -2;
 
+const MAX_DECIDED: usize = 16;
+
 pub(super) struct Consumer {
     connection: Box<[u8]>,
     local: LocalId,
@@ -29,6 +31,8 @@ pub(super) struct Consumer {
     pub unsettled: VecDeque<Unsettled>,
     pub pull: Option<Pull>,
     groups_seen: HashSet<u64>,
+    /// The tag and digest of its first delivery in each of the latest XA branches that have let go of theirs.
+    decided: VecDeque<(DeliveryTag, u64)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,6 +125,7 @@ impl Consumer {
             unsettled: VecDeque::new(),
             pull: None,
             groups_seen: HashSet::new(),
+            decided: VecDeque::new(),
         }
     }
 
@@ -143,6 +148,25 @@ impl Consumer {
         let (tag, digest) = (DeliveryTag(id.broker_sequence.cast_unsigned()), id.digest());
         let tagged = self.position_of(tag).filter(|index| self.unsettled[*index].digest == digest);
         tagged.or_else(|| self.unsettled.iter().position(|it| it.digest == digest))
+    }
+
+    pub fn note_decided(&mut self, tag: DeliveryTag) {
+        let Some(index) = self.position_of(tag) else { return };
+        self.decided.truncate(MAX_DECIDED - 1);
+        self.decided.push_front((tag, self.unsettled[index].digest));
+    }
+
+    /// A client that has not heard of a branch's end, as after an administrator's decision, begins its next ack with
+    /// that branch's first delivery. Returns where the deliveries after such a one begin.
+    pub fn after_decided(&self, id: &MessageId<'_>) -> Option<usize> {
+        let tag = DeliveryTag(id.broker_sequence.cast_unsigned());
+        let is_decided = self.decided.iter().any(|it| it.0 == tag && it.1 == id.digest());
+        is_decided.then(|| self.unsettled.partition_point(|it| it.tag <= tag))
+    }
+
+    /// After a rollback the client gives those deliveries to the application again, and no work on them may commit.
+    pub fn forget_decided(&mut self) {
+        self.decided.clear();
     }
 
     /// Whether this is the first message that it gets of a group.

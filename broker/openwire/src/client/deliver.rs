@@ -47,6 +47,8 @@ impl Client {
                 priority,
                 entry_id: own_id(&feed.origin, delivery.id.0.cast_signed(), delivery.tag.0.cast_signed()),
                 is_audited: self.login.is_fault_tolerant,
+                fresh_id: (self.xa_since_ms.filter(|_| delivery.redelivered && self.login.is_fault_tolerant))
+                    .map(|since_ms| (since_ms, delivery.tag.0.cast_signed())),
                 redeliveries: delivery.failed_attempts,
             };
             digest = dispatch.write(&mut Writer(&mut output.bytes));

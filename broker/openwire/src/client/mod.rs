@@ -80,6 +80,9 @@ pub(crate) struct Client {
     transactions: HashMap<i64, Transaction>,
     /// The acks that are in XA branches.
     branches: HashMap<Xid, Vec<Staged>>,
+    /// When it showed that it uses XA. A branch that is rolled back without it leaves it believing that it has had the
+    /// branch's messages, so from then on each redelivery has an id that it has never seen.
+    xa_since_ms: Option<i64>,
 }
 
 impl Client {
@@ -105,6 +108,7 @@ impl Client {
             history: login.is_fault_tolerant.then(|| History::new(&login).into()),
             transactions: HashMap::new(),
             branches: HashMap::new(),
+            xa_since_ms: None,
             login,
         }
     }

@@ -8,6 +8,7 @@ use crate::handshake::Login;
 use crate::wire::MessageId;
 use bytes::Bytes;
 use hashbrown::HashSet;
+use sluice_connection::mapping::now_ms;
 use sluice_connection::read_notes;
 use sluice_engine::{Note, Reply, Step, Xid};
 use std::collections::VecDeque;
@@ -112,6 +113,9 @@ impl Client {
             let Some(((last, _), history)) = page.last().zip(self.history.as_mut()) else { break };
             page.iter().for_each(|(key, value)| history.recall(key, value));
             after = Some(last.clone());
+            if history.branches.used_slots > 0 {
+                self.xa_since_ms.get_or_insert_with(|| now_ms().cast_signed());
+            }
         }
         Ok(())
     }

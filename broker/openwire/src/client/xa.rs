@@ -7,6 +7,8 @@ use super::{Client, Response, SESSION};
 use crate::exception::Exception;
 use crate::wire::TransactionStep;
 use bytes::Bytes;
+use hashbrown::HashSet;
+use sluice_connection::mapping::now_ms;
 use sluice_engine::{
     BranchEnd, Outcome, Reply, Request, Step, XaError, XaErrorKind, XaReply, XaRequest, XaResult, Xid,
 };
@@ -22,6 +24,7 @@ pub(super) fn xid(format: i32, global: &[u8], branch: &[u8]) -> Xid {
 impl Client {
     /// A suspend comes as `End`, and a resume or a join as another `Begin`.
     pub(super) fn transact_xa(&mut self, asked: Option<i32>, xid: Xid, step: TransactionStep) -> Response {
+        self.xa_since_ms.get_or_insert_with(|| now_ms().cast_signed());
         let is_replayed = self.is_replayed(&xid);
         let request = match step {
             // A replay has the sends but not the acks, and the branch may be committed. So it is never begun again.
@@ -89,8 +92,16 @@ impl Client {
 
     pub(super) fn branch_ended(&mut self, BranchEnd { xid, mut returned }: BranchEnd) {
         returned.sort_unstable();
+        let mut consumers = HashSet::new();
         for ack in self.branches.remove(&xid).unwrap_or_default() {
-            if returned.binary_search(&ack.tag).is_ok() { self.unstage(ack) } else { self.forget_staged(ack) }
+            if returned.binary_search(&ack.tag).is_ok() {
+                self.unstage(ack);
+                continue;
+            }
+            if let Some(consumer) = self.consumers.get_mut(&ack.consumer).filter(|_| consumers.insert(ack.consumer)) {
+                consumer.note_decided(ack.tag);
+            }
+            self.forget_staged(ack);
         }
     }
 }

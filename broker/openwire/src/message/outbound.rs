@@ -3,9 +3,11 @@
 use super::body::Shown;
 use super::names::{self, ESCAPE, GROUP_SEQUENCE, LONG_TYPE, USER};
 use crate::wire::{Id, LocalId, MessageId, Writer, kind, primitives};
+use hashbrown::HashMap;
 use sluice_connection::activemq::Address;
 use sluice_connection::mapping::{self, GROUP_ID, LONG_CORRELATION_ID, TIMESTAMP_MS, TOPIC_PREFIX};
 use sluice_message::{Message, Property, RawValue};
+use std::cell::LazyCell;
 
 const DEFAULT_PRIORITY: u8 = 4;
 const HIGHEST_PRIORITY: u8 = 9;
@@ -22,6 +24,8 @@ pub struct Dispatch<'a> {
     /// The client gives up a message whose id it has seen, as a `failover:` client does. A sender's id will not do for
     /// that, since a plugin or a dead letter may put several copies of one message into a queue.
     pub is_audited: bool,
+    /// The client must not know the message again, so its id has this in place of the entry's session and sequence.
+    pub fresh_id: Option<(i64, i64)>,
     pub redeliveries: u32,
     pub is_first_of_group: bool,
 }
@@ -66,7 +70,14 @@ impl Dispatch<'_> {
     pub fn write(&self, out: &mut Writer<'_>) -> u64 {
         let text = bytes(self.message.property(Property::MessageId));
         let id = text.filter(|_| !self.is_audited).and_then(|text| parse_id(text, self.entry_id.broker_sequence));
-        let id = id.unwrap_or(MessageId { text, ..self.entry_id });
+        let mut id = id.unwrap_or(MessageId { text, ..self.entry_id });
+        let shown;
+        if let Some((session, sequence)) = self.fresh_id {
+            // `JMSMessageID` stays as it was.
+            let Id { connection, local } = id.producer;
+            shown = [connection, format!(":{}:{}:{}", local.session, local.number, id.sequence).as_bytes()].concat();
+            (id.text, id.producer.local.session, id.sequence) = (text.or(Some(&shown[..])), session, sequence);
+        }
         let redeliveries = self.redeliveries.try_into().unwrap_or(i32::MAX);
         out.command(kind::MESSAGE_DISPATCH, |out| {
             out.id(kind::CONSUMER_ID, self.consumer).destination(self.destination);
@@ -141,8 +152,14 @@ fn write_properties(message: &Message, out: &mut Writer<'_>) {
         None => (![GROUP_ID, GROUP_SEQUENCE, USER, LONG_TYPE].iter().any(|it| it.as_bytes() == name))
             .then_some((name, value)),
     });
+    let rests = LazyCell::new(|| {
+        sluice_amqp10::timestamp_rests(message).map(|(name, ms)| (name.as_bytes(), ms)).collect::<HashMap<_, _>>()
+    });
+    let rest_ms = |name: &[u8]| rests.get(name).copied().unwrap_or(0);
     match properties.next() {
-        Some(first) => out.flag(true).sized(|out| primitives::write_map(out, [first].into_iter().chain(properties))),
+        Some(first) => out
+            .flag(true)
+            .sized(|out| primitives::write_properties(out, [first].into_iter().chain(properties), rest_ms)),
         None => out.null(),
     };
 }

@@ -1,9 +1,10 @@
-use super::Translator;
+use super::{Dispatch, Translator};
 use crate::exception::Class;
 use crate::limits::MAX_DEPTH;
-use crate::wire::{Content, Id, LocalId, MessageId, kind};
+use crate::wire::{Content, Id, LocalId, MessageId, Writer, kind};
 use miniz_oxide::deflate::compress_to_vec_zlib;
-use sluice_message::{Message, Property};
+use sluice_connection::activemq::Address;
+use sluice_message::{Message, Property, Value};
 
 const MAX_BYTES: usize = 1_000;
 
@@ -58,4 +59,31 @@ fn properties_nest_only_so_deep_and_a_false_count_is_refused() {
     assert!(with(&nested(MAX_DEPTH)).is_ok());
     assert_eq!(with(&nested(MAX_DEPTH + 1)).err(), Some(Class::MessageFormat));
     assert_eq!(with(b"\x7f\xff\xff\xff").err(), Some(Class::MessageFormat));
+}
+
+#[test]
+fn a_timestamp_is_in_milliseconds_with_those_that_amqp_1_0_kept() {
+    let mut kept = Vec::new();
+    sluice_amqp10::wire::Writer::new(&mut kept).map(|map| _ = map.string("exact").timestamp(123));
+    let mut message = Message::new("", "queue", "").unwrap();
+    message.set_header("x-amqp10-application-properties", Some(&Value::Bytes(kept))).unwrap();
+    for name in ["exact", "whole"] {
+        message.set_header(name, Some(&Value::Timestamp(1_700_000_000))).unwrap();
+    }
+    let (id, mut out) = (content(kind::MESSAGE, b"").id, bytes::BytesMut::new());
+    let dispatch = Dispatch {
+        consumer: id.producer,
+        destination: Address::Queue("queue"),
+        message: &message,
+        priority: None,
+        entry_id: id,
+        is_audited: false,
+        fresh_id: None,
+        redeliveries: 0,
+        is_first_of_group: false,
+    };
+    dispatch.write(&mut Writer(&mut out));
+    for (name, ms) in [(b"exact\x06", 1_700_000_000_123_i64), (b"whole\x06", 1_700_000_000_000)] {
+        assert!(memchr::memmem::find(&out, &[&name[..], &ms.to_be_bytes()].concat()).is_some(), "{ms}");
+    }
 }

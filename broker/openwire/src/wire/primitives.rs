@@ -113,15 +113,25 @@ fn sized_value(kind: u8, reader: &mut Reader<'_>, out: &mut Vec<u8>, depth: usiz
     }
 }
 
-/// The client reads the strings of a map's first level as plain UTF-8, although it writes them in Java's spelling.
 #[inline]
 pub fn write_map<'a>(out: &mut Writer<'_>, entries: impl Iterator<Item = (&'a [u8], RawValue<'a>)>) {
-    write_entries(out, entries, |out, value| match value.as_bytes().filter(|_| value.is_string()) {
+    write_properties(out, entries, |_| 0);
+}
+
+/// The client reads the strings of a map's first level as plain UTF-8, although it writes them in Java's spelling.
+/// `rest_ms` tells by its name what a timestamp has beyond its seconds.
+#[inline]
+pub fn write_properties<'a>(
+    out: &mut Writer<'_>,
+    entries: impl Iterator<Item = (&'a [u8], RawValue<'a>)>,
+    rest_ms: impl Fn(&[u8]) -> i64,
+) {
+    write_entries(out, entries, |out, name, value| match value.as_bytes().filter(|_| value.is_string()) {
         Some(utf8) => match u16::try_from(utf8.len()) {
             Ok(length) => _ = out.byte(STRING).raw(&length.to_be_bytes()).raw(utf8),
             Err(_) => _ = out.byte(BIG_STRING).sized(|out| _ = out.raw(utf8)),
         },
-        None => write_value(out, value),
+        None => write_exact(out, value, &|| rest_ms(name)),
     });
 }
 
@@ -129,19 +139,23 @@ pub fn write_map<'a>(out: &mut Writer<'_>, entries: impl Iterator<Item = (&'a [u
 fn write_entries<'a>(
     out: &mut Writer<'_>,
     entries: impl Iterator<Item = (&'a [u8], RawValue<'a>)>,
-    write_value: fn(&mut Writer<'_>, RawValue<'_>),
+    write_value: impl Fn(&mut Writer<'_>, &[u8], RawValue<'_>),
 ) {
     let (start, mut count) = (out.0.len(), 0_u32);
     out.int(0);
     for (name, value) in entries {
-        write_value(out.short_text(name), value);
+        write_value(out.short_text(name), name, value);
         count += 1;
     }
     out.0[start..start + 4].copy_from_slice(&count.to_be_bytes());
 }
 
-/// A number for which Java has no type takes the next wider one.
 pub fn write_value(out: &mut Writer<'_>, value: RawValue<'_>) {
+    write_exact(out, value, &|| 0);
+}
+
+/// A number for which Java has no type takes the next wider one, and a timestamp is in milliseconds.
+fn write_exact(out: &mut Writer<'_>, value: RawValue<'_>, rest_ms: &dyn Fn() -> i64) {
     if let Some(bytes) = value.as_bytes() {
         match value.is_string() {
             true if bytes.len() <= SHORT_TEXT_BYTES => out.byte(STRING).short_text(bytes),
@@ -149,7 +163,7 @@ pub fn write_value(out: &mut Writer<'_>, value: RawValue<'_>) {
             false => out.byte(BYTES).sized(|out| _ = out.raw(bytes)),
         };
     } else if let Some(table) = value.as_table() {
-        write_entries(out.byte(MAP), table, write_value);
+        write_entries(out.byte(MAP), table, |out, _, value| write_value(out, value));
     } else if value.is_array() {
         out.byte(LIST).int(value.items().count() as i32);
         value.items().for_each(|item| write_value(out, item));
@@ -162,6 +176,9 @@ pub fn write_value(out: &mut Writer<'_>, value: RawValue<'_>) {
             Value::U16(unit) => out.byte(CHAR).raw(&unit.to_be_bytes()),
             Value::I32(number) => out.byte(INT).int(number),
             Value::F32(number) => out.byte(FLOAT).raw(&number.to_be_bytes()),
+            Value::Timestamp(seconds) => {
+                out.byte(LONG).long(rest_ms().saturating_add_unsigned(seconds.saturating_mul(1_000)))
+            }
             other => match (other.as_i64(), other.as_f64()) {
                 (Some(number), _) => out.byte(LONG).long(number),
                 (_, Some(number)) => out.byte(DOUBLE).raw(&number.to_be_bytes()),

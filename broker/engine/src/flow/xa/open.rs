@@ -3,7 +3,7 @@
 use crate::api::{BranchEnd, BranchState, ClientId, Error, ErrorKind, Event, Publish, Step, Xid};
 use crate::flow::dispatcher::Dispatcher;
 use crate::flow::origin::PublishOutcome;
-use crate::flow::transaction::aborted;
+use crate::flow::transaction::{aborted, goes_first};
 use crate::limits::{MAX_PREPARED_BRANCHES, MAX_PREPARED_BRANCHES_OF_USER};
 use crate::model::{Branch, Disposition, Identity, PreparedStep, Receipt, SessionKey, Vote};
 use crate::op::{DeferredTask, Interrupt, OpResult};
@@ -142,7 +142,8 @@ impl Dispatcher<'_> {
         xid: &Xid,
         conclude: impl FnOnce(&mut Self, &OpenBranch) -> OpResult,
     ) -> OpResult<Result<(), Error>> {
-        let Some(branch) = self.sessions.take_branch(xid) else { return Ok(Ok(())) };
+        let Some(mut branch) = self.sessions.take_branch(xid) else { return Ok(Ok(())) };
+        branch.steps.sort_by_key(|(_, step)| !matches!(step, OpenStep::Settle(it) if goes_first(it.outcome)));
         let settled = || branch.receipts().map(|(_, receipt)| (&receipt.unacked, receipt.outcome));
         let outcome = conclude(self, &branch).or_else(|interrupt| match interrupt {
             Interrupt::Wait => self.read_settled(&branch.owner, settled()).and(Err(interrupt)),

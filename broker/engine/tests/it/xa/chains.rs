@@ -213,3 +213,41 @@ fn a_transaction_that_fails_leaves_no_waiter() {
     rig.roll_back_branch(1);
     assert!(rig.drain("q").is_empty() && rig.disk.contents.is_empty());
 }
+
+#[test]
+fn a_branch_may_resend_what_it_acks_unless_a_window_holds_the_key() {
+    for (until, left) in [(Until::Removed, &["job"][..]), (Until::Elapsed, &[])] {
+        for one_phase in [true, false] {
+            let mut rig = Rig::with(vec![dedup(until)]);
+            rig.send(&["job"]);
+            let job = rig.get("q", false).unwrap();
+            rig.work(1, [send_step(persistent("q", "job")), ack_step(&job)]);
+            if !one_phase {
+                assert_eq!(rig.xa(XaRequest::Prepare(xid(1))), Ok(XaReply::Done));
+                rig.crash();
+            }
+            assert_eq!(rig.xa(XaRequest::Commit { xid: xid(1), one_phase }), Ok(XaReply::Done));
+            assert_eq!(rig.drain("q"), left);
+        }
+    }
+}
+
+#[test]
+fn a_local_transaction_acks_first_unless_its_protocol_promises_the_order() {
+    for (protocol, left) in [("openwire", &["job"][..]), ("amqp", &[])] {
+        let mut rig = Rig::with(vec![dedup(Until::Removed)]);
+        rig.send(&["job"]);
+        let peer = Peer { user: "bo".into(), protocol: protocol.into(), access: Access::full(), ..Peer::default() };
+        rig.tell(2, Command::Connect(peer.into()));
+        let ack = Step::Settle(Settle { tag: DeliveryTag(1), multiple: false, outcome: Outcome::Ack });
+        for request in [
+            Request::Get { queue: "q".into(), auto_ack: false },
+            Request::AddStep(1, send_step(persistent("q", "job")).into()),
+            Request::AddStep(1, ack.into()),
+            Request::Commit(1),
+        ] {
+            rig.tell(2, Command::Session(SessionId(2), request));
+        }
+        assert_eq!(rig.drain("q"), left, "{protocol}");
+    }
+}
