@@ -130,3 +130,6 @@ def test_jms_reads_and_answers_a_message_of_every_protocol(sluice: Sluice) -> No
         text.send("/topic/to.jms", "named", content_length=5, amq_msg_type="text")
         kinds = [["bytes", "plain"], ["map", 7], ["bytes", "sized"], ["text", "named"]]
         assert [next(lines)["body"] for _ in kinds] == kinds
+
+        sender.send(proton.Message("timed", properties={"at": proton.timestamp(1_700_000_000_123)}))
+        assert next(lines)["properties"] == {"at": ["Long", 1_700_000_000_123]}
