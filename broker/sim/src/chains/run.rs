@@ -134,6 +134,7 @@ impl Run {
             Action::Wait(span_ms) => return self.wait(span_ms),
             Action::Reload => self.reload()?,
             Action::Upgrade(position) => {
+                model.upgrade(position);
                 self.versions[position] += 1;
                 self.reload()?;
             }

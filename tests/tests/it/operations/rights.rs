@@ -41,6 +41,10 @@ fn probes(api: &Api) -> Vec<Probe> {
         ("policy", "classified"),
         ("interceptor", "invoice-once"),
         ("endpoint", "invoices"),
+        ("bridge", "classified"),
+        ("shovel", "classified"),
+        ("table", "classified"),
+        ("id", "1"),
         ("kind", "queue"),
         ("name", "invoices"),
         ("xid", "1:00:00"),
@@ -74,6 +78,8 @@ async fn walk(users: &str, api: impl Fn(&Sluice) -> Api, check: impl Fn(&Probe, 
     let _consumer = client.subscribe("other", 1).await;
     guest.publish("invoices", "classified");
     guest.put("policies/%2F/classified", json!({ "pattern": "^x", "definition": { "max-length": 9 } })).ok();
+    let bridge = json!({ "from": { "queue": "invoices" }, "to": { "queue": "other" }, "paused": true });
+    guest.put("~/bridges/%2F/classified", bridge).ok();
     let picture = || (guest.get("definitions"), guest.bodies("invoices"), guest.get("connections?columns=name"));
     let (before, api) = (picture(), api(&sluice));
 

@@ -240,6 +240,14 @@ impl Model {
         held.for_each(|(client, tag)| self.settle(client, tag, Outcome::Requeue));
     }
 
+    /// Keys are restored from the messages, and a whole gives none.
+    pub fn upgrade(&mut self, position: usize) {
+        if let Plugin::Dedup { .. } = self.stages[position].plugin {
+            let wholes = self.work.values_mut().filter(|entry| entry.labels.is_merged());
+            wholes.for_each(|whole| whole.marks[position].is_covered = false);
+        }
+    }
+
     /// A plugin that has been away is bound by nothing that happened before it came back.
     pub fn toggle(&mut self, position: usize) {
         let stage = &mut self.stages[position];
