@@ -32,11 +32,6 @@ pub(super) fn goes_first(outcome: Outcome) -> bool {
     matches!(outcome, Outcome::Ack | Outcome::Reject)
 }
 
-/// OpenWire has its acks last, whatever the application did first. Elsewhere the client chooses the steps' order.
-fn settles_first(identity: &Identity) -> bool {
-    identity.protocol == "openwire"
-}
-
 impl Dispatcher<'_> {
     pub fn add_step(&mut self, key: SessionKey, number: u32, step: &Step) -> OpResult {
         self.sessions.check_transaction(key, number)?;
@@ -56,9 +51,7 @@ impl Dispatcher<'_> {
     pub fn commit(&mut self, key: SessionKey, number: u32) -> OpResult {
         let (client, identity) = (self.sessions[key].client, self.sessions[key].identity.clone());
         let mut transaction = self.sessions.take_transaction(key, number);
-        if settles_first(&identity) {
-            transaction.steps.sort_by_key(|step| !matches!(step, TxStep::Settle(_, _, it) if goes_first(*it)));
-        }
+        transaction.steps.sort_by_key(|step| !matches!(step, TxStep::Settle(_, _, it) if goes_first(*it)));
         let mut outcomes = match self.atomically(|this| this.run_steps(client, &identity, &transaction.steps)) {
             Ok(outcomes) => outcomes.into_iter(),
             Err(interrupt) => {

@@ -115,7 +115,9 @@ impl Model {
             return Ok(Awaited::Refusal);
         }
         let (mut vouches, mut serials) = (Vec::new(), Vec::new());
-        for &part in parts {
+        let goes_first =
+            |part: &&Part| matches!(part, Part::Settle(Settle { outcome: Outcome::Ack | Outcome::Reject, .. }));
+        for &part in parts.iter().filter(goes_first).chain(parts.iter().filter(|part| !goes_first(part))) {
             match part {
                 Part::Publish(message) => {
                     serials.push(message.serial);

@@ -130,13 +130,13 @@ fn later_records(store: Store) -> (BTreeSet<u8>, BTreeSet<usize>) {
 
 #[test]
 fn the_fixture_has_both_kinds_and_every_tag_in_its_documented_shape() {
-    assert_eq!(later_records(open_copy(FIXTURE).1), ([21, 22].into(), (1..=7).collect()));
+    assert_eq!(later_records(open_copy(FIXTURE).1), ([21, 22].into(), (1..=8).collect()));
 }
 
 #[test]
 fn an_engine_at_the_first_level_writes_none_of_them() {
     let written = |level| later_records(Store::open_tuned(write(level).open(), Tuning::default()).unwrap());
-    assert_eq!(written(FeatureLevel::NEWEST), ([21, 22].into(), (1..=7).collect()));
+    assert_eq!(written(FeatureLevel::NEWEST), ([21, 22].into(), (1..=8).collect()));
     assert_eq!(written(FeatureLevel::FIRST), Default::default());
 }
 

@@ -233,8 +233,8 @@ fn a_branch_may_resend_what_it_acks_unless_a_window_holds_the_key() {
 }
 
 #[test]
-fn a_local_transaction_acks_first_unless_its_protocol_promises_the_order() {
-    for (protocol, left) in [("openwire", &["job"][..]), ("amqp", &[])] {
+fn a_local_transaction_may_resend_what_it_acks_in_any_protocol() {
+    for protocol in ["openwire", "amqp", "stomp"] {
         let mut rig = Rig::with(vec![dedup(Until::Removed)]);
         rig.send(&["job"]);
         let peer = Peer { user: "bo".into(), protocol: protocol.into(), access: Access::full(), ..Peer::default() };
@@ -248,6 +248,6 @@ fn a_local_transaction_acks_first_unless_its_protocol_promises_the_order() {
         ] {
             rig.tell(2, Command::Session(SessionId(2), request));
         }
-        assert_eq!(rig.drain("q"), left, "{protocol}");
+        assert_eq!(rig.drain("q"), ["job"], "{protocol}");
     }
 }
