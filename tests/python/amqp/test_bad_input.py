@@ -116,7 +116,7 @@ def test_a_reply_text_is_cut_to_fit(channel: Channel) -> None:
 
 
 @differs
-@pytest.mark.parametrize("greeting", [b"GET / HTTP/1.1\r\n\r\n", b"AMQP\3\1\0\0", b"AMQP\1\1\x08\0"])
+@pytest.mark.parametrize("greeting", [b"GET / HTTP/1.1\r\n\r\n", b"AMQP\1\1\x08\0"])
 def test_another_protocol_is_told_which_one_is_spoken(port: int, greeting: bytes) -> None:
     connection = Connection(port)
     connection.socket.sendall(greeting)

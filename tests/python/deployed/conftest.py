@@ -15,6 +15,8 @@ from .tools import ORDERS, plugin
 
 # Always the same, so that cargo builds only what has changed since the last run.
 PROJECTS = REPOSITORY / "target/deployed-plugin"
+# Where `tests/run` installs Rust with the Wasm target, if the default one lacks it.
+TOOLCHAIN = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "sluice/wasm-toolchain/bin"
 CRATES = """[dependencies]
 regex = { version = "1", default-features = false, features = ["std"] }
 uuid = { version = "1", features = ["v4", "rng-getrandom"] }
@@ -26,6 +28,8 @@ def versions(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
     project, built = PROJECTS / "tally", tmp_path_factory.mktemp("versions")
     shutil.rmtree(project, ignore_errors=True)
     environment = {**os.environ, "CARGO_TARGET_DIR": str(PROJECTS / "target"), "XDG_CACHE_HOME": str(PROJECTS)}
+    if TOOLCHAIN.is_dir():
+        environment["PATH"] = f"{TOOLCHAIN}{os.pathsep}{environment['PATH']}"
     subprocess.run([BINARY, "plugin", "new", project], env=environment, check=True)
     # So that no new release of a crate changes the test.
     shutil.copy(REPOSITORY / "tests/guests/everyday/Cargo.lock", project)

@@ -129,8 +129,10 @@ impl Transactions {
         if count > 1 {
             return Ok(());
         }
-        if error.is_for_lack_of_room() {
-            self.full = Some(format!("the queue{}", sluice_engine::Error::FULL));
+        // Another Sluice leaves the queue's name out, since AMQP would cut a long one and the words after it.
+        let full = format!("the queue{}", sluice_engine::Error::FULL);
+        if error.is_for_lack_of_room() || error.text.strip_prefix("PRECONDITION_FAILED - ") == Some(&full) {
+            self.full = Some(full);
             self.resume_at = Some(Instant::now() + self.pauses.next());
         } else if let Some(parcel) = self.waiting.pop_front() {
             let reason = error.text.split_once("transaction aborted: ").map_or(&*error.text, |(_, reason)| reason);
