@@ -94,8 +94,28 @@ impl<V, const SPREAD: u32> SortedMap<V, SPREAD> {
         let guess = 1 + ((key >> SPREAD) - (head_last >> SPREAD)).saturating_sub(1) as usize / CHUNK;
         match self.chunks.get(guess) {
             Some(chunk) if key <= chunk.last && key > self.chunks[guess - 1].last => guess,
-            _ => self.chunks.partition_point(|chunk| chunk.last < key),
+            _ => self.chunk_among_gaps(key, head_last),
         }
+    }
+
+    /// Looks first where it would be if the gaps were even, and from there in steps that double.
+    fn chunk_among_gaps(&self, key: u64, head_last: u64) -> usize {
+        let end = self.chunks.len() - 1;
+        let share = (key - head_last) as f64 / (self.chunks[end].last - head_last) as f64;
+        let guess = ((share * end as f64) as usize).min(end);
+        // The head ends below the key and the tail does not, so the two bounds come to be likewise.
+        let (mut below, mut reaching, mut step) = (guess, guess, 1);
+        while self.chunks[below].last >= key {
+            (reaching, below, step) = (below, below.saturating_sub(step), step * 2);
+        }
+        while self.chunks[reaching].last < key {
+            (below, reaching, step) = (reaching, (reaching + step).min(end), step * 2);
+        }
+        while reaching - below > 1 {
+            let middle = below.midpoint(reaching);
+            if self.chunks[middle].last < key { below = middle } else { reaching = middle }
+        }
+        reaching
     }
 
     /// The chunk and the index of the first entry from this key on.

@@ -19,9 +19,29 @@ pub struct Item {
     pub expires: Millis,
 }
 
+/// Sorts as its bytes do. The first of them are at hand, so that a search of a large map seldom follows a pointer.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    head: [u64; 3],
+    bytes: Bytes,
+}
+
+impl Key {
+    fn new(bytes: Bytes) -> Self {
+        let mut head = [[0; 8]; 3];
+        let length = bytes.len().min(size_of_val(&head));
+        head.as_flattened_mut()[..length].copy_from_slice(&bytes[..length]);
+        Self { head: head.map(u64::from_be_bytes), bytes }
+    }
+
+    fn copy_of(bytes: &[u8]) -> Self {
+        Self::new(Bytes::copy_from_slice(bytes))
+    }
+}
+
 #[derive(Default)]
 pub struct TtlMap {
-    items: BTreeMap<Bytes, Item>,
+    items: BTreeMap<Key, Item>,
     expiries: BTreeSet<(Millis, Bytes)>,
     bytes: usize,
 }
@@ -37,18 +57,18 @@ impl TtlMap {
 
     /// What it would hold with this item in it.
     pub fn bytes_with(&self, key: &[u8], value: &[u8]) -> usize {
-        match self.items.get(key) {
+        match self.items.get(&Key::copy_of(key)) {
             Some(old) => self.bytes - old.value.len() + value.len(),
             None => self.bytes + key.len() + value.len() + ITEM_BYTES,
         }
     }
 
     pub fn contains(&self, key: &[u8]) -> bool {
-        self.items.contains_key(key)
+        self.items.contains_key(&Key::copy_of(key))
     }
 
     pub fn get(&self, key: &[u8], now: Millis) -> Option<&Item> {
-        self.items.get(key).filter(|item| item.expires > now)
+        self.items.get(&Key::copy_of(key)).filter(|item| item.expires > now)
     }
 
     /// The items from `from` on that have this prefix and outlast `now`, by key.
@@ -62,7 +82,7 @@ impl TtlMap {
             Bound::Included(key) | Bound::Excluded(key) if key >= prefix => from,
             _ => Bound::Included(prefix),
         };
-        let items = self.items.range::<[u8], _>((from, Bound::Unbounded));
+        let items = self.items.range((from.map(Key::copy_of), Bound::Unbounded)).map(|(key, item)| (&key.bytes, item));
         items.take_while(move |(key, _)| key.starts_with(prefix)).filter(move |(_, item)| item.expires > now)
     }
 
@@ -84,19 +104,20 @@ impl TtlMap {
 
     /// Sets or removes an item, and returns what it was.
     pub fn put(&mut self, key: Bytes, new: Option<Item>) -> Option<Item> {
-        let old = self.items.remove(&key);
+        let expires = new.as_ref().map_or(NEVER, |new| new.expires);
+        self.bytes += new.as_ref().map_or(0, |new| key.len() + new.value.len() + ITEM_BYTES);
+        let old = match new {
+            Some(new) => self.items.insert(Key::new(key.clone()), new),
+            None => self.items.remove(&Key::new(key.clone())),
+        };
         if let Some(old) = &old {
             self.bytes -= key.len() + old.value.len() + ITEM_BYTES;
             if old.expires != NEVER {
                 self.expiries.remove(&(old.expires, key.clone()));
             }
         }
-        if let Some(new) = new {
-            self.bytes += key.len() + new.value.len() + ITEM_BYTES;
-            if new.expires != NEVER {
-                self.expiries.insert((new.expires, key.clone()));
-            }
-            self.items.insert(key, new);
+        if expires != NEVER {
+            self.expiries.insert((expires, key));
         }
         old
     }
@@ -114,6 +135,24 @@ impl TtlMap {
     /// An item whose time has come.
     pub fn due(&self, now: Millis) -> Option<(Bytes, Item)> {
         let (_, key) = self.expiries.first().filter(|first| first.0 <= now)?;
-        Some((key.clone(), self.items.get(key)?.clone()))
+        Some((key.clone(), self.items.get(&Key::new(key.clone()))?.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_sort_as_their_bytes_do() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut draw = || {
+            let zeros = std::iter::repeat_n(0, random.usize(..30));
+            Vec::from_iter(zeros.chain((0..random.usize(..3)).map(|_| [0, 1, 255][random.usize(..3)])))
+        };
+        for _ in 0..5000 {
+            let (left, right) = (draw(), draw());
+            assert_eq!(Key::copy_of(&left).cmp(&Key::copy_of(&right)), left.cmp(&right));
+        }
     }
 }

@@ -258,9 +258,13 @@ impl Call<'_, '_> {
 
     /// Gives fuel for bytes that the guest has to work through, as its own message's body does.
     pub fn earn(&mut self, bytes: usize) {
-        let fuel = self.limits().fuel_per_byte.saturating_mul(bytes as u64).min(self.earnable);
+        let fuel = self.fuel_for(bytes);
         self.earnable -= fuel;
         self.earned += fuel;
+    }
+
+    pub fn fuel_for(&self, bytes: usize) -> u64 {
+        self.limits().fuel_per_byte.saturating_mul(bytes as u64).min(self.earnable)
     }
 
     /// Checks that a service may be used now, and charges for it.

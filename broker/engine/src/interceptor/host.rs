@@ -235,13 +235,11 @@ impl Host for Call<'_, '_> {
 
     fn state_get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, Stop> {
         self.serve(LOOK)?;
-        if self.earnable > 0 {
-            self.earn(
-                self.here.chain.scope(self.scope).state.get(key, self.here.op.now()).map_or(0, |item| item.value.len()),
-            );
-        }
         let value = self.here.chain.scope(self.scope).state.get(key, self.here.op.now()).map(|item| &item.value[..]);
-        self.cost += value.map_or(0, |value| value.len() as u64 / 8);
+        let bytes = value.map_or(0, <[u8]>::len);
+        let fuel = self.fuel_for(bytes);
+        (self.earnable, self.earned) = (self.earnable - fuel, self.earned + fuel);
+        self.cost += bytes as u64 / 8;
         Ok(value)
     }
 

@@ -5,6 +5,7 @@ use super::call::Call;
 use super::changes::HookChange;
 use super::effects::{Claim, Superseded};
 use crate::api::MessageId;
+use crate::collections::ITEM_BYTES;
 use crate::collections::Item;
 use crate::limits::{MAX_RANKS, MAX_STATE_KEY_BYTES};
 use crate::model::{Digest, Hold, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
@@ -61,9 +62,12 @@ impl Call<'_, '_> {
         self.check_name("a state key or a timer's name", key)?;
         let most = self.limits().state_bytes;
         let (all, before) = (self.here.chain.scope(self.scope).bytes(), self.here.map(map).bytes());
-        let after = self.here.map(map).bytes_with(key, value);
-        if after > before && all - before + after > most {
-            return self.misuse(format!("its state would pass the limit of {most} bytes"));
+        // Only near the limit does it matter what the item replaces.
+        if all + key.len() + value.len() + ITEM_BYTES > most {
+            let after = self.here.map(map).bytes_with(key, value);
+            if after > before && all - before + after > most {
+                return self.misuse(format!("its state would pass the limit of {most} bytes"));
+            }
         }
         let item = Item { value: Bytes::copy_from_slice(value), expires };
         self.change(HookChange::Item(map, Bytes::copy_from_slice(key), Some(item)))
