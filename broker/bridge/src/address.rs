@@ -111,6 +111,10 @@ impl Address {
         if url.password().is_some() {
             url.set_password(Some(HIDDEN)).ok();
         }
+        // A webhook's path is often its only secret.
+        if url.scheme().starts_with("http") && url.path() != "/" {
+            url.set_path(HIDDEN);
+        }
         if let Some(query) = self.url.query() {
             let hide = |pair: &str| match pair.split_once('=') {
                 Some((key, _)) if HARMLESS.contains(&key) => pair.into(),
@@ -155,6 +159,7 @@ mod tests {
             "ann:s3cret@host",
             "postgres://ann@host/db?sslmode=require&password=s3cret",
             "https://host/hook?s3cret",
+            "https://host/services/s3cret",
         ] {
             let shown = format!("{:?}", Address::try_from(text.to_owned()));
             assert!(!shown.contains("s3cret"), "{shown}");

@@ -86,6 +86,17 @@ def test_messages_wait_at_the_source_until_the_far_queue_is_there(near: Node, ur
     assert wait_until(near, state="running", backlog=0)["refused"] == 0
 
 
+def test_a_transient_message_that_its_source_has_given_up_outlasts_a_crash(near: Node, url: str) -> None:
+    name = declare(url)
+    with channel(url) as there:
+        there.confirm_delivery()
+        there.basic_publish("", name, "transient")
+    near.start(bridge(at(url, name), 'queue = "in"'))
+    wait_until(near, moved=1, in_flight=0)
+    near.crash()
+    assert take(near.amqp_url(), "in", 1) == ["transient"]
+
+
 def test_a_full_target_only_slows_the_bridge(near: Node, url: str) -> None:
     name = declare(url, max_length=7, overflow="reject-publish")
     near.start(bridge('queue = "out"', at(url, name)))

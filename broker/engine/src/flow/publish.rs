@@ -4,7 +4,7 @@ use super::dispatcher::Dispatcher;
 use super::origin::{Envelope, Origin, PublishOutcome};
 use super::router::Router;
 use crate::api::{BatchNumber, ClientId, ErrorKind, Event, KEPT_ADDRESS, Publish};
-use crate::model::{DestinationId, Identity, SessionKey};
+use crate::model::{DestinationId, Identity, Passage, SessionKey};
 use crate::op::{Lobbies, OpResult};
 use crate::rabbitmq;
 use crate::session::Right;
@@ -72,12 +72,13 @@ impl Router<'_> {
         outcome: &mut PublishOutcome,
     ) -> OpResult {
         let Publish { ref message, mandatory, .. } = *publish;
-        let origin = Origin { sender: Some(sender), attended: true, mandatory, ..Origin::default() };
-        if sender.user.is_empty()
-            && let Some((queue, routed)) = self.routed_elsewhere(message)
-        {
-            outcome.add(self.enqueue(queue, &mut Envelope::owning(routed), origin)?);
-            return Ok(());
+        let mut origin = Origin { sender: Some(sender), attended: true, mandatory, ..Origin::default() };
+        if sender.user.is_empty() && sender.protocol == "bridge" {
+            origin.passage = Passage::BRIDGED;
+            if let Some((queue, routed)) = self.routed_elsewhere(message) {
+                outcome.add(self.enqueue(queue, &mut Envelope::owning(routed), origin)?);
+                return Ok(());
+            }
         }
         let first = self.user_with(Hook::Publish, sender).unwrap_or(exchange);
         self.route(first, rabbitmq::mark_foreign_history(message).as_ref().unwrap_or(message), origin, outcome)

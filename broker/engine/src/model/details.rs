@@ -128,6 +128,8 @@ pub struct Passage {
 
 impl Passage {
     pub const PUBLISHED: &'static Self = &Self { cause: Cause::Published, provenance: None, must_store: false };
+    /// Its source gives it up on the confirm, and may have stored it although it is transient.
+    pub const BRIDGED: &'static Self = &Self { cause: Cause::Published, provenance: None, must_store: true };
     pub const EMITTED: &'static Self = &Self { cause: Cause::Emitted, provenance: None, must_store: false };
 }
 
