@@ -45,7 +45,12 @@ class Node(Sluice):
         own = self.folder / "data/plugin-cache"
         COMPILED.mkdir(0o700, parents=True, exist_ok=True)
         shutil.copytree(COMPILED, own, dirs_exist_ok=True)
-        with patch.object(harness, "BINARY", self.binary):
+        listeners = harness.DEFAULT_LISTENERS
+        if self.binary != harness.BINARY:
+            # The release has no OpenWire.
+            listeners = tuple(listener for listener in listeners if listener != "openwire")
+            self.log_file.write_text(self.log().replace("listening for openwire", "listening for JMS,"))
+        with patch.multiple(harness, BINARY=self.binary, DEFAULT_LISTENERS=listeners):
             super().launch()
         self.share_compiled()
 
