@@ -4,7 +4,8 @@ use crate::{address::Address, fault::Fault, spec::End};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Number,
+    Integer,
+    Decimal,
     Bytes,
     Json,
     /// And all else, which is read as its text.
@@ -39,9 +40,10 @@ pub trait Dialect {
     /// SQL for a column's bytes, or else its text.
     fn read(column: &Column) -> String;
     fn whole_row(table: &Table) -> String;
-    /// SQL that compares with one id.
-    fn is_above(id: &Column, value: &[u8], parameters: &mut Vec<String>) -> Result<String, Fault>;
-    fn is_among(id: &Column, values: &[&[u8]], parameters: &mut Vec<String>) -> Result<String, Fault>;
+    /// SQL for one id.
+    fn value(id: &Column, value: &[u8], parameters: &mut Vec<String>) -> Result<String, Fault>;
+    /// A condition that holds where the id, which goes by `name`, is one of these and no other.
+    fn is_among(id: &Column, name: &str, values: &[&[u8]], parameters: &mut Vec<String>) -> Result<String, Fault>;
     /// The start of a DELETE, or with `set` an UPDATE, that locks only the rows that its ids name.
     fn change(table: &Table, id: &Column, set: Option<&str>) -> String;
 }

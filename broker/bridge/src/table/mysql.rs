@@ -52,7 +52,8 @@ impl Database for Mysql {
         let describing = self.query((*format!("SHOW COLUMNS FROM {}", table.name)).into(), |fields| {
             let [name, declared] = [0, 1].map(|index| text(fields.get(index).copied().flatten()));
             let kind = match declared.split(['(', ' ']).next().unwrap_or_default() {
-                "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "decimal" => Kind::Number,
+                "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => Kind::Integer,
+                "decimal" => Kind::Decimal,
                 "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" | "bit" => Kind::Bytes,
                 "json" => Kind::Json,
                 _ => Kind::Text,
@@ -107,12 +108,14 @@ impl Dialect for Mysql {
         format!("JSON_OBJECT({})", table.columns.iter().map(pair).collect::<Vec<_>>().join(", "))
     }
 
-    fn is_above(id: &Column, value: &[u8], _: &mut Vec<String>) -> Result<String, Fault> {
-        Ok(format!("> {}", literal(id, value)?))
+    fn value(id: &Column, value: &[u8], _: &mut Vec<String>) -> Result<String, Fault> {
+        literal(id, value)
     }
 
-    fn is_among(id: &Column, values: &[&[u8]], _: &mut Vec<String>) -> Result<String, Fault> {
-        Ok(format!("IN ({})", values.iter().map(|value| literal(id, value)).collect::<Result<Vec<_>, _>>()?.join(",")))
+    /// Never a range, which would wait for the row behind its end if that has not committed yet.
+    fn is_among(id: &Column, name: &str, values: &[&[u8]], _: &mut Vec<String>) -> Result<String, Fault> {
+        let literals = values.iter().map(|value| literal(id, value)).collect::<Result<Vec<_>, _>>()?;
+        Ok(format!("{name} IN ({})", literals.join(",")))
     }
 
     /// A scan, which is what a small table gets, would wait for the rows that have not committed yet.
@@ -128,9 +131,10 @@ fn string(value: &[u8]) -> String {
 
 fn literal(id: &Column, value: &[u8]) -> Result<String, Fault> {
     let digits = value.strip_prefix(b"-").unwrap_or(value);
+    let is_number = digits.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
     match id.kind {
-        Kind::Number if digits.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => Ok(text(Some(value))),
-        Kind::Number => Err(Fault::new("a row's id is not the number that its column promises")),
+        Kind::Integer | Kind::Decimal if is_number => Ok(text(Some(value))),
+        Kind::Integer | Kind::Decimal => Err(Fault::new("a row's id is not the number that its column promises")),
         Kind::Bytes => Ok(format!("x'{}'", hex(value))),
         Kind::Json | Kind::Text => Ok(string(value)),
     }

@@ -23,6 +23,9 @@ const COLUMNS: &str = "
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
     WHERE a.attrelid = to_regclass($1::text) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
 
+/// So many consecutive ids are named as a range, which is found with one descent of the index and not one for each.
+const SHORTEST_RANGE: usize = 64;
+
 pub struct Postgres {
     client: Client,
     connection: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
@@ -60,6 +63,7 @@ impl Database for Postgres {
         let statement = Statement { text: COLUMNS.into(), parameters: vec![table.name.clone()] };
         let describing = self.query(statement, |fields| {
             let kind = match &*text(fields[1]) {
+                "smallint" | "integer" | "bigint" => Kind::Integer,
                 "bytea" => Kind::Bytes,
                 "json" | "jsonb" => Kind::Json,
                 _ => Kind::Text,
@@ -107,15 +111,30 @@ impl Dialect for Postgres {
         format!("to_json({}.*)::text", table.name)
     }
 
-    fn is_above(id: &Column, value: &[u8], parameters: &mut Vec<String>) -> Result<String, Fault> {
+    fn value(id: &Column, value: &[u8], parameters: &mut Vec<String>) -> Result<String, Fault> {
         parameters.push(spell(id, value)?);
-        Ok(format!("> ${}", parameters.len()))
+        Ok(format!("${}", parameters.len()))
     }
 
-    fn is_among(id: &Column, values: &[&[u8]], parameters: &mut Vec<String>) -> Result<String, Fault> {
-        let item = |value: &&[u8]| Ok(format!("\"{}\"", spell(id, value)?.replace('\\', "\\\\").replace('"', "\\\"")));
-        parameters.push(format!("{{{}}}", values.iter().map(item).collect::<Result<Vec<_>, Fault>>()?.join(",")));
-        Ok(format!("= ANY(${})", parameters.len()))
+    fn is_among(id: &Column, name: &str, values: &[&[u8]], parameters: &mut Vec<String>) -> Result<String, Fault> {
+        let (mut conditions, mut items) = (Vec::new(), Vec::new());
+        for run in values.chunk_by(|before, value| id.kind == Kind::Integer && follows(before, value) == Some(true)) {
+            if let [first, .., last] = run
+                && run.len() >= SHORTEST_RANGE
+            {
+                let (first, last) = (Self::value(id, first, parameters)?, Self::value(id, last, parameters)?);
+                conditions.push(format!("{name} BETWEEN {first} AND {last}"));
+                continue;
+            }
+            for value in run {
+                items.push(format!("\"{}\"", spell(id, value)?.replace('\\', "\\\\").replace('"', "\\\"")));
+            }
+        }
+        if !items.is_empty() {
+            parameters.push(format!("{{{}}}", items.join(",")));
+            conditions.push(format!("{name} = ANY(${})", parameters.len()));
+        }
+        Ok(format!("({})", conditions.join(" OR ")))
     }
 
     fn change(table: &Table, _: &Column, set: Option<&str>) -> String {
@@ -125,6 +144,11 @@ impl Dialect for Postgres {
 
 fn spell(id: &Column, value: &[u8]) -> Result<String, Fault> {
     Ok(if id.kind == Kind::Bytes { format!("\\x{}", hex(value)) } else { str::from_utf8(value)?.into() })
+}
+
+fn follows(before: &[u8], value: &[u8]) -> Option<bool> {
+    let number = |digits| str::from_utf8(digits).ok()?.parse::<i64>().ok();
+    Some(number(before)?.checked_add(1)? == number(value)?)
 }
 
 type Failure = Box<dyn Error + Sync + Send>;
@@ -160,5 +184,24 @@ impl<'a> FromSql<'a> for Raw<'a> {
 
     fn accepts(_: &Type) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_never_spans_an_id_that_was_not_taken() {
+        let ids: Vec<_> = (1..=100).chain([102, 103]).chain(105..=200).map(|id: u8| id.to_string()).collect();
+        let among = |kind| {
+            let (id, mut parameters) = (Column { name: "id".into(), kind, key: None }, Vec::new());
+            let values: Vec<_> = ids.iter().map(String::as_bytes).collect();
+            (Postgres::is_among(&id, "id", &values, &mut parameters).unwrap(), parameters)
+        };
+        let (condition, parameters) = among(Kind::Integer);
+        assert_eq!(condition, "(id BETWEEN $1 AND $2 OR id BETWEEN $3 AND $4 OR id = ANY($5))");
+        assert_eq!(parameters, ["1", "100", "105", "200", r#"{"102","103"}"#]);
+        assert_eq!(among(Kind::Text).0, "(id = ANY($1))");
     }
 }

@@ -11,6 +11,8 @@ use tokio::time::{Instant, sleep_until};
 use xxhash_rust::xxh3::xxh3_64;
 
 const BATCH_ROWS: usize = 1_000;
+/// In one statement.
+const REMOVED_ROWS: usize = 4_096;
 /// A batch ends with the row that takes it past this size.
 const BATCH_BYTES: usize = IN_FLIGHT_BYTES / 4;
 /// Until the size of rows is known.
@@ -79,14 +81,14 @@ impl<D: Database> Reader<D> {
         // There may be more rows above those that are on their way.
         let mut may_go_on = true;
         loop {
-            if let Some(tag) = std::iter::from_fn(|| acks.try_recv().ok()).last().or(acked.take()) {
+            acked = std::iter::from_fn(|| acks.try_recv().ok()).last().or(acked);
+            // The database syncs for each removal, so with a backlog they wait until the window is full.
+            if let Some(tag) = acked.take_if(|_| !(may_go_on && self.has_room())) {
                 let ids = self.release(tag);
                 self.remove(&ids).await?;
                 tell(vec![News::Settled(ids)]);
-                acked = None;
             }
-            let has_room = self.taken.len() + self.batch_rows <= self.window && self.taken_bytes < IN_FLIGHT_BYTES / 2;
-            let is_due = if self.taken.is_empty() { Instant::now() >= look_at } else { may_go_on && has_room };
+            let is_due = if self.taken.is_empty() { Instant::now() >= look_at } else { may_go_on && self.has_room() };
             if is_due {
                 let (mut items, is_whole) = self.select().await?;
                 may_go_on = is_whole;
@@ -108,6 +110,10 @@ impl<D: Database> Reader<D> {
                 }
             }
         }
+    }
+
+    fn has_room(&self) -> bool {
+        self.taken.len() + self.batch_rows <= self.window && self.taken_bytes < IN_FLIGHT_BYTES / 2
     }
 
     fn release(&mut self, tag: u64) -> Vec<Id> {
@@ -152,7 +158,7 @@ impl<D: Database> Reader<D> {
 
     /// A row that is still chosen afterwards would be taken again and again, so that is a fault.
     async fn remove(&mut self, ids: &[Id]) -> Result<(), Fault> {
-        for ids in ids.chunks(BATCH_ROWS) {
+        for ids in ids.chunks(REMOVED_ROWS) {
             let keys: Vec<_> = ids.iter().map(|id| &id.0[ORIGIN_BYTES..]).collect();
             if self.marks {
                 // So that nobody can make a row due again between the mark and the look at it.

@@ -60,9 +60,10 @@ impl<D: Dialect> Statements<D> {
         let (Self { fields, rows, id_name, .. }, mut parameters) = (self, Vec::new());
         let mut text = format!("SELECT {fields} {rows}");
         if let Some((last, count)) = taken {
-            let above = D::is_above(&self.id, last, &mut parameters)?;
-            let below = above.replacen('>', "<=", 1);
-            text += &format!(" AND {id_name} {above} AND (SELECT count(*) {rows} AND {id_name} {below}) = {count}");
+            // Not a count of those below: statistics that still show the deleted rows make that a parallel scan.
+            let nth = format!("SELECT {id_name} {rows} ORDER BY {id_name} LIMIT 1 OFFSET {}", count - 1);
+            let last = D::value(&self.id, last, &mut parameters)?;
+            text += &format!(" AND {id_name} > {last} AND ({nth}) = {last}");
         }
         Ok(Statement { text: format!("{text} ORDER BY {id_name} LIMIT {limit}"), parameters })
     }
@@ -78,8 +79,8 @@ impl<D: Dialect> Statements<D> {
 
     fn among(&self, start: &str, ids: &[&[u8]]) -> Result<Statement, Fault> {
         let mut parameters = Vec::new();
-        let among = D::is_among(&self.id, ids, &mut parameters)?;
-        Ok(Statement { text: format!("{start} AND {} {among}", self.id_name), parameters })
+        let among = D::is_among(&self.id, &self.id_name, ids, &mut parameters)?;
+        Ok(Statement { text: format!("{start} AND {among}"), parameters })
     }
 
     pub fn count(&self) -> Statement {
