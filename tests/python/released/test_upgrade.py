@@ -1,23 +1,25 @@
 """A cluster that is upgraded one node at a time. It needs the released binary, which `RELEASED_SLUICE` names."""
 
 import os
+import socket
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 
 import harness
-import pika
 import pytest
-from harness import wait_for
+from amqp.client import Closed, Connection
+from harness import DEADLINE_SECONDS, wait_for
 from protocols.clients import Amqp
 
 from . import contents
 from .nodes import PROTECTED, Cluster, Node, cluster_in, unpack
 
 RELEASED = Path(os.environ.get("RELEASED_SLUICE", ""))
+SILENCE_SECONDS = 5
 pytestmark = [pytest.mark.skipif(not RELEASED.is_file(), reason="no RELEASED_SLUICE"), pytest.mark.timeout(900)]
 
 
@@ -37,34 +39,72 @@ def serve_through(nodes: list[Node], step: str) -> None:
         assert Amqp(receiver).drain("mixed") == [body]
 
 
-@contextmanager
-def under_load(cluster: Cluster) -> Iterator[None]:
-    """Publishes throughout, through whichever node takes it. Afterwards each message must be there once, in order."""
-    done, confirmed = threading.Event(), list[str]()
+class Publisher:
+    """Sends numbered messages through whichever node takes them, each until it is confirmed."""
 
-    def publish() -> None:
-        for node in cycle(cluster.nodes):
+    def __init__(self, nodes: list[Node], queue: str) -> None:
+        self.nodes, self.queue, self.done, self.confirmed = nodes, queue, threading.Event(), list[str]()
+
+    def wait_for_more(self, work: Future[None]) -> None:
+        before = len(self.confirmed)
+        wait_for(f"a confirm for {self.queue}", lambda: work.result() if work.done() else len(self.confirmed) > before)
+
+    def run(self) -> None:
+        for node in cycle(self.nodes):
             # A node that is starting has no port in its log yet.
-            with suppress(pika.exceptions.AMQPError, AssertionError):
-                amqp = Amqp(node)
-                amqp.declare("load", message_deduplication=True)
-                while not done.wait(0.02):
-                    body = str(len(confirmed))
-                    amqp.send("load", body, headers={"x-deduplication-header": body})
-                    confirmed.append(body)
-                return
-            if done.wait(0.05):
+            with suppress(Closed, EOFError, ConnectionError, AssertionError):
+                self.send_through(node)
+            if self.done.wait(0.05):
                 return
 
-    with ThreadPoolExecutor() as pool:
-        publishing = pool.submit(publish)
+    def send_through(self, node: Node) -> None:
+        connection = Connection(node.port("amqp"))
+        # The release can leave a client of its own unanswered when it hands a vhost over. An upgraded node may not.
+        is_old = node.binary == RELEASED
         try:
-            yield
+            channel = connection.open().channel()
+            if is_old:
+                connection.socket.settimeout(SILENCE_SECONDS)
+            channel.queue({"x-message-deduplication": True}, self.queue)
+            while not self.done.wait(0.02):
+                body = str(len(self.confirmed))
+                if channel.publish(self.queue, body, headers={"x-deduplication-header": body}):
+                    self.confirmed.append(body)
+        except TimeoutError:
+            if not is_old:
+                raise
         finally:
-            done.set()
-        publishing.result()
-    kept = Amqp(cluster.leader()).drain("load")
-    assert confirmed and kept in (confirmed, [*confirmed, str(len(confirmed))])
+            connection.drop()
+
+
+@contextmanager
+def under_load(cluster: Cluster) -> Iterator[Callable[[], None]]:
+    """Gives a function that waits for each publisher to go on. Afterwards each message must be there once, in order."""
+    publishers = [Publisher(cluster.nodes[first:] + cluster.nodes[:first], f"load-{first}") for first in range(3)]
+    with ThreadPoolExecutor() as pool:
+        running = [pool.submit(publisher.run) for publisher in publishers]
+
+        def goes_on() -> None:
+            for publisher, work in zip(publishers, running, strict=True):
+                publisher.wait_for_more(work)
+
+        try:
+            yield goes_on
+        finally:
+            for publisher in publishers:
+                publisher.done.set()
+    for publisher, work in zip(publishers, running, strict=True):
+        work.result()
+        kept, confirmed = Amqp(cluster.leader()).drain(publisher.queue), publisher.confirmed
+        assert kept in (confirmed, [*confirmed, str(len(confirmed))])
+
+
+def versions_spoken(address: str) -> range:
+    """By the member's greeting. Version 1 is the one without TLS."""
+    host, port = address.split(":")
+    with socket.create_connection((host, int(port)), DEADLINE_SECONDS) as member, member.makefile("rb") as reader:
+        *_, oldest, newest = reader.read(len(b"SLUICEPR") + 2)
+    return range(oldest, newest + 1)
 
 
 def settle(cluster: Cluster) -> None:
@@ -98,17 +138,20 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
                 "leaders", lambda: {group["leader"] for one in others for group in cluster.status(one)["groups"]} <= up
             )
             serve_through(others, "one is down")
+            goes_on()
             node.binary = binary
             node.launch()
             settle(cluster)
             serve_through(cluster.nodes, "all are up")
+            goes_on()
 
-        with under_load(cluster):
+        with under_load(cluster) as goes_on:
             swap(first, harness.BINARY)
             swap(second, harness.BINARY)
             assert cluster.feature_level(first) == 1
+            assert 1 in versions_spoken(cluster.address(first))
             assert "finish upgrading" in first.refusal("vhosts/vault", "PUT", PROTECTED)
-            refusal = first.refusal("sluice/v1/deployments/%2F/once", "POST", {"plugin": "dedup", "queues": ["*"]})
+            refusal = first.refusal("sluice/v1/deployments/%2F/extra", "POST", {"plugin": "dedup", "queues": ["*"]})
             assert 'not yet upgraded: [\\"c\\"]' in refusal
             # Until the last is upgraded, a node can go back, and lead with what the newer ones wrote.
             swap(second, RELEASED)
@@ -118,6 +161,7 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
         for node in cluster.nodes:
             wait_for("the feature level", lambda node=node: "the cluster has feature level" in node.log())
         first.http("vhosts/vault", "PUT", PROTECTED)
+        assert not any(1 in versions_spoken(cluster.address(node)) for node in cluster.nodes)
         contents.check(cluster.follower())
         last.stop()
         last.binary = RELEASED
@@ -126,3 +170,9 @@ def test_a_cluster_serves_throughout_an_upgrade_and_then_refuses_the_old_release
         late.config.write_text((last.folder / "command.toml").read_text().replace('name = "c"', 'name = "d"'))
         joining = late.run("cluster", "join", cluster.address(first), "--config", late.config)
         assert "it speaks versions 2 to 2 of the cluster protocol" in joining.stderr
+
+        # Even a member that starts alone, and so hears nothing of the cluster's level.
+        first.kill()
+        second.kill()
+        first.launch()
+        assert 1 not in versions_spoken(cluster.address(first))
