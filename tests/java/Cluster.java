@@ -3,10 +3,12 @@ package sluice;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.net.BindException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
 import org.junit.rules.ExternalResource;
 
 /** Three nodes with one config. A node's name is its place in the list. */
@@ -33,8 +35,16 @@ final class Cluster extends ExternalResource {
         }
     }
 
+    /** Below those that the system hands out, so that no connection takes it before its node has started. */
     private static ServerSocket freePort() throws IOException {
-        return new ServerSocket(0, 0, InetAddress.getLoopbackAddress());
+        while (true) {
+            try {
+                int port = ThreadLocalRandom.current().nextInt(10_000, 16_000);
+                return new ServerSocket(port, 0, InetAddress.getLoopbackAddress());
+            } catch (BindException taken) {
+                continue;
+            }
+        }
     }
 
     @Override

@@ -1,13 +1,12 @@
 """A disk with no byte free. It is a small tmpfs, so these tests need the right to mount one."""
 
-import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from amqp.client import Channel, Connection
-from harness import BINARY, Sluice, wait_for
+from harness import BINARY, Sluice, free_port, wait_for
 from pika.spec import Basic
 
 MIB = 1 << 20
@@ -65,8 +64,7 @@ def test_consumers_drain_every_vhost_and_publishers_then_go_on(disk: Path, sluic
 
 def start_member(node: Sluice, name: str, *command: str) -> str:
     """Its address for other members."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     cluster = f'[cluster]\nname = "{name}"\nlisten = "{address}"\nsecret = "sixteen bytes or more"\n'
     node.config.write_text(CONFIG + cluster + 'election_timeout = "5s"\n')
     subprocess.run([BINARY, "cluster", *command, "--config", node.config], check=True)

@@ -47,7 +47,7 @@ async fn peers_form_one_cluster_in_any_order_and_a_wiped_one_rejoins() {
     }
     cluster.nodes[1].spawn();
     cluster.nodes.iter_mut().for_each(|node| node.wait_until_ready());
-    cluster.wait_for_voters(1, &NAMES[..3]);
+    cluster.wait_until_formed();
     let members = cluster.status(1)["members"].clone();
     assert!((0..3).all(|node| members[node]["address"] == cluster.peers()[node]), "{members}");
     cluster.keep_one(1).await;
@@ -84,17 +84,19 @@ async fn a_wiped_node_that_ran_init_again_gives_way_to_its_cluster() {
 async fn an_old_copy_of_a_folder_is_noticed_even_by_members_that_have_restarted() {
     let mut cluster = Cluster::start("");
     let (data, copy) = (cluster.nodes[2].data_dir(), cluster.nodes[2].folder().join("copy"));
-    let history = |node: &sluice_tests::Sluice| {
-        serde_json::from_slice::<serde_json::Value>(&fs::read(node.data_dir().join("history.json")).unwrap()).unwrap()
+    let read = |node: &sluice_tests::Sluice, file: &str| {
+        serde_json::from_slice::<serde_json::Value>(&fs::read(node.data_dir().join(file)).unwrap()).unwrap()
     };
     cluster.nodes[2].stop();
-    let copied = history(&cluster.nodes[2])["generation"].as_u64();
+    let id = read(&cluster.nodes[2], "cluster.json")["node"].to_string();
+    let copied = read(&cluster.nodes[2], "history.json")["generation"].as_u64();
     assert!(Command::new("cp").arg("-a").args([&data, &copy]).status().unwrap().success());
     cluster.nodes[2].launch();
     cluster.keep_one(2).await;
-    wait_for("its next generation to be seen", || {
-        (history(&cluster.nodes[0])["seen"]["3"].as_u64() > copied).then_some(())
-    });
+    for witness in &cluster.nodes[..2] {
+        let seen = || read(witness, "history.json")["seen"][&id].as_u64();
+        wait_for("its next generation to be seen", || (seen() > copied).then_some(()));
+    }
     cluster.nodes.iter_mut().for_each(|node| node.kill());
     fs::remove_dir_all(&data).and_then(|()| fs::rename(&copy, &data)).unwrap();
 

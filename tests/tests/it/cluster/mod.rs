@@ -14,10 +14,13 @@ use network::Network;
 use serde_json::Value;
 use sluice_tests::{Client, DEADLINE, Ran, Sluice, run, sluice_command, wait_for};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+const NAMES: [&str; 9] = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+/// Below those that the system hands out, of which any outgoing connection may take one while its node is down.
+const PORTS: Range<u16> = 10_000..16_000;
 const SECRET: &str = "a secret that is only for tests";
 
 /// Nodes that keep their addresses through a restart: each has a loopback address of its own.
@@ -35,11 +38,11 @@ impl Cluster {
         static ALONE: Mutex<()> = Mutex::new(());
         let alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
         let (high, low) = (fastrand::u8(1..), fastrand::u8(..));
-        let free = |node: usize| {
-            [(); 2].map(|()| TcpListener::bind((Ipv4Addr::new(127, high, low, 1 + node as u8), 0)).unwrap())
-        };
-        let held: Vec<_> = (0..count).map(free).collect();
-        let listen: Vec<_> = held.iter().map(|ports| ports.each_ref().map(|port| port.local_addr().unwrap())).collect();
+        // Free on every address, as a node that lists its peers listens on all.
+        let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).is_ok();
+        let mut ports = PORTS.cycle().skip(fastrand::usize(..PORTS.len())).filter(is_free);
+        let mut free = |node: usize| (Ipv4Addr::new(127, high, low, 1 + node as u8), ports.next().unwrap()).into();
+        let listen: Vec<[SocketAddr; 2]> = (0..count).map(|node| [free(node), free(node)]).collect();
         let network = Network::new(&listen.iter().map(|[cluster, _]| *cluster).collect::<Vec<_>>());
         let mut cluster = Self { nodes: Vec::new(), network, listen, _alone: alone };
         cluster.nodes = (0..count).map(|node| Sluice::prepare(&cluster.config(node, config))).collect();
@@ -57,7 +60,16 @@ impl Cluster {
         self.command(0, &["init"]).success();
         self.nodes[0].launch();
         (1..3).for_each(|node| self.join(node, 0));
-        self.wait_for_voters(0, &NAMES[..3]);
+        self.wait_until_formed();
+    }
+
+    /// Waits until each of the first three nodes knows that they all vote, and is in touch with the others.
+    fn wait_until_formed(&self) {
+        for node in 0..3 {
+            self.wait_for_voters(node, &NAMES[..3]);
+            let can_lead = |member: &Value| member["reachable"] == true && member["cannot_lead"].is_null();
+            wait_for("all to be heard", || self.status(node)["members"].as_array()?.iter().all(can_lead).then_some(()));
+        }
     }
 
     fn config(&self, node: usize, rest: &str) -> String {
