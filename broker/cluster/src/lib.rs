@@ -21,6 +21,8 @@ mod peer;
 mod raft;
 mod registry;
 mod settings;
+#[doc(hidden)]
+pub mod simulation;
 mod storage;
 
 pub use admin::{Admin, init, join};

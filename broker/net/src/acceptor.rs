@@ -3,7 +3,7 @@
 use crate::{Listener, Peer, Stream, listener::Layers};
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc::UnboundedReceiver};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -63,6 +63,24 @@ impl Acceptor {
         let acceptor = self.clone();
         self.tasks.spawn(async move {
             acceptor.stopping.run_until_cancelled(acceptor.accept_all(listener, Arc::new(handler))).await;
+        });
+    }
+
+    /// Likewise for streams that come through no socket, as in a simulation. They count towards no limit.
+    pub fn serve_streams<Work>(
+        &self,
+        mut streams: UnboundedReceiver<Stream>,
+        handler: impl Fn(Connection) -> Work + Send + 'static,
+    ) where
+        Work: Future<Output = ()> + Send + 'static,
+    {
+        let (Self { limits, stopping, tasks, .. }, nowhere) = (self.clone(), SocketAddr::from(([0; 4], 0)));
+        self.tasks.spawn(async move {
+            while let Some(Some(stream)) = stopping.run_until_cancelled(streams.recv()).await {
+                let (peer, shutdown) = (Peer::new(nowhere, nowhere), stopping.child_token());
+                let handshake_deadline = Instant::now() + limits.handshake_timeout;
+                tasks.spawn(handler(Connection { stream, peer, handshake_deadline, shutdown }));
+            }
         });
     }
 

@@ -1,5 +1,6 @@
 //! The clocks, as engines take them.
 
+use crate::simulation::CLOCKS;
 use sluice_engine::{Millis, Time};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -9,6 +10,9 @@ pub fn now() -> Millis {
 }
 
 pub fn read() -> Time {
+    if let Some(simulated) = CLOCKS.get() {
+        return simulated();
+    }
     // Unlike the plain monotonic clock, this one goes on while the machine is suspended.
     #[cfg(target_os = "linux")]
     let clock = rustix::time::ClockId::Boottime;

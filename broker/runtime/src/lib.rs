@@ -26,6 +26,8 @@ mod on_request;
 mod password;
 mod random;
 mod settings;
+#[doc(hidden)]
+pub mod simulation;
 mod status;
 #[cfg(test)]
 mod tests;

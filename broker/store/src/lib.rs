@@ -19,6 +19,8 @@ mod reserve;
 mod restore;
 mod shared;
 mod shrink;
+#[doc(hidden)]
+pub mod simulation;
 mod snapshot;
 mod space;
 mod storage;

@@ -67,7 +67,7 @@ impl Loader {
     pub fn create(path: &Path) -> Result<Self> {
         let (temp_file, file) = TempFile::create(path)?;
         Ok(Self {
-            store: Store::open_backend(file)?,
+            store: Store::create_in(file)?,
             temp_file,
             batches: Vec::new(),
             contents: Batch::default(),

@@ -8,6 +8,7 @@ use crate::liveness::FIRST_SCRATCH;
 use crate::memtable::Memtable;
 use crate::read_view::ReadView;
 use crate::shared::Shared;
+use crate::simulation::DISKS;
 use crate::space::{Space, WithReserve};
 use crate::storage::Storage;
 use crate::tables::{self, Meta};
@@ -37,11 +38,14 @@ impl Store {
         if !path.try_exists()? {
             // A file that exists is always whole, so an empty one is known to be damaged.
             let (temp_file, file) = TempFile::create(path)?;
-            Self::open_backend(file)?.close()?;
+            Self::create_in(file)?.close()?;
             temp_file.publish()?;
         }
         let file = LockedFile::open(path)?;
         let handle = file.handle()?;
+        if let Some(disks) = DISKS.get() {
+            return Self::load(labelled(disks.attach(&handle)?)?, None, disks.tuning());
+        }
         let space = Arc::<Space>::default();
         let backend: Arc<dyn StorageBackend> = match ReserveFile::of(path) {
             Some(reserve) => Arc::new(WithReserve { backend: file, reserve, space: space.clone() }),
@@ -50,6 +54,13 @@ impl Store {
         let mut volume = labelled(backend)?;
         volume.space = space;
         Self::load(volume, Some(handle), Tuning::default())
+    }
+
+    pub(crate) fn create_in(file: LockedFile) -> Result<Self> {
+        match DISKS.get() {
+            Some(disks) => Self::open_or_create(disks.attach(&file.handle()?)?, Arc::default(), disks.tuning()),
+            None => Self::open_backend(file),
+        }
     }
 
     /// Opens the store that the backend holds, or creates one in it.

@@ -2,6 +2,7 @@
 
 use super::{Group, TICK};
 use crate::raft::{Changes, LeaderId, Proposal};
+use crate::simulation::{Bug, is_planted};
 use openraft::errors::{ClientWriteError, ForwardReason, LinearizableReadError, RaftError};
 use openraft::{ReadPolicy, impls::ProgressResponder};
 use sluice_engine::{Batch, Recovery};
@@ -38,7 +39,7 @@ impl Replicated {
             let (responder, answered) = ProgressResponder::complete_only();
             let write = self.group.raft.write(Proposal::Changes(changes.clone()));
             write.with_leader(self.leader).responder(responder).await.map_err(io::Error::other)?;
-            if confirms_early() {
+            if is_planted(Bug::ConfirmBeforeQuorum) {
                 return Ok(());
             }
             match answered.await.map_err(io::Error::other)? {
@@ -66,11 +67,6 @@ fn no_longer_leads() -> io::Error {
     io::Error::other("this node no longer leads it")
 }
 
-/// A bug that the fault test plants, to show that its checker finds it. A release build cannot have it.
-fn confirms_early() -> bool {
-    cfg!(debug_assertions) && std::env::var_os("SLUICE_PLANT_EARLY_CONFIRM").is_some()
-}
-
 impl CommitLog for Replicated {
     fn recover(&mut self, recovery: &mut Recovery) -> Result<()> {
         Ok(self.group.storage.recover(recovery)?)
@@ -82,7 +78,7 @@ impl CommitLog for Replicated {
     }
 
     fn confirm(&mut self) -> Result<()> {
-        if confirms_early() {
+        if is_planted(Bug::AnswerWithoutQuorum) {
             return Ok(());
         }
         Ok(self

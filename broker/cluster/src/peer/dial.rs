@@ -4,6 +4,7 @@ use super::connection::{PeerConnection, within};
 use super::{handshake::Secret, tls::connector};
 use crate::format::Format;
 use crate::format::peer::{Hello, Request};
+use crate::simulation::SIMULATION;
 use crate::{history::History, identity::Identity, ids::NodeId, settings::ClusterSettings};
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
@@ -46,6 +47,16 @@ impl Dialer {
     }
 
     pub async fn dial(&self, address: &str, hello: &Hello) -> io::Result<PeerConnection> {
+        let stream = match SIMULATION.get() {
+            Some(simulation) => simulation.connect(address).await?,
+            None => self.connect(address).await?,
+        };
+        let mut connection = self.secret.dial(stream).await?;
+        connection.call::<()>(hello).await?;
+        Ok(connection)
+    }
+
+    async fn connect(&self, address: &str) -> io::Result<Stream> {
         let local = address.parse::<SocketAddr>().ok().filter(|target| target.is_ipv4() && target.ip().is_loopback());
         let socket = match self.source.zip(local) {
             Some((source, target)) => {
@@ -56,7 +67,7 @@ impl Dialer {
             None => TcpStream::connect(address).await?,
         };
         socket.set_nodelay(true)?;
-        let stream = match &self.tls {
+        Ok(match &self.tls {
             None => Stream::from(socket),
             Some(tls) => {
                 let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
@@ -64,10 +75,7 @@ impl Dialer {
                     tls.connect(ServerName::try_from(host.to_owned()).map_err(io::Error::other)?, socket).await?,
                 )
             }
-        };
-        let mut connection = self.secret.dial(stream).await?;
-        connection.call::<()>(hello).await?;
-        Ok(connection)
+        })
     }
 }
 

@@ -1,18 +1,25 @@
 //! The port on which a node answers others.
 
-use crate::settings::ClusterSettings;
-use sluice_net::{Acceptor, Connection, Limits, Listener, Tls};
+use crate::{settings::ClusterSettings, simulation::SIMULATION};
+use sluice_net::{Acceptor, Connection, Limits, Listener, Stream, Tls};
 use std::io;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 /// Each client of another node takes one.
 const MAX_CONNECTIONS: usize = 1 << 20;
 
-pub struct Port(Listener);
+pub enum Port {
+    Tcp(Listener),
+    Simulated(UnboundedReceiver<Stream>),
+}
 
 impl Port {
     pub fn open(settings: &ClusterSettings) -> io::Result<Self> {
+        if let Some(simulation) = SIMULATION.get() {
+            return Ok(Self::Simulated(simulation.listen()));
+        }
         let listener = Listener::bind(settings.listen).map_err(io::Error::other)?;
-        Ok(Self(match settings.tls.clone() {
+        Ok(Self::Tcp(match settings.tls.clone() {
             Some(tls) => listener.with_tls(Tls::load(&tls.into()).map_err(io::Error::other)?),
             None => listener,
         }))
@@ -22,9 +29,14 @@ impl Port {
     where
         Work: Future<Output = ()> + Send + 'static,
     {
-        tracing::info!("listening for cluster on {}", self.0.address());
         let acceptor = Acceptor::new(Limits { max_connections: MAX_CONNECTIONS, ..Limits::default() });
-        acceptor.serve(self.0, attend);
+        match self {
+            Self::Tcp(listener) => {
+                tracing::info!("listening for cluster on {}", listener.address());
+                acceptor.serve(listener, attend);
+            }
+            Self::Simulated(streams) => acceptor.serve_streams(streams, attend),
+        }
         acceptor
     }
 }

@@ -3,6 +3,7 @@
 use super::writer::{Step, Write};
 use super::{Storage, blocking, codec};
 use crate::raft::{LogId, RaftEntry, Types, Vote, changes_of, size_of_entry};
+use crate::simulation::{Bug, Fact, is_planted, witness};
 use futures_util::{Stream, StreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, RaftLogReader};
@@ -124,7 +125,12 @@ impl RaftLogStorage<Types> for Log {
             state.vote = Some(*vote);
             state.promises += 1;
         }
-        self.0.write(Step::Vote(*vote).into()).await
+        match is_planted(Bug::VoteNotSynced) {
+            true => self.0.submit(Step::Vote(*vote).into()),
+            false => self.0.write(Step::Vote(*vote).into()).await?,
+        }
+        witness(&self.0.path, || Fact::Voted((vote.leader_id.term, vote.leader_id.node_id)));
+        Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
@@ -139,6 +145,11 @@ impl RaftLogStorage<Types> for Log {
             state.tail.insert(entry.log_id.index, entry.clone());
             state.last = Some(entry.log_id);
             state.last_batch = changes_of(entry).and(state.last).or(state.last_batch);
+        }
+        if is_planted(Bug::AppendNotSynced) {
+            self.0.submit(Step::Append(entries).into());
+            callback.io_completed(Ok(()));
+            return Ok(());
         }
         let done = Box::new(move |outcome| callback.io_completed(outcome));
         self.0.submit(Write { step: Step::Append(entries), done: Some(done) });

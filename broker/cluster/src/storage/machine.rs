@@ -3,7 +3,8 @@
 use super::writer::{Commit, Step, Writer};
 use super::{Storage, blocking, codec};
 use crate::format::stored;
-use crate::raft::{Applied, LogId, Members, Types};
+use crate::raft::{Applied, LogId, Members, Types, changes_of};
+use crate::simulation::{Fact, witness};
 use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -178,6 +179,13 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect::<Vec<_>>().await?.into_iter().unzip();
+        for entry in &entries {
+            witness(&self.0.path, || {
+                let (LogId { leader_id, index }, changes) = (entry.log_id, changes_of(entry));
+                let records = changes.map_or(&[][..], |changes| &changes.records);
+                Fact::Applied { index, leader: (leader_id.term, leader_id.node_id), records }
+            });
+        }
         let mut state = self.0.state.lock();
         let before = state.applied.registry.clone();
         let results: Vec<_> = entries.iter().map(|entry| state.applied.apply(entry)).collect();

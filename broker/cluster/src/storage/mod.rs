@@ -21,6 +21,7 @@ pub use seed::seed;
 
 use crate::raft::{Applied, LogId, RaftEntry, Vote, size_of_entry};
 use crate::registry::Registry;
+use crate::simulation::{Fact, SIMULATION, witness};
 use parking_lot::{Condvar, Mutex};
 use sluice_store::{Reader, Store};
 use std::collections::{BTreeMap, VecDeque};
@@ -103,6 +104,7 @@ impl Storage {
         machine::remove_leftovers(path);
         let store = Store::open(path).map_err(io::Error::other)?;
         let state = codec::read_state(&store.reader())?;
+        witness(path, || Fact::Opened { vote: state.vote.map(|vote| (vote.leader_id.term, vote.leader_id.node_id)) });
         registry.send_replace(state.applied.registry.clone());
         let storage = Arc::new(Self {
             path: path.into(),
@@ -161,10 +163,11 @@ impl Storage {
             return None;
         }
         let (mut bytes, applied) = (0, state.applied.last?.index);
+        let kept_entries = SIMULATION.get().map_or(KEPT_ENTRIES, |simulation| simulation.kept_entries());
         let mut newest_first = state.sizes.iter().rev().enumerate();
         let (_, &(index, _)) = newest_first.find(|&(count, &(_, size))| {
             bytes += size;
-            count >= KEPT_ENTRIES || bytes > KEPT_BYTES
+            count >= kept_entries || bytes > KEPT_BYTES
         })?;
         Some(index.min(applied))
     }

@@ -15,6 +15,9 @@ impl Broker {
 
     /// On a thread of its own, because a sick disk can block the call that measures it.
     pub(super) fn watch_watermarks(&self) -> Result<(), Error> {
+        if crate::simulation::CLOCKS.get().is_some() {
+            return Ok(());
+        }
         self.read_gauges();
         let shared = Arc::downgrade(&self.0);
         let watch = move || {

@@ -126,7 +126,10 @@ impl Clients {
 
     pub(super) fn disconnect_all(&mut self) {
         self.stopping = true;
-        self.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.disconnect(id));
+        // In a fixed order, so that a simulation replays.
+        let mut ids: Vec<_> = self.all.keys().copied().collect();
+        ids.sort_unstable();
+        ids.into_iter().for_each(|id| self.disconnect(id));
     }
 
     pub(super) fn disconnect_overdue(&mut self, now: Instant) {

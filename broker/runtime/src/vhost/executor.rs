@@ -142,8 +142,11 @@ impl VhostExecutor {
         let (driver, unread) = (held.or(state.driver.take()), mem::take(&mut state.inbox));
         let undone = mem::take(&mut state.io_jobs);
         drop((state, undone));
-        let connected = driver.iter().flat_map(|driver| driver.buffers());
-        connected.chain(&inbox.buffers).chain(&unread.buffers).for_each(|buffer| buffer.cut(reason.clone()));
+        let mut connected: Vec<_> = driver.iter().flat_map(|driver| driver.buffers()).collect();
+        // In a fixed order, so that a simulation replays.
+        connected.sort_unstable_by_key(|buffer| buffer.id);
+        let buffers = connected.into_iter().chain(&inbox.buffers).chain(&unread.buffers);
+        buffers.for_each(|buffer| buffer.cut(reason.clone()));
     }
 
     fn take_turns(
