@@ -20,7 +20,7 @@ pub struct Exchange {
     pub version: u64,
     pub published_in: u64,
     pub published_out: u64,
-    by_key: HashMap<Box<[u8]>, Vec<Arc<ResolvedBinding>>>,
+    by_key: HashMap<Box<[u8]>, BTreeSet<Arc<ResolvedBinding>>>,
     topics: Topics<Arc<ResolvedBinding>>,
     /// The bindings again, once a plugin has picked one by its index.
     listed: OnceCell<Vec<Arc<ResolvedBinding>>>,
@@ -48,7 +48,7 @@ impl Exchange {
         }
         let key = bound.binding.routing_key.as_bytes();
         match self.routing {
-            Routing::Direct => self.by_key.entry(key.into()).or_default().push(bound.clone()),
+            Routing::Direct => _ = self.by_key.entry(key.into()).or_default().insert(bound.clone()),
             Routing::Topic => self.topics.insert(key, bound.clone()),
             Routing::Fanout | Routing::Headers => {}
         }
@@ -58,11 +58,10 @@ impl Exchange {
     pub fn remove(&mut self, bound: &Arc<ResolvedBinding>) {
         let Some(bound) = self.bindings.take(bound) else { return };
         let key = bound.binding.routing_key.as_bytes();
-        let others = |other: &Arc<ResolvedBinding>| !Arc::ptr_eq(other, &bound);
         if self.routing == Routing::Topic {
-            self.topics.retain(key, others);
+            self.topics.remove(key, &bound);
         } else if let Some(list) = self.by_key.get_mut(key) {
-            list.retain(others);
+            list.remove(&bound);
             if list.is_empty() {
                 self.by_key.remove(key);
             }

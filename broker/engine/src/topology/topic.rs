@@ -4,6 +4,7 @@
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 
 type Branches = SmallVec<[usize; 8]>;
 
@@ -17,12 +18,12 @@ struct Branch<T> {
     children: HashMap<Box<[u8]>, usize>,
     /// Reached by `#`, so it takes any number of further words.
     repeats: bool,
-    values: Vec<T>,
+    values: BTreeSet<T>,
 }
 
 impl<T> Branch<T> {
     fn new(repeats: bool) -> Self {
-        Self { children: HashMap::new(), repeats, values: Vec::new() }
+        Self { children: HashMap::new(), repeats, values: BTreeSet::new() }
     }
 }
 
@@ -37,13 +38,13 @@ fn words(key: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     key.split(|byte| *byte == b'.').filter(move |_| !key.is_empty())
 }
 
-impl<T> Topics<T> {
+impl<T: Ord> Topics<T> {
     pub fn insert(&mut self, pattern: &[u8], value: T) {
         let mut at = 0;
         for word in words(pattern) {
             at = self.child(at, word).unwrap_or_else(|| self.grow(at, word));
         }
-        self.branches[at].values.push(value);
+        self.branches[at].values.insert(value);
     }
 
     fn grow(&mut self, parent: usize, word: &[u8]) -> usize {
@@ -56,14 +57,13 @@ impl<T> Topics<T> {
         at
     }
 
-    /// Keeps those values of this pattern that pass the test.
-    pub fn retain(&mut self, pattern: &[u8], keep: impl FnMut(&T) -> bool) {
+    pub fn remove(&mut self, pattern: &[u8], value: &T) {
         let (mut at, mut parents) = (0, Branches::new());
         for word in words(pattern) {
             let Some(child) = self.child(at, word) else { return };
             parents.push(std::mem::replace(&mut at, child));
         }
-        self.branches[at].values.retain(keep);
+        self.branches[at].values.remove(value);
         for (word, parent) in words(pattern).rev().zip(parents.into_iter().rev()) {
             if !self.branches[at].values.is_empty() || !self.branches[at].children.is_empty() {
                 break;
@@ -125,8 +125,8 @@ mod tests {
         for (index, pattern) in patterns.iter().enumerate() {
             topics.insert(pattern.join(".").as_bytes(), index);
         }
-        for pattern in &patterns {
-            topics.retain(pattern.join(".").as_bytes(), |index| index % 3 == 0);
+        for (index, pattern) in patterns.iter().enumerate().filter(|(index, _)| index % 3 > 0) {
+            topics.remove(pattern.join(".").as_bytes(), &index);
         }
         for key in (0..300).map(|_| phrase(&["a", "b", "c"])) {
             let mut found = Vec::new();
