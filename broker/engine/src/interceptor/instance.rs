@@ -1,6 +1,6 @@
 //! A running interceptor: its instance, its share of time, and its log.
 
-use crate::api::{Attach, Guest, InterceptorSpec, LogLine, Millis, StageStats};
+use crate::api::{Attach, CallResult, Guest, InterceptorSpec, LogLine, Millis, StageStats};
 use crate::limits::LOG_LINES;
 use crate::model::{DestinationId, DestinationName, digest};
 use crate::op::Op;
@@ -17,6 +17,8 @@ const MAX_SLOTS: usize = 2_048;
 const NS_PER_MS: u64 = 1_000_000;
 /// An interceptor may have one part in this many of the time, while others want it too.
 const SHARE: u64 = 4;
+/// The same for the time of calls that trap, as when they burn all their fuel: nothing useful came of it.
+const TRAPPED_SHARE: u64 = 32;
 /// How much unused time it may save up, and how much it may owe for time that nobody else wanted.
 const BURST_NS: u64 = 20 * NS_PER_MS;
 /// For how long other traffic counts as waiting after it was last seen.
@@ -169,8 +171,9 @@ impl Interceptor {
     }
 
     #[inline]
-    pub fn charge(&mut self, elapsed_ns: u64, now: Millis) {
-        let (now_ns, cost) = (now.saturating_mul(NS_PER_MS), elapsed_ns.saturating_mul(SHARE));
+    pub fn charge(&mut self, called: &CallResult, now: Millis) {
+        let share = if called.trap.is_some() { TRAPPED_SHARE } else { SHARE };
+        let (now_ns, cost) = (now.saturating_mul(NS_PER_MS), called.elapsed_ns.saturating_mul(share));
         let from = self.paid_at_ns.max(now_ns.saturating_sub(BURST_NS)).min(now_ns.saturating_add(BURST_NS));
         self.paid_at_ns = from.saturating_add(cost);
     }

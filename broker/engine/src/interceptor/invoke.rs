@@ -46,7 +46,7 @@ impl Call<'_, '_> {
         if called.trap.is_some() {
             self.interceptor.discard_guest();
         }
-        self.interceptor.charge(called.elapsed_ns, self.here.op.now());
+        self.interceptor.charge(&called, self.here.op.now());
         self.here.op.budget.charge_time(called.elapsed_ns);
         called
     }
