@@ -91,6 +91,10 @@ impl<'a> Unchecked<'a> {
         u64_at(self.0, 5)
     }
 
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     pub fn checksum(self) -> &'a [u8] {
         &self.0[..4]
     }

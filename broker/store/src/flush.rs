@@ -28,6 +28,8 @@ pub struct Tables {
     pub reused_from: Option<ContentId>,
     /// Sound copies of damaged contents, for the next flush.
     pub repairs: Vec<(ContentId, Message)>,
+    /// Those that the last flush deleted or wrote again.
+    pub removed_segments: Vec<ContentId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +50,7 @@ impl Tables {
             parts: transaction.open_table(CONTENTS)?,
             segments: transaction.open_table(SEGMENTS)?,
             liveness: &mut self.liveness,
+            removed: &mut self.removed_segments,
             buffer: Vec::new(),
         };
         if let Some(first) = self.reused_from.take() {
@@ -111,6 +114,7 @@ struct Contents<'t> {
     parts: Parts<'t>,
     segments: Table<'t, u64, &'static [u8]>,
     liveness: &'t mut Liveness,
+    removed: &'t mut Vec<ContentId>,
     buffer: Vec<u8>,
 }
 
@@ -170,6 +174,7 @@ impl Contents<'_> {
     fn delete(&mut self, first: ContentId) -> Result<usize> {
         self.liveness.dead.remove(&first);
         self.segments.remove(first.0)?;
+        self.removed.push(first);
         tables::delete_run(&mut self.parts, first.0)
     }
 
@@ -208,6 +213,7 @@ impl Contents<'_> {
             run.insert(place, repaired);
         }
         let parts = tables::delete_run(&mut self.parts, first.0)?;
+        self.removed.push(first);
         segment.last =
             (first.0..=segment.last.0).rev().map(ContentId).find(|&id| self.liveness.ids.contains(id)).unwrap_or(first);
         self.write(first, &run, segment)?;

@@ -11,6 +11,7 @@ mod flush;
 mod inspect;
 mod journal;
 mod liveness;
+mod locations;
 mod memtable;
 mod read_view;
 mod reader;

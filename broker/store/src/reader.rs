@@ -2,13 +2,18 @@
 
 use crate::entry;
 use crate::error::{catch_corruption, unless_damaged};
+use crate::locations::Located;
+use crate::redb_format::part_offsets;
 use crate::shared::Shared;
 use crate::tables::{self, CONTENTS, SEGMENTS, SIDE, read_side, side_value};
 use crate::{Error, Result, Sizes, Snapshot};
-use redb::{ReadTransaction, ReadableDatabase, ReadableTable};
+use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable};
 use sluice_engine::ContentId;
 use sluice_message::Message;
 use std::sync::Arc;
+
+/// A content, and its place among the answers.
+type Wanted = (ContentId, usize);
 
 /// Reads while the store writes. `Send + Sync`. It does not keep the file open: once the store is dropped, it fails.
 #[derive(Clone)]
@@ -29,21 +34,59 @@ impl Reader {
                 return Ok(found);
             }
             wanted.sort_unstable();
-            let transaction = catch_corruption(|| Ok(database.begin_read()?))?;
             let (mut wanted, mut bytes) = (&wanted[..], Vec::new());
-            while let Some(&(id, _)) = wanted.first() {
-                let last = unless_damaged(catch_corruption(|| read_segment(&transaction, id, &mut bytes)))?.flatten();
-                let (here, rest) = wanted.split_at(wanted.partition_point(|want| want.0 <= last.unwrap_or(id).max(id)));
-                for entry in entry::split(&bytes).filter(|_| last.is_some()) {
-                    let start = here.partition_point(|want| want.0 < ContentId(entry.number()));
-                    for &(_, at) in here[start..].iter().take_while(|want| want.0 == ContentId(entry.number())) {
-                        found[at] = found[at].take().or_else(|| entry.check()?.message());
-                    }
-                }
-                wanted = rest;
+            while !wanted.is_empty() {
+                let done = match self.read_located(wanted, &mut found)? {
+                    Some(done) => done,
+                    None => self.read_whole(database, wanted, &mut found, &mut bytes)?,
+                };
+                wanted = &wanted[done..];
             }
             Ok(found)
         })
+    }
+
+    /// Reads the first of `wanted` and its neighbours one by one, if they are few and their locations are known.
+    /// Returns how many it has read.
+    fn read_located(&self, wanted: &[Wanted], found: &mut [Option<Message>]) -> Result<Option<usize>> {
+        let Some(segment) = self.shared.storage.locations.lock().of(wanted[0].0) else { return Ok(None) };
+        let here = &wanted[..wanted.partition_point(|want| want.0 <= segment.last())];
+        if !are_few(here.len(), segment.len()) {
+            return Ok(None);
+        }
+        for &(id, at) in here {
+            let Some(message) = segment.read(&self.shared.storage.volume, id)? else { return Ok(None) };
+            found[at] = Some(message);
+        }
+        Ok(Some(here.len()))
+    }
+
+    /// Reads the segment of the first of `wanted`, and returns how many of them are in its range.
+    fn read_whole(
+        &self,
+        database: &Database,
+        wanted: &[Wanted],
+        found: &mut [Option<Message>],
+        bytes: &mut Vec<u8>,
+    ) -> Result<usize> {
+        let (id, locations) = (wanted[0].0, &self.shared.storage.locations);
+        let version = locations.lock().version();
+        let transaction = catch_corruption(|| Ok(database.begin_read()?))?;
+        let (range, offsets) = part_offsets::observing(|| catch_corruption(|| read_segment(&transaction, id, bytes)));
+        let Some((first, last)) = unless_damaged(range)?.flatten() else { return Ok(1) };
+        let (here, mut stored) = (&wanted[..wanted.partition_point(|want| want.0 <= last)], 0);
+        for entry in entry::split(bytes).inspect(|_| stored += 1) {
+            let start = here.partition_point(|want| want.0 < ContentId(entry.number()));
+            for &(_, at) in here[start..].iter().take_while(|want| want.0 == ContentId(entry.number())) {
+                found[at] = found[at].take().or_else(|| entry.check()?.message());
+            }
+        }
+        if are_few(here.len(), stored)
+            && let Some(segment) = Located::new(first, bytes, &offsets)
+        {
+            locations.lock().keep(segment, version);
+        }
+        Ok(here.len())
     }
 
     /// Those of the ids that are durable and not freed, so that one which cannot be read is damaged. From an open
@@ -116,16 +159,21 @@ impl Reader {
     }
 }
 
-/// Reads the segment whose range has `id`, and returns the end of that range.
+/// Whether so many of a segment's contents are quicker read one by one.
+fn are_few(wanted: usize, stored: usize) -> bool {
+    wanted * 4 <= stored
+}
+
+/// Reads the segment whose range has `id`, and returns that range.
 fn read_segment(
     transaction: &ReadTransaction,
     ContentId(id): ContentId,
     out: &mut Vec<u8>,
-) -> Result<Option<ContentId>> {
+) -> Result<Option<(ContentId, ContentId)>> {
     let segments = transaction.open_table(SEGMENTS)?;
     let row = segments.range(..=id)?.next_back().transpose()?;
     let numbers = row.and_then(|(_, value)| entry::decode_numbers(value.value()));
     let Some((first, [last, _, _])) = numbers.filter(|&(_, [last, _, _])| last >= id) else { return Ok(None) };
     tables::read_run(&transaction.open_table(CONTENTS)?, first, out)?;
-    Ok(Some(ContentId(last)))
+    Ok(Some((ContentId(first), ContentId(last))))
 }

@@ -1,5 +1,6 @@
 //! Where a store's data is: redb, the memtable and the file. Locks are taken in the order of the fields.
 
+use crate::locations::Locations;
 use crate::memtable::Memtable;
 use crate::volume::Volume;
 use crate::{Error, Result, Sizes};
@@ -16,6 +17,7 @@ pub struct Storage {
     /// For asking how much of the disk it takes.
     pub file: Mutex<Option<File>>,
     pub sizes: Mutex<Sizes>,
+    pub locations: Mutex<Locations>,
     pub volume: Volume,
 }
 

@@ -131,6 +131,7 @@ impl Store {
             memtable: Memtable::default().into(),
             file: None.into(),
             sizes: Sizes::default().into(),
+            locations: Default::default(),
             volume: volume.clone(),
         };
         Self { shared: Arc::new(Shared { writer: Some(Writer::new(tables, journal, tuning)).into(), storage }) }

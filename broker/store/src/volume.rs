@@ -83,7 +83,7 @@ impl StorageBackend for Volume {
             out.fill(0);
             return Ok(());
         }
-        outcome
+        outcome.inspect(|()| redb_format::part_offsets::note_read(offset, out))
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {

@@ -134,6 +134,7 @@ impl Writer {
         storage.with_database(|database| {
             catch_corruption(|| self.tables.flush(database, &storage.memtable.read(), side, pace))
         })?;
+        storage.locations.lock().forget(std::mem::take(&mut self.tables.removed_segments));
         self.journal.restart(self.tables.meta.epoch);
         self.young_bytes = [0; 3];
         storage.volume.space.note_flush();

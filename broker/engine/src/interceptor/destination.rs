@@ -52,7 +52,7 @@ impl<'a> DestinationMut<'a> {
         self.op.trace(&self.declared.name, hook, kind, id, message)
     }
 
-    /// The message, or `None` if it is damaged. It is for work that is likely to go on with the next ids.
+    /// The message, or `None` if it is damaged. It is for work that is likely to go on with the next messages.
     #[inline]
     pub fn read(&mut self, id: MessageId, queued: &QueuedMessage) -> OpResult<Option<Message>> {
         let outcome = self.contents.read(queued);
@@ -60,7 +60,7 @@ impl<'a> DestinationMut<'a> {
             self.op.budget.charge_read(queued.content, queued.body_bytes);
         }
         if outcome.is_err() && self.contents.should_read_ahead() {
-            self.contents.read_ahead(self.queue.index().starting_at(id));
+            self.contents.read_ahead_of_work(self.queue.index(), id, queued, self.op.now());
         }
         outcome
     }

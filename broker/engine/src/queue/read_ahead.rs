@@ -2,7 +2,7 @@
 
 use super::contents::Contents;
 use super::index::QueueIndex;
-use crate::api::MessageId;
+use crate::api::{MessageId, Millis};
 use crate::model::{QueuedMessage, SortKey};
 
 /// How far reading runs ahead of what is needed.
@@ -21,6 +21,17 @@ impl Contents {
             self.read_ahead(index.ready_in_order(Some(place)));
         }
         self.read_ahead(index.offerable_in_order(Some(place)));
+    }
+
+    /// Asks for what will be needed after this message: if its time has come, those whose time comes next.
+    pub fn read_ahead_of_work(&mut self, index: &QueueIndex, id: MessageId, queued: &QueuedMessage, now: Millis) {
+        if queued.held_until <= now {
+            self.read_ahead(index.in_order_of_release())
+        } else if queued.expires <= now {
+            self.read_ahead(index.in_order_of_expiry())
+        } else {
+            self.read_ahead(index.starting_at(id))
+        }
     }
 
     /// Asks for those of the first few messages' contents that are not in memory.

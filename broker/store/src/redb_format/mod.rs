@@ -4,6 +4,7 @@
 
 pub mod page_check;
 mod page_scan;
+pub mod part_offsets;
 
 pub use page_scan::PageScan;
 

@@ -56,7 +56,7 @@ impl PageScan {
 }
 
 /// Such a leaf has its type, a spare byte, a `u16` count, the `u32` end of each value, the keys and the values.
-fn parts_of(page: &[u8; PAGE_BYTES]) -> Option<Vec<(PartKey, Range<usize>)>> {
+pub(super) fn parts_of(page: &[u8; PAGE_BYTES]) -> Option<Vec<(PartKey, Range<usize>)>> {
     let count = usize::from(u16::from_le_bytes([page[2], page[3]]));
     let (keys, mut start) = (4 + 4 * count, 4 + (4 + KEY_BYTES) * count);
     if page[0] != LEAF || start > PAGE_BYTES {

@@ -3,6 +3,7 @@
 mod damage;
 mod files;
 mod full;
+mod scattered;
 mod space;
 
 use sluice_engine::{Batch, ContentId};
