@@ -81,6 +81,30 @@ pub(crate) fn matches(pattern: &str, topic: &str) -> bool {
     !(topic.starts_with('$') && pattern.starts_with(['+', '#'])) && levels_match(pattern, topic, |level| level == "+")
 }
 
+/// Bytes up to which, in the order of bytes, no topic that follows this one can match.
+pub(crate) fn skip_from(pattern: &str, topic: &str) -> Vec<u8> {
+    // No text has this byte.
+    let past = |prefix: &str| [prefix.as_bytes(), &[0xff]].concat();
+    let before = |text: &str| match text.as_bytes() {
+        [most @ .., last] => [most, &[last - 1, 0xff]].concat(),
+        [] => Vec::new(),
+    };
+    let (mut wanted, mut start) = (pattern.split('/'), 0);
+    for level in topic.split('/') {
+        let parent = &topic[..start];
+        match wanted.next() {
+            Some("#") => break,
+            Some(name) if name == "+" || name == level => start += level.len() + 1,
+            Some(name) => {
+                let next = [format!("{parent}{name}"), format!("{parent}{name}/")].into_iter().find(|it| topic < &**it);
+                return next.map_or_else(|| past(parent), |next| before(&next));
+            }
+            None => return past(parent),
+        }
+    }
+    topic.into()
+}
+
 /// Whether a filter's binding brings a topic: see [`Filter::binding_key`].
 pub(crate) fn is_routed(pattern: &str, topic: &str) -> bool {
     levels_match(pattern, topic, |level| level == "+" || level == "*")
@@ -112,6 +136,27 @@ mod tests {
         for (pattern, topic) in [("a/+", "a"), ("+", "/a"), ("a", "a/b"), ("#", "$a"), ("+/b", "$a/b"), ("*", "a")] {
             assert!(!matches(pattern, topic), "{pattern} {topic}");
         }
+    }
+
+    #[test]
+    fn a_skip_passes_over_no_match_and_over_most_of_the_rest() {
+        let names = |levels: &[&str]| {
+            let deeper = |above: &Vec<String>| {
+                Some(above.iter().flat_map(|it| levels.iter().map(move |level| format!("{it}/{level}"))).collect())
+            };
+            let first = levels.iter().map(|level| level.to_string()).collect();
+            std::iter::successors(Some(first), deeper).take(3).flatten().collect::<Vec<_>>()
+        };
+        let topics = names(&["", "a", "a-", "a0", "b"]);
+        for pattern in names(&["", "a", "a-", "+", "#"]).iter().filter(|it| Filter::parse(it).is_ok()) {
+            for topic in &topics {
+                let skip = skip_from(pattern, topic);
+                let mut passed = topics.iter().filter(|other| *other > topic && other.as_bytes() <= &skip[..]);
+                assert!(&skip[..] >= topic.as_bytes() && passed.all(|it| !matches(pattern, it)), "{pattern} {topic}");
+            }
+        }
+        assert_eq!(skip_from("+/m/#", "site/a/state"), b"site/l\xff");
+        assert_eq!(skip_from("+/m/#", "site/n/state"), b"site/\xff");
     }
 
     #[test]

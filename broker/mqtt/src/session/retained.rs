@@ -37,7 +37,8 @@ impl Client {
         Ok(())
     }
 
-    /// The keys of the retained messages that match, in ascending order, from this page on.
+    /// The keys of the retained messages that match, in ascending order, from this page on. Between pages it skips
+    /// what cannot match, so a wildcard costs at most a page for each name at its level.
     async fn matching_keys(
         &mut self,
         filter: Filter<'_>,
@@ -55,7 +56,9 @@ impl Client {
             if !is_full {
                 break;
             }
-            page = self.connection.notes_after(None, prefix, Some(last)).await?;
+            let skip = topic::skip_from(filter.pattern, &String::from_utf8_lossy(&last[notes::RETAINED.len()..]));
+            let after = [&last[..notes::RETAINED.len()], &skip].concat();
+            page = self.connection.notes_after(None, prefix, Some(after.into())).await?;
         }
         Ok(keys)
     }
