@@ -50,10 +50,26 @@ struct Page {
     items: Vec<Box<RawValue>>,
 }
 
-/// Answers with a list, as the query asks.
+/// An item as text, with the fields that the query looks at.
+pub struct Listed {
+    json: Box<RawValue>,
+    /// In the order of [`Listing::fields`].
+    fields: Vec<Value>,
+}
+
+/// Answers with a short list, as the query asks.
 pub async fn list(call: &Call, items: Vec<Value>) -> Result {
+    long_list(call, &mut items.into_iter())?.await?
+}
+
+/// The same for a list of any length: only one item at a time is a value, which is large.
+pub fn long_list(
+    call: &Call,
+    items: &mut dyn Iterator<Item = Value>,
+) -> Result<impl Future<Output = Result<Result>> + use<>> {
     let listing = Listing::of(&call.query)?;
-    blocking(move || listing.answer_all(items)).await?
+    let items = items.map(|item| listing.prepare(item)).collect::<Result<_>>()?;
+    Ok(blocking(move || listing.answer_all(items)))
 }
 
 impl Listing {
@@ -128,10 +144,21 @@ impl Listing {
         Ok((order.into_iter().skip(skip).take(size).filter_map(|index| items[index].take()).collect(), counts))
     }
 
-    pub fn answer_all(&self, items: Vec<Value>) -> Result {
-        let key = |item: &Value, name: &str| field(item, name).cloned().unwrap_or_default();
-        let (items, counts) = self.select(items, |item| item["name"].as_str().unwrap_or_default(), key)?;
-        self.answer(items.into_iter().map(|item| self.render(item)).collect::<Result<_>>()?, counts)
+    fn fields(&self) -> impl Iterator<Item = &String> {
+        self.filter_by.iter().chain(&self.sort)
+    }
+
+    pub fn prepare(&self, item: Value) -> Result<Listed> {
+        let fields = self.fields().map(|name| field(&item, name).cloned().unwrap_or_default()).collect();
+        Ok(Listed { json: self.render(item)?, fields })
+    }
+
+    pub fn answer_all(&self, items: Vec<Listed>) -> Result {
+        let key = |item: &Listed, name: &str| {
+            self.fields().position(|it| it == name).map_or(Value::Null, |at| item.fields[at].clone())
+        };
+        let (items, counts) = self.select(items, |item| item.fields[0].as_str().unwrap_or_default(), key)?;
+        self.answer(items.into_iter().map(|item| item.json).collect(), counts)
     }
 
     /// An item as text, which takes a small part of the memory that it does as a value.

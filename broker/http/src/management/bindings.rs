@@ -67,8 +67,11 @@ async fn matching(
 
 async fn answer(call: &Call, source: Option<&str>, destination: Option<&Destination>) -> Result {
     let all = call.gather(|view| matching(view, source, destination)).await?;
-    let items = all.iter().flat_map(|(vhost, found)| found.iter().map(|binding| to_json(vhost, binding))).collect();
-    listing::list(call, items).await
+    let answer = {
+        let mut items = all.iter().flat_map(|(vhost, found)| found.iter().map(|binding| to_json(vhost, binding)));
+        listing::long_list(call, &mut items)?
+    };
+    answer.await?
 }
 
 pub async fn list(call: Call) -> Result {

@@ -126,7 +126,8 @@ fn channel_json(call: &Call, connection: &ConnectionInfo, session: &SessionInfo)
 async fn channels_of(call: &Call, connections: &[ConnectionInfo]) -> Result {
     let sessions = sessions(call, connections).await;
     let of = |info| sessions_of(&sessions, info).iter().map(move |session| channel_json(call, info, session));
-    listing::list(call, connections.iter().flat_map(of).collect()).await
+    let answer = listing::long_list(call, &mut connections.iter().flat_map(of))?;
+    answer.await?
 }
 
 fn sessions_of<'a>(sessions: &'a HashMap<ClientId, Vec<SessionInfo>>, info: &ConnectionInfo) -> &'a [SessionInfo] {
@@ -178,6 +179,9 @@ pub async fn consumers(call: Call) -> Result {
     let all = call.gather(async |view| view.consumers(None).await).await?;
     let all: Vec<_> = all.into_iter().flat_map(|(vhost, infos)| std::iter::repeat(vhost).zip(infos)).collect();
     let owners = owners(&call, all.iter().map(|(_, info)| info.client).collect()).await?;
-    let items = all.iter().map(|(vhost, info)| consumer(&call, vhost, info, owners.get(&info.client))).collect();
-    listing::list(&call, items).await
+    let answer = {
+        let mut items = all.iter().map(|(vhost, info)| consumer(&call, vhost, info, owners.get(&info.client)));
+        listing::long_list(&call, &mut items)?
+    };
+    answer.await?
 }

@@ -28,8 +28,11 @@ fn to_json(vhost: &str, info: &ExchangeInfo) -> Value {
 
 pub async fn list(call: Call) -> Result {
     let all = call.gather(async |view| view.exchanges().await).await?;
-    let items = all.iter().flat_map(|(vhost, infos)| infos.iter().map(|info| to_json(vhost, info))).collect();
-    listing::list(&call, items).await
+    let answer = {
+        let mut items = all.iter().flat_map(|(vhost, infos)| infos.iter().map(|info| to_json(vhost, info)));
+        listing::long_list(&call, &mut items)?
+    };
+    answer.await?
 }
 
 pub async fn find(call: &Call, name: &str) -> Result<ExchangeInfo> {

@@ -39,7 +39,8 @@ pub async fn list(call: Call) -> Result {
     let sorts_by_detail =
         listing.sort.as_ref().zip(rows.first()).is_some_and(|(field, row)| row.field(field).is_none());
     if sorts_by_detail || !listing.filters_by_name() {
-        let queues = details(&call, &rows, Ok).await?;
+        let preparer = listing.clone();
+        let queues = details(&call, &rows, move |queue| preparer.prepare(queue)).await?;
         return blocking(move || listing.answer_all(queues)).await?;
     }
     let chooser = listing.clone();
