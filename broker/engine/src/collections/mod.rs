@@ -2,10 +2,12 @@
 
 mod id_set;
 mod memo_map;
+mod packed;
 mod sorted_map;
 mod ttl_map;
 
 pub use id_set::IdSet;
 pub use memo_map::MemoMap;
+pub use packed::Packed;
 pub use sorted_map::SortedMap;
 pub use ttl_map::{ITEM_BYTES, Item, NEVER, TtlMap};

@@ -227,6 +227,43 @@ impl<V, const SPREAD: u32> SortedMap<V, SPREAD> {
         Some(value)
     }
 
+    /// Takes out some `count` neighbours whose keys are all `above`, and which end as many entries before this key.
+    pub fn cut_before(&mut self, key: u64, above: Option<u64>, count: usize) -> Option<Vec<(u64, V)>> {
+        let back_from = |end: usize| {
+            let mut entries = 0;
+            (0..end).rfind(|at| {
+                entries += self.chunks[*at].entries.len();
+                entries >= count
+            })
+        };
+        let end = back_from(self.chunk_of(key)?.0)?;
+        let start = back_from(end).filter(|start| Some(self.chunks[*start].first) > above)?;
+        let entries: Vec<_> = self.chunks.drain(start..end).flat_map(|chunk| chunk.entries).collect();
+        self.len -= entries.len();
+        Some(entries)
+    }
+
+    /// Inserts entries whose keys ascend, and have none of the map's among them.
+    pub fn paste(&mut self, entries: impl Iterator<Item = (u64, V)>) {
+        let mut entries = entries.peekable();
+        let Some(&(first, _)) = entries.peek() else { return };
+        let (mut at, index) = self.boundary(first).unwrap_or((self.chunks.len(), 0));
+        if index > 0 {
+            let chunk = &mut self.chunks[at];
+            let upper = Chunk::of(chunk.entries.split_off(index));
+            chunk.last = chunk.entries[index - 1].0;
+            at += 1;
+            self.chunks.insert(at, upper);
+        }
+        while entries.peek().is_some() {
+            let mut chunk = VecDeque::with_capacity(CHUNK);
+            chunk.extend(entries.by_ref().take(CHUNK));
+            self.len += chunk.len();
+            self.chunks.insert(at, Chunk::of(chunk));
+            at += 1;
+        }
+    }
+
     /// Inserts or removes, and returns what was there.
     #[inline(always)]
     pub fn put(&mut self, key: u64, value: Option<V>) -> Option<V> {

@@ -51,7 +51,7 @@ pub struct QueuedMessage {
 }
 
 /// The part of a queued message that every message needs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Core {
     content: ContentId,
     pub arrival: Millis,
@@ -63,6 +63,21 @@ pub struct Core {
 }
 
 const _: () = assert!(size_of::<Core>() == 24, "the documented memory of a waiting message depends on this");
+
+impl Core {
+    pub fn to_numbers(self) -> [u64; 4] {
+        let tags = [self.priority, self.flags | u8::from(self.has_extra) << 4 | (self.state as u8) << 5];
+        [self.content.0, self.arrival, self.body_bytes.into(), u16::from_le_bytes(tags).into()]
+    }
+
+    #[inline]
+    pub fn from_numbers([content, arrival, body_bytes, tags]: [u64; 4]) -> Self {
+        let [priority, flags, ..] = tags.to_le_bytes();
+        let state = [State::Ready, State::Held, State::Unacked][usize::from(flags >> 5)];
+        let (content, body_bytes, has_extra) = (ContentId(content), body_bytes as u32, flags & 16 != 0);
+        Self { content, arrival, body_bytes, priority, state, flags: flags & 15, has_extra }
+    }
+}
 
 /// The part that most messages do without.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! The messages of one destination, indexed by id, by place, by expiry and by the end of their hold.
 
+use super::cores::Cores;
 use super::order::DeliveryOrder;
 use super::restraints::Restraints;
 use crate::api::{Depth, MessageId, Millis};
@@ -10,7 +11,7 @@ use std::sync::Arc;
 
 #[derive(Default)]
 pub struct QueueIndex {
-    pub(super) cores: SortedMap<Core>,
+    pub(super) cores: Cores,
     extras: SortedMap<Extra>,
     /// The ready messages, but for those that `restraints` keeps back.
     pub(super) order: DeliveryOrder,
@@ -65,7 +66,7 @@ impl QueueIndex {
 
     #[inline(always)]
     pub fn get(&self, id: MessageId) -> Option<QueuedMessage> {
-        self.cores.get(id.0).map(|core| self.queued(id, *core))
+        self.cores.get(id.0).map(|core| self.queued(id, core))
     }
 
     /// The message, if it is ready or held.
@@ -80,16 +81,16 @@ impl QueueIndex {
 
     /// All of them from this id on, by id.
     pub fn starting_at(&self, id: MessageId) -> impl Iterator<Item = (MessageId, QueuedMessage)> {
-        self.cores.starting_at(id.0).map(|&(id, core)| (MessageId(id), self.queued(MessageId(id), core)))
+        self.cores.starting_at(id.0).map(|(id, core)| (MessageId(id), self.queued(MessageId(id), core)))
     }
 
     #[inline]
     pub fn first_id_from(&self, id: MessageId) -> Option<MessageId> {
-        self.cores.at_least(id.0).map(|found| MessageId(found.0))
+        self.cores.id_at_least(id.0).map(MessageId)
     }
 
     pub fn first_arrived_since(&self, time: Millis) -> Option<MessageId> {
-        self.cores.seek(|(_, core)| core.arrival < time).map(|found| MessageId(found.0))
+        self.cores.seek(|(_, core)| core.arrival < time).map(MessageId)
     }
 
     /// Adds, changes or removes a message, and returns what it was.
@@ -261,6 +262,14 @@ impl QueueIndex {
     #[inline]
     pub fn next_release(&self) -> Option<(Millis, MessageId)> {
         self.holds.first().copied()
+    }
+
+    pub fn in_order_of_expiry(&self) -> impl Iterator<Item = (MessageId, QueuedMessage)> {
+        self.expiries.iter().filter_map(|&(_, id)| Some((id, self.get(id)?)))
+    }
+
+    pub fn in_order_of_release(&self) -> impl Iterator<Item = (MessageId, QueuedMessage)> {
+        self.holds.iter().filter_map(|&(_, id)| Some((id, self.get(id)?)))
     }
 
     /// Whether they need more in the log than an id and a content.

@@ -2,6 +2,7 @@
 //! the messages that its plugins hold.
 
 mod contents;
+mod cores;
 mod expiry;
 mod index;
 mod offers;

@@ -1,7 +1,8 @@
 //! The messages that can be offered, in the order of delivery.
 
+use super::cores::Cores;
 use crate::api::MessageId;
-use crate::collections::{IdSet, SortedMap};
+use crate::collections::IdSet;
 use crate::model::{Core, QueuedMessage, SortKey};
 use std::collections::BTreeMap;
 
@@ -27,7 +28,7 @@ fn rank_of(key: SortKey) -> Rank {
 }
 
 #[inline]
-fn plain_rank(id: u64, core: &Core) -> Rank {
+fn plain_rank(id: u64, core: Core) -> Rank {
     (core.arrival as i64, 0, MessageId(id))
 }
 
@@ -73,7 +74,7 @@ impl DeliveryOrder {
 
     /// The first message after this place, or with `None` the head. `cores` has the arrivals.
     #[inline]
-    pub fn after(&self, cores: &SortedMap<Core>, after: Option<SortKey>) -> Option<MessageId> {
+    pub fn after(&self, cores: &Cores, after: Option<SortKey>) -> Option<MessageId> {
         self.levels.iter().find_map(|level| match after {
             Some(key) if level.priority > key.priority.0 => None,
             Some(key) if level.priority == key.priority.0 => level.after(cores, rank_of(key)),
@@ -82,23 +83,23 @@ impl DeliveryOrder {
     }
 
     /// The first message of the lowest priority.
-    pub fn lowest(&self, cores: &SortedMap<Core>) -> Option<MessageId> {
+    pub fn lowest(&self, cores: &Cores) -> Option<MessageId> {
         self.levels.iter().rev().find_map(|level| level.head(cores))
     }
 }
 
 impl Level {
     #[inline]
-    fn head(&self, cores: &SortedMap<Core>) -> Option<MessageId> {
+    fn head(&self, cores: &Cores) -> Option<MessageId> {
         earlier(cores, self.plain.first(), self.ranked.first_key_value())
     }
 
-    fn after(&self, cores: &SortedMap<Core>, after @ (rank, second, order): Rank) -> Option<MessageId> {
+    fn after(&self, cores: &Cores, after @ (rank, second, order): Rank) -> Option<MessageId> {
         let from = match cores.get(order.0) {
             // The place is that of a message which is where its arrival put it.
             Some(core) if plain_rank(order.0, core) == after => Some(order.0 + 1),
             _ if self.plain.first().is_none() => None,
-            _ => cores.seek(|(id, core)| plain_rank(*id, core) <= after).map(|next| next.0),
+            _ => cores.seek(|(id, core)| plain_rank(*id, *core) <= after),
         };
         let ranked =
             if self.ranked.is_empty() { None } else { self.ranked.range((rank, second, order.next())..).next() };
@@ -107,7 +108,7 @@ impl Level {
 }
 
 #[inline]
-fn earlier(cores: &SortedMap<Core>, plain: Option<u64>, ranked: Option<(&Rank, &MessageId)>) -> Option<MessageId> {
+fn earlier(cores: &Cores, plain: Option<u64>, ranked: Option<(&Rank, &MessageId)>) -> Option<MessageId> {
     let Some((&rank, &ranked)) = ranked else { return plain.map(MessageId) };
     plain.filter(|&id| cores.get(id).is_some_and(|core| plain_rank(id, core) < rank)).map(MessageId).or(Some(ranked))
 }
