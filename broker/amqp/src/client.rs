@@ -5,7 +5,7 @@ use crate::exception::{Code, Exception};
 use crate::limits::{CLOSE_TIMEOUT, UNREAD_BYTES};
 use crate::state::{ConnectionState, Negotiated};
 use sluice_connection::{Buffers, ClientConnection, Closing, Heartbeat, Input, Socket};
-use sluice_runtime::{CloseReason, Link, Unfinished};
+use sluice_runtime::{ChannelQuota, CloseReason, Link, Unfinished};
 use std::io::{self, IoSlice};
 use std::{mem, time::Duration};
 
@@ -34,10 +34,17 @@ pub async fn refuse(socket: Socket, reason: Exception) {
 }
 
 /// Serves the connection to its end.
-pub async fn run(mut connection: Box<ClientConnection<Client>>) {
+pub async fn run(mut connection: Box<ClientConnection<Client>>, mut quota: ChannelQuota) {
     loop {
         let client = &mut connection.socket.buffers;
         client.backlog.encode(&mut client.state);
+        // Before anything is written, so that a client hears neither of a channel too many nor of a place too early.
+        let (channels, opening) = client.state.take_channel_count();
+        if channels != quota.count()
+            && let Err(refusal) = Box::pin(quota.set(channels)).await
+        {
+            client.state.refuse_channels(opening, refusal.into());
+        }
         // Taken, so that an idle connection does not keep the room that its last burst needed.
         let (commands, needs_engine) = (mem::take(&mut client.state.shared.commands), client.state.needs_engine());
         connection.send_batch(commands);
@@ -50,6 +57,7 @@ pub async fn run(mut connection: Box<ClientConnection<Client>>) {
             return tracing::info!(connection = client.state.shared.name, "connection lost: {error}");
         }
     }
+    drop(quota);
     // Boxed, so that an open connection does not carry this state.
     let closing = Box::pin(connection.split().0.close_within(CLOSE_TIMEOUT));
     closing.await;

@@ -47,6 +47,12 @@ impl Output {
         self.bytes.len()
     }
 
+    /// Takes back what was added since it had so many [bytes](Self::buffered_bytes), which end a frame.
+    pub fn truncate(&mut self, bytes: usize) {
+        self.bytes.truncate(bytes);
+        self.bodies.retain(|(at, _)| *at < bytes);
+    }
+
     /// Its frames, which must have no large bodies and none of which may have left.
     pub fn frames(&self) -> &[u8] {
         &self.bytes

@@ -40,6 +40,12 @@ impl Negotiated {
     };
 }
 
+/// How many commands and bytes of output there were before a `channel.open`.
+pub struct Opening {
+    commands: usize,
+    output: usize,
+}
+
 pub struct ConnectionState {
     pub shared: Shared,
     negotiated: Negotiated,
@@ -49,6 +55,8 @@ pub struct ConnectionState {
     partial_frame: Vec<u8>,
     /// After a bad frame nobody can tell where the next one starts.
     garbled: bool,
+    /// Where the first channel was opened since they were last counted.
+    opening: Option<Opening>,
 }
 
 enum Phase {
@@ -81,6 +89,7 @@ impl ConnectionState {
             channels: BTreeMap::new(),
             partial_frame: Vec::new(),
             garbled: false,
+            opening: None,
         }
     }
 
@@ -221,6 +230,8 @@ impl ConnectionState {
             Ok(Method::ChannelOpen) if open >= limit.into() => Err(Code::NotAllowed
                 .with(format!("number of channels opened ({open}) has reached the negotiated channel_max ({limit})"))),
             Ok(Method::ChannelOpen) => {
+                let Shared { commands, output, .. } = &self.shared;
+                self.opening.get_or_insert(Opening { commands: commands.len(), output: output.buffered_bytes() });
                 self.channels.insert(frame.channel, Box::new(Channel::open(frame.channel, &mut self.shared)));
                 Ok(())
             }
@@ -228,6 +239,22 @@ impl ConnectionState {
             Ok(_) | Err(Malformed::NotText) => Err(Code::ChannelError.with("expected 'channel.open'").during(id)),
             Err(error) => Err(Exception::from(error).during(id)),
         }
+    }
+
+    /// How many channels are open, and where the first of the new ones was opened.
+    #[inline]
+    pub fn take_channel_count(&mut self) -> (u64, Option<Opening>) {
+        (self.channels.len() as u64, self.opening.take())
+    }
+
+    /// Closes as if nothing had been read from the opening on. None of that may have been sent or written.
+    #[cold]
+    pub fn refuse_channels(&mut self, opening: Option<Opening>, reason: Exception) {
+        if let Some(Opening { commands, output }) = opening {
+            self.shared.commands.truncate(commands);
+            self.shared.output.truncate(output);
+        }
+        self.close(reason.during(MethodId::CHANNEL_OPEN));
     }
 
     /// Takes the engine's next event.

@@ -103,6 +103,7 @@ impl From<sluice_engine::Error> for Error {
             ErrorKind::NotFound => Condition::NotFound,
             ErrorKind::ResourceLocked => Condition::ResourceLocked,
             ErrorKind::PreconditionFailed => Condition::PreconditionFailed,
+            ErrorKind::NotAllowed if error.is_for_a_limit() => Condition::ResourceLimitExceeded,
             ErrorKind::ResourceError => Condition::ResourceLimitExceeded,
             ErrorKind::NotAllowed => Condition::NotAllowed,
             ErrorKind::NotImplemented => Condition::NotImplemented,

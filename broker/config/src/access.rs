@@ -1,21 +1,26 @@
-//! `[[user]]`, `[[vhost]]` and `[[permission]]`.
+//! `[[user]]`, `[[vhost]]`, `[[permission]]` and `[[topic_permission]]`.
 
 use crate::Error;
 use crate::document::{Section, SpannedValue};
 use crate::secret::Secrets;
 use crate::unique::read_unique;
-use sluice_runtime::{PasswordHash, Permission, Settings, User, Vhost};
+use sluice_runtime::{Limit, Limits, PasswordHash, Permission, Settings, TopicPermission, User, Vhost};
 
 const TAGS: &[&str] = &["administrator", "monitoring", "policymaker", "management", "impersonator"];
 
 pub(crate) fn read(root: &Section, secrets: &Secrets, settings: &mut Settings) -> Result<(), Error> {
-    let users = root.entries("user", &["name", "password", "password_file", "password_hash", "tags"])?;
+    let users = root.entries("user", &["name", "password", "password_file", "password_hash", "tags", "limits"])?;
     settings.users = read_unique(&users, |entry| user(entry, secrets), |user| user.name.clone())?;
-    let vhosts =
-        root.entries("vhost", &["name", "description", "tags", "default_queue_type", "protected_from_deletion"])?;
+    let vhosts = root.entries(
+        "vhost",
+        &["name", "description", "tags", "default_queue_type", "protected_from_deletion", "limits"],
+    )?;
     settings.vhosts = read_unique(&vhosts, vhost, |vhost| vhost.name.clone())?;
     let permissions = root.entries("permission", &["user", "vhost", "configure", "write", "read"])?;
     settings.permissions = read_unique(&permissions, permission, |it| (it.user.clone(), it.vhost.clone()))?;
+    let topics = root.entries("topic_permission", &["user", "vhost", "exchange", "write", "read"])?;
+    settings.topic_permissions =
+        read_unique(&topics, topic_permission, |it| (it.user.clone(), it.vhost.clone(), it.exchange.clone()))?;
     Ok(())
 }
 
@@ -25,6 +30,7 @@ fn user(entry: &Section, secrets: &Secrets) -> Result<User, Error> {
         name: entry.required("name")?.name()?,
         password: given.map(|value| password(value, secrets)).transpose()?,
         tags: entry.or("tags", |tags| tags.items().iter().map(|tag| tag.word(TAGS)).collect(), Vec::new())?,
+        limits: limits(entry, Limit::OF_USER, &["connections", "channels"])?,
     })
 }
 
@@ -47,6 +53,7 @@ fn vhost(entry: &Section) -> Result<Vhost, Error> {
         tags: entry.or("tags", SpannedValue::texts, Vec::new())?,
         default_queue_type: entry.optional("default_queue_type", |value| value.choice(&types))?.unwrap_or_default(),
         protected_from_deletion: entry.or("protected_from_deletion", SpannedValue::flag, false)?,
+        limits: limits(entry, Limit::OF_VHOST, &["connections", "queues", "disk"])?,
     })
 }
 
@@ -59,4 +66,28 @@ fn permission(entry: &Section) -> Result<Permission, Error> {
         write: pattern("write")?,
         read: pattern("read")?,
     })
+}
+
+fn topic_permission(entry: &Section) -> Result<TopicPermission, Error> {
+    let pattern = |key| entry.or(key, |value| value.pattern_by(sluice_engine::check_topic_pattern), String::new());
+    Ok(TopicPermission {
+        user: entry.required("user")?.name()?,
+        vhost: entry.vhost()?,
+        exchange: entry.or("exchange", SpannedValue::name, "amq.topic".into())?,
+        write: pattern("write")?,
+        read: pattern("read")?,
+    })
+}
+
+/// `keys` has one for each of the `kinds`.
+fn limits(entry: &Section, kinds: &[Limit], keys: &'static [&'static str]) -> Result<Limits, Error> {
+    const MOST: u64 = 1 << 60;
+    let (section, mut limits) = (entry.section("limits", keys)?, Limits::new());
+    for (&limit, key) in kinds.iter().zip(keys) {
+        let read = |value: &SpannedValue| {
+            if limit == Limit::DiskBytes { value.size(0..=MOST) } else { value.integer(0..=MOST) }
+        };
+        limits.extend(section.optional(key, read)?.map(|most| (limit, most)));
+    }
+    Ok(limits)
 }

@@ -23,6 +23,8 @@ impl Config {
             Item::User(index) => ("user", index),
             Item::Vhost(index) => ("vhost", index),
             Item::Permission(index) => ("permission", index),
+            Item::TopicPermission(index) => ("topic_permission", index),
+            Item::OperatorPolicy(index) => ("operator_policy", index),
             Item::Policy(index) => ("policy", index),
             Item::Exchange(index) => ("exchange", index),
             Item::Queue(index) => ("queue", index),

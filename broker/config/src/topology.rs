@@ -1,11 +1,11 @@
-//! `[[queue]]`, `[[exchange]]`, `[[binding]]` and `[[policy]]`.
+//! `[[queue]]`, `[[exchange]]`, `[[binding]]`, `[[policy]]` and `[[operator_policy]]`.
 
 use crate::Error;
 use crate::document::{Section, SpannedValue};
 use crate::unique::read_unique;
 use sluice_engine::{Binding, Destination, ExchangeSpec, FAILED_QUEUE, Manifest, Policy, QueueSpec};
 use sluice_message::Table;
-use sluice_runtime::{InVhost, Settings};
+use sluice_runtime::{InVhost, OperatorPolicy, Settings};
 use std::collections::BTreeSet;
 
 const EXCHANGE_TYPES: [&str; 4] = ["direct", "fanout", "topic", "headers"];
@@ -40,8 +40,13 @@ pub(crate) fn read(root: &Section, settings: &mut Settings) -> Result<(), Error>
     let entries =
         root.entries("exchange", &["name", "vhost", "type", "durable", "auto_delete", "internal", "arguments"])?;
     let exchanges = read_in_vhosts(&entries, |entry| exchange(entry, &types, &arguments), |exchange| &exchange.name)?;
-    let entries = root.entries("policy", &["name", "vhost", "pattern", "apply_to", "priority", "definition"])?;
-    settings.policies = read_in_vhosts(&entries, |entry| policy(entry, &arguments), |policy| &policy.name)?;
+    let policies = |key| {
+        let entries = root.entries(key, &["name", "vhost", "pattern", "apply_to", "priority", "definition"])?;
+        read_in_vhosts(&entries, |entry| policy(entry, &arguments), |policy| &policy.name)
+    };
+    settings.policies = policies("policy")?;
+    settings.operator_policies =
+        policies("operator_policy")?.into_iter().map(|it| OperatorPolicy::new(&it.vhost, it.item)).collect();
     (settings.queues, settings.exchanges) = (queues, exchanges);
 
     let entries =

@@ -10,8 +10,7 @@ pub const TOPIC_EXCHANGE: &str = "amq.topic";
 /// A `reply_to` that starts with this names a routing key of [`TOPIC_EXCHANGE`]. One without a leading slash names a
 /// queue.
 pub const TOPIC_PREFIX: &str = "/topic/";
-/// The pseudo-queue of RabbitMQ's direct reply-to. The real queues behind it add a dot and a random part.
-pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
+pub use sluice_engine::DIRECT_REPLY_TO;
 /// `reply_to` holds a queue's bare name, which every protocol can answer to. This header keeps STOMP's spelling.
 pub const REPLY_SPELLING: &str = "x-stomp-reply-to";
 /// When the message expires, in milliseconds since 1970. `expiration` alone cannot tell how much time is left.

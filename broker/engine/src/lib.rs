@@ -46,8 +46,8 @@ pub use admin::Amended;
 pub use api::*;
 pub use engine::{Engine, Recovery, check_interceptor};
 pub use interceptor::decode_state;
-pub use pattern::Pattern;
-pub use rabbitmq::POLICY_KEYS;
+pub use pattern::{Pattern, escape_pattern};
+pub use rabbitmq::{POLICY_KEYS, capped_definition, check_operator_policy, check_topic_pattern};
 pub use wildcard::fits;
 
 /// Checks a pattern of [`Access`] or of a [`Policy`].

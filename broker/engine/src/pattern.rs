@@ -39,6 +39,11 @@ impl Pattern {
     }
 }
 
+/// A pattern that matches just this text.
+pub fn escape_pattern(text: &str) -> String {
+    regex_lite::escape(text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,7 @@ use crate::call::Call;
 use crate::definitions::{export, import, report::Report};
 use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
+use crate::management::{limits, operator_policies, parameters, topic_permissions};
 use crate::management::{permissions, policies, queues, shovels, users, vhosts};
 use crate::own::{bridges, deployments, endpoints, logs, shadow, tables};
 use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transactions, transfer};
@@ -121,13 +122,37 @@ static RABBITMQ: &[Route] = routes! { "/api/";
     PUT "permissions/{vhost}/{user}" Administrator permissions::put, "Grant a permission";
     DELETE "permissions/{vhost}/{user}" Administrator permissions::delete, "Revoke a permission";
 
+    GET "topic-permissions" Administrator topic_permissions::list, "List topic permissions";
+    GET "vhosts/{vhost}/topic-permissions" Administrator topic_permissions::list, "List a vhost's topic permissions";
+    GET "users/{user}/topic-permissions" Administrator topic_permissions::list, "List a user's topic permissions";
+    GET "topic-permissions/{vhost}/{user}" Administrator topic_permissions::get, "A user's topic permissions in a vhost";
+    PUT "topic-permissions/{vhost}/{user}" Administrator topic_permissions::put, "Set a topic permission";
+    DELETE "topic-permissions/{vhost}/{user}" Administrator topic_permissions::delete, "Clear them for all exchanges";
+    GET "topic-permissions/{vhost}/{user}/{exchange}" Administrator topic_permissions::get, "A topic permission";
+    PUT "topic-permissions/{vhost}/{user}/{exchange}" Administrator topic_permissions::put, "Set a topic permission";
+    DELETE "topic-permissions/{vhost}/{user}/{exchange}" Administrator topic_permissions::delete, "Clear one";
+
+    GET "vhost-limits" Viewer limits::of_vhosts, "List vhosts' limits";
+    GET "vhost-limits/{vhost}" Viewer limits::of_vhosts, "A vhost's limits";
+    PUT "vhost-limits/{vhost}/{limit}" Administrator limits::put, "Set a vhost's limit";
+    DELETE "vhost-limits/{vhost}/{limit}" Administrator limits::delete, "Lift a vhost's limit";
+    GET "user-limits" Administrator limits::of_users, "List users' limits";
+    GET "user-limits/{user}" Viewer limits::of_users, "A user's limits";
+    PUT "user-limits/{user}/{limit}" Administrator limits::put, "Set a user's limit";
+    DELETE "user-limits/{user}/{limit}" Administrator limits::delete, "Lift a user's limit";
+
     GET "policies" Viewer policies::list, "List policies";
     GET "policies/{vhost}" Viewer policies::list, "List a vhost's policies";
     GET "policies/{vhost}/{policy}" Viewer policies::get, "A policy";
     PUT "policies/{vhost}/{policy}" Policymaker policies::put, "Set a policy";
     DELETE "policies/{vhost}/{policy}" Policymaker policies::delete, "Delete a policy";
+    GET "operator-policies" Viewer operator_policies::list, "List operator policies";
+    GET "operator-policies/{vhost}" Viewer operator_policies::list, "List a vhost's operator policies";
+    GET "operator-policies/{vhost}/{policy}" Viewer operator_policies::get, "An operator policy";
+    PUT "operator-policies/{vhost}/{policy}" Administrator operator_policies::put, "Set an operator policy";
+    DELETE "operator-policies/{vhost}/{policy}" Administrator operator_policies::delete, "Delete an operator policy";
 
-    GET "parameters" Administrator shovels::list, "List parameters, all of which are shovels";
+    GET "parameters" Administrator parameters::list, "List shovels, vhosts' limits and operator policies";
     GET "parameters/shovel" Administrator shovels::list, "List shovels";
     GET "parameters/shovel/{vhost}" Administrator shovels::list, "List a vhost's shovels";
     GET "parameters/shovel/{vhost}/{shovel}" Administrator shovels::get, "A shovel";

@@ -111,6 +111,7 @@ async fn admit(broker: &Broker, socket: &Socket, protocol: &str, mut connect: Co
     let link = log_in(broker, socket, credentials, spec).await.map_err(|refusal| match refusal {
         Refusal::Credentials => (Reason::BadUserNameOrPassword, "wrong user name or password".into()),
         Refusal::Vhost(Error::Unavailable(text)) => (Reason::ServerUnavailable, text),
+        Refusal::Vhost(Error::Refused(error)) if error.is_for_a_limit() => (Reason::QuotaExceeded, error.text),
         Refusal::Vhost(error) => (Reason::NotAuthorized, error.to_string()),
     })?;
     Ok(Admitted { link, vhost: broker.view(vhost), connect, will, ack })

@@ -2,7 +2,7 @@
 
 use crate::{Error, Settings, SetupError, clock, vhost::options};
 use sluice_engine::{Access, ClientId, Command, Engine, Event, InterceptorSpec, Millis, Peer, Recovery};
-use sluice_engine::{Request, SessionId};
+use sluice_engine::{Request, SessionId, VhostRules};
 
 const CLIENT: ClientId = ClientId(1);
 /// An engine with no messages answers within a few rounds.
@@ -12,7 +12,7 @@ const MAX_ROUNDS: usize = 10_000;
 pub(crate) fn run(settings: &Settings, vhost: &str, clashes: Vec<SetupError>) -> Result<(), SetupError> {
     let mut trial = Trial { engine: start(settings, vhost, settings.interceptors_of(vhost))?, now: clock::now() };
     if let Some(listed) = settings.vhosts.iter().find(|listed| listed.name == vhost) {
-        trial.engine.set_default_queue_type(listed.default_queue_type);
+        trial.engine.set_rules(VhostRules { default_queue_type: listed.default_queue_type, ..VhostRules::default() });
     }
     trial.execute(Command::Connect(Box::new(Peer { access: Access::full(), ..Peer::default() })))?;
     settings.declarations(vhost).into_iter().try_for_each(|(item, request)| {

@@ -21,6 +21,7 @@ mod gauges;
 mod link;
 mod log;
 pub mod member;
+mod meter;
 mod module_files;
 mod on_request;
 mod password;
@@ -33,13 +34,15 @@ mod status;
 mod tests;
 mod vhost;
 
-pub use broker::{Broker, Code, Deploy, Deployer, InternalClient, Published, ReloadRequest, Submission, View};
+pub use broker::{
+    Broker, ChannelQuota, Code, Deploy, Deployer, InternalClient, Published, ReloadRequest, Submission, View,
+};
 pub use builder::Builder;
 pub use cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use connection::{ConnectionInfo, ConnectionSpec, TlsInfo};
 pub use damage::{DamagedMessages, read_through};
 pub use data_dir::{DataDir, replace_file};
-pub use definitions::{Permission, User, Vhost, VhostId};
+pub use definitions::{Limit, Limits, OperatorPolicy, Permission, Tenant, TopicPermission, User, Vhost, VhostId};
 pub use deployments::{Deployment, Deployments, InterceptorSettings, PendingChange, Position, Version};
 pub use directory::{Change, Directory, Login};
 pub use endpoint::{Endpoint, EndpointTarget};

@@ -6,6 +6,7 @@
 pub use crate::broker::{Answer, Candidate, Cluster, ConnectRequest, Forwarding, Pending, Replica, Term, ViewQuery};
 pub use crate::cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
 pub use crate::link::{PendingInput, Relay, weigh};
+pub use crate::meter::{Quota, Usage};
 pub use crate::vhost::{CommitLog, Lease, Loaded, Repair};
 pub use crate::{clock::now, data_dir::replace_file, random::random};
 
@@ -34,6 +35,11 @@ impl Member {
 
     pub fn alarms(&self) -> Vec<Alarm> {
         self.0.alarms()
+    }
+
+    /// What this node has of a quota, but for the holder with this name.
+    pub fn usage(&self, quota: &Quota, except: Option<&str>) -> Usage {
+        self.0.0.meters.of(quota).usage(except)
     }
 
     /// Acts on a directory that the cluster has agreed on.

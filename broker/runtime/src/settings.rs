@@ -1,6 +1,6 @@
 //! What a broker is started from.
 
-use crate::{Builder, Endpoint, Item, Permission, User, Vhost};
+use crate::{Builder, Endpoint, Item, OperatorPolicy, Permission, TopicPermission, User, Vhost};
 use sluice_engine::{
     AdminRequest, Attach, Binding, ExchangeSpec, InterceptorSpec, Options, Policy, QueueSpec, Request,
 };
@@ -24,7 +24,9 @@ pub struct Settings {
     /// A vhost that any other list names is created too.
     pub vhosts: Vec<Vhost>,
     pub permissions: Vec<Permission>,
+    pub topic_permissions: Vec<TopicPermission>,
     pub policies: Vec<InVhost<Policy>>,
+    pub operator_policies: Vec<OperatorPolicy>,
     pub exchanges: Vec<InVhost<ExchangeSpec>>,
     pub queues: Vec<InVhost<QueueSpec>>,
     /// Both ends must be listed above, or be built in.
@@ -48,7 +50,9 @@ impl Settings {
             users: Vec::new(),
             vhosts: Vec::new(),
             permissions: Vec::new(),
+            topic_permissions: Vec::new(),
             policies: Vec::new(),
+            operator_policies: Vec::new(),
             exchanges: Vec::new(),
             queues: Vec::new(),
             bindings: Vec::new(),
@@ -93,8 +97,11 @@ impl Settings {
             list.iter().enumerate().map(move |(index, entry)| (Some(item(index)), entry.vhost.as_str()))
         }
         let permissions = self.permissions.iter().enumerate();
+        let (topics, caps) = (self.topic_permissions.iter().enumerate(), self.operator_policies.iter().enumerate());
         permissions
             .map(|(index, permission)| (Some(Item::Permission(index)), permission.vhost.as_str()))
+            .chain(topics.map(|(index, permission)| (Some(Item::TopicPermission(index)), permission.vhost.as_str())))
+            .chain(caps.map(|(index, policy)| (Some(Item::OperatorPolicy(index)), policy.vhost.as_str())))
             .chain(of(&self.policies, Item::Policy))
             .chain(of(&self.exchanges, Item::Exchange))
             .chain(of(&self.queues, Item::Queue))

@@ -9,6 +9,8 @@ use std::{fmt, path::PathBuf};
 pub enum Alarm {
     Disk,
     Memory,
+    /// One vhost stores as much as it may. No node has this among its alarms.
+    VhostDisk,
 }
 
 impl fmt::Display for Alarm {
@@ -16,6 +18,7 @@ impl fmt::Display for Alarm {
         formatter.write_str(match self {
             Self::Disk => "low on disk",
             Self::Memory => "low on memory",
+            Self::VhostDisk => "at this vhost's limit on disk",
         })
     }
 }

@@ -59,6 +59,8 @@ pub struct Sizes {
     pub log_bytes: u64,
     /// Durable and scratch contents that are not freed.
     pub contents: u64,
+    /// Their bytes, with those of freed ones that still share a segment with them.
+    pub content_bytes: u64,
 }
 
 /// When data moves from one place to the next. Small values let a short simulation reach every path.

@@ -17,9 +17,13 @@ impl Shared {
         let mut slot = self.writer.lock();
         let mut writer = slot.take().ok_or_else(Error::closed)?;
         let outcome = change(&mut writer)?;
-        let contents = writer.tables.liveness.contents + self.storage.memtable.read().content_count();
+        let (liveness, memtable) = (&writer.tables.liveness, self.storage.memtable.read());
+        let contents = liveness.contents + memtable.content_count();
+        let content_bytes = liveness.bytes + memtable.content_bytes() as u64;
+        drop(memtable);
         let mut sizes = self.storage.sizes.lock();
-        (sizes.log_bytes, sizes.contents) = (writer.tables.meta.log_bytes, contents);
+        (sizes.log_bytes, sizes.contents, sizes.content_bytes) =
+            (writer.tables.meta.log_bytes, contents, content_bytes);
         *slot = Some(writer);
         Ok(outcome)
     }

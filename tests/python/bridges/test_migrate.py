@@ -167,11 +167,12 @@ def test_the_plan_changes_nothing_and_agrees_with_the_import(move: Move) -> None
         assert "consistent-hash" in plan["plugins"]["rabbitmq_consistent_hash_exchange"]
         assert plan["plugins"]["rabbitmq_random_exchange"] == "nothing" and "time to live" in plan["notes"][0]
         left = [(it["section"], it["name"]) for it in plan["left"]]
-        expected = [("exchanges", "dice"), ("queues", "brief"), ("queues", "mine"), ("topic_permissions", "app")]
-        assert left == [*expected, ("permissions", "app"), ("policies", "tuned")]
+        expected = [("exchanges", "dice"), ("queues", "brief"), ("queues", "mine")]
+        assert left == [*expected, ("policies", "tuned")]
 
         outcome = move.run()
         assert [it for it in outcome["left"] if it["section"] != "users"] == plan["left"]
+        assert api(move.sluice, "GET", f"topic-permissions/{vhost}/app")[0]["write"] == "^a"
         assert not outcome["empty"] and sorted(it["name"] for it in outcome["remaining"]) == ["brief", "mine"]
         assert outcome["bridges_stay"] and outcome["clients"][0].startswith("app at ")
         assert move.bodies("wait") == ["a", "b"] and channel.basic_get("brief")[2] == b"for subscribers"

@@ -127,6 +127,7 @@ fn narrow(definitions: &mut Value, vhost: &str) {
     }
     let users: BTreeSet<_> = items(&definitions["permissions"]).iter().map(|it| text(&it["user"])).collect();
     retain(definitions, "users", |user| users.contains(&text(&user["name"])));
+    retain(definitions, "topic_permissions", |entry| users.contains(&text(&entry["user"])));
     retain(definitions, "vhosts", |entry| entry["name"] == vhost);
     retain(definitions, "global_parameters", |_| false);
 }

@@ -77,7 +77,8 @@ enums! {
 
 structs! {
     Peer { user, name, protocol, client_id, access }
-    Access { configure, write, read, administrator, impersonator }
+    Access { configure, write, read, administrator, impersonator, #[since(2)] topics }
+    TopicAccess { exchange, write, read }
     Publish { message, mandatory, confirm }
     Settle { tag, multiple, outcome }
     Annotate { tags, headers }

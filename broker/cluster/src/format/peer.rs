@@ -8,8 +8,8 @@ use crate::raft::{Applied, Types, Vote};
 use crate::registry::{ApplyResult, Edit, MemberAddress};
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use sluice_engine::{ClientId, Command, ContentId, Event, FeatureLevel, SessionId};
-use sluice_runtime::member::{Candidate, ConnectRequest, ViewQuery};
-use sluice_runtime::{Alarm, CloseReason, Error};
+use sluice_runtime::member::{Candidate, ConnectRequest, Quota, Usage, ViewQuery};
+use sluice_runtime::{Alarm, CloseReason, Error, Limit, Tenant};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each is answered with a `Result<T, String>`, whose `T` the comment names.
@@ -58,6 +58,8 @@ pub enum Request {
     Close(Vec<ClientId>, String),
     /// `Option<Applicant>`, which is `None` from a member that runs.
     Standing,
+    /// `Usage`, but for the holder with this name.
+    Usage(Quota, Option<String>),
 }
 
 /// A node that waits for its cluster.
@@ -170,10 +172,13 @@ enums! {
         18 #[since(2)] Connections,
         19 #[since(2)] Close(ids, reason),
         20 #[since(2)] Standing,
+        30 #[since(2)] Usage(quota, except),
     }
     Folder { 0 Empty, 1 SingleNode, 2 Member }
     FromLeader { 0 Events(events), 1 Credit(weight), 2 Blocked(alarm), 3 Closed(reason) }
-    Alarm { 0 Disk, 1 Memory }
+    Alarm { 0 Disk, 1 Memory, 2 #[since(2)] VhostDisk else Self::Disk }
+    Tenant { 0 User(name), 1 Vhost(name) }
+    Limit { 0 Connections, 1 Channels, 2 Queues, 3 DiskBytes }
     CloseReason { 0 Shutdown, 1 Operator(text), 2 TakenOver, 3 Revoked, 4 VhostDeleted, 5 Unavailable(text) }
     Error { 0 NoVhost(name), 1 NoAccess { user, vhost }, 2 Refused(error), 3 Unavailable(text) }
 }
@@ -191,4 +196,6 @@ structs! {
     GroupReport { leader, term, serving, committed, stored, voters, matched, #[optional_since(2)] resting }
     ConnectRequest { id, peer, take_over }
     ToLeader { written, commands }
+    Quota { tenant, limit }
+    Usage { held, wanted }
 }

@@ -54,10 +54,10 @@ structs! {
     Depth { ready, unacked, held, waiting_bytes, unacked_bytes }
     Totals {
         queues, exchanges, clients, sessions, consumers, keys, published, confirmed, nacked, unroutable, cached_bytes,
-        depth, flow, #[optional_since(2)] xa,
+        depth, flow, #[optional_since(2)] xa, #[optional_since(2)] stored_bytes,
     }
     QueueStats { depth, flow, consumers }
-    QueueInfo { spec, kind, owner, policy, restoring, stats, chain, groups }
+    QueueInfo { spec, kind, owner, policy, restoring, stats, chain, groups, #[optional_since(2)] operator_policy }
     ExchangeInfo { spec, policy, published_in, published_out, held, chain }
     ConsumerInfo { client, session, tag, queue, auto_ack, exclusive, active, prefetch, unacked, arguments }
     SessionInfo { client, session, consumers, unacked, shared_prefetch, confirms, uncommitted, published, delivered }

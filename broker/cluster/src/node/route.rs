@@ -91,6 +91,11 @@ impl Cluster for Routes {
         Box::pin(async move { node.connections().await })
     }
 
+    fn usages(&self, quota: member::Quota, except: Option<String>) -> Pending<Vec<member::Usage>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.usages(quota, except).await })
+    }
+
     fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Pending<Result<(), Error>> {
         let node = self.0.clone();
         Box::pin(async move { node.close_connections(ids, reason).await })

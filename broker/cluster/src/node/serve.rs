@@ -112,6 +112,7 @@ async fn answer(
             ids.into_iter().for_each(|id| _ = node.member().broker().close_connection(id, &reason));
             connection.reply(Ok(())).await
         }
+        Request::Usage(quota, except) => connection.reply(Ok(node.member().usage(&quota, except.as_deref()))).await,
         Request::Standing => connection.reply(Ok(None::<Applicant>)).await,
     }
 }

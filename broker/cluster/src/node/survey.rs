@@ -5,6 +5,7 @@ use crate::format::{Format, peer::Request};
 use crate::{ids::NodeId, registry::MemberAddress};
 use futures_util::future::join_all;
 use sluice_engine::ClientId;
+use sluice_runtime::member::{Quota, Usage};
 use sluice_runtime::{ConnectionInfo, Error, NodeStatus};
 use std::{io, time::Duration};
 
@@ -22,6 +23,11 @@ impl ClusterNode {
             all.extend(answer?.into_iter().map(|info| ConnectionInfo { node: Some(name.clone()), ..info }));
         }
         Ok(all)
+    }
+
+    pub(super) async fn usages(&self, quota: Quota, except: Option<String>) -> Vec<Usage> {
+        let answers = self.survey(&Request::Usage(quota, except), self.settings.election_timeout).await;
+        answers.into_iter().filter_map(|(_, answer)| answer.ok()).collect()
     }
 
     pub(super) async fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Result<(), Error> {

@@ -41,9 +41,13 @@ impl SpannedValue {
 
     /// A regular expression.
     pub fn pattern(&self) -> Result<String, Error> {
+        self.pattern_by(sluice_engine::check_pattern)
+    }
+
+    pub fn pattern_by(&self, check: fn(&str) -> Result<(), String>) -> Result<String, Error> {
         let pattern = self.text()?;
         let wrong = |cause| self.error(format!("`{}` is not a regular expression: {cause}", self.key));
-        sluice_engine::check_pattern(&pattern).map_err(wrong).map(|()| pattern)
+        check(&pattern).map_err(wrong).map(|()| pattern)
     }
 
     pub fn flag(&self) -> Result<bool, Error> {

@@ -20,6 +20,10 @@ pub fn bind(flow: &mut Dispatcher<'_>, client: ClientId, binding: &Binding) -> O
     if bindings.contains(&resolved) {
         return Ok(());
     }
+    // A binding must not lead a user around their topic permission.
+    if let Destination::Exchange(name) = &binding.destination {
+        flow.sessions.check_topic(topology, client, Right::Write, name, None)?;
+    }
     if bindings.len() >= MAX_BINDINGS || binding.routing_key.len() > MAX_NAME_BYTES {
         let text = format!("an exchange takes {MAX_BINDINGS} bindings, with keys of up to {MAX_NAME_BYTES} bytes");
         return Err(ErrorKind::PreconditionFailed.with(text).into());
@@ -67,6 +71,7 @@ fn resolve(
     check_not_default(&binding.source)?;
     sessions.check_right(topology, client, Right::Read, "exchange", &binding.source)?;
     let source = topology.exchange_named(&binding.source)?;
+    sessions.check_topic(topology, client, Right::Read, &binding.source, Some(&binding.routing_key))?;
     let target = target.ok_or_else(|| topology.not_found(binding.destination.kind(), binding.destination.name()))?;
     if target == topology.failed() {
         topology.check_not_built_in(target)?;

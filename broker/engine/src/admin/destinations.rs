@@ -21,6 +21,9 @@ pub fn declare(
         let text = format!("a vhost may have at most {MAX_DESTINATIONS} queues, and as many exchanges");
         return Err(ErrorKind::PreconditionFailed.with(text).into());
     }
+    if kind.is_counted_queue() && !actor.user.is_empty() {
+        router.topology.check_queue_limit(name)?;
+    }
     let id = router.create(name, kind, stored);
     let outcome = match router.interceptors.check_chain(router.op, router.topology, router.queues, id) {
         Ok(()) => authorize(router, actor, Hook::Declare, id),

@@ -26,6 +26,7 @@ pub fn declare(flow: &mut Dispatcher<'_>, client: ClientId, spec: &ExchangeSpec)
     if let Some(alternate) = rabbitmq::check_exchange(&label, spec)? {
         sessions.check_right(topology, client, Right::Read, "exchange", name)?;
         sessions.check_right(topology, client, Right::Write, "exchange", alternate)?;
+        sessions.check_topic(topology, client, Right::Write, alternate, None)?;
     }
     let (actor, kind) = (sessions.identity_of(client)?, DestinationKind::exchange(spec.clone(), routing));
     destinations::declare(router, &actor, name, kind, spec.durable).map(drop)

@@ -8,14 +8,12 @@ use crate::flow::{Dispatcher, Router};
 use crate::limits::MAX_WATCHES;
 use crate::model::{DestinationId, Routing, SessionKey};
 use crate::op::{Interrupt, OpResult};
-use crate::rabbitmq;
+use crate::rabbitmq::{self, TOPIC_EXCHANGE};
 use crate::session::Right;
 use crate::topology::{DestinationKind, ResolvedBinding};
 use sluice_abi::Level;
 use sluice_message::Table;
 use std::sync::Arc;
-
-const TOPIC_EXCHANGE: &str = "amq.topic";
 
 pub fn serve(flow: &mut Dispatcher<'_>, key: SessionKey, request: &JmsRequest) -> OpResult {
     let client = flow.sessions[key].client;

@@ -13,4 +13,5 @@ mod requests;
 
 pub use amend::{Amended, amend, check_amend};
 pub use bulk::purge;
+pub use policies::set_operator_policies;
 pub use requests::serve;

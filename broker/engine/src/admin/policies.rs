@@ -34,6 +34,12 @@ pub fn delete(router: &mut Router<'_>, name: &str) -> bool {
     existed
 }
 
+pub fn set_operator_policies(router: &mut Router<'_>, policies: Vec<Policy>) {
+    if router.topology.set_operator_policies(policies) {
+        apply_all(router);
+    }
+}
+
 fn apply_all(router: &mut Router<'_>) {
     for id in router.topology.ids() {
         router.apply_policy(id);

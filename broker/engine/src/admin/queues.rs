@@ -33,6 +33,7 @@ fn create(flow: &mut Dispatcher<'_>, client: ClientId, spec: &QueueSpec) -> OpRe
     if let Some(exchange) = &settings.dead_letter_exchange {
         sessions.check_right(router.topology, client, Right::Read, "queue", &spec.name)?;
         sessions.check_right(router.topology, client, Right::Write, "exchange", exchange)?;
+        sessions.check_topic(router.topology, client, Right::Write, exchange, settings.dead_letter_key.as_deref())?;
     }
     let (actor, kind) =
         (sessions.identity_of(client)?, DestinationKind::queue(spec.clone(), spec.exclusive.then_some(client)));

@@ -70,13 +70,34 @@ pub struct Access {
     pub administrator: bool,
     /// May publish with another's `user_id`.
     pub impersonator: bool,
+    /// They narrow the rights to topic exchanges. An exchange that none is for takes any key, and any other takes a key
+    /// that one of its own allows.
+    pub topics: Vec<TopicAccess>,
+}
+
+/// The routing keys that a user may publish and bind with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicAccess {
+    /// A regular expression over exchanges' names.
+    pub exchange: String,
+    /// Regular expressions over keys, which may have `{username}`, `{vhost}` and, for MQTT, `{client_id}`. An empty one
+    /// matches nothing.
+    pub write: String,
+    pub read: String,
 }
 
 impl Access {
     /// Every right.
     pub fn full() -> Self {
         let all = || ".*".to_owned();
-        Self { configure: all(), write: all(), read: all(), administrator: true, impersonator: true }
+        Self {
+            configure: all(),
+            write: all(),
+            read: all(),
+            administrator: true,
+            impersonator: true,
+            topics: Vec::new(),
+        }
     }
 
     /// Whether the user may configure, write to and read this name.
@@ -299,6 +320,9 @@ pub struct QueueSpec {
     pub arguments: Table,
     pub named_by: NamedBy,
 }
+
+/// The pseudo-queue of RabbitMQ's direct reply-to. The real queues behind it add a dot and a random part.
+pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
 /// Who chose a queue's name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

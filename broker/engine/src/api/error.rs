@@ -14,6 +14,12 @@ impl Error {
     /// How the refusal of a queue that is at its limit ends.
     pub const FULL: &str = " is full";
 
+    /// Whether a limit on a user or a vhost refused it. These are RabbitMQ's words.
+    pub fn is_for_a_limit(&self) -> bool {
+        matches!(self.kind, ErrorKind::NotAllowed | ErrorKind::PreconditionFailed)
+            && self.text.ends_with(") is reached")
+    }
+
     /// Whether the same may succeed once consumers have made room.
     pub fn is_for_lack_of_room(&self) -> bool {
         Self::says_full(&self.text)

@@ -8,6 +8,7 @@ mod ids;
 mod jms;
 mod options;
 mod plugin;
+mod rules;
 mod secrets;
 mod time;
 mod trace;
@@ -15,5 +16,6 @@ mod view;
 mod xa;
 
 pub use jms::*;
+pub use rules::VhostRules;
 pub use secrets::Secrets;
 pub use {batch::*, command::*, error::*, event::*, ids::*, options::*, plugin::*, time::*, trace::*, view::*, xa::*};

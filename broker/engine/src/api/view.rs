@@ -46,6 +46,8 @@ pub struct Totals {
     pub nacked: u64,
     pub unroutable: u64,
     pub cached_bytes: u64,
+    /// What counts against its limit on disk.
+    pub stored_bytes: u64,
     pub xa: super::XaTotals,
     pub depth: Depth,
     pub flow: QueueCounters,
@@ -66,6 +68,7 @@ pub struct QueueInfo {
     pub kind: String,
     pub owner: Option<ClientId>,
     pub policy: Option<String>,
+    pub operator_policy: Option<String>,
     /// It waits while keys are rebuilt, or state is migrated.
     pub restoring: bool,
     pub stats: QueueStats,

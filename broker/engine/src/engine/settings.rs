@@ -3,8 +3,8 @@
 use super::state::Engine;
 use crate::admin::{self, Amended};
 use crate::api::{
-    Attach, Error, ExchangeSpec, FeatureLevel, InterceptorSpec, Options, QueueKind, QueueSpec, Request, Rollout,
-    SettingError,
+    Attach, Error, ExchangeSpec, FeatureLevel, InterceptorSpec, Options, QueueSpec, Request, Rollout, SettingError,
+    VhostRules,
 };
 use crate::interceptor::check_rivals;
 use crate::model::Routing;
@@ -102,8 +102,15 @@ impl Engine {
         Ok(amended)
     }
 
-    pub fn set_default_queue_type(&mut self, kind: QueueKind) {
-        self.topology.set_default_queue_type(kind);
+    pub fn set_rules(&mut self, rules: VhostRules) {
+        self.topology.set_default_queue_type(rules.default_queue_type);
+        self.topology.set_max_queues(rules.max_queues);
+        self.max_disk_bytes = rules.max_disk_bytes;
+        admin::set_operator_policies(&mut self.router(), rules.operator_policies);
+    }
+
+    pub fn max_disk_bytes(&self) -> Option<u64> {
+        self.max_disk_bytes
     }
 
     /// A level is never lowered. What the earlier one could not record goes into a checkpoint.

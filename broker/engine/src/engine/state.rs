@@ -5,7 +5,7 @@ use crate::flow::{Dispatcher, Router};
 use crate::interceptor::Interceptors;
 use crate::op::Op;
 use crate::queue::Queues;
-use crate::recovery::Checkpoints;
+use crate::recovery::{Checkpoints, live_bytes};
 use crate::session::Sessions;
 use crate::topology::Topology;
 use crate::xa::InDoubt;
@@ -25,6 +25,8 @@ pub struct Engine {
     checkpoints: Checkpoints,
     stopped: bool,
     pub(super) waits_for_resume: bool,
+    pub(super) max_disk_bytes: Option<u64>,
+    content_bytes: u64,
 }
 
 impl Engine {
@@ -39,6 +41,8 @@ impl Engine {
             topology: Topology::new(options.vhost, options.default_queue_type),
             stopped: false,
             waits_for_resume: false,
+            max_disk_bytes: None,
+            content_bytes: 0,
         };
         engine.topology.ids().into_iter().for_each(|id| engine.router().add_tables(id));
         engine
@@ -117,6 +121,21 @@ impl Engine {
         self.op.records.set_synced(batch);
         self.queues.contents_mut().synced(batch);
         self.sessions.release_events(batch);
+    }
+
+    /// Says how much the store holds of messages' bytes.
+    pub fn set_content_bytes(&mut self, bytes: u64) {
+        self.content_bytes = bytes;
+    }
+
+    /// About what a checkpoint would take. It looks at every destination.
+    pub fn state_bytes(&self) -> u64 {
+        live_bytes(&self.topology, &self.queues, &self.interceptors, &self.in_doubt)
+    }
+
+    /// The stored messages and state, without what the store has yet to clear away.
+    pub fn stored_bytes(&self) -> u64 {
+        self.content_bytes + self.state_bytes()
     }
 
     /// Starts a checkpoint soon, whatever the log's length.

@@ -76,6 +76,7 @@ impl Engine {
         let mut totals = Totals {
             exchanges: self.topology.count(Attachment::Exchange) as u64,
             cached_bytes: self.queues.contents().cached_bytes() as u64,
+            stored_bytes: self.stored_bytes(),
             flow: self.queues.retired_counters(),
             xa: self.in_doubt.totals(self.op.clock.wall()),
             ..self.sessions.totals()
@@ -107,6 +108,7 @@ impl Engine {
             kind: queue.settings.kind.name().into(),
             owner: queue.owner,
             policy: declared.policy.clone(),
+            operator_policy: queue.operator_policy.clone(),
             restoring: self.interceptors[id].is_busy(),
             stats: stats_of(&self.queues[id]),
             chain: names_in(&self.interceptors[id]),

@@ -55,6 +55,7 @@ impl Dispatcher<'_> {
             let text = format!("cannot publish to internal {}", topology.label_of(exchange));
             return Err(ErrorKind::AccessRefused.with(text).into());
         }
+        self.sessions.check_topics(topology, client, message)?;
         let user = || self.sessions.client(client).filter(|it| !it.rights.impersonator).map(|it| &*it.identity.user);
         rabbitmq::check_message(message, user).map_err(|text| ErrorKind::PreconditionFailed.with(text))?;
         Ok(exchange)

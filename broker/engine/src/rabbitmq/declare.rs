@@ -12,6 +12,7 @@ const RESERVED_PREFIX: &str = "amq.";
 const QUEUE_TYPE: &str = "x-queue-type";
 /// The name that patterns and rights match for the exchange with the empty name.
 pub const DEFAULT_EXCHANGE: &str = "amq.default";
+pub const TOPIC_EXCHANGE: &str = "amq.topic";
 
 /// The exchanges that every vhost has beside the default one. The log refers to their serial numbers.
 pub fn standard_exchanges() -> impl Iterator<Item = (Serial, ExchangeSpec, Routing)> {

@@ -6,10 +6,11 @@
 use super::xa::XaSection;
 use crate::api::{Batch, MessageId};
 use crate::flow::Router;
-use crate::interceptor::{Chain, DestinationMut};
+use crate::interceptor::{Chain, DestinationMut, Interceptors};
 use crate::model::{DestinationId, MapId, ScopeId};
-use crate::queue::Queue;
-use crate::topology::DestinationState;
+use crate::queue::{Queue, Queues};
+use crate::topology::{DestinationState, Topology};
+use crate::xa::InDoubt;
 use bytes::Bytes;
 use std::ops::Bound;
 
@@ -107,6 +108,13 @@ fn weight(declared: &DestinationState, queue: &Queue, chain: &Chain) -> usize {
     own + bindings + scopes + maps + 24 * (queue.index().len() + queue.index().extras()) + queue.index().details_bytes()
 }
 
+/// The same for a whole checkpoint.
+pub fn live_bytes(topology: &Topology, queues: &Queues, interceptors: &Interceptors, in_doubt: &InDoubt) -> u64 {
+    let stored = topology.iter().filter(|(_, declared)| declared.stored);
+    let live: usize = stored.map(|(id, declared)| weight(declared, &queues[id], &interceptors[id])).sum();
+    (live + in_doubt.weight()) as u64
+}
+
 impl Checkpoints {
     pub fn new(slack_bytes: u64) -> Self {
         Self { slack_bytes, ..Self::default() }
@@ -156,10 +164,8 @@ impl Checkpoints {
 
     fn weigh_log(&mut self, router: &Router<'_>) {
         if self.current.is_none() && self.log_bytes >= self.weigh_at.max(self.slack_bytes) {
-            let stored = router.topology.iter().filter(|(_, declared)| declared.stored);
-            let live: usize =
-                stored.map(|(id, declared)| weight(declared, &router.queues[id], &router.interceptors[id])).sum();
-            self.wanted |= self.log_bytes > 2 * (live + router.in_doubt.weight()) as u64 + self.slack_bytes;
+            let live = live_bytes(router.topology, router.queues, router.interceptors, router.in_doubt);
+            self.wanted |= self.log_bytes > 2 * live + self.slack_bytes;
             self.weigh_at = self.log_bytes + self.slack_bytes / 4;
         }
     }

@@ -5,5 +5,5 @@ mod replay;
 mod salvage;
 mod xa;
 
-pub use checkpoint::Checkpoints;
+pub use checkpoint::{Checkpoints, live_bytes};
 pub use replay::Replay;

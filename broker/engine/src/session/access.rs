@@ -47,7 +47,7 @@ impl Sessions {
 
     #[cold]
     fn refusal(&self, topology: &Topology, client: ClientId, right: Right, kind: &str, name: &str) -> Error {
-        let right = ["configure", "write", "read"][right as usize];
+        let right = right.name();
         let user = self.client(client).map_or("", |client| &client.identity.user);
         let label = topology.label(kind, if name.is_empty() && kind == "exchange" { DEFAULT_EXCHANGE } else { name });
         ErrorKind::AccessRefused.with(format!("{right} access to {label} refused for user '{user}'"))
@@ -108,6 +108,7 @@ impl Sessions {
         name: &str,
     ) -> Result<DestinationId, Error> {
         self.check_right(topology, client, Right::Read, "exchange", name)?;
+        self.check_topic(topology, client, Right::Read, name, None)?;
         topology.exchange_named(name)
     }
 }

@@ -15,6 +15,7 @@ mod ring;
 mod state;
 mod table;
 mod tolerance;
+mod topics;
 mod transaction;
 
 pub use access::{check_not_locked, locked};

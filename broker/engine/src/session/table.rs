@@ -20,6 +20,7 @@ use std::sync::Arc;
 const FIRST_BATCH: BatchNumber = BatchNumber(1);
 
 pub struct Sessions {
+    vhost: String,
     pub(super) clients: MemoMap<ClientId, Client>,
     pub(super) sessions: SlotMap<SessionKey, Box<Session>>,
     pub(super) consumers: SlotMap<ConsumerId, Box<Consumer>>,
@@ -66,6 +67,7 @@ impl Index<ConsumerId> for Sessions {
 impl Sessions {
     pub fn new(options: &Options) -> Self {
         Self {
+            vhost: options.vhost.clone(),
             clients: MemoMap::default(),
             sessions: SlotMap::with_key(),
             consumers: SlotMap::with_key(),
@@ -107,7 +109,7 @@ impl Sessions {
     /// Admits a client, and tells it so.
     pub fn add_client(&mut self, id: ClientId, identity: Arc<Identity>, access: &Access) {
         let (sessions, starved, exclusive) = Default::default();
-        let (rights, floor) = (Rights::new(access), FIRST_BATCH);
+        let (rights, floor) = (Rights::new(access, &identity, &self.vhost), FIRST_BATCH);
         self.clients.insert(
             id,
             Client {
@@ -131,7 +133,9 @@ impl Sessions {
     }
 
     pub fn set_access(&mut self, id: ClientId, access: &Access) {
-        self.clients.get_mut(&id).into_iter().for_each(|client| client.rights = Rights::new(access));
+        if let Some(client) = self.clients.get_mut(&id) {
+            client.rights = Rights::new(access, &client.identity, &self.vhost);
+        }
     }
 
     /// Notes that an exclusive queue is this client's, or is no longer.

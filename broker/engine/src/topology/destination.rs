@@ -3,7 +3,7 @@
 
 use super::binding::ResolvedBinding;
 use super::exchange::Exchange;
-use crate::api::{ClientId, Destination, ExchangeSpec, QueueKind, QueueSpec};
+use crate::api::{ClientId, DIRECT_REPLY_TO, Destination, ExchangeSpec, FAILED_QUEUE, NamedBy, QueueKind, QueueSpec};
 use crate::model::{DestinationName, QueueSettings, Routing, Serial};
 use crate::rabbitmq;
 use crate::record::RecordWriter;
@@ -38,13 +38,21 @@ pub struct DeclaredQueue {
     pub spec: QueueSpec,
     pub owner: Option<ClientId>,
     pub settings: QueueSettings,
+    pub operator_policy: Option<String>,
 }
 
 impl DestinationKind {
     /// Its settings take a policy into account once that is applied.
     pub fn queue(spec: QueueSpec, owner: Option<ClientId>) -> Self {
         let settings = rabbitmq::queue_settings(&spec.arguments, None);
-        Self::Queue(Box::new(DeclaredQueue { spec, owner, settings }))
+        Self::Queue(Box::new(DeclaredQueue { spec, owner, settings, operator_policy: None }))
+    }
+
+    /// Whether it counts against the vhost's limit on queues. To clients, those behind direct reply-to are no queues.
+    pub fn is_counted_queue(&self) -> bool {
+        let Self::Queue(queue) = self else { return false };
+        let name = &queue.spec.name;
+        name != FAILED_QUEUE && !(queue.spec.named_by == NamedBy::Protocol && name.starts_with(DIRECT_REPLY_TO))
     }
 
     pub fn exchange(spec: ExchangeSpec, routing: Routing) -> Self {

@@ -18,6 +18,11 @@ impl CompiledPolicy {
     }
 }
 
+/// The one of highest priority among those that apply.
+fn choose<'a>(policies: impl Iterator<Item = &'a CompiledPolicy>, to: &DestinationState) -> Option<&'a Policy> {
+    policies.filter(|it| it.applies_to(to)).map(|it| &it.policy).max_by_key(|policy| policy.priority)
+}
+
 impl Topology {
     /// By name.
     pub fn policies(&self) -> impl ExactSizeIterator<Item = &Policy> {
@@ -40,17 +45,29 @@ impl Topology {
         self.policies.remove(name).is_some()
     }
 
-    /// Gives a destination the settings that its arguments and its policy now call for. True if that changes how long
+    /// False if they are the same as before. Their patterns have been checked.
+    pub fn set_operator_policies(&mut self, policies: Vec<Policy>) -> bool {
+        if self.operator_policies.iter().map(|compiled| &compiled.policy).eq(&policies) {
+            return false;
+        }
+        let compile = |policy: Policy| Some(CompiledPolicy { pattern: Pattern::new(&policy.pattern).ok()?, policy });
+        self.operator_policies = policies.into_iter().filter_map(compile).collect();
+        true
+    }
+
+    /// Gives a destination the settings that its arguments and its policies now call for. True if that changes how long
     /// a queue may be unused.
     pub fn apply_policy(&mut self, id: DestinationId) -> bool {
         let destination = &mut self.destinations[id];
-        let matching = self.policies.values().filter(|compiled| compiled.applies_to(destination));
-        let policy = matching.map(|compiled| &compiled.policy).max_by_key(|policy| policy.priority);
+        let policy = choose(self.policies.values(), destination);
+        let operator = choose(self.operator_policies.iter(), destination);
         let definition = policy.map(|policy| &policy.definition);
         destination.policy = policy.map(|policy| policy.name.clone());
         match &mut destination.kind {
             DestinationKind::Queue(queue) => {
-                let settings = rabbitmq::queue_settings(&queue.spec.arguments, definition);
+                queue.operator_policy = operator.map(|policy| policy.name.clone());
+                let capped = operator.map(|policy| rabbitmq::capped_definition(definition, &policy.definition));
+                let settings = rabbitmq::queue_settings(&queue.spec.arguments, capped.as_ref().or(definition));
                 return std::mem::replace(&mut queue.settings, settings).expires_ms != queue.settings.expires_ms;
             }
             DestinationKind::Exchange(exchange) => {

@@ -22,6 +22,8 @@ pub(super) struct CompiledPolicy {
 pub struct Topology {
     vhost: String,
     default_queue_type: QueueKind,
+    max_queues: Option<u64>,
+    counted_queues: u64,
     pub(super) destinations: SlotMap<DestinationId, Box<DestinationState>>,
     /// By the code of their [`Attachment`]. Only users who have, or have had, a chain are there.
     names: [MemoMap<Arc<str>, DestinationId>; 3],
@@ -30,6 +32,7 @@ pub struct Topology {
     default_exchange: DestinationId,
     next_serial: Serial,
     pub(super) policies: BTreeMap<String, CompiledPolicy>,
+    pub(super) operator_policies: Vec<CompiledPolicy>,
     pub(super) last_walk: u64,
     /// What the last match found, kept to spare each message an allocation.
     pub(super) targets: Vec<DestinationId>,
@@ -54,6 +57,8 @@ impl Topology {
         let mut topology = Self {
             vhost,
             default_queue_type,
+            max_queues: None,
+            counted_queues: 0,
             destinations,
             names: Default::default(),
             root,
@@ -61,6 +66,7 @@ impl Topology {
             default_exchange: root,
             next_serial: Serial::FIRST_DECLARED,
             policies: BTreeMap::new(),
+            operator_policies: Vec::new(),
             last_walk: 0,
             targets: Vec::new(),
         };
@@ -165,6 +171,13 @@ impl Topology {
         ErrorKind::NotFound.with(format!("no {}", self.label(kind, name)))
     }
 
+    /// Checks that the vhost's limit leaves room for one more queue.
+    pub fn check_queue_limit(&self, name: &str) -> Result<(), Error> {
+        let Some(most) = self.max_queues.filter(|most| self.counted_queues >= *most) else { return Ok(()) };
+        let text = format!("cannot declare queue '{name}': queue limit in vhost '{}' ({most}) is reached", self.vhost);
+        Err(ErrorKind::PreconditionFailed.with(text))
+    }
+
     pub fn check_not_built_in(&self, id: DestinationId) -> Result<(), Error> {
         let refusal = || ErrorKind::AccessRefused.with(format!("operation not permitted on {}", self.label_of(id)));
         if self[id].is_built_in() { Err(refusal()) } else { Ok(()) }
@@ -177,6 +190,10 @@ impl Topology {
         self.default_queue_type = kind;
     }
 
+    pub fn set_max_queues(&mut self, most: Option<u64>) {
+        self.max_queues = most;
+    }
+
     pub fn next_serial(&self) -> Serial {
         self.next_serial
     }
@@ -184,6 +201,7 @@ impl Topology {
     /// Adds a destination under its name.
     pub fn register(&mut self, destination: DestinationState) -> DestinationId {
         self.next_serial = self.next_serial.max(Serial(destination.serial.0 + 1));
+        self.counted_queues += u64::from(destination.kind.is_counted_queue());
         let name = destination.name.clone();
         let id = self.destinations.insert(Box::new(destination));
         self.names[name.attachment as usize].insert(name.text, id);
@@ -194,6 +212,7 @@ impl Topology {
     pub fn unregister(&mut self, records: &mut RecordWriter, id: DestinationId) -> Vec<Arc<ResolvedBinding>> {
         let destination = &mut self.destinations[id];
         records.deleted(destination.in_log());
+        self.counted_queues -= u64::from(!destination.closing && destination.kind.is_counted_queue());
         (destination.stored, destination.closing) = (false, true);
         let outgoing = destination.as_exchange().into_iter().flat_map(|exchange| &exchange.bindings);
         let bindings: Vec<_> =

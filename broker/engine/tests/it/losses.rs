@@ -81,7 +81,7 @@ fn what_a_plugin_sends_to_no_queue_in_place_of_a_message_is_parked() {
 #[test]
 fn the_default_queue_type_goes_to_queues_that_name_none_and_could_have_it() {
     let mut rig = Rig::with(Vec::new());
-    rig.engine.set_default_queue_type(QueueKind::Quorum);
+    rig.engine.set_rules(VhostRules { default_queue_type: QueueKind::Quorum, ..VhostRules::default() });
     ["q", "new", "new"].into_iter().for_each(|name| rig.declare(name, Table::new()));
     rig.declare("named", Table::new().with("x-queue-type", "classic"));
     rig.reply(Request::DeclareQueue(Box::new(QueueSpec { name: "brief".into(), ..QueueSpec::default() })));

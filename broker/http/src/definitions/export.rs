@@ -3,7 +3,8 @@
 use super::{OWN_HASH, arguments};
 use crate::call::{Call, blocking, ok};
 use crate::management::overview::{RABBITMQ_VERSION, VERSION};
-use crate::management::{bindings, exchanges, merge, permissions, policies, queues, shovels, users, vhosts};
+use crate::management::{bindings, exchanges, merge, parameters, permissions, policies, queues};
+use crate::management::{topic_permissions, users, vhosts};
 use crate::own::bridges;
 use crate::problem::Result;
 use serde_json::{Value, json};
@@ -79,7 +80,7 @@ pub async fn export(call: Call) -> Result {
             "users": directory.users().map(user).collect::<Value>(),
             "vhosts": directory.vhosts().map(vhosts::definition).collect::<Value>(),
             "permissions": directory.permissions().map(permissions::to_json).collect::<Value>(),
-            "topic_permissions": [],
+            "topic_permissions": directory.topic_permissions().map(topic_permissions::to_json).collect::<Value>(),
             "global_parameters": [],
         }),
     };
@@ -89,7 +90,7 @@ pub async fn export(call: Call) -> Result {
     });
     let (mut file, Topology { policies, queues, exchanges, bindings }) = (merge(versions, scope), topology);
     let definitions = bridges::definitions(&call);
-    let parameters = definitions.iter().filter_map(shovels::to_json).collect();
+    let parameters = parameters::all(&call);
     let added: Vec<_> =
         definitions.iter().filter(|it| it.origin == Origin::Api).map(|it| bridges::to_json(&it.bridge)).collect();
     let own = (!added.is_empty()).then_some(("bridges", added));

@@ -7,6 +7,7 @@ use super::{OWN_HASH, arguments};
 use crate::call::{Call, destination, done, ok};
 use crate::fields::{Fields, wrong};
 use crate::management::{bindings, exchanges, merge, permissions, policies, queues, shovels, users, vhosts};
+use crate::management::{parameters, topic_permissions};
 use crate::own::bridges;
 use crate::problem::{Problem, Result};
 use axum::Json;
@@ -19,11 +20,11 @@ use sluice_runtime::{Change, Directory, User};
 use std::collections::BTreeMap;
 
 /// In the order in which they depend on each other.
-pub(super) const DIRECTORY: [&str; 3] = ["users", "vhosts", "permissions"];
+pub(super) const DIRECTORY: [&str; 5] = ["users", "vhosts", "parameters", "topic_permissions", "permissions"];
 pub(super) const TOPOLOGY: [&str; 4] = ["policies", "exchanges", "queues", "bindings"];
 /// Sluice's own. They come last, as shovels do, or they would declare their queues without arguments.
 const BRIDGES: &str = "bridges";
-pub(super) const UNSUPPORTED: [&str; 3] = ["topic_permissions", "parameters", "global_parameters"];
+const GLOBAL_PARAMETERS: &str = "global_parameters";
 
 /// Declarations that run at once, so that they share their commits.
 const AT_ONCE: usize = 64;
@@ -47,15 +48,11 @@ pub async fn import_with_report(call: Call) -> Result {
 
 async fn run(call: &Call) -> Result<Report> {
     let mut sections = sections(call.fields().await?, call.parameters.get("vhost"))?;
-    let is_shovel = |(_, fields): &mut (_, Fields)| fields.text("component") == Ok("shovel");
-    let shovels: Vec<_> = sections.entry("parameters").or_default().extract_if(.., is_shovel).collect();
-    let mut take = |section| sections.remove(section).unwrap_or_default();
     let (mut report, mut restrictions) = (Report::default(), Restrictions::default());
-    for section in UNSUPPORTED {
-        take(section).iter().for_each(|(entry, fields)| restrictions.review(section, entry, fields, &mut report));
-    }
+    let shovels = sift_parameters(&mut sections, &mut report);
+    let mut take = |section| sections.remove(section).unwrap_or_default();
     for section in DIRECTORY {
-        match call.parameters.contains_key("vhost") {
+        match call.parameters.contains_key("vhost") && section != "parameters" {
             true => take(section).iter().for_each(|(entry, _)| report.skip(entry, "not part of a single vhost")),
             false => change_directory(call, section, take(section), &mut restrictions, &mut report).await,
         }
@@ -64,10 +61,7 @@ async fn run(call: &Call) -> Result<Report> {
         for entries in take(section).chunks(AT_ONCE) {
             let outcomes = join_all(entries.iter().map(|(_, fields)| declare(call, section, fields))).await;
             for ((entry, fields), outcome) in entries.iter().zip(outcomes) {
-                if section == "policies" && outcome.is_ok() {
-                    idle_keys(fields).for_each(|reason| report.skip(entry, reason));
-                }
-                report.record(entry, outcome);
+                record(&mut report, section, entry, fields, outcome);
             }
         }
     }
@@ -90,7 +84,7 @@ type Sections = BTreeMap<&'static str, Vec<(ImportResult, Fields)>>;
 /// Checks the file's shape before anything is changed. With `vhost`, every entry goes there.
 pub(super) fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Sections> {
     let mut sections = Sections::new();
-    for section in DIRECTORY.into_iter().chain(TOPOLOGY).chain(UNSUPPORTED).chain([BRIDGES]) {
+    for section in DIRECTORY.into_iter().chain(TOPOLOGY).chain([GLOBAL_PARAMETERS, BRIDGES]) {
         let misshapen = || wrong(section, "a list of objects");
         let items = match file.0.remove(section) {
             None | Some(Value::Null) => continue,
@@ -112,6 +106,33 @@ pub(super) fn sections(mut file: Fields, vhost: Option<&String>) -> Result<Secti
     Ok(sections)
 }
 
+/// Takes the shovels out of the parameters, and reports on those that Sluice has no counterpart of.
+pub(super) fn sift_parameters(sections: &mut Sections, report: &mut Report) -> Vec<(ImportResult, Fields)> {
+    let mut shovels = Vec::new();
+    for (entry, fields) in sections.remove("parameters").unwrap_or_default() {
+        match fields.text("component").unwrap_or_default() {
+            "shovel" => shovels.push((entry, fields)),
+            parameters::VHOST_LIMITS | parameters::OPERATOR_POLICY => {
+                sections.entry("parameters").or_default().push((entry, fields))
+            }
+            // Without a federation link, messages would not get where they are expected.
+            other => report.record(&entry, Err(Problem::bad(format!("Sluice has no counterpart of {other}")))),
+        }
+    }
+    for (entry, fields) in sections.remove(GLOBAL_PARAMETERS).unwrap_or_default() {
+        match fields.text("name").unwrap_or_default() {
+            name if name.starts_with("mqtt_") => {
+                let reason = "Sluice cannot choose an MQTT client's vhost by its port or certificate";
+                report.record(&entry, Err(Problem::bad(reason)));
+            }
+            // These only identify the cluster that wrote the file.
+            name if name.contains("cluster_") => {}
+            _ => report.skip(&entry, "Sluice has no global parameters"),
+        }
+    }
+    shovels
+}
+
 /// A section is one write if all its entries are good, and otherwise one for each.
 async fn change_directory(
     call: &Call,
@@ -122,38 +143,39 @@ async fn change_directory(
 ) {
     let mut changes = Vec::new();
     for (_, fields) in &entries {
-        changes.push(change(&call.rights.directory, section, fields, restrictions).await);
+        changes.push(changes_of(&call.rights.directory, section, fields, restrictions).await);
     }
-    let good: Vec<_> = changes.iter().flatten().cloned().collect();
+    let good: Vec<_> = changes.iter().flatten().flatten().cloned().collect();
     let all_made = good.is_empty() || call.broker().change(good).await.is_ok();
     for ((entry, fields), change) in entries.iter().zip(changes) {
         let outcome = match change {
-            Ok(change) if !all_made => call.broker().change(vec![change]).await.map_err(Problem::from),
+            Ok(change) if !all_made => call.broker().change(change).await.map_err(Problem::from),
             change => change.map(drop),
         };
-        report.record(entry, restrictions.follow(section, fields, outcome));
+        record(report, section, entry, fields, outcome.inspect_err(|_| restrictions.note_failure(section, fields)));
     }
 }
 
-pub(super) async fn change(
+/// What an entry in one of the [`DIRECTORY`]'s sections asks for.
+pub(super) async fn changes_of(
     directory: &Directory,
     section: &str,
     fields: &Fields,
     restrictions: &Restrictions,
-) -> Result<Change> {
-    if section == "permissions" {
-        let (user, vhost) = (fields.text("user")?, fields.text("vhost")?);
-        restrictions.check_permission(user, vhost)?;
-        return Ok(Change::PutPermission(permissions::spec(user, vhost, fields)?));
-    }
-    let name = fields.name("name", None)?;
-    if section == "users" {
-        return Ok(Change::PutUser(with_own_hash(
-            users::spec(name.clone(), fields, directory.user(&name)).await?,
-            fields,
-        )?));
-    }
-    Ok(Change::PutVhost(vhosts::spec(name.clone(), fields, directory.vhost(&name))?))
+) -> Result<Vec<Change>> {
+    let (name, user, vhost) = (|| fields.name("name", None), || fields.text("user"), || fields.text("vhost"));
+    Ok(vec![match section {
+        "users" => {
+            Change::PutUser(with_own_hash(users::spec(name()?, fields, directory.user(&name()?)).await?, fields)?)
+        }
+        "vhosts" => Change::PutVhost(vhosts::spec(name()?, fields, directory.vhost(&name()?))?),
+        "parameters" => return parameters::changes(fields),
+        "topic_permissions" => Change::PutTopicPermission(topic_permissions::spec(user()?, vhost()?, fields)?),
+        _ => {
+            restrictions.check_permission(user()?, vhost()?)?;
+            Change::PutPermission(permissions::spec(user()?, vhost()?, fields)?)
+        }
+    }])
 }
 
 fn with_own_hash(mut user: User, fields: &Fields) -> Result<User> {
@@ -170,7 +192,7 @@ async fn declare(call: &Call, section: &str, fields: &Fields) -> Result<()> {
     let request = match section {
         "policies" => {
             let definition = arguments::read(fields, "definition")?;
-            let policy = honoured(Policy { definition, ..policies::spec(name()?, fields)? });
+            let policy = policies::honoured(Policy { definition, ..policies::spec(name()?, fields)? });
             policies::check_not_listed(call, fields.text("vhost")?, &policy).await?;
             Request::Admin(Box::new(AdminRequest::SetPolicy(policy)))
         }
@@ -196,14 +218,16 @@ async fn declare(call: &Call, section: &str, fields: &Fields) -> Result<()> {
     Ok(())
 }
 
-/// A key such as `ha-mode` must not cost a queue the limits that stand beside it.
-fn honoured(policy: Policy) -> Policy {
-    let kept = policy.definition.iter().filter(|(key, _)| POLICY_KEYS.contains(key));
-    Policy { definition: kept.map(|(key, value)| (key.to_owned(), value.clone())).collect(), ..policy }
-}
-
-/// A line for each key of a policy that [`honoured`] leaves out.
-pub(super) fn idle_keys(policy: &Fields) -> impl Iterator<Item = String> {
-    let keys = policy.object("definition").ok().flatten().into_iter().flat_map(|object| object.keys());
-    keys.filter(|key| !POLICY_KEYS.contains(&key.as_str())).map(|key| format!("the key {key} has no effect"))
+/// With a line for each key that was left out of a policy or an operator policy.
+pub(super) fn record(report: &mut Report, section: &str, entry: &ImportResult, fields: &Fields, outcome: Result<()>) {
+    let policy = match section {
+        "policies" => Some(fields.clone()),
+        "parameters" => parameters::value(fields).ok(),
+        _ => None,
+    };
+    let definition = policy.as_ref().filter(|_| outcome.is_ok()).and_then(|it| it.object("definition").ok()?);
+    for key in definition.into_iter().flat_map(|it| it.keys()).filter(|key| !POLICY_KEYS.contains(&key.as_str())) {
+        report.skip(entry, format!("the key {key} has no effect"));
+    }
+    report.record(entry, outcome);
 }

@@ -16,7 +16,7 @@ pub struct Report {
     /// What has no effect in Sluice, at no cost to a message or a right.
     skipped: Vec<ImportResult>,
     skipped_count: u64,
-    /// What is malformed, conflicts with what exists, or cannot be enforced.
+    /// What is malformed, conflicts with what exists, or has no counterpart.
     failed: Vec<ImportResult>,
     failed_count: u64,
 }

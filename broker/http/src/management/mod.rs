@@ -6,12 +6,15 @@ pub mod exchanges;
 pub mod health;
 pub mod limits;
 pub mod messages;
+pub mod operator_policies;
 pub mod overview;
+pub mod parameters;
 pub mod permissions;
 pub mod policies;
 pub mod queues;
 pub mod shovels;
 mod stats;
+pub mod topic_permissions;
 pub mod users;
 pub mod vhosts;
 

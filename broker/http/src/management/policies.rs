@@ -5,7 +5,7 @@ use crate::fields::{Fields, missing};
 use crate::listing;
 use crate::problem::{Problem, Result};
 use serde_json::{Value, json};
-use sluice_engine::{AdminRequest, Policy};
+use sluice_engine::{AdminRequest, POLICY_KEYS, Policy};
 
 pub fn to_json(vhost: &str, policy: &Policy) -> Value {
     json!({
@@ -61,4 +61,10 @@ pub async fn delete(call: Call) -> Result {
         0 => Err(Problem::missing("policy", call.path("policy"))),
         _ => done(),
     }
+}
+
+/// A key such as `ha-mode` must not cost a queue the limits that stand beside it.
+pub fn honoured(policy: Policy) -> Policy {
+    let kept = policy.definition.iter().filter(|(key, _)| POLICY_KEYS.contains(key));
+    Policy { definition: kept.map(|(key, value)| (key.to_owned(), value.clone())).collect(), ..policy }
 }

@@ -108,6 +108,7 @@ fn to_json(node: &str, vhost: &str, info: &QueueInfo, rates: Rates) -> Value {
         "state": if info.restoring { "restoring" } else { "running" },
         "exclusive": info.spec.exclusive,
         "policy": info.policy,
+        "operator_policy": info.operator_policy,
         "consumers": info.stats.consumers,
         "message_bytes": depth.waiting_bytes + depth.unacked_bytes,
         "message_bytes_ready": depth.waiting_bytes,
@@ -129,13 +130,15 @@ pub async fn get(call: Call) -> Result {
     let consumers = call.view().consumers(Some(name.into())).await?;
     let policies = if info.policy.is_some() { call.view().policies().await? } else { Vec::new() };
     let policy = policies.iter().find(|policy| Some(&policy.name) == info.policy.as_ref());
+    let operator = info.operator_policy.as_ref().and_then(|name| call.rights.directory.operator_policy(vhost, name));
+    let cap = operator.map(|policy| policy.to_policy().definition).unwrap_or_default();
     let flow = &info.stats.flow;
     let removed = Removal::ALL.iter().map(|reason| (reason.name(), flow.removed[*reason as usize]));
     let owners = connections::owners(&call, consumers.iter().map(|info| info.client).collect()).await?;
     let details = consumers.iter().map(|info| connections::consumer(&call, vhost, info, owners.get(&info.client)));
     let more = json!({
         "consumer_details": details.collect::<Value>(),
-        "effective_policy_definition": policy.map_or(json!({}), |policy| policy.definition.to_json()),
+        "effective_policy_definition": sluice_engine::capped_definition(policy.map(|it| &it.definition), &cap).to_json(),
         "exclusive_consumer_tag": consumers.iter().find(|info| info.exclusive).map(|info| &info.tag),
         "removed": removed.collect::<Value>(),
         "dropped": flow.dropped,

@@ -6,7 +6,7 @@ use crate::fields::{Fields, missing};
 use crate::listing;
 use crate::problem::{Problem, Result};
 use serde_json::{Value, json};
-use sluice_runtime::{Change, PasswordHash, User};
+use sluice_runtime::{Change, Limit, PasswordHash, User};
 use std::collections::HashSet;
 
 /// What RabbitMQ assumes where a request names no algorithm.
@@ -14,7 +14,10 @@ pub const DEFAULT_ALGORITHM: &str = "rabbit_password_hashing_sha256";
 
 pub fn to_json(user: &User) -> Value {
     let (algorithm, hash) = user.password.as_ref().map_or((DEFAULT_ALGORITHM, String::new()), PasswordHash::export);
-    json!({ "name": user.name, "password_hash": hash, "hashing_algorithm": algorithm, "tags": user.tags, "limits": {} })
+    json!({
+        "name": user.name, "password_hash": hash, "hashing_algorithm": algorithm, "tags": user.tags,
+        "limits": limits::to_json(&user.limits),
+    })
 }
 
 pub async fn list(call: Call) -> Result {
@@ -37,7 +40,7 @@ pub async fn get(call: Call) -> Result {
 
 /// What `fields` leave out stays as it is in `old`. An empty password or hash means that no password logs in.
 pub async fn spec(name: String, fields: &Fields, old: Option<&User>) -> Result<User> {
-    limits::refuse(fields, "limits")?;
+    let limits = limits::spec(fields, Limit::OF_USER, old.map(|old| old.limits.clone()).unwrap_or_default())?;
     let password = match (fields.optional_text("password")?, fields.optional_text("password_hash")?) {
         (Some(_), Some(_)) => return Err(Problem::bad("give `password` or `password_hash`, not both")),
         (Some(""), None) | (None, Some("")) => None,
@@ -52,7 +55,7 @@ pub async fn spec(name: String, fields: &Fields, old: Option<&User>) -> Result<U
         (None, None) => old.ok_or_else(|| missing("password"))?.password.clone(),
     };
     let tags = fields.words("tags")?.or_else(|| Some(old?.tags.clone())).unwrap_or_default();
-    Ok(User { name, password, tags })
+    Ok(User { name, password, tags, limits })
 }
 
 pub async fn put(call: Call) -> Result {

@@ -7,7 +7,7 @@ use crate::listing;
 use crate::problem::{Problem, Result};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use sluice_runtime::{Change, Vhost};
+use sluice_runtime::{Change, Limit, Vhost};
 
 /// What a definitions file says of a vhost.
 pub fn definition(vhost: &Vhost) -> Value {
@@ -35,6 +35,7 @@ async fn to_json(call: &Call, vhost: &Vhost) -> Value {
     let counts = json!({
         "message_stats": stats.flows(),
         "queues": totals.queues, "exchanges": totals.exchanges, "consumers": totals.consumers,
+        "stored_bytes": totals.stored_bytes,
     });
     merge(merge(body, stats.depths()), counts)
 }
@@ -78,6 +79,7 @@ pub fn spec(name: String, fields: &Fields, old: Option<&Vhost>) -> Result<Vhost>
         tags: settings.words("tags")?.unwrap_or(old.tags),
         default_queue_type: kind.unwrap_or(old.default_queue_type),
         protected_from_deletion: settings.flag("protected_from_deletion", old.protected_from_deletion)?,
+        limits: limits::spec(fields, Limit::OF_VHOST, old.limits)?,
     })
 }
 
@@ -85,7 +87,6 @@ pub fn spec(name: String, fields: &Fields, old: Option<&Vhost>) -> Result<Vhost>
 pub async fn put(call: Call) -> Result {
     let (name, old) = (call.vhost(), find(&call).ok());
     let fields = call.fields().await?;
-    limits::refuse(&fields, "limits")?;
     let mut changes = vec![Change::PutVhost(spec(name.into(), &fields, old)?)];
     if old.is_none() {
         changes.push(Change::PutPermission(permissions::full(call.rights.user(), name)));

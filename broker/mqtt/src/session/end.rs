@@ -38,6 +38,7 @@ impl End {
 impl From<sluice_engine::Error> for End {
     fn from(error: sluice_engine::Error) -> Self {
         let code = match error.kind {
+            _ if error.is_for_a_limit() => Code::QuotaExceeded,
             ErrorKind::AccessRefused | ErrorKind::NotAllowed => Code::NotAuthorized,
             ErrorKind::ResourceError => Code::QuotaExceeded,
             _ => Code::ImplementationSpecificError,

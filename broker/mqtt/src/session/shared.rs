@@ -34,7 +34,8 @@ impl Client {
         let spec = QueueSpec { name: queue.clone(), durable: true, arguments, ..QueueSpec::default() };
         match self.connection.call([Request::DeclareQueue(spec.into())]).await {
             // It exists, and has had its expiry set since.
-            Err(CallError::Refused(error)) if error.kind == ErrorKind::PreconditionFailed => {}
+            Err(CallError::Refused(error))
+                if error.kind == ErrorKind::PreconditionFailed && !error.is_for_a_limit() => {}
             outcome => _ = outcome?,
         }
         let session = self.consume(&queue).await?;

@@ -3,6 +3,7 @@
 use super::modules::Candidate;
 use super::replica::Replica;
 use super::view::{Answer, ViewQuery};
+use crate::meter::{Quota, Usage};
 use crate::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId, link::Relay};
 use bytes::Bytes;
 use sluice_engine::{ClientId, InterceptorSpec, Peer};
@@ -42,6 +43,8 @@ pub trait Cluster: Send + Sync {
     fn node_statuses(&self) -> Pending<Vec<(String, NodeStatus)>>;
     /// Those of the other members that can be reached.
     fn connections(&self) -> Pending<Result<Vec<ConnectionInfo>, Error>>;
+    /// What each of the other members that answer has of a quota, but for the holder with this name.
+    fn usages(&self, quota: Quota, except: Option<String>) -> Pending<Vec<Usage>>;
     fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Pending<Result<(), Error>>;
     /// Resolves, with the reason, once this node's data has turned out to be no member's.
     fn disowned(&self) -> Pending<String>;

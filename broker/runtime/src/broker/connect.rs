@@ -17,10 +17,18 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(25);
 
 impl Broker {
-    /// Checks the user's permission, and connects to the vhost's engine, whose plugins may refuse.
+    /// Checks the user's permission and the limits, and connects to the vhost's engine, whose plugins may refuse.
     pub async fn connect(&self, login: &Login, vhost: &str, spec: ConnectionSpec) -> Result<Link, Error> {
         // Boxed, so that a connection's task does not carry this state for as long as it lives.
-        Box::pin(self.open(Some(login.user()), vhost, Some(spec))).await
+        Box::pin(async {
+            // Whoever has no permission takes no place, and learns nothing of the vhost's limit.
+            let is_permitted = self.directory().permission(login.user(), vhost).is_some();
+            let shares = if is_permitted { Some(self.admit(login.user(), vhost, &spec).await?) } else { None };
+            let mut link = self.open(Some(login.user()), vhost, Some(spec)).await?;
+            link.shares = shares.map(Box::new);
+            Ok(link)
+        })
+        .await
     }
 
     /// A client with the user's rights and the protocol `http`; with `None`, the broker itself with every right.

@@ -1,6 +1,6 @@
 //! What a broker knows of the other members of its cluster. A single node has none.
 
-use crate::{Broker, ConnectionInfo, Directory, Error, NodeStatus, Settings, SetupError};
+use crate::{Broker, ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, Settings, SetupError};
 
 impl Broker {
     pub fn is_clustered(&self) -> bool {
@@ -40,8 +40,13 @@ impl Broker {
 
     /// The directory, once this node has declared what its settings list.
     pub(super) fn with_listed(&self, directory: &Directory, settings: &Settings) -> Result<Directory, SetupError> {
-        let Some(cluster) = self.cluster_status() else { return directory.with_listed(settings) };
-        let others = cluster.members.iter().map(|member| member.name.as_str()).filter(|name| *name != cluster.node);
-        directory.with_listed_by(settings, &cluster.node, &others.collect::<Vec<_>>())
+        let next = match self.cluster_status() {
+            Some(ClusterStatus { node, members, .. }) => {
+                let others = members.iter().map(|member| member.name.as_str()).filter(|name| *name != node);
+                directory.with_listed_by(settings, &node, &others.collect::<Vec<_>>())?
+            }
+            None => directory.with_listed(settings)?,
+        };
+        Ok(directory.keeping_an_administrator(next)?)
     }
 }

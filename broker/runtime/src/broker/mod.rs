@@ -9,7 +9,7 @@ mod deploy;
 mod internal_client;
 mod members;
 mod modules;
-mod queue_types;
+mod quotas;
 mod reload;
 mod replica;
 mod rollout;
@@ -22,6 +22,7 @@ pub use cluster::{Cluster, ConnectRequest, Forwarding, Pending};
 pub use deploy::{Code, Deploy, Deployer};
 pub use internal_client::{InternalClient, Published};
 pub use modules::Candidate;
+pub use quotas::ChannelQuota;
 pub use reload::ReloadRequest;
 pub use replica::{Replica, Term};
 pub use submission::Submission;
@@ -30,6 +31,7 @@ pub use view::{Answer, View, ViewQuery};
 use crate::cluster_status::ClusterStatus;
 use crate::directory::Verifier;
 use crate::link::{CLOSING_GRACE, ConnectionTable};
+use crate::meter::Meters;
 use crate::on_request::OnRequest;
 use crate::vhost::VhostHandle;
 use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, Login, LoginError, NodeStatus};
@@ -56,7 +58,7 @@ pub(crate) struct Shared {
     handles: RwLock<BTreeMap<String, Arc<VhostHandle>>>,
     connections: Arc<ConnectionTable>,
     verifier: Verifier,
-    queue_types: queue_types::QueueTypes,
+    pub meters: Meters,
     gauges: Mutex<Gauges>,
     next_client: AtomicU64,
     started_at: Millis,
@@ -117,7 +119,7 @@ impl Broker {
             handles: RwLock::default(),
             connections: Arc::default(),
             verifier: Verifier::new(),
-            queue_types: Default::default(),
+            meters: Meters::default(),
             gauges: Mutex::default(),
             started_at: clock::now(),
             stopping: CancellationToken::new(),

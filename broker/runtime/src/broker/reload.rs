@@ -58,6 +58,7 @@ impl Broker {
         }
         settings.succeed(&old);
         let (settings, before) = (Arc::new(settings), self.directory());
+        self.with_listed(&before, &settings)?;
         self.try_out(&settings, &before.with_listed(&settings)?).await?;
         let taking = async {
             self.take_settings(&settings).await?;

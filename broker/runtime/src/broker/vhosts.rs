@@ -36,7 +36,7 @@ impl Broker {
         if let Some((name, path)) = data_dir.stores()?.into_iter().find(|(_, path)| !path.exists()) {
             return Err(SetupError::data(&path, format!("the store of vhost {name:?} is missing: restore a backup")));
         }
-        let mut next = before.with_listed(&self.settings())?;
+        let mut next = self.with_listed(&before, &self.settings())?;
         next.version += u64::from(next != *before);
         self.adopt(next).await?;
         drop(writing);
@@ -78,14 +78,14 @@ impl Broker {
             .filter(is_new)
             .map(|(name, id)| VhostHandle::new(name, id, self.0.data_dir.store_file(id)));
         let new: Vec<_> = new.collect();
-        self.0.queue_types.follow(&next, &new);
+        new.iter().for_each(|handle| handle.set_rules(next.rules(&handle.name)));
         if let Err(error) = self.prepare(&new, &next).await {
             stop(&new).await.ok();
             return Err(error);
         }
         let (kept, gone): (Vec<_>, Vec<_>) = before.into_iter().partition(|handle| !next.was_deleted(handle.id));
         *self.0.handles.write() = kept.iter().chain(&new).map(|handle| (handle.name.clone(), handle.clone())).collect();
-        self.0.queue_types.follow(&next, &kept);
+        kept.iter().for_each(|handle| handle.set_rules(next.rules(&handle.name)));
         let previous = std::mem::replace(&mut *self.0.directory.write(), next.clone());
         self.0.directory_changes.send_replace(());
         if next.has_retired_guest(&previous) {
@@ -98,7 +98,6 @@ impl Broker {
         self.0.verifier.forget_deleted(&next);
         self.0.connections.records().iter().for_each(|record| record.follow(|| self.directory()));
         for handle in &gone {
-            self.0.queue_types.forget(handle);
             handle.retired.cancel();
             handle.executor().inspect(|executor| executor.end(Err("it was deleted".into())));
         }
@@ -156,7 +155,6 @@ impl Broker {
             tracing::warn!(vhost, interceptor, "the config lists this name, so the deployed version does not run");
         }
         *installed = Some(Installed { settings: settings.clone(), deployments });
-        self.0.queue_types.initialize(handle, &executor, || {});
         // What is listed but not durable went with the last engine. A start reports these errors in a later step.
         if let Err(error) = self.declare(handle, &executor, &settings).await {
             tracing::warn!(
@@ -167,8 +165,7 @@ impl Broker {
         }
         let gauges = self.0.gauges.lock();
         executor.post(DriverMessage::Alarm(gauges.blocking()));
-        // Again, as a change since then has passed over this engine.
-        self.0.queue_types.initialize(handle, &executor, || drop(handle.service.send_replace(Ok(executor.clone()))));
+        handle.serve_with(&executor);
         self.follow_deployments(handle.clone(), executor.clone(), installed);
         if handle.retired.is_cancelled() {
             executor.post(DriverMessage::Stop);

@@ -74,7 +74,7 @@ impl Broker {
 fn report(gauges: &Gauges) {
     for alarm in &gauges.alarms {
         let (state, bytes, limit) = match alarm {
-            Alarm::Disk => ("free", gauges.disk_free_bytes, gauges.disk_free_limit_bytes),
+            Alarm::Disk | Alarm::VhostDisk => ("free", gauges.disk_free_bytes, gauges.disk_free_limit_bytes),
             Alarm::Memory => ("in use", gauges.memory_bytes, gauges.memory_limit_bytes),
         };
         let (mebibytes, limit) = (bytes >> 20, limit >> 20);

@@ -1,9 +1,9 @@
 //! Checks and makes changes to the directory.
 
 use super::{Change, Directory, Permission, User, Vhost};
-use crate::Error;
+use crate::{Error, Limit, OperatorPolicy, Tenant, TopicPermission};
 use serde_json::Value;
-use sluice_engine::{ErrorKind, check_pattern};
+use sluice_engine::{ErrorKind, check_operator_policy, check_pattern, check_topic_pattern, limits::MAX_POLICIES};
 use sluice_message::MAX_NAME_BYTES;
 
 const MAX_USERS: usize = 100_000;
@@ -11,6 +11,8 @@ const MAX_VHOSTS: usize = 1_000;
 /// Of one component in one vhost.
 const MAX_PARAMETERS: usize = 1_000;
 const MAX_PARAMETER_BYTES: usize = 16 << 10;
+/// Of one user in one vhost.
+const MAX_TOPIC_PERMISSIONS: usize = 100;
 const MAX_TAGS: usize = 64;
 /// A description or a permission's pattern.
 const MAX_TEXT_BYTES: usize = 4 << 10;
@@ -22,12 +24,24 @@ impl Directory {
             Change::PutUser(user) => self.put_user(user)?,
             Change::PutVhost(vhost) => self.put_vhost(vhost)?,
             Change::PutPermission(permission) => self.put_permission(permission)?,
+            Change::PutTopicPermission(permission) => self.put_topic_permission(permission)?,
+            Change::DeleteTopicPermission { user, vhost, exchange } => {
+                let gone = missing(&format!("a topic permission of user {user:?} for exchange"), &exchange);
+                self.topic_permissions.remove(&[user, vhost, exchange]).ok_or(gone)?;
+            }
+            Change::PutOperatorPolicy(policy) => self.put_operator_policy(policy)?,
+            Change::DeleteOperatorPolicy { vhost, name } => {
+                let gone = missing("operator policy", &name);
+                self.operator_policies.remove(&[vhost, name]).ok_or(gone)?;
+            }
+            Change::SetLimit { tenant, limit, most } => self.set_limit(&tenant, limit, most)?,
             Change::PutEndpoint(endpoint) => self.put_endpoint(endpoint)?,
             Change::DeleteEndpoint(name) => self.delete_endpoint(&name)?,
             Change::PauseEndpoint { name, paused } => self.pause_endpoint(name, paused)?,
             Change::DeleteUser(name) => {
                 self.users.remove(&name).ok_or_else(|| missing("user", &name))?;
                 self.permissions.remove(&name);
+                self.topic_permissions.retain(|_, permission| permission.user != name);
                 self.stamps.remove(&name);
             }
             Change::DeleteVhost(name) => {
@@ -35,6 +49,8 @@ impl Directory {
                 self.deployments.remove(&id);
                 self.endpoints.remove_vhost(&name);
                 self.parameters.remove(&name);
+                self.topic_permissions.retain(|_, permission| permission.vhost != name);
+                self.operator_policies.retain(|_, policy| policy.vhost != name);
                 self.permissions.values_mut().for_each(|own| drop(own.remove(&name)));
             }
             Change::PutParameter { vhost, component, name, value } => {
@@ -106,6 +122,51 @@ impl Directory {
             check_pattern(pattern).map_err(|why| Error::invalid(format!("{right}: {why}")))?;
         }
         self.permissions.entry(user.clone()).or_default().insert(vhost.clone(), permission);
+        Ok(())
+    }
+
+    fn put_topic_permission(&mut self, permission: TopicPermission) -> Result<(), Error> {
+        let TopicPermission { user, vhost, exchange, write, read } = &permission;
+        self.user(user).ok_or_else(|| missing("user", user))?;
+        self.vhost(vhost).ok_or_else(|| missing("vhost", vhost))?;
+        check_length("`exchange`", exchange, MAX_NAME_BYTES)?;
+        for (right, pattern) in [("`write`", write), ("`read`", read)] {
+            check_topic_pattern(pattern).map_err(|why| Error::invalid(format!("{right}: {why}")))?;
+        }
+        if self.topic_permissions_of(user, vhost).filter(|it| it.exchange != *exchange).count() >= MAX_TOPIC_PERMISSIONS
+        {
+            return Err(Error::invalid(format!(
+                "a user can have {MAX_TOPIC_PERMISSIONS} topic permissions in a vhost"
+            )));
+        }
+        self.topic_permissions.insert(permission.key(), permission);
+        Ok(())
+    }
+
+    fn put_operator_policy(&mut self, policy: OperatorPolicy) -> Result<(), Error> {
+        let OperatorPolicy { vhost, name, pattern, .. } = &policy;
+        self.vhost(vhost).ok_or_else(|| missing("vhost", vhost))?;
+        check_name("an operator policy's name", name)?;
+        check_length("its definition", &Value::from(policy.definition.clone()).to_string(), MAX_PARAMETER_BYTES)?;
+        check_pattern(pattern)
+            .and_then(|()| check_operator_policy(&policy.to_policy()))
+            .map_err(|why| Error::invalid(format!("invalid operator policy '{name}': {why}")))?;
+        if self.operator_policies(vhost).filter(|it| it.name != *name).count() >= MAX_POLICIES {
+            return Err(Error::invalid(format!("a vhost can have at most {MAX_POLICIES} operator policies")));
+        }
+        self.operator_policies.insert(policy.key(), policy);
+        Ok(())
+    }
+
+    fn set_limit(&mut self, tenant: &Tenant, limit: Limit, most: Option<u64>) -> Result<(), Error> {
+        let limits = match tenant {
+            Tenant::User(name) => &mut self.users.get_mut(name).ok_or_else(|| missing("user", name))?.limits,
+            Tenant::Vhost(name) => &mut self.vhosts.get_mut(name).ok_or_else(|| missing("vhost", name))?.1.limits,
+        };
+        match most {
+            Some(most) => limits.insert(limit, most),
+            None => limits.remove(&limit),
+        };
         Ok(())
     }
 }

@@ -5,11 +5,11 @@
 
 use super::listed::Declared;
 use super::{Directory, Permission, User, Vhost};
-use crate::{Settings, SetupError};
+use crate::{OperatorPolicy, Settings, SetupError, TopicPermission};
 use std::collections::BTreeMap;
 
 trait Entry: Clone {
-    fn key(&self) -> (&str, &str);
+    fn key(&self) -> [&str; 3];
     /// `self` is as a config lists it.
     fn is_same(&self, stored: &Self) -> bool;
     fn of(declared: &Declared) -> &[Self];
@@ -18,7 +18,7 @@ trait Entry: Clone {
 macro_rules! entries {
     ($($type:ty, $list:ident, $same:path, |$it:ident| $key:expr;)*) => {$(
         impl Entry for $type {
-            fn key(&self) -> (&str, &str) {
+            fn key(&self) -> [&str; 3] {
                 let $it = self;
                 $key
             }
@@ -35,13 +35,15 @@ macro_rules! entries {
 }
 
 entries! {
-    User, users, User::is_same_as, |user| (&user.name, "");
-    Vhost, vhosts, PartialEq::eq, |vhost| (&vhost.name, "");
-    Permission, permissions, PartialEq::eq, |permission| (&permission.user, &permission.vhost);
-    (String, String), policies, PartialEq::eq, |policy| (&policy.0, &policy.1);
+    User, users, User::is_same_as, |user| [&user.name, "", ""];
+    Vhost, vhosts, PartialEq::eq, |vhost| [&vhost.name, "", ""];
+    Permission, permissions, PartialEq::eq, |permission| [&permission.user, &permission.vhost, ""];
+    TopicPermission, topic_permissions, PartialEq::eq, |it| [&it.user, &it.vhost, &it.exchange];
+    OperatorPolicy, operator_policies, PartialEq::eq, |policy| [&policy.vhost, &policy.name, ""];
+    (String, String), policies, PartialEq::eq, |policy| [&policy.0, &policy.1, ""];
 }
 
-fn by_key<T: Entry>(entries: &[T]) -> BTreeMap<(&str, &str), &T> {
+fn by_key<T: Entry>(entries: &[T]) -> BTreeMap<[&str; 3], &T> {
     entries.iter().map(|entry| (entry.key(), entry)).collect()
 }
 
@@ -93,11 +95,19 @@ impl Directory {
         let permissions = listed.permissions.iter().filter_map(|(user, vhost)| self.permission(user, vhost));
         (merged.permissions, remembered.permissions) =
             members.merge(&settings.permissions, &permissions.cloned().collect::<Vec<_>>());
+        let topics = listed.topic_permissions.iter().filter_map(|key| self.topic_permissions.get(key));
+        (merged.topic_permissions, remembered.topic_permissions) =
+            members.merge(&settings.topic_permissions, &topics.cloned().collect::<Vec<_>>());
+        let policies = listed.operator_policies.iter().filter_map(|key| self.operator_policies.get(key));
+        (merged.operator_policies, remembered.operator_policies) =
+            members.merge(&settings.operator_policies, &policies.cloned().collect::<Vec<_>>());
         let (staying, named) = (by_key(&merged.users), by_key(&settings.users));
-        merged.permissions.retain(|Permission { user, .. }| {
-            let key = (user.as_str(), "");
+        let stays = |user: &str| {
+            let key = [user, "", ""];
             staying.contains_key(&key) || !(listed.users.contains(user) || named.contains_key(&key))
-        });
+        };
+        merged.permissions.retain(|permission| stays(&permission.user));
+        merged.topic_permissions.retain(|permission| stays(&permission.user));
         let policies: Vec<_> = settings.policies.iter().map(|it| (it.vhost.clone(), it.item.name.clone())).collect();
         let kept_policies;
         (kept_policies, remembered.policies) = members.merge(&policies, &Vec::from_iter(listed.policies.clone()));
@@ -121,7 +131,7 @@ mod tests {
             settings.users.push(User {
                 name: name.into(),
                 password: Some(PasswordHash::quick(password)),
-                tags: vec![],
+                ..User::default()
             });
             settings.permissions.push(Permission { user: name.into(), vhost: "/".into(), ..Permission::default() });
         }

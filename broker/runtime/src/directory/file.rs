@@ -4,12 +4,13 @@
 //! that holds what is set in it. A field that an older member can ignore and drop needs no new format.
 
 use super::{Directory, Listed, Parameters, Permission, User, Vhost, endpoints::Endpoints};
-use crate::{Deployments, VhostId, definitions::is_default};
+use crate::{Deployments, OperatorPolicy, TopicPermission, VhostId, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const FIRST_FORMAT: u64 = 1;
-/// Adds endpoints; and a vhost's default queue type, protection from deletion, parameters and deployed interceptors.
+/// Adds endpoints, topic permissions and limits; and a vhost's default queue type, protection from deletion, operator
+/// policies, parameters and deployed interceptors.
 const FORMAT: u64 = 2;
 
 #[derive(Deserialize)]
@@ -32,6 +33,10 @@ struct Stored {
     endpoints: Endpoints,
     #[serde(default, skip_serializing_if = "is_default")]
     parameters: BTreeMap<String, Parameters>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    topic_permissions: Vec<TopicPermission>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    operator_policies: Vec<OperatorPolicy>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +53,7 @@ impl Directory {
     pub fn format(&self) -> u64 {
         let is_plain = |vhost: &Vhost| is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion;
         let has_additions = !(self.deployments.is_empty() && self.parameters.is_empty() && is_default(&self.endpoints));
-        if self.vhosts().all(is_plain) && !has_additions { FIRST_FORMAT } else { FORMAT }
+        if self.vhosts().all(is_plain) && !has_additions && !self.has_restrictions() { FIRST_FORMAT } else { FORMAT }
     }
 
     pub fn to_json(&self) -> Vec<u8> {
@@ -64,6 +69,8 @@ impl Directory {
             stamps: self.stamps.clone(),
             endpoints: self.endpoints.clone(),
             parameters: self.parameters.clone(),
+            topic_permissions: self.topic_permissions().cloned().collect(),
+            operator_policies: self.operator_policies.values().cloned().collect(),
         };
         serde_json::to_vec_pretty(&stored).expect("its maps have no keys but strings")
     }
@@ -84,6 +91,8 @@ impl Directory {
             stamps: stored.stamps,
             endpoints: stored.endpoints,
             parameters: stored.parameters,
+            topic_permissions: stored.topic_permissions.into_iter().map(|it| (it.key(), it)).collect(),
+            operator_policies: stored.operator_policies.into_iter().map(|it| (it.key(), it)).collect(),
             version: stored.version,
             ..Self::default()
         };

@@ -1,7 +1,7 @@
 //! Brings the directory in line with what the settings list.
 
 use super::{Change, Directory, PasswordHash, Permission, User, Vhost};
-use crate::{Error, Item, Settings, SetupError, definitions::is_default};
+use crate::{Error, Item, OperatorPolicy, Settings, SetupError, TopicPermission, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,10 @@ pub(crate) struct Listed {
     pub(super) permissions: BTreeSet<(String, String)>,
     /// A vhost and a name.
     pub policies: BTreeSet<(String, String)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) topic_permissions: BTreeSet<[String; 3]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) operator_policies: BTreeSet<[String; 2]>,
     /// Those with an entry of their own. They stay when they are no longer listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) vhosts: BTreeSet<String>,
@@ -35,6 +39,10 @@ pub(super) struct Declared {
     pub vhosts: Vec<Vhost>,
     pub permissions: Vec<Permission>,
     pub policies: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub topic_permissions: Vec<TopicPermission>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub operator_policies: Vec<OperatorPolicy>,
 }
 
 impl Listed {
@@ -43,6 +51,8 @@ impl Listed {
             users: settings.users.iter().map(|user| user.name.clone()).collect(),
             permissions: settings.permissions.iter().map(|right| (right.user.clone(), right.vhost.clone())).collect(),
             policies: settings.policies.iter().map(|policy| (policy.vhost.clone(), policy.item.name.clone())).collect(),
+            topic_permissions: settings.topic_permissions.iter().map(TopicPermission::key).collect(),
+            operator_policies: settings.operator_policies.iter().map(OperatorPolicy::key).collect(),
             vhosts: settings.vhosts.iter().map(|vhost| vhost.name.clone()).collect(),
             endpoints: settings.endpoints.keys().cloned().collect(),
             administrator: settings.users.iter().any(User::can_administer),
@@ -65,7 +75,11 @@ impl Directory {
         let users = self.listed.users.difference(&next.listed.users).cloned().map(Change::DeleteUser);
         let permissions = self.listed.permissions.difference(&next.listed.permissions).cloned();
         let permissions = permissions.map(|(user, vhost)| Change::DeletePermission { user, vhost });
-        for unlisted in permissions.chain(users).collect::<Vec<_>>() {
+        let topics = self.listed.topic_permissions.difference(&next.listed.topic_permissions).cloned();
+        let topics = topics.map(|[user, vhost, exchange]| Change::DeleteTopicPermission { user, vhost, exchange });
+        let policies = self.listed.operator_policies.difference(&next.listed.operator_policies).cloned();
+        let policies = policies.map(|[vhost, name]| Change::DeleteOperatorPolicy { vhost, name });
+        for unlisted in permissions.chain(topics).chain(policies).chain(users).collect::<Vec<_>>() {
             // An operator may have deleted it already.
             next.apply(unlisted).ok();
         }
@@ -90,6 +104,12 @@ impl Directory {
         for (index, permission) in settings.permissions.iter().enumerate() {
             next.declare(Item::Permission(index), Change::PutPermission(permission.clone()))?;
         }
+        for (index, permission) in settings.topic_permissions.iter().enumerate() {
+            next.declare(Item::TopicPermission(index), Change::PutTopicPermission(permission.clone()))?;
+        }
+        for (index, policy) in settings.operator_policies.iter().enumerate() {
+            next.declare(Item::OperatorPolicy(index), Change::PutOperatorPolicy(policy.clone()))?;
+        }
         Ok(next)
     }
 
@@ -105,7 +125,7 @@ impl Directory {
             return Ok(());
         }
         let (password, tags) = (Some(PasswordHash::quick(GUEST)), vec!["administrator".into()]);
-        self.apply(Change::PutUser(User { name: GUEST.into(), password, tags }))?;
+        self.apply(Change::PutUser(User { name: GUEST.into(), password, tags, ..User::default() }))?;
         let [configure, write, read] = [".*"; 3].map(String::from);
         self.apply(Change::PutPermission(Permission { user: GUEST.into(), vhost: "/".into(), configure, write, read }))
     }
@@ -133,7 +153,7 @@ impl Directory {
 impl User {
     /// Whether `other` is this listed user, but for the salt of its password.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        (&self.name, &self.tags) == (&other.name, &other.tags)
+        (&self.name, &self.tags, &self.limits) == (&other.name, &other.tags, &other.limits)
             && match (&self.password, &other.password) {
                 (Some(own), Some(other)) => own.is_same_as(other),
                 (own, other) => own == other,

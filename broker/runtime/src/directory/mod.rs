@@ -7,13 +7,15 @@ mod endpoints;
 mod file;
 mod listed;
 mod login;
+mod restrictions;
 mod safeguards;
 mod verifier;
 
 pub use login::Login;
 pub(crate) use {listed::Listed, verifier::Verifier};
 
-use crate::{Deployments, Endpoint, PasswordHash, Permission, User, Vhost, VhostId};
+use crate::{Deployments, Endpoint, Limit, OperatorPolicy, PasswordHash, Permission, Tenant, TopicPermission};
+use crate::{User, Vhost, VhostId};
 use serde::{Deserialize, Serialize};
 use sluice_engine::Access;
 use std::{collections::BTreeMap, sync::Arc};
@@ -34,6 +36,23 @@ pub enum Change {
     DeletePermission {
         user: String,
         vhost: String,
+    },
+    PutTopicPermission(TopicPermission),
+    DeleteTopicPermission {
+        user: String,
+        vhost: String,
+        exchange: String,
+    },
+    PutOperatorPolicy(OperatorPolicy),
+    DeleteOperatorPolicy {
+        vhost: String,
+        name: String,
+    },
+    /// `None` lifts it. What is beyond a new limit stays.
+    SetLimit {
+        tenant: Tenant,
+        limit: Limit,
+        most: Option<u64>,
     },
     PutEndpoint(Arc<Endpoint>),
     DeleteEndpoint(String),
@@ -68,6 +87,10 @@ pub struct Directory {
     vhosts: BTreeMap<String, (VhostId, Vhost)>,
     /// By user, then by vhost.
     permissions: BTreeMap<String, BTreeMap<String, Permission>>,
+    /// By user, vhost and exchange.
+    topic_permissions: BTreeMap<[String; 3], TopicPermission>,
+    /// By vhost and name.
+    operator_policies: BTreeMap<[String; 2], OperatorPolicy>,
     deployments: BTreeMap<VhostId, Deployments>,
     endpoints: endpoints::Endpoints,
     /// By vhost. None of the maps is empty.
@@ -112,12 +135,14 @@ impl Directory {
         own.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// The permission together with what the user's tags grant.
+    /// The permission and the topic permissions, together with what the user's tags grant.
     pub fn access(&self, user: &str, vhost: &str) -> Option<Access> {
         let Permission { configure, write, read, .. } = self.permission(user, vhost)?.clone();
         let tags = &self.user(user)?.tags;
         let has = |tag| tags.iter().any(|own| own == tag);
-        Some(Access { configure, write, read, administrator: has("administrator"), impersonator: has("impersonator") })
+        let (administrator, impersonator) = (has("administrator"), has("impersonator"));
+        let topics = self.topic_permissions_of(user, vhost).map(TopicPermission::to_access).collect();
+        Some(Access { configure, write, read, administrator, impersonator, topics })
     }
 
     /// Counts edits. A cluster takes an edit only if it follows the latest.

@@ -140,7 +140,7 @@ mod tests {
 
     async fn verify(verifier: Arc<Verifier>, (name, password, host): Client) -> bool {
         let (mut directory, peer) = (Directory::default(), Ipv4Addr::new(192, 0, 2, host).into());
-        let user = User { name: name.into(), password: HASH.parse().ok(), tags: Vec::new() };
+        let user = User { name: name.into(), password: HASH.parse().ok(), ..User::default() };
         directory.apply(Change::PutUser(user)).unwrap();
         verifier.verify(&directory.log_in(name, peer).unwrap(), password.as_bytes(), peer).await
     }

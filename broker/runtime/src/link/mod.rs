@@ -19,7 +19,7 @@ pub use upload::Upload;
 pub(crate) use weight::is_publish;
 pub use weight::weigh;
 
-use crate::Error;
+use crate::{Error, meter::Share};
 use sluice_engine::{ClientId, Command, Event};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -36,6 +36,8 @@ pub struct Link {
     /// It has a share of the budget for large bodies.
     has_share: AtomicBool,
     staged: staged::Staged,
+    /// Of its vhost's and its user's limits on connections.
+    pub(crate) shares: Option<Box<[Share; 2]>>,
 }
 
 impl Link {
@@ -46,6 +48,9 @@ impl Link {
     /// `PEER -> LOCAL`.
     pub fn name(&self) -> &str {
         &self.record.name
+    }
+    pub fn user(&self) -> &str {
+        &self.record.user
     }
     /// Takes all the commands, and leaves the vector empty for the next ones. It never waits or fails, whatever
     /// `can_send` says. Each call may wake a thread, so send all that one read brought at once.

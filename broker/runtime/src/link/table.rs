@@ -132,7 +132,7 @@ impl ConnectionTable {
         let mut state = self.state.lock();
         state.opened += u64::from(record.spec.is_some());
         state.records.insert(record.buffer.id, record.clone());
-        Link { record, connections: self.clone(), has_share: false.into(), staged: Default::default() }
+        Link { record, connections: self.clone(), has_share: false.into(), staged: Default::default(), shares: None }
     }
 
     pub(super) fn remove(&self, record: &ConnectionRecord) {

@@ -4,7 +4,7 @@ use super::*;
 use sluice_engine::ErrorKind;
 
 pub(super) fn user(name: &str, password: PasswordHash) -> User {
-    User { name: name.into(), password: Some(password), tags: Vec::new() }
+    User { name: name.into(), password: Some(password), ..User::default() }
 }
 
 pub(super) fn administrator(name: &str) -> User {

@@ -1,9 +1,10 @@
 //! One round of an engine: the inbox, the clients' commands, background work, the events, and what the disk does next.
 
 use super::commit_log::{CommitLog, Loaded, Repair};
+use super::disk_limit::DiskLimit;
 use super::inbox::{DriverMessage, Inbox};
 use super::{clients::Clients, io_job::IoJob, unconfirmed::Unconfirmed};
-use crate::{clock, link::LinkBuffer, log, on_request::OnRequest};
+use crate::{Alarm, clock, link::LinkBuffer, log, on_request::OnRequest};
 use sluice_engine::{ContentId, Engine};
 use sluice_store::Reader;
 use std::time::{Duration, Instant};
@@ -41,6 +42,9 @@ pub(super) struct Driver {
     vhost: String,
     engine: Engine,
     clients: Clients,
+    /// The node's.
+    alarm: Option<Alarm>,
+    disk_limit: DiskLimit,
     /// `None` while an I/O job has it.
     commit_log: Option<Box<dyn CommitLog>>,
     /// `None` on a single node.
@@ -72,6 +76,8 @@ impl Driver {
             vhost,
             engine,
             clients: Clients::new(on_request),
+            alarm: None,
+            disk_limit: DiskLimit::default(),
             unconfirmed: commit_log.lease().map(Unconfirmed::new),
             repair: commit_log.repair(),
             postponed: None,
@@ -107,6 +113,9 @@ impl Driver {
         }
         inbox.buffers.drain(..).for_each(|buffer| self.clients.take_input(buffer, now));
         inbox.messages.drain(..).for_each(|message| self.handle(message, now));
+        if self.disk_limit.review(&self.vhost, &mut self.engine, &self.reader, now) {
+            self.block_publishers();
+        }
         let more = self.phase != Phase::Flushing && self.serve(now);
         if let Phase::Draining { until } = self.phase
             && (self.clients.all_disconnected() || now >= until)
@@ -122,7 +131,10 @@ impl Driver {
         match message {
             DriverMessage::Job(job) if self.phase == Phase::Serving => job(&mut self.engine),
             DriverMessage::Sync(answer) => self.awaiting_open.push(answer),
-            DriverMessage::Alarm(alarm) => self.clients.set_alarm(alarm),
+            DriverMessage::Alarm(alarm) => {
+                self.alarm = alarm;
+                self.block_publishers();
+            }
             DriverMessage::Stop if self.phase == Phase::Serving => {
                 self.phase = Phase::Draining { until: now + DRAINING };
                 self.engine.begin_stop();
@@ -155,6 +167,10 @@ impl Driver {
                 }
             }
         }
+    }
+
+    fn block_publishers(&mut self) {
+        self.clients.set_alarm(self.alarm.or(self.disk_limit.is_reached().then_some(Alarm::VhostDisk)));
     }
 
     /// True if the engine has more to do right now.
@@ -243,6 +259,7 @@ impl Driver {
             self.postponed.as_ref().map(|(at, _)| *at),
             upkeep,
             draining,
+            self.disk_limit.due(),
             self.clients.next_disconnect(),
         ]
         .into_iter()

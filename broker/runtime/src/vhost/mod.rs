@@ -2,6 +2,7 @@
 
 mod clients;
 mod commit_log;
+mod disk_limit;
 mod driver;
 mod executor;
 mod inbox;
@@ -14,7 +15,7 @@ pub(crate) use {executor::VhostExecutor, inbox::DriverMessage};
 use crate::on_request::OnRequest;
 use crate::{Deployments, Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
 use parking_lot::Mutex;
-use sluice_engine::{InterceptorSpec, Options, Recovery};
+use sluice_engine::{InterceptorSpec, Options, Recovery, VhostRules};
 use sluice_store::Reader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -46,6 +47,8 @@ pub(crate) struct VhostHandle {
     /// Of its latest engine. It is held while an engine starts or takes new interceptors.
     pub installed: Arc<AsyncMutex<Option<Installed>>>,
     pub reader: Mutex<Option<Reader>>,
+    /// They are apart from the directory, since a new vhost starts before that is swapped.
+    rules: Mutex<VhostRules>,
     pub counters: Arc<Counters>,
     /// Cancelled when the vhost is deleted or the broker stops, so that nothing starts it again.
     pub retired: CancellationToken,
@@ -61,6 +64,7 @@ impl VhostHandle {
             service: watch::Sender::new(Err("it is starting".into())),
             installed: Arc::default(),
             reader: Mutex::new(None),
+            rules: Mutex::default(),
             counters: Arc::default(),
             retired: CancellationToken::new(),
             supervisor: TaskTracker::new(),
@@ -85,6 +89,22 @@ impl VhostHandle {
         if executor.has_ended() { Err("its engine has stopped".into()) } else { Ok(executor) }
     }
 
+    /// For the engine that serves, and for later ones.
+    pub(crate) fn set_rules(&self, next: VhostRules) {
+        let mut rules = self.rules.lock();
+        if *rules != next {
+            self.executor().inspect(|executor| tell(executor, next.clone()));
+            *rules = next;
+        }
+    }
+
+    /// Opens an engine to clients, with the rules that have passed over it since its recovery.
+    pub(crate) fn serve_with(&self, executor: &Arc<VhostExecutor>) {
+        let rules = self.rules.lock();
+        tell(executor, rules.clone());
+        drop(self.service.send_replace(Ok(executor.clone())));
+    }
+
     /// Recovers an engine from the commit log and starts its threads. It blocks.
     pub(crate) fn recover(
         &self,
@@ -99,8 +119,9 @@ impl VhostHandle {
             let engine = recovery.finish(chain, clock::read());
             engine.map_err(|error| SetupError::Interceptor { vhost: self.name.clone(), error })
         });
-        let engine = catch_unwind(recovering)
+        let mut engine = catch_unwind(recovering)
             .map_err(|panic| self.data_error(format!("internal error during recovery: {}", panic_text(&*panic))))??;
+        engine.set_rules(self.rules.lock().clone());
         let stages = engine.stages(None, None);
         on_request.compile(|name| stages.iter().any(|stage| stage.attached && stage.interceptor == name));
         *self.reader.lock() = Some(commit_log.reader());
@@ -123,6 +144,10 @@ impl VhostHandle {
             failures: self.counters.failures.load(Relaxed),
         }
     }
+}
+
+fn tell(executor: &VhostExecutor, rules: VhostRules) {
+    executor.post(DriverMessage::Job(Box::new(move |engine| engine.set_rules(rules))));
 }
 
 pub(crate) fn options(settings: &Settings, vhost: &str) -> Options {

@@ -54,10 +54,17 @@ fn what_the_config_lists_is_refused_by_name_but_its_export_is_taken() {
 }
 
 #[test]
-fn a_route_takes_no_limit_that_it_cannot_enforce_and_no_half_of_a_permission() {
+fn a_route_takes_no_unknown_limit_and_no_half_of_a_permission() {
     let (_sluice, api) = start("");
-    api.put("users/ada", json!({ "password": "x", "limits": { "max-channels": 1 } })).refused(400, "max-channels");
-    api.put("vhosts/shop", json!({ "limits": { "max-queues": 1 } })).refused(400, "max-queues");
+    api.put("users/ada", json!({ "password": "x", "limits": { "max-queues": 1 } })).refused(400, "max-queues");
+    api.put("vhosts/shop", json!({ "limits": { "max-channels": 1 } })).refused(400, "max-channels");
+    api.put("user-limits/guest/max-channel", json!({ "value": 1 })).refused(400, "max-connections, max-channels");
+    api.put("user-limits/nobody/max-channels", json!({ "value": 1 })).refused(404, "nobody");
+    api.put("vhost-limits/%2F/max-queues", json!({ "value": "many" })).refused(400, "whole number");
+    api.put("vhost-limits/%2F/max-queues", json!({})).refused(400, "`value` is missing");
+    api.put("topic-permissions/%2F/guest", json!({ "exchange": "e", "read": "" })).refused(400, "`write` is missing");
+    let rerouting = json!({ "pattern": "", "definition": { "dead-letter-exchange": "e" } });
+    api.put("operator-policies/%2F/cap", rerouting).refused(400, "not an operator policy setting");
     api.put("permissions/%2F/guest", json!({ "read": "^a" })).refused(400, "`configure` is missing");
 }
 

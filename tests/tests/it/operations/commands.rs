@@ -119,8 +119,7 @@ fn a_user_is_added_granted_rights_and_deleted() {
 #[test]
 fn definitions_go_in_and_out_through_pipes() {
     let (sluice, _) = start("");
-    assert!(cli(&sluice, "definitions import -", FROM_RABBITMQ).failure().contains("7 of the entries failed"));
-    let report = cli(&sluice, "definitions import -", &super::definitions::unrestricted()).success();
+    let report = cli(&sluice, "definitions import -", FROM_RABBITMQ).success();
     assert!(report.contains("users 5") && report.contains("queue-version has no effect"), "{report}");
     assert!(cli(&sluice, "definitions export --vhost billing", "").success().contains("\"invoices\""));
     let conflict = json!({ "queues": [{ "name": "jobs", "vhost": "/", "durable": false }] }).to_string();

@@ -8,17 +8,10 @@ use sluice_tests::Client;
 /// What RabbitMQ 4.2.5 answered to `GET /api/definitions`.
 pub const FROM_RABBITMQ: &str = include_str!("rabbitmq-4.2.5-definitions.json");
 
-/// The same without its topic permission, vhost limit and operator policy.
-pub fn unrestricted() -> String {
-    let mut file: Value = serde_json::from_str(FROM_RABBITMQ).unwrap();
-    (file["topic_permissions"], file["parameters"]) = (json!([]), json!([]));
-    file.to_string()
-}
-
 #[tokio::test]
 async fn users_from_rabbitmq_log_in_with_their_old_passwords() {
     let (mut sluice, api) = start("");
-    api.send("POST", "definitions", &unrestricted()).ok();
+    api.send("POST", "definitions", FROM_RABBITMQ).ok();
     sluice.restart();
 
     for (user, password) in [("alice", "alice-old-password"), ("bob", "bøb päss"), ("dave", "dave-old-password")] {
@@ -36,9 +29,12 @@ async fn users_from_rabbitmq_log_in_with_their_old_passwords() {
 async fn topology_from_rabbitmq_works_and_what_cannot_is_reported() {
     let (sluice, api) = start("");
     let report = api.send("POST", "~/definitions", FROM_RABBITMQ).ok();
-    let counts = json!({ "users": 5, "vhosts": 2, "policies": 2, "exchanges": 3, "queues": 4, "bindings": 2 });
+    let counts = json!({
+        "users": 5, "vhosts": 2, "parameters": 2, "topic_permissions": 1, "permissions": 4,
+        "policies": 2, "exchanges": 3, "queues": 4, "bindings": 2,
+    });
     assert_eq!(report["imported"], counts);
-    assert_eq!(column(&report["failed"], "name"), json!(["alice", "limits", "op", "bob", "guest", "alice", "guest"]));
+    assert_eq!(report["failed"], json!([]));
     assert_eq!(column(&report["skipped"], "name"), json!(["fed"]));
     assert_eq!(api.get("vhosts/billing")["default_queue_type"], "quorum");
 
@@ -51,11 +47,16 @@ async fn topology_from_rabbitmq_works_and_what_cannot_is_reported() {
 #[test]
 fn an_export_rebuilds_the_same_broker() {
     let ((_first, old), (second, new)) = (start(""), start(""));
-    old.send("POST", "definitions", &unrestricted()).ok();
+    old.send("POST", "definitions", FROM_RABBITMQ).ok();
     old.put("users/erin", json!({ "password": "made here", "tags": "management" })).ok();
+    old.put("user-limits/erin/max-channels", json!({ "value": 3 })).ok();
+    old.put("vhost-limits/billing/max-disk-bytes", json!({ "value": 1u64 << 40 })).ok();
     let exported = old.get("definitions");
     new.post("definitions", exported.clone()).ok();
     assert_eq!(new.get("definitions"), exported);
+    for list in ["vhost-limits", "user-limits", "topic-permissions", "operator-policies"] {
+        assert!(new.get(list) == old.get(list) && new.get(list) != json!([]), "{list}");
+    }
     Api::new(&second, "erin", "made here").get("whoami");
     // RabbitMQ refuses a file with a hash that is not base64.
     assert!(!column(&exported["users"], "password_hash").to_string().contains("pbkdf2"));
@@ -63,6 +64,7 @@ fn an_export_rebuilds_the_same_broker() {
     new.put("vhosts/copy", json!({})).ok();
     assert_eq!(new.post("definitions/copy", old.get("definitions/billing")).status, 204);
     assert_eq!(new.get("definitions/copy")["queues"], old.get("definitions/billing")["queues"]);
+    assert_eq!(new.get("vhost-limits/copy")[0]["value"], json!({ "max-queues": 100, "max-disk-bytes": 1u64 << 40 }));
 }
 
 #[test]
@@ -115,20 +117,20 @@ fn a_right_is_not_granted_without_what_restricts_it() {
     let topic =
         |write| json!([{ "user": "ada", "vhost": "eu", "exchange": "amq.topic", "write": write, "read": ".*" }]);
     let parameter = |component, value| json!([{ "component": component, "vhost": "eu", "name": "p", "value": value }]);
-    let queues = |most: i32| json!({ "max-queues": most });
+    let queues = |most: Value| json!({ "max-queues": most });
 
-    assert_eq!(granted(|file| file["topic_permissions"] = topic("^eu")), failed(&["ada us", "bob eu"]));
-    assert_eq!(granted(|file| file["users"][0]["limits"] = json!({ "max-connections": 0 })), failed(&["bob eu"]));
-    assert_eq!(granted(|file| file["vhosts"][0]["limits"] = queues(2)), failed(&["ada us"]));
-    assert_eq!(granted(|file| file["parameters"] = parameter("vhost-limits", queues(2))), failed(&["ada us"]));
+    assert_eq!(granted(|file| file["topic_permissions"] = topic("(eu")), failed(&["ada us", "bob eu"]));
+    assert_eq!(granted(|file| file["users"][0]["limits"] = json!({ "max-queues": 0 })), failed(&["bob eu"]));
+    assert_eq!(granted(|file| file["vhosts"][0]["limits"] = queues(json!("few"))), failed(&["ada us"]));
+    assert_eq!(granted(|file| file["parameters"] = parameter("vhost-limits", queues(json!(1.5)))), failed(&["ada us"]));
     assert_eq!(granted(|file| file["parameters"] = parameter("operator_policy", json!({}))), failed(&["ada us"]));
 
     let all = ["ada eu", "ada us", "bob eu"];
     assert_eq!(granted(|file| file["parameters"] = parameter("federation-upstream", json!({}))), failed(&all));
-    let harmless = granted(|file| {
-        (file["topic_permissions"], file["parameters"]) = (topic(".*"), parameter("vhost-limits", queues(-1)));
+    let sound = granted(|file| {
+        (file["topic_permissions"], file["parameters"]) = (topic("^eu"), parameter("vhost-limits", queues(json!(2))));
     });
-    assert_eq!(harmless, (all.map(String::from).into(), 204));
+    assert_eq!(sound, (all.map(String::from).into(), 204));
 }
 
 #[test]

@@ -20,6 +20,7 @@ impl Probe {
             "routing_key": "invoices", "payload": "intruder", "ackmode": "ack_requeue_false", "durable": true,
             "action": "delete", "messages": "all", "users": ["guest"], "password": "taken", "tags": "administrator",
             "configure": ".*", "write": ".*", "read": ".*", "pattern": ".*", "definition": { "max-length": 0 },
+            "exchange": "amq.topic", "value": 0,
         });
         api.send(&self.method, &self.path, &if self.method == "GET" { String::new() } else { body.to_string() })
     }
@@ -48,6 +49,7 @@ fn probes(api: &Api) -> Vec<Probe> {
         ("kind", "queue"),
         ("name", "invoices"),
         ("xid", "1:00:00"),
+        ("limit", "max-connections"),
         ("port", "1"),
         ("protocols", "amqp"),
         ("connection", &connection),

@@ -5,6 +5,7 @@ mod deployed;
 mod members;
 mod newer;
 mod samples;
+mod tenants;
 mod xa;
 
 use super::codec::{self, Format, Version};

@@ -33,6 +33,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("annotate", [Request::Annotate(Annotate { tags: vec![DeliveryTag(300)], headers }.into())]);
     let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
     samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
+    super::tenants::version_2(samples);
     super::xa::version_2(samples);
     super::members::version_2(samples);
 }
@@ -114,6 +115,7 @@ fn what_an_older_member_would_misread_is_not_sent() {
     for refusal in [
         in_version_1(&MessageState::Damaged).err(),
         in_version_1(&raise()).err(),
+        in_version_1(&super::tenants::access()).err(),
         in_version_1(&deployed::edit_table()).err(),
         in_version_1(&deployed::pause()).err(),
         in_version_1(&deployed::offer()).err(),

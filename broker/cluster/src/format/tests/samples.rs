@@ -114,7 +114,14 @@ pub(super) fn applied() -> Applied {
 }
 
 fn access([administrator, impersonator]: [bool; 2]) -> Access {
-    Access { configure: "c".into(), write: "w".into(), read: "r".into(), administrator, impersonator }
+    Access {
+        configure: "c".into(),
+        write: "w".into(),
+        read: "r".into(),
+        administrator,
+        impersonator,
+        topics: Vec::new(),
+    }
 }
 
 fn client() -> Peer {
@@ -493,6 +500,7 @@ fn answers(samples: &mut Samples) {
         nacked: 9,
         unroutable: 10,
         cached_bytes: 11,
+        stored_bytes: 0,
         xa: XaTotals::default(),
         depth,
         flow,
@@ -502,6 +510,7 @@ fn answers(samples: &mut Samples) {
         kind: "stream".into(),
         owner: Some(ClientId(2)),
         policy: text("cap"),
+        operator_policy: None,
         restoring: true,
         stats,
         chain: vec!["once".into()],
