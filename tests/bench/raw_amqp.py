@@ -53,12 +53,18 @@ class Connection:
 
     def call(self, request: bytes) -> bytes:
         """Returns the fields of the next method that the broker sends."""
+        return self._exchange(request)[4:]
+
+    def is_confirmed(self, publish: bytes) -> bool:
+        return self._exchange(publish).startswith(struct.pack(">HH", 60, 80))
+
+    def _exchange(self, request: bytes) -> bytes:
         self.socket.sendall(request)
         (size,) = struct.unpack(">3xI", self._read(7))
         payload = self._read(size + 1)
         if struct.unpack(">HH", payload[:4]) in [(10, 50), (20, 40)]:
             raise BenchError(f"the broker refused: {payload[7:-5]!r}")
-        return payload[4:-1]
+        return payload[:-1]
 
     def depth(self, queue: str) -> int:
         return int.from_bytes(self.call(declare(queue))[-8:-4], "big")

@@ -24,7 +24,8 @@ METRICS = {
     "seek": Metric("ms to the first message"),
     "stored": Metric("bytes on disk for each byte of body"),
     "seconds": Metric("seconds"),
-    "failover": Metric("seconds from the leader's death to a confirm"),
+    "failover": Metric("seconds from the leader's failure to a confirm"),
+    "pause": Metric("ms without a confirm"),
 }
 
 

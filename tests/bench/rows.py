@@ -73,6 +73,7 @@ STREAM = Case("RabbitMQ stream", "rabbitmq")
 DISK = Case("Plain file, fdatasync", "disk")
 WITH_DEDUP = Case("Sluice, dedup", config=DEDUP)
 WATCHED = Case("Sluice, dedup, watched", config=DEDUP, is_watched=True)
+NO_BACKLOG = Case("Sluice, dedup, one message", config=DEDUP, share=0)
 WITH_REPLACE = Case("Sluice, replace", config=REPLACE)
 TEN_PRIORITIES = "--priorities 10 --arg x-max-priority=10"
 PRIORITIES = Case("Sluice, ten priorities", options=TEN_PRIORITIES)
@@ -312,7 +313,7 @@ ROWS = [
         "Three nodes; 10 producers and 10 consumers, prefetch 5,000",
         1_000_000,
         [WITH_DEDUP, QUORUM],
-        [versus(WITH_DEDUP, QUORUM, 5)],
+        [versus(WITH_DEDUP, QUORUM, 8)],
         "--producers 10 --consumers 10 --prefetch 5000 --key-header key",
         peer_share=0.15,
         is_cluster=True,
@@ -322,10 +323,43 @@ ROWS = [
         "Three nodes; the leader is killed with 10,000 messages queued",
         10_000,
         [WITH_DEDUP, QUORUM],
-        [versus(WITH_DEDUP, None, 3, "failover")],
+        [versus(WITH_DEDUP, QUORUM, 1, "failover")],
         "--key-header key",
         cluster.failover,
         ["failover"],
+        is_cluster=True,
+    ),
+    Row(
+        "standby",
+        "Three nodes; the leader is killed with keyed messages queued",
+        2_000_000,
+        [WITH_DEDUP, NO_BACKLOG],
+        [versus(WITH_DEDUP, NO_BACKLOG, 1.5, "failover")],
+        "--key-header key --size 100",
+        cluster.failover,
+        ["failover"],
+        is_cluster=True,
+    ),
+    Row(
+        "hang",
+        "Three nodes; the leader hangs under full load",
+        10_000,
+        [WITH_DEDUP],
+        [versus(WITH_DEDUP, None, 2, "failover")],
+        "--key-header key",
+        cluster.hang,
+        ["failover"],
+        is_cluster=True,
+    ),
+    Row(
+        "transfer",
+        "Three nodes; the lead is moved with keyed messages queued",
+        500_000,
+        [WITH_DEDUP],
+        [versus(WITH_DEDUP, None, 100, "pause")],
+        "--key-header key --size 100",
+        cluster.transfer,
+        ["pause"],
         is_cluster=True,
     ),
 ]

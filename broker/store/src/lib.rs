@@ -12,6 +12,7 @@ mod inspect;
 mod journal;
 mod liveness;
 mod locations;
+mod log;
 mod memtable;
 mod read_view;
 mod reader;
@@ -32,6 +33,7 @@ mod writer;
 
 pub use error::{Error, Result, is_catching_corruption};
 pub use inspect::{Finding, Findings, Inspection};
+pub use log::Log;
 pub use reader::Reader;
 pub use redb::{BackendError, StorageBackend};
 pub use reserve::{Reserve, ReserveFile};

@@ -3,10 +3,11 @@
 use crate::entry;
 use crate::error::{catch_corruption, unless_damaged};
 use crate::locations::Located;
+use crate::read_view::ReadView;
 use crate::redb_format::part_offsets;
 use crate::shared::Shared;
 use crate::tables::{self, CONTENTS, SEGMENTS, SIDE, read_side, side_value};
-use crate::{Error, Result, Sizes, Snapshot};
+use crate::{Error, Log, Result, Sizes, Snapshot};
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable};
 use sluice_engine::ContentId;
 use sluice_message::Message;
@@ -152,6 +153,10 @@ impl Reader {
     /// The store as of the last commit. While it lives, freed space is not reused.
     pub fn snapshot(&self) -> Result<Snapshot> {
         Snapshot::of(&self.shared)
+    }
+
+    pub fn log(&self) -> Result<Log> {
+        ReadView::of(&self.shared).map(Log)
     }
 
     pub fn sizes(&self) -> Sizes {

@@ -35,6 +35,11 @@ impl Store {
     /// Opens the file, or creates it (its folder must exist). On a full disk it draws on the [`ReserveFile`] of its
     /// folder, or of the one above.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, Tuning::default())
+    }
+
+    /// Likewise. The journal has its default size.
+    pub fn open_with(path: &Path, tuning: Tuning) -> Result<Self> {
         if !path.try_exists()? {
             // A file that exists is always whole, so an empty one is known to be damaged.
             let (temp_file, file) = TempFile::create(path)?;
@@ -53,7 +58,7 @@ impl Store {
         };
         let mut volume = labelled(backend)?;
         volume.space = space;
-        Self::load(volume, Some(handle), Tuning::default())
+        Self::load(volume, Some(handle), tuning)
     }
 
     pub(crate) fn create_in(file: LockedFile) -> Result<Self> {
@@ -138,7 +143,7 @@ impl Store {
     }
 
     /// Replays the log into `recovery`, then drops the contents that it does not call live. Call it before the first
-    /// commit. It may be called again on an open store, as when a follower becomes leader.
+    /// commit. It may be called again on an open store.
     pub fn recover(&mut self, recovery: &mut Recovery) -> Result<()> {
         self.replay(|records| recovery.apply(records))?;
         self.retain(|visit| recovery.live_contents(visit))
@@ -157,6 +162,16 @@ impl Store {
     pub fn retain(&mut self, live: impl FnOnce(&mut dyn FnMut(ContentId))) -> Result<()> {
         self.shared.write(|writer| {
             writer.retain(&self.shared.storage, live);
+            Ok(())
+        })
+    }
+
+    /// Notes that the log refers to these contents, so that any which never reached this store count as damaged.
+    pub fn expect(&mut self, ids: impl Iterator<Item = ContentId>) -> Result<()> {
+        self.shared.write(|writer| {
+            let (memtable, liveness) = (self.shared.storage.memtable.read(), &mut writer.tables.liveness);
+            let absent = ids.filter(|&id| memtable.get(id).is_none() && !liveness.ids.contains(id));
+            liveness.absent.fill(|add| absent.for_each(add));
             Ok(())
         })
     }

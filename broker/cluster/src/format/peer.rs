@@ -60,6 +60,8 @@ pub enum Request {
     Standing,
     /// `Usage`, but for the holder with this name.
     Usage(Quota, Option<String>),
+    /// `(Vote, Applied)`, from the group's leader to a replica that is damaged and closed; then a snapshot's chunks.
+    Copy(GroupId),
 }
 
 /// A node that waits for its cluster.
@@ -134,6 +136,8 @@ pub struct GroupReport {
     pub matched: BTreeMap<NodeId, u64>,
     /// On a follower: it needs no heartbeats while its leader's reports come.
     pub resting: bool,
+    /// It has no standby, and would have to read its log before it could lead.
+    pub cold: bool,
 }
 
 /// From a forwarded client's node. It is sent in an `Option`, whose `None` ends the link.
@@ -173,6 +177,7 @@ enums! {
         19 #[since(2)] Close(ids, reason),
         20 #[since(2)] Standing,
         30 #[since(2)] Usage(quota, except),
+        35 #[since(2)] Copy(group),
     }
     Folder { 0 Empty, 1 SingleNode, 2 Member }
     FromLeader { 0 Events(events), 1 Credit(weight), 2 Blocked(alarm), 3 Closed(reason) }
@@ -193,7 +198,10 @@ structs! {
         #[optional_since(2)] generation,
     }
     Candidate { name, wasm, settings }
-    GroupReport { leader, term, serving, committed, stored, voters, matched, #[optional_since(2)] resting }
+    GroupReport {
+        leader, term, serving, committed, stored, voters, matched, #[optional_since(2)] resting,
+        #[optional_since(2)] cold,
+    }
     ConnectRequest { id, peer, take_over }
     ToLeader { written, commands }
     Quota { tenant, limit }

@@ -1,15 +1,15 @@
 //! An engine's commit log that is a Raft log.
 
-use super::{Group, TICK};
+use super::{Group, TENURE_LEASES, TICK};
 use crate::raft::{Changes, LeaderId, Proposal};
 use crate::simulation::{Bug, is_planted};
 use openraft::errors::{ClientWriteError, ForwardReason, LinearizableReadError, RaftError};
 use openraft::{ReadPolicy, impls::ProgressResponder};
-use sluice_engine::{Batch, Recovery};
+use sluice_engine::{Batch, Options, Recovery};
 use sluice_runtime::member::{CommitLog, Lease, Repair, now};
 use sluice_store::{Reader, Result};
 use std::{io, sync::Arc};
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 pub struct Replicated {
@@ -52,14 +52,17 @@ impl Replicated {
             }
         };
         // A majority need not include this node, whose engine reads bodies back from its own store.
-        self.group
-            .storage
-            .flushed
-            .subscribe()
-            .wait_for(|&flushed| flushed > index)
-            .await
-            .map(drop)
-            .map_err(io::Error::other)
+        // If that hangs, the engine ends, and another node gets the lead.
+        let mut flushed = self.group.storage.flushed.subscribe();
+        let flushing = timeout(TENURE_LEASES * self.group.lease, flushed.wait_for(|&flushed| flushed > index));
+        let outcome = flushing.await.map_err(|_| io::Error::other("its disk is far behind those of the other members"));
+        outcome?.map(drop).map_err(io::Error::other)
+    }
+}
+
+impl Drop for Replicated {
+    fn drop(&mut self) {
+        self.group.storage.step_down();
     }
 }
 
@@ -68,8 +71,8 @@ fn no_longer_leads() -> io::Error {
 }
 
 impl CommitLog for Replicated {
-    fn recover(&mut self, recovery: &mut Recovery) -> Result<()> {
-        Ok(self.group.storage.recover(recovery)?)
+    fn recover(&mut self, options: Options) -> Result<Recovery> {
+        Ok(self.group.storage.take_over(options)?)
     }
 
     fn commit(&mut self, batch: Batch) -> Result<()> {

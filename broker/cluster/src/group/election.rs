@@ -11,6 +11,8 @@ use tokio::time::sleep;
 
 /// Between the followers that stand in turn.
 const STEP: Duration = Duration::from_millis(10);
+/// One without a standby leaves this long to those that have one.
+const COLD_DELAY: Duration = Duration::from_millis(100);
 
 impl Group {
     /// Stands for election without waiting for a timer. It comes to one only if a majority has lost the leader too.
@@ -30,7 +32,7 @@ impl Group {
         let shift = self.id.checked_rem(others.len() as u64).unwrap_or(0);
         others.rotate_left(shift as usize);
         let Some(place) = others.iter().position(|voter| voter == self.raft.node_id()) else { return };
-        sleep(STEP * place as u32).await;
+        sleep(STEP * place as u32 + if self.is_cold() { COLD_DELAY } else { Duration::ZERO }).await;
         let (began, mut pause) = (Instant::now(), STEP * others.len() as u32);
         while self.storage.position().0 == Some(vote) && began.elapsed() < self.lease {
             self.raft.trigger().elect(true).await.ok();

@@ -3,6 +3,7 @@
 mod commit_log;
 mod election;
 mod rest;
+mod standby;
 
 pub use {commit_log::Replicated, rest::Heard};
 
@@ -11,12 +12,11 @@ use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::peer::{Mender, Network, Peers};
 use crate::raft::{LeaderId, Vote};
 use crate::registry::Registry;
-use crate::storage::{Log, Machine, Raft, Storage, blocking};
+use crate::storage::{Image, Log, Machine, Raft, Storage, blocking};
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::{Config, Instant, LogIdOptionExt, LogIndexOptionExt, ServerState, SnapshotPolicy};
 use parking_lot::Mutex;
 use sluice_engine::FeatureLevel;
-use sluice_runtime::member::random;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, path::Path, sync::Arc, time::Duration};
 use tokio::sync::watch;
@@ -25,7 +25,6 @@ use tokio::time::{sleep, timeout};
 /// How often a group's tasks look at what no watch reports.
 pub const TICK: Duration = Duration::from_millis(50);
 const TENURE_LEASES: u32 = 3;
-const SWEEP_STEP: Duration = Duration::from_secs(2);
 /// For the engine to stop, and the next to recover.
 pub const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -40,7 +39,7 @@ pub struct Group {
     /// Who should lead instead of this node.
     pub successor: watch::Sender<Option<NodeId>>,
     pub lease: Duration,
-    mender: Mender,
+    pub mender: Mender,
     rest: rest::Rest,
     /// The leader that it followed before it was opened, and until when that may still count on it.
     promise: Mutex<Option<(Vote, std::time::Instant)>>,
@@ -150,12 +149,18 @@ impl Group {
         agreed.max(self.storage.applied().feature_level)
     }
 
+    /// Whether it would have to read its log before it could lead.
+    pub fn is_cold(&self) -> bool {
+        self.id != REGISTRY && !self.storage.is_warm()
+    }
+
     pub fn report(&self) -> GroupReport {
         let serving = self.leadership().is_some() && (self.id == REGISTRY || self.serving.load(Relaxed));
         let (watched, resting) = (self.raft.metrics(), self.is_resting());
         let metrics = watched.borrow_watched();
         GroupReport {
             resting,
+            cold: self.is_cold(),
             leader: metrics.current_leader,
             term: metrics.current_term,
             serving,
@@ -197,13 +202,15 @@ impl Group {
         timeout(self.lease, Self::led_by_another(self.raft.clone(), *self.raft.node_id())).await.ok();
     }
 
-    /// Followers do this at different times, so that a majority goes on syncing.
-    pub async fn sweep_later(&self) {
-        sleep(SWEEP_STEP * (8 + u32::from(random::<1>()[0] % 64))).await;
+    /// The store with this leader's vote, as of an entry that a majority has stored since the call.
+    pub async fn copy(&self) -> Result<(Vote, Image), String> {
+        let leader = self.leadership().ok_or("that member does not lead it")?;
+        timeout(2 * self.lease, self.settle()).await.map_err(|_| "the other members have no majority")??;
         let storage = self.storage.clone();
-        if let Err(error) = blocking(move || storage.sweep()).await {
-            tracing::warn!("cannot reclaim the space of {}: {error}", self.name);
-        }
+        let snapshot = blocking(move || storage.open_snapshot()).await.map_err(|error| error.to_string())?;
+        let image = snapshot.map(|snapshot| snapshot.snapshot);
+        let image = image.filter(|image| image.applied.last.is_some_and(|last| last.leader_id == leader));
+        Ok((Vote { leader_id: leader, committed: true }, image.ok_or("that member no longer leads it")?))
     }
 
     pub async fn trim_log(&self) {

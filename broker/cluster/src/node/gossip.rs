@@ -3,7 +3,7 @@
 use super::{ALL_UPGRADED, ClusterNode};
 use crate::format::peer::{Report, Request};
 use crate::group::Group;
-use crate::ids::{NodeId, REGISTRY};
+use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::peer::{PeerConnection, within};
 use sluice_engine::FeatureLevel;
 use sluice_runtime::Alarm;
@@ -15,6 +15,8 @@ use tokio_util::sync::CancellationToken;
 const INTERVAL: Duration = Duration::from_millis(200);
 /// A member is lost after this many election timeouts without an answer.
 const SILENCE: u32 = 3;
+/// So many entries are quicker to fetch than a whole log is to read.
+const CLOSE_BEHIND: u64 = 64;
 
 pub(super) struct Heard {
     pub report: Arc<Report>,
@@ -73,6 +75,14 @@ impl ClusterNode {
             .map_or(Some("it cannot be reached".into()), |report| self.check_chains(&report.chains).err())
     }
 
+    /// Whether a member would have to read the group's log before it could lead.
+    pub(super) fn is_cold(&self, node: NodeId, group: GroupId) -> bool {
+        match node == self.id() {
+            true => self.group(group).ok().is_none_or(|group| group.is_cold()),
+            false => self.heard_from(node).is_none_or(|report| report.groups.get(&group).is_none_or(|it| it.cold)),
+        }
+    }
+
     /// The best voter to take a group over from this node: one that has caught up, and leads few others.
     pub fn successor(&self, group: &Group) -> Option<NodeId> {
         let (own, registry) = (group.report(), self.registry());
@@ -85,7 +95,8 @@ impl ClusterNode {
         };
         let burden = |(node, report): &(NodeId, Arc<Report>)| {
             let lag = own.committed.saturating_sub(own.matched.get(node).copied().unwrap_or(0));
-            (lag, report.groups.values().filter(|group| group.serving).count(), node.wrapping_add(group.id) % 7)
+            let led = report.groups.values().filter(|group| group.serving).count();
+            (lag > CLOSE_BEHIND, self.is_cold(*node, group.id), lag, led, node.wrapping_add(group.id) % 7)
         };
         self.reports().into_iter().filter(fit).min_by_key(burden).map(|(node, _)| node)
     }

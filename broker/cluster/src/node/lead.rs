@@ -3,10 +3,11 @@
 use super::ClusterNode;
 use crate::group::{Group, Replicated, TICK};
 use crate::ids::{GroupId, REGISTRY};
+use crate::storage::is_damage;
 use crate::{chains::Chains, raft::LeaderId};
 use openraft::async_runtime::watch::WatchReceiver;
 use sluice_engine::FeatureLevel;
-use sluice_runtime::member::{Replica, Term};
+use sluice_runtime::member::{Replica, Term, random};
 use std::path::Path;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -37,40 +38,64 @@ async fn keep(
 ) {
     let mut reported = String::new();
     while !retired.is_cancelled() {
-        let failure =
-            match Group::open(id, name.into(), path, &node.peers, &node.registry, node.settings.election_timeout).await
-            {
-                Ok(group) => {
-                    node.set_group(id, Ok(group.clone()));
-                    tokio::select! {
-                        () = node.take_turns(&group, retired, replica) => {}
-                        _ = async { tokio::join!(node.maintain(&group), group.sweep_later()) } => {}
-                    }
-                    let failure = group.failure();
-                    node.set_group(id, Err(failure.clone().unwrap_or_else(|| "it is closed".into())));
-                    group.close().await;
-                    failure
-                }
-                Err(error) => Some(error.to_string()),
-            };
-        let Some(failure) = failure else { break };
+        let opened = Group::open(id, name.into(), path, &node.peers, &node.registry, node.settings.election_timeout);
+        let (failure, is_damaged) = match opened.await {
+            Ok(group) => node.run(&group, retired, replica).await,
+            Err(error) => (Some(error.to_string()), is_damage(&error)),
+        };
+        let Some(mut failure) = failure else { break };
         replica.inspect(|replica| replica.count_failure());
         node.set_group(id, Err(failure.clone()));
+        if is_damaged {
+            match retired.run_until_cancelled(node.restore(id, path)).await {
+                Some(Ok(())) => {
+                    tracing::warn!("repaired the damaged replica of {name} with its leader's copy: check this disk");
+                    continue;
+                }
+                Some(Err(error)) => failure = format!("{failure} (no copy was to be had: {error})"),
+                None => break,
+            }
+        }
         if reported != failure {
             tracing::error!("the replica of {name} failed, and will be opened again: {failure}");
             reported = failure;
         }
-        retired.run_until_cancelled(sleep(RETRY)).await;
+        // Two damaged replicas must not always be closed together, as each needs the other for a majority.
+        retired.run_until_cancelled(sleep(RETRY + RETRY * u32::from(random::<1>()[0]) / 512)).await;
     }
     node.forget_group(id);
 }
 
 impl ClusterNode {
-    /// Follows and leads in turn, until the replica fails or is retired.
+    /// Runs a replica and closes it. Returns why it must be opened again, and whether its store is damaged.
+    async fn run(
+        &self,
+        group: &Arc<Group>,
+        retired: &CancellationToken,
+        replica: Option<&Replica>,
+    ) -> (Option<String>, bool) {
+        self.set_group(group.id, Ok(group.clone()));
+        let standing_by = async {
+            if let Some(replica) = replica {
+                group.stand_by(|| replica.options()).await;
+            }
+        };
+        tokio::select! {
+            () = self.take_turns(group, retired, replica) => {}
+            _ = async { tokio::join!(self.maintain(group), standing_by, self.yield_when_damaged(group)) } => {}
+        }
+        let damage = group.storage.damage.borrow().clone();
+        let failure = group.failure().or(damage.clone());
+        self.set_group(group.id, Err(failure.clone().unwrap_or_else(|| "it is closed".into())));
+        group.close().await;
+        (failure, damage.is_some())
+    }
+
+    /// Follows and leads in turn, until the replica fails, is to be restored or is retired.
     async fn take_turns(&self, group: &Arc<Group>, retired: &CancellationToken, replica: Option<&Replica>) {
         let (mut changes, mut reported) = (group.raft.server_metrics(), String::new());
         let mut elected: Option<Instant> = None;
-        while !retired.is_cancelled() && group.failure().is_none() {
+        while !retired.is_cancelled() && group.failure().is_none() && !self.should_restore(group) {
             if let Some(leader) = group.leadership() {
                 if let Some(replica) = replica.filter(|_| group.successor.borrow().is_none()) {
                     match self.lead(group, replica, leader).await {

@@ -6,6 +6,7 @@ mod lead;
 mod lineage;
 mod operate;
 mod registry;
+mod restore;
 mod route;
 mod serve;
 mod status;

@@ -77,6 +77,8 @@ impl ClusterNode {
             let why = self.cannot_lead(to).unwrap_or_else(|| "it is still catching up".into());
             return Err(format!("{:?} cannot lead: {why}", self.registry().name_of(to)));
         }
+        // Clients would wait while it read its log.
+        self.wait_until(HAND_OVER_PATIENCE, || !self.is_cold(to, group)).await;
         match leader == self.id() {
             true => self.group(group)?.hand_over(to).await?,
             false => self

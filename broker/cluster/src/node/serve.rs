@@ -82,6 +82,7 @@ async fn answer(
             reply(connection, async { raft(group)?.handle_transfer_leader(offer).await.map_err(text) }).await
         }
         Request::Snapshot(group, vote, applied) => take_snapshot(node, connection, group, vote, applied).await,
+        Request::Copy(group) => node.send_copy(connection, group).await,
         Request::Forward(..) => Err(io::Error::other("only a member forwards clients")),
         Request::Ask(group, query) => {
             reply(connection, async { Ok(node.member().answer(VhostId(group), query).await) }).await

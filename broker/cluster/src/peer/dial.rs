@@ -124,6 +124,12 @@ impl Peers {
         self.known.lock().contains_key(&node)
     }
 
+    pub fn known(&self) -> Vec<NodeId> {
+        let mut known: Vec<_> = self.known.lock().keys().copied().collect();
+        known.sort_unstable();
+        known
+    }
+
     /// Drops connections that a lost network may have left dead.
     pub fn hang_up(&self, node: NodeId) {
         self.known.lock().entry(node).and_modify(|peer| peer.idle.clear());

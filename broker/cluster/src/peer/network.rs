@@ -57,7 +57,7 @@ impl RaftNetworkV2<Types> for Route {
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
         let unread = request.entries.iter().filter_map(changes_of).flat_map(|changes| changes.unread.clone()).collect();
-        self.network.mender.check_whole(unread, self.to).await.map_err(|error| Unreachable::new(&error))?;
+        self.network.mender.check_whole(unread).await.map_err(|error| Unreachable::new(&error))?;
         let bytes = request.entries.iter().map(size_of_entry).sum();
         self.call(Request::Append(self.network.mender.group, request), bytes).await
     }

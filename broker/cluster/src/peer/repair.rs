@@ -2,7 +2,7 @@
 
 use super::dial::Peers;
 use crate::format::peer::Request;
-use crate::ids::{GroupId, NodeId};
+use crate::ids::GroupId;
 use crate::storage::{Storage, blocking};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use sluice_engine::ContentId;
@@ -41,7 +41,7 @@ impl Mender {
 
     /// For what was read to be sent to a member. It fails if a body has been repaired, so that it is read again.
     /// Otherwise the member goes without, knows that it does, and asks for the body when it needs it.
-    pub(super) async fn check_whole(&self, unread: Vec<ContentId>, to: NodeId) -> io::Result<()> {
+    pub(super) async fn check_whole(&self, unread: Vec<ContentId>) -> io::Result<()> {
         let (damaged, mut repaired) = (self.damaged(unread).await?, false);
         for ids in damaged.chunks(AT_ONCE) {
             repaired |= self.mend(ids).await?.0.iter().any(Option::is_some);
@@ -51,7 +51,7 @@ impl Mender {
         }
         if !damaged.is_empty() {
             let (count, group) = (damaged.len(), self.group);
-            tracing::error!("member #{to} goes without {count} damaged bodies of vhost #{group}: no other gave a copy");
+            tracing::error!("a member goes without {count} damaged bodies of vhost #{group}: no other gave a copy");
         }
         Ok(())
     }

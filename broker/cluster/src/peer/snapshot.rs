@@ -23,26 +23,26 @@ pub(super) async fn send(
     to: NodeId,
     patience: Duration,
     vote: Vote,
-    mut image: Image,
+    image: Image,
 ) -> io::Result<SnapshotResponse<Types>> {
     let mut connection = within(patience, mender.peers.connect(to)).await?;
     within(patience, connection.call::<()>(&Request::Snapshot(mender.group, vote, image.applied.clone()))).await?;
+    write_chunks(mender, &mut connection, image).await?;
+    within(INSTALL_PATIENCE, connection.answer()).await
+}
+
+pub async fn write_chunks(mender: &Mender, connection: &mut PeerConnection, mut image: Image) -> io::Result<()> {
     loop {
-        let read = move || {
-            let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-            image.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
-            Ok((image, Bytes::from(chunk)))
-        };
+        let storage = mender.storage.clone();
         let chunk;
-        (image, chunk) = blocking(read).await?;
+        (chunk, image) =
+            blocking(move || Ok((Bytes::from(storage.read_chunk(&mut image, CHUNK_BYTES)?), image))).await?;
         if chunk.is_empty() {
             // Without the empty chunk, the receiver installs nothing.
-            mender.check_whole(image.left_out().into(), to).await?;
+            mender.check_whole(image.left_out().into()).await?;
+            return within(PATIENCE, connection.send(&chunk)).await;
         }
         within(PATIENCE, connection.send(&chunk)).await?;
-        if chunk.is_empty() {
-            return within(INSTALL_PATIENCE, connection.answer()).await;
-        }
     }
 }
 
@@ -53,8 +53,17 @@ pub async fn receive(
     vote: Vote,
     applied: Applied,
 ) -> io::Result<SnapshotResponse<Types>> {
+    let snapshot = read_chunks(connection, move |bytes| storage.receive(applied, bytes)).await?;
+    raft.install_full_snapshot(vote, snapshot).await.map_err(io::Error::other)
+}
+
+/// `write` may block. What it makes counts only if the sender ends the snapshot.
+pub async fn read_chunks<T: Send + 'static>(
+    connection: &mut PeerConnection,
+    write: impl FnOnce(Chunks) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
     let (chunks, arriving) = mpsc::channel(2);
-    let writing = blocking(move || storage.receive(applied, Chunks { arriving, current: Bytes::new() }));
+    let writing = blocking(move || write(Chunks { arriving, current: Bytes::new() }));
     let reading = async move {
         loop {
             let chunk: Bytes = within(PATIENCE, connection.receive()).await?;
@@ -64,10 +73,10 @@ pub async fn receive(
         }
     };
     let (read, written) = tokio::join!(reading, writing);
-    raft.install_full_snapshot(vote, read.and(written)?).await.map_err(io::Error::other)
+    read.and(written)
 }
 
-struct Chunks {
+pub struct Chunks {
     arriving: mpsc::Receiver<Bytes>,
     current: Bytes,
 }

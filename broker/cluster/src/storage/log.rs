@@ -41,7 +41,7 @@ impl Log {
             };
             let entries = blocking(read).await;
             if self.0.state.lock().rewrites == rewrites {
-                let mut entries = entries?;
+                let mut entries = entries.inspect_err(|error| self.0.note_damage(error))?;
                 if limit == usize::MAX || entries.is_empty() {
                     entries.extend(in_memory);
                 }
@@ -160,7 +160,8 @@ impl RaftLogStorage<Types> for Log {
         let (storage, from) = (self.0.clone(), last_kept.map_or(0, |kept| kept.index + 1));
         blocking(move || {
             let mut writer = storage.drained();
-            let dropped = codec::read_entries(&writer.store()?.reader(), from..u64::MAX, usize::MAX)?;
+            let dropped = codec::read_entries(&writer.store()?.reader(), from..u64::MAX, usize::MAX);
+            let dropped = dropped.inspect_err(|error| storage.note_damage(error))?;
             let mut state = storage.state.lock();
             state.retain(|index| index < from);
             state.last = state.last.min(last_kept).max(state.purged);
@@ -177,8 +178,9 @@ impl RaftLogStorage<Types> for Log {
 
     async fn purge(&mut self, upto: LogId) -> io::Result<()> {
         let mut state = self.0.state.lock();
+        let first = state.purged.map_or(0, |purged| purged.index + 1);
         state.purge(upto);
-        self.0.submit(Step::Purge(upto).into());
+        self.0.submit(Step::Trim(first, upto).into());
         Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! The storage as openraft's state machine. A snapshot is the store itself, as of its last commit.
 
 use super::writer::{Commit, Step, Writer};
-use super::{Storage, blocking, codec};
+use super::{Storage, blocking, codec, open_store};
 use crate::format::stored;
-use crate::raft::{Applied, LogId, Members, Types, changes_of};
+use crate::raft::{Applied, LogId, Members, Types, Vote, changes_of};
 use crate::simulation::{Fact, witness};
 use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
@@ -44,7 +44,21 @@ enum Source {
 }
 
 /// A file that goes unless it is installed.
-struct Incoming(PathBuf);
+pub struct Incoming(PathBuf);
+
+impl Incoming {
+    /// Writes a snapshot's bytes to a file beside the store. It blocks.
+    pub fn receive(store: &Path, bytes: impl Read) -> io::Result<Self> {
+        let file = Self(format!("{}{}", incoming_prefix(store), u64::from_le_bytes(random())).into());
+        sluice_store::restore(bytes, &file.0, &[]).map_err(io::Error::other)?;
+        Ok(file)
+    }
+
+    fn replace(self, store: &Path) -> io::Result<()> {
+        fs::rename(&self.0, store)?;
+        File::open(folder_of(store))?.sync_all()
+    }
+}
 
 impl Drop for Incoming {
     fn drop(&mut self) {
@@ -74,20 +88,23 @@ impl Read for Image {
 }
 
 impl Storage {
-    /// Writes a snapshot's bytes to a file beside the store. It blocks.
+    /// It blocks.
     pub fn receive(&self, applied: Applied, bytes: impl Read) -> io::Result<Snapshot> {
-        Ok(Image::snapshot(applied, Source::Received(self.receive_file(bytes)?)))
+        Ok(Image::snapshot(applied, Source::Received(Incoming::receive(&self.path, bytes)?)))
     }
 
-    fn receive_file(&self, bytes: impl Read) -> io::Result<Incoming> {
-        let file = Incoming(format!("{}{}", incoming_prefix(&self.path), u64::from_le_bytes(random())).into());
-        sluice_store::restore(bytes, &file.0, &[]).map_err(io::Error::other)?;
-        Ok(file)
+    /// The next bytes of a snapshot of this store. It blocks.
+    pub fn read_chunk(&self, image: &mut Image, size: usize) -> io::Result<Vec<u8>> {
+        let mut chunk = Vec::with_capacity(size);
+        image.take(size as u64).read_to_end(&mut chunk).inspect_err(|error| self.note_damage(error))?;
+        Ok(chunk)
     }
 
-    fn open_snapshot(&self) -> io::Result<Option<Snapshot>> {
-        let bytes = self.drained().store()?.reader().snapshot().map_err(io::Error::other)?;
-        let Some(applied) = bytes.side(codec::APPLIED).map_err(io::Error::other)? else { return Ok(None) };
+    pub fn open_snapshot(&self) -> io::Result<Option<Snapshot>> {
+        let bytes = self.drained().store()?.reader().snapshot().map_err(|error| self.noting_damage(error))?;
+        let Some(applied) = bytes.side(codec::APPLIED).map_err(|error| self.noting_damage(error))? else {
+            return Ok(None);
+        };
         let source = Source::Live { bytes: Box::new(bytes), _sending: self.sending.clone() };
         Ok(Some(Image::snapshot(stored::decode(&applied)?, source)))
     }
@@ -96,17 +113,14 @@ impl Storage {
     fn install(&self, mut image: Image) -> io::Result<()> {
         let file = match image.source {
             Source::Received(file) => file,
-            _ => self.receive_file(&mut image)?,
+            _ => Incoming::receive(&self.path, &mut image)?,
         };
         let (applied, mut writer) = (image.applied, self.drained());
-        let last = applied.last.ok_or_else(|| io::Error::other("the snapshot is empty"))?;
+        let last = last_of(&applied)?;
         let mut store = Store::open(&file.0).map_err(io::Error::other)?;
         carry_entries(writer.store()?, &mut store, last.index + 1)?;
-        let (mut commit, vote) = (Commit::default(), self.state.lock().vote);
-        let steps = [Step::Purge(last), Step::Apply(Vec::new(), applied.clone())];
-        steps.into_iter().chain(vote.map(Step::Vote)).try_for_each(|step| commit.add(step))?;
-        commit.write(&mut store)?;
-        store.close().map_err(io::Error::other)?;
+        let vote = self.state.lock().vote;
+        seal(store, vote, &applied)?;
         {
             let mut state = self.state.lock();
             state.purge(last);
@@ -114,19 +128,35 @@ impl Storage {
             state.rewrites += 1;
         }
         writer.close();
-        let store = self.replace_with(&file.0).inspect_err(|error| self.fail(&mut writer, error))?;
+        self.cut_feed();
+        let store = file.replace(&self.path).and_then(|()| open_store(&self.path));
+        let store = store.inspect_err(|error| self.fail(&mut writer, error))?;
+        self.damage.send_replace(None);
         self.reader.send_replace(store.reader());
         *writer = Writer::new(store);
         self.flushed.send_modify(|flushed| *flushed = (*flushed).max(last.index + 1));
         self.registry.send_replace(applied.registry);
         Ok(())
     }
+}
 
-    fn replace_with(&self, file: &Path) -> io::Result<Store> {
-        fs::rename(file, &self.path)?;
-        File::open(folder_of(&self.path))?.sync_all()?;
-        Store::open(&self.path).map_err(io::Error::other)
-    }
+/// Puts a leader's snapshot, with its vote, in the place of a store that is closed. It blocks.
+pub fn rebuild(path: &Path, vote: Vote, applied: Applied, file: Incoming) -> io::Result<()> {
+    seal(Store::open(&file.0).map_err(io::Error::other)?, Some(vote), &applied)?;
+    file.replace(path)
+}
+
+fn last_of(applied: &Applied) -> io::Result<LogId> {
+    applied.last.ok_or_else(|| io::Error::other("the snapshot is empty"))
+}
+
+/// Gives a store that a snapshot brought its Raft state, and closes it.
+fn seal(mut store: Store, vote: Option<Vote>, applied: &Applied) -> io::Result<()> {
+    let mut commit = Commit::default();
+    let steps = [Step::Purge(last_of(applied)?), Step::Apply(Vec::new(), applied.clone())];
+    steps.into_iter().chain(vote.map(Step::Vote)).try_for_each(|step| commit.add(step))?;
+    commit.write(&mut store)?;
+    store.close().map_err(io::Error::other)
 }
 
 fn carry_entries(old: &Store, new: &mut Store, mut from: u64) -> io::Result<()> {

@@ -9,26 +9,27 @@ mod bodies;
 mod codec;
 mod log;
 mod machine;
-mod recover;
 mod seed;
+mod standby;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use log::Log;
-pub use machine::{Image, Machine, Raft};
+pub use machine::{Image, Incoming, Machine, Raft, rebuild};
 pub use seed::seed;
 
 use crate::raft::{Applied, LogId, RaftEntry, Vote, size_of_entry};
 use crate::registry::Registry;
 use crate::simulation::{Fact, SIMULATION, witness};
 use parking_lot::{Condvar, Mutex};
-use sluice_store::{Reader, Store};
+use sluice_store::{Reader, Store, Tuning};
+use standby::{Feed, Following};
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{io, sync::Arc, thread};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use writer::{Queue, Write, Writer};
 
 /// Entries stay in memory up to this size, so that followers that keep up cost the leader no read.
@@ -36,6 +37,9 @@ const TAIL_BYTES: usize = 16 << 20;
 /// How much of the log is kept for a follower that lags, not counting bodies. Beyond it, it gets a snapshot.
 const KEPT_BYTES: usize = 32 << 20;
 const KEPT_ENTRIES: usize = 20_000;
+/// What may wait in memory for redb. A body that is consumed at once is freed some commits later than on a single node,
+/// as its ack must be applied first. With less room, each would be written to redb, and read again to delete it.
+const RECENT_BYTES: usize = 24 << 20;
 /// After a snapshot is sent, its receiver has this long to ask for the entries that follow.
 const CATCH_UP: Duration = Duration::from_secs(30);
 
@@ -45,7 +49,14 @@ pub struct Storage {
     queue: Mutex<Queue>,
     queued: Condvar,
     /// Locked before the others.
+    standby: Mutex<Option<Following>>,
+    /// Locked next.
     writer: Mutex<Writer>,
+    feed: Mutex<Feed>,
+    /// The standby has work.
+    pub fed: Notify,
+    /// What was found to be damaged, other than a body.
+    pub damage: watch::Sender<Option<String>>,
     /// The index after the last entry on disk.
     pub flushed: watch::Sender<u64>,
     pub registry: watch::Sender<Arc<Registry>>,
@@ -102,7 +113,7 @@ impl Storage {
     /// Opens or creates the store, and starts the thread that writes to it. It blocks.
     pub fn open(path: &Path, registry: watch::Sender<Arc<Registry>>) -> io::Result<Arc<Self>> {
         machine::remove_leftovers(path);
-        let store = Store::open(path).map_err(io::Error::other)?;
+        let store = open_store(path)?;
         let state = codec::read_state(&store.reader())?;
         witness(path, || Fact::Opened { vote: state.vote.map(|vote| (vote.leader_id.term, vote.leader_id.node_id)) });
         registry.send_replace(state.applied.registry.clone());
@@ -114,6 +125,10 @@ impl Storage {
             queued: Condvar::new(),
             reader: watch::Sender::new(store.reader()),
             writer: Mutex::new(Writer::new(store)),
+            standby: Mutex::default(),
+            feed: Mutex::default(),
+            fed: Notify::new(),
+            damage: watch::Sender::new(None),
             registry,
             sending: Arc::default(),
         });
@@ -126,7 +141,12 @@ impl Storage {
     pub fn close(&self) {
         self.queue.lock().closed = true;
         self.queued.notify_one();
-        self.drained().close();
+        let mut writer = self.drained();
+        writer.close();
+        self.cut_feed();
+        drop(writer);
+        // A standby that is reading the log keeps the file open.
+        *self.standby.lock() = None;
     }
 
     pub fn applied(&self) -> Applied {
@@ -151,6 +171,23 @@ impl Storage {
 
     pub fn failure(&self) -> Option<String> {
         self.queue.lock().failure.clone()
+    }
+
+    /// Waits until a snapshot has replaced the store.
+    pub async fn replaced(&self) {
+        self.reader.subscribe().changed().await.ok();
+    }
+
+    fn note_damage(&self, error: &io::Error) {
+        if is_damage(error) {
+            self.damage.send_replace(Some(error.to_string()));
+        }
+    }
+
+    fn noting_damage(&self, error: sluice_store::Error) -> io::Error {
+        let error = io::Error::other(error);
+        self.note_damage(&error);
+        error
     }
 
     /// The index up to which the log should be purged, once that is worth doing.
@@ -193,6 +230,15 @@ impl Storage {
         self.submit(Write { done: Some(Box::new(move |outcome| drop(done.send(outcome)))), ..write });
         written.await.map_err(io::Error::other)?
     }
+}
+
+fn open_store(path: &Path) -> io::Result<Store> {
+    Store::open_with(path, Tuning { recent_bytes: RECENT_BYTES, ..Tuning::default() }).map_err(io::Error::other)
+}
+
+/// Whether the store's file is to blame, so that opening it again will not help.
+pub fn is_damage(error: &io::Error) -> bool {
+    matches!(error.get_ref().and_then(|inner| inner.downcast_ref()), Some(sluice_store::Error::Damaged(_)))
 }
 
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {

@@ -6,7 +6,7 @@ use futures_util::stream;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{EntryPayload, RaftLogReader, StorageError};
-use sluice_engine::{ContentId, FeatureLevel, Options, Recovery};
+use sluice_engine::{ContentId, FeatureLevel, Options};
 use sluice_message::Message;
 use std::sync::Arc;
 use tempfile::TempDir;
@@ -122,7 +122,7 @@ async fn a_follower_that_restarts_learns_again_which_bodies_are_wanted() {
     replica.apply(&[applied]).await;
     replica.reopen();
     assert_eq!(replica.storage.reader.borrow().sizes().contents, 2);
-    replica.storage.sweep().unwrap();
+    replica.storage.stand_by(Options::default()).unwrap();
     assert_eq!((replica.storage.reader.borrow().sizes().contents, replica.stored(2)), (1, Some("pending".into())));
 }
 
@@ -196,11 +196,101 @@ async fn a_long_log_is_trimmed_but_not_while_a_snapshot_is_sent() {
 #[tokio::test]
 async fn recovery_leaves_the_bodies_of_a_batch_that_is_not_applied_yet() {
     let replica = Replica::new();
-    let recover = || replica.storage.recover(&mut Recovery::new(Options::default()));
+    let recover = || replica.storage.take_over(Options::default()).map(|_| replica.storage.step_down());
     let [blank, batch] = [0, 1].map(|index| entry(1, index, &[(1, "pending")], &[]));
     replica.append(&[RaftEntry { payload: EntryPayload::Blank, ..blank }]).await;
     recover().unwrap();
     replica.append(&[batch]).await;
     assert!(recover().is_err());
     assert_eq!(replica.stored(1).as_deref(), Some("pending"));
+}
+
+/// An engine's batches as entries: those that declare a queue, and then one for each of these messages.
+fn published(bodies: &[&str]) -> Vec<RaftEntry> {
+    use sluice_engine::{Access, ClientId, Command, Peer, Publish, QueueSpec, Recovery, Request, SessionId};
+    let mut engine = Recovery::new(Options::default()).finish(Vec::new(), 1).unwrap();
+    let declare = Request::DeclareQueue(QueueSpec { name: "q".into(), durable: true, ..QueueSpec::default() }.into());
+    let publish = |body: &&str| {
+        let mut message = Message::new("", "q", body.to_string()).unwrap();
+        message.set_persistent(true);
+        Request::Publish(Publish { message, mandatory: false, confirm: true })
+    };
+    let requests = [declare].into_iter().chain(bodies.iter().map(publish));
+    let connect = Command::Connect(Peer { access: Access::full(), ..Peer::default() }.into());
+    let commands = [connect].into_iter().chain(requests.map(|request| Command::Session(SessionId(1), request)));
+    let store = |(command, index)| {
+        assert!(engine.execute(ClientId(1), command).is_none());
+        let batch = engine.take_batch().unwrap();
+        engine.synced(batch.number);
+        let changes = Arc::new(Changes::new(batch, 0, FeatureLevel::FIRST));
+        RaftEntry { payload: EntryPayload::Normal(Proposal::Changes(changes)), ..entry(1, index, &[], &[]) }
+    };
+    commands.zip(0..).map(store).collect()
+}
+
+fn contents_at_takeover(replica: &Replica) -> Vec<u64> {
+    let mut contents = Vec::new();
+    replica.storage.take_over(Options::default()).unwrap().live_contents(|id| contents.push(id.0));
+    contents
+}
+
+#[tokio::test]
+async fn a_standby_takes_over_without_its_log_and_is_made_again_afterwards() {
+    let (replica, entries) = (Replica::new(), published(&["a", "b"]));
+    replica.storage.stand_by(Options::default()).unwrap();
+    replica.append(&entries).await;
+    replica.apply(&entries).await;
+    // Behind its back, the log gets a piece that no recovery could read.
+    let junk = sluice_engine::Batch { records: vec![0xff], ..Default::default() };
+    replica.storage.drained().store().unwrap().commit(&junk).unwrap();
+    assert!(replica.storage.is_warm());
+    assert_eq!(contents_at_takeover(&replica), [1, 2]);
+
+    replica.storage.stand_by(Options::default()).unwrap();
+    assert!(!replica.storage.is_warm());
+    replica.storage.step_down();
+    assert!(replica.storage.stand_by(Options::default()).is_err());
+    assert_eq!(*replica.storage.damage.borrow(), None, "its checksum is right");
+}
+
+#[tokio::test]
+async fn a_snapshot_resets_the_standby() {
+    let (leader, follower, entries) = (Replica::new(), Replica::new(), published(&["a", "b"]));
+    leader.append(&entries).await;
+    leader.apply(&entries).await;
+    follower.storage.stand_by(Options::default()).unwrap();
+    let snapshot = leader.machine().get_current_snapshot().await.unwrap().unwrap();
+    follower.machine().install_snapshot(&snapshot.meta, snapshot.snapshot).await.unwrap();
+    assert!(!follower.storage.is_warm());
+    follower.storage.stand_by(Options::default()).unwrap();
+    assert!(follower.storage.is_warm());
+    assert_eq!(contents_at_takeover(&follower), [1, 2]);
+}
+
+#[tokio::test]
+async fn a_new_leader_knows_of_a_body_that_its_entry_came_without() {
+    let (replica, mut entries) = (Replica::new(), published(&["a", "b"]));
+    let bare = changes_of(&entries[2]).unwrap().with_contents(Vec::new());
+    entries[2].payload = EntryPayload::Normal(Proposal::Changes(Arc::new(bare)));
+    replica.storage.stand_by(Options::default()).unwrap();
+    replica.append(&entries).await;
+    replica.apply(&entries).await;
+    assert_eq!(contents_at_takeover(&replica), [1, 2]);
+    assert_eq!(replica.storage.damaged(&[ContentId(1), ContentId(3)]).unwrap(), [ContentId(1)]);
+    let mut snapshot = replica.machine().get_current_snapshot().await.unwrap().unwrap().snapshot;
+    replica.storage.read_chunk(&mut snapshot, 1 << 20).unwrap();
+    assert_eq!(snapshot.left_out(), [ContentId(1)]);
+}
+
+#[tokio::test]
+async fn trimmed_entries_stay_gone_after_a_restart() {
+    let (mut replica, entries) = (Replica::new(), [0, 1, 2].map(|index| entry(1, index, &[], &[])));
+    replica.append(&entries).await;
+    replica.reopen();
+    for purged in &entries[..2] {
+        replica.log().purge(purged.log_id).await.unwrap();
+    }
+    replica.reopen();
+    let state = replica.storage.state.lock();
+    assert_eq!((state.purged, Vec::from_iter(state.sizes.iter().map(|it| it.0))), (Some(entries[1].log_id), vec![2]));
 }

@@ -11,6 +11,8 @@ use std::{io, mem, time::Duration};
 
 /// After this long with no urgent write, the others are committed by themselves. After twice as long, upkeep starts.
 const LULL: Duration = Duration::from_millis(500);
+/// More entries than this are quicker to delete as a range.
+const MAX_TRIMMED: u64 = 1_024;
 
 pub(super) struct Write {
     pub step: Step,
@@ -25,6 +27,8 @@ pub(super) enum Step {
     /// From this index on, with the contents of those entries.
     Truncate(u64, Vec<ContentId>),
     Purge(LogId),
+    /// Likewise, where no entry before this index is left. Unlike a purge, it can go to the store's journal.
+    Trim(u64, LogId),
 }
 
 impl From<Step> for Write {
@@ -77,6 +81,7 @@ pub(super) struct Commit {
 
 enum Change {
     Put(Vec<u8>, Vec<u8>),
+    Delete(Vec<u8>),
     DeleteRange(Vec<u8>, Vec<u8>),
 }
 
@@ -94,7 +99,11 @@ impl Commit {
                 self.side.push(Change::DeleteRange(entry_key(from), entry_key(u64::MAX)));
                 self.end = Some(from);
             }
-            Step::Purge(upto) => {
+            Step::Trim(first, upto) if upto.index.saturating_sub(first) < MAX_TRIMMED => {
+                self.side.extend((first..=upto.index).map(entry_key).map(Change::Delete));
+                self.side.push(Change::Put(codec::PURGED.into(), encode(&upto)?));
+            }
+            Step::Purge(upto) | Step::Trim(_, upto) => {
                 self.side.push(Change::DeleteRange(entry_key(0), entry_key(upto.index + 1)));
                 self.side.push(Change::Put(codec::PURGED.into(), encode(&upto)?));
             }
@@ -117,6 +126,7 @@ impl Commit {
         }
         let side = self.side.iter().map(|change| match change {
             Change::Put(key, value) => Side::Put(key, value),
+            Change::Delete(key) => Side::Delete(key),
             Change::DeleteRange(from, to) => Side::DeleteRange(from, to),
         });
         store.commit_all(&self.batches, &side.collect::<Vec<_>>()).map_err(io::Error::other)
@@ -171,7 +181,10 @@ impl Storage {
         let outcome =
             steps.into_iter().try_for_each(|step| commit.add(step)).and_then(|()| commit.write(writer.store()?));
         match &outcome {
-            Ok(()) => self.note_written(&commit),
+            Ok(()) => {
+                self.note_written(&commit);
+                self.feed(commit.batches);
+            }
             Err(error) => self.fail(writer, error),
         }
         for done in waiting.into_iter().flatten() {
@@ -188,6 +201,7 @@ impl Storage {
     }
 
     pub(super) fn fail(&self, writer: &mut Writer, error: &io::Error) {
+        self.note_damage(error);
         self.queue.lock().failure.get_or_insert_with(|| error.to_string());
         writer.close();
     }

@@ -33,6 +33,15 @@ impl IdSet {
         self.words.first().map(|&(index, word)| index * 64 + u64::from(word.trailing_zeros()))
     }
 
+    /// The members that are at least `id`, in ascending order.
+    pub fn iter_from(&self, id: u64) -> impl Iterator<Item = u64> {
+        let members = |&(index, word): &(u64, u64)| {
+            let rests = std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|&rest| rest != 0));
+            rests.map(move |rest| index * 64 + u64::from(rest.trailing_zeros()))
+        };
+        self.words.starting_at(id / 64).flat_map(members).filter(move |&member| member >= id)
+    }
+
     /// The lowest member that is at least `id`.
     pub fn starting_at(&self, id: u64) -> Option<u64> {
         self.words.starting_at(id / 64).find_map(|&(index, word)| {

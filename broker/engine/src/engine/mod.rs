@@ -3,9 +3,11 @@
 mod commands;
 mod recover;
 mod settings;
+mod standby;
 mod state;
 mod views;
 
 pub use recover::Recovery;
 pub use settings::check_interceptor;
+pub use standby::Standby;
 pub use state::Engine;

@@ -6,8 +6,8 @@ use crate::recovery::Replay;
 
 /// Rebuilds an engine from the log. A new vhost has an empty log.
 pub struct Recovery {
-    engine: Engine,
-    replay: Replay,
+    pub(super) engine: Engine,
+    pub(super) replay: Replay,
 }
 
 impl Recovery {
@@ -27,10 +27,10 @@ impl Recovery {
         self.replay.salvage(&mut self.engine.router(), records)
     }
 
-    /// Calls `visit` with each durable content that a queue refers to, in no order and perhaps repeatedly. The
-    /// store may drop all others.
+    /// Calls `visit` with each durable content that a queue refers to, in ascending order. The store may drop all
+    /// others.
     pub fn live_contents(&self, visit: impl FnMut(ContentId)) {
-        self.engine.queues.references().for_each(visit);
+        self.replay.references.starting_at(ContentId(0)).for_each(visit);
     }
 
     /// Calls `visit` with each message whose content is `wanted`. Several queues may share one content.
@@ -44,7 +44,7 @@ impl Recovery {
     }
 
     /// Attaches the interceptors, in chain order, and starts to serve. Commands stall until the recover hooks have
-    /// run, so drive the engine as usual.
+    /// run, so drive the engine as usual. A failover waits for this, so it must not walk the messages or their keys.
     pub fn finish(self, interceptors: Vec<InterceptorSpec>, time: impl Into<Time>) -> Result<Engine, SettingError> {
         let Self { mut engine, replay } = self;
         engine.op.clock.advance(time.into());

@@ -69,13 +69,13 @@ impl Queue {
         self.index.put_details(id, details)
     }
 
-    /// Removes a message with its details, with no way back. False if it was not there.
-    pub fn forget(&mut self, id: MessageId) -> bool {
-        let was_there = self.index.remove(id).is_some();
+    /// Removes a message with its details, with no way back. Returns its content, if it was there.
+    pub fn forget(&mut self, id: MessageId) -> Option<ContentId> {
+        let content = self.index.remove(id).map(|queued| queued.content);
         if self.index.details(id).is_some() {
             self.index.put_details(id, None);
         }
-        was_there
+        content
     }
 
     pub fn undo(&mut self, undo: QueueUndo) {

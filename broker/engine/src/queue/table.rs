@@ -2,7 +2,7 @@
 
 use super::contents::Contents;
 use super::state::Queue;
-use crate::api::{ContentId, MessageId, QueueCounters};
+use crate::api::{MessageId, QueueCounters};
 use crate::model::DestinationId;
 use crate::op::{Op, Undo};
 use crate::topology::Topology;
@@ -72,16 +72,6 @@ impl Queues {
         (&mut self.queues[id], &mut self.contents)
     }
 
-    /// Each content that a message refers to, once for each reference.
-    pub fn references(&self) -> impl Iterator<Item = ContentId> {
-        references(&self.queues)
-    }
-
-    /// Counts the references that recovery has left.
-    pub fn recover_contents(&mut self, next: ContentId) {
-        self.contents.recover(next, references(&self.queues));
-    }
-
     /// Takes a destination's next message id, for a message that will or will not be stored.
     #[inline]
     pub fn take_id(&mut self, op: &mut Op, topology: &Topology, id: DestinationId, stored: bool) -> MessageId {
@@ -116,8 +106,4 @@ impl Queues {
         releases.iter().for_each(|content| self.contents.release(*content));
         counts.iter().for_each(|&(id, count)| self.queues[id].count(count));
     }
-}
-
-fn references(queues: &SecondaryMap<DestinationId, Box<Queue>>) -> impl Iterator<Item = ContentId> {
-    queues.values().flat_map(|queue| queue.index().starting_at(MessageId::NONE)).map(|(_, queued)| queued.content)
 }

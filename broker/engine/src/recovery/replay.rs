@@ -1,5 +1,6 @@
 //! Applies the log's records to empty parts. No plugin runs.
 
+use super::references::References;
 use super::xa::ReplayedXa;
 use crate::api::{Binding, ContentId, MessageId};
 use crate::flow::Router;
@@ -15,12 +16,22 @@ pub struct Replay {
     next_content: ContentId,
     pub(super) log_bytes: u64,
     xa: ReplayedXa,
+    pub references: References,
 }
 
 impl Replay {
     pub fn new(topology: &Topology) -> Self {
         let by_serial = topology.iter().map(|(id, declared)| (declared.serial, id)).collect();
-        Self { by_serial, next_content: ContentId(1), log_bytes: 0, xa: ReplayedXa::default() }
+        let (xa, references) = Default::default();
+        Self { by_serial, next_content: ContentId(1), log_bytes: 0, xa, references }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.log_bytes == 0
+    }
+
+    pub fn next_content(&self) -> ContentId {
+        self.next_content
     }
 
     /// Applies the records of the next batch.
@@ -45,7 +56,8 @@ impl Replay {
 
     /// Returns the length of the log.
     pub fn finish(self, router: &mut Router<'_>) -> u64 {
-        router.queues.recover_contents(self.next_content);
+        let References { shared, unfreed, .. } = self.references;
+        router.queues.contents_mut().recover(self.next_content, shared, unfreed.unwrap_or_default());
         self.xa.finish(router);
         self.log_bytes
     }
@@ -70,6 +82,8 @@ impl Replay {
                 let id = self.find(serial)?;
                 router.topology.check_not_built_in(id).map_err(|_| bad("it deletes what is built in"))?;
                 self.by_serial.remove(&serial);
+                let messages = router.queues[id].index().starting_at(MessageId::NONE);
+                messages.for_each(|(_, queued)| self.references.release(queued.content));
                 router.unregister(id);
                 router.destroy(id);
             }
@@ -106,7 +120,7 @@ impl Replay {
                     self.next_content = self.next_content.max(ContentId(queued.content.0 + 1));
                     router.op.clock.recover(queued.arrival);
                 }
-                apply_change(&mut router.at(self.find(serial)?), change)?;
+                apply_change(&mut router.at(self.find(serial)?), &mut self.references, change)?;
             }
         }
         Ok(())
@@ -140,7 +154,7 @@ fn known(here: &DestinationMut<'_>, scope: ScopeId) -> Read<ScopeId> {
     if here.chain.has_scope(scope) { Ok(scope) } else { Err(bad("it names an unknown scope")) }
 }
 
-fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
+fn apply_change(here: &mut DestinationMut<'_>, references: &mut References, change: Change) -> Read<()> {
     match change {
         Change::IdBounds { next, suspect_below, exposed } => {
             here.queue.skip_ids_below(next);
@@ -152,13 +166,16 @@ fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
         Change::ScopeCleared { scope, timers } => here.chain.clear_scope(known(here, scope)?, timers),
         Change::ScopeDropped(scope) => here.chain.drop_scope(known(here, scope)?),
         Change::StateAdopted(scope, spare) => here.chain.swap_state(known(here, scope)?, known(here, spare)?),
-        Change::Message(id, queued, keys) => put_message(here, id, queued, &keys)?,
+        Change::Message(id, queued, keys) => put_message(here, references, id, queued, &keys)?,
         Change::Details { id, untried, details } => {
             let queued = here.index().get(id).ok_or_else(|| bad("it names an unknown message"))?;
             here.queue.put(id, QueuedMessage { untried, ..queued });
             here.queue.put_details(id, Some(details).filter(|it| *it != Details::default()).map(Arc::new));
         }
-        Change::Removed(id) => here.chain.recover_keys(id, here.queue.forget(id), &[]),
+        Change::Removed(id) => {
+            let content = here.queue.forget(id).inspect(|&content| references.release(content));
+            here.chain.recover_keys(id, content.is_some(), &[]);
+        }
         Change::Window(scope, digest, window) => here.chain.recover_window(known(here, scope)?, digest, window),
         Change::Item(map, key, item) => {
             if let MapId::State(scope) | MapId::Timers(scope) = map {
@@ -170,9 +187,16 @@ fn apply_change(here: &mut DestinationMut<'_>, change: Change) -> Read<()> {
     Ok(())
 }
 
-fn put_message(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, keys: &[BoundKey]) -> Read<()> {
+fn put_message(
+    here: &mut DestinationMut<'_>,
+    references: &mut References,
+    id: MessageId,
+    queued: QueuedMessage,
+    keys: &[BoundKey],
+) -> Read<()> {
     keys.iter().try_for_each(|key| known(here, key.scope).map(drop))?;
-    let was_there = here.queue.forget(id);
+    let was_there = here.queue.forget(id).inspect(|&content| references.release(content)).is_some();
+    references.add(queued.content);
     // The consumer of one that was superseded is gone. The end of this hold removes it, with the hooks for that.
     here.queue.put(id, if queued.superseded { queued.held(0, ScopeId::NONE) } else { queued });
     here.queue.skip_ids_below(id.next());

@@ -28,8 +28,8 @@ impl ReplayedXa {
             withhold_receipts(router, &branch);
             router.in_doubt.add_branch(branch);
         }
-        let entries = router.queues[root].index().starting_at(MessageId::NONE);
-        for (entry, _) in entries.filter(|(entry, queued)| queued.state == State::Held && !owned.contains(entry)) {
+        let held: BTreeSet<_> = router.queues[root].index().in_order_of_release().map(|(entry, _)| entry).collect();
+        for &entry in held.difference(&owned) {
             // Likewise the record of whose message this is, which therefore goes where parked ones go.
             let stray = || Waiter {
                 place: LinePlace(Ticket(0), entry),

@@ -15,6 +15,7 @@ mod plugins;
 mod readers;
 mod rig;
 mod shadows;
+mod standby;
 mod swaps;
 mod tables;
 mod tolerance;

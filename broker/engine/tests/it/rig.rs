@@ -10,6 +10,8 @@ pub const CLIENT: ClientId = ClientId(1);
 pub struct Disk {
     pub log: Vec<Vec<u8>>,
     checkpoint: usize,
+    /// Every batch, without its contents.
+    pub history: Vec<Batch>,
     pub contents: BTreeMap<ContentId, Message>,
     pub reads: usize,
     /// How often the engine asked for any.
@@ -25,8 +27,8 @@ pub struct Rig {
     /// While false, batches are not committed.
     pub syncs: bool,
     events: Vec<(SessionId, Event)>,
-    options: Options,
-    chain: Vec<InterceptorSpec>,
+    pub options: Options,
+    pub chain: Vec<InterceptorSpec>,
 }
 
 pub fn persistent(queue: &str, body: &str) -> Message {
@@ -170,8 +172,9 @@ impl Rig {
         true
     }
 
-    fn commit(&mut self, batch: Batch) {
+    pub fn commit(&mut self, batch: Batch) {
         let disk = &mut self.disk;
+        disk.history.push(Batch { contents: Vec::new(), spilled: Vec::new(), ..batch.clone() });
         if batch.begins_checkpoint {
             disk.checkpoint = disk.log.len();
         }

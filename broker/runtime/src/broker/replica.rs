@@ -1,8 +1,8 @@
 //! A vhost on one node of a cluster, and a span in which that node leads it.
 
-use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle};
+use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle, options};
 use crate::{Broker, Directory, Settings, SetupError, VhostId};
-use sluice_engine::FeatureLevel;
+use sluice_engine::{FeatureLevel, Options};
 use std::path::Path;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use tokio_util::sync::CancellationToken;
@@ -36,6 +36,11 @@ impl Replica {
     /// Cancelled when the vhost is deleted or the broker stops. An engine is then stopped by the broker.
     pub fn retired(&self) -> &CancellationToken {
         &self.handle.retired
+    }
+
+    /// For a standby. No reload changes them.
+    pub fn options(&self) -> Options {
+        options(&self.broker.settings(), &self.handle.name)
     }
 
     pub fn count_failure(&self) {

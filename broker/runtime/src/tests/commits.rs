@@ -25,8 +25,8 @@ struct Gate {
 }
 
 impl CommitLog for Gated {
-    fn recover(&mut self, recovery: &mut Recovery) -> sluice_store::Result<()> {
-        self.store.recover(recovery)
+    fn recover(&mut self, options: sluice_engine::Options) -> sluice_store::Result<Recovery> {
+        CommitLog::recover(&mut self.store, options)
     }
 
     fn commit(&mut self, batch: Batch) -> sluice_store::Result<()> {

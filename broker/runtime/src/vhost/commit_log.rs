@@ -1,6 +1,6 @@
 //! Where an engine's batches become durable.
 
-use sluice_engine::{Batch, ContentId, Recovery};
+use sluice_engine::{Batch, ContentId, Options, Recovery};
 use sluice_message::Message;
 use sluice_store::{Reader, Result, Store};
 use std::sync::Arc;
@@ -21,7 +21,8 @@ pub struct Loaded {
 /// A store on this node, or a replicated log in front of one. Each method blocks. After an error the commit log is
 /// dropped, with its engine.
 pub trait CommitLog: Send + 'static {
-    fn recover(&mut self, recovery: &mut Recovery) -> Result<()>;
+    /// A recovery that has read all of the log. A standby's was made with the options of that time.
+    fn recover(&mut self, options: Options) -> Result<Recovery>;
     /// When this returns, the batch is durable and the reader sees its contents.
     fn commit(&mut self, batch: Batch) -> Result<()>;
     /// A slice of upkeep while no batch waits. True if there is more.
@@ -41,8 +42,9 @@ pub trait CommitLog: Send + 'static {
 }
 
 impl CommitLog for Store {
-    fn recover(&mut self, recovery: &mut Recovery) -> Result<()> {
-        Store::recover(self, recovery)
+    fn recover(&mut self, options: Options) -> Result<Recovery> {
+        let mut recovery = Recovery::new(options);
+        Store::recover(self, &mut recovery).map(|()| recovery)
     }
 
     fn commit(&mut self, batch: Batch) -> Result<()> {

@@ -98,6 +98,10 @@ impl Driver {
         self.due
     }
 
+    pub(super) fn into_engine(self) -> Engine {
+        self.engine
+    }
+
     pub(super) fn has_stopped(&self) -> bool {
         self.phase == Phase::Stopped
     }

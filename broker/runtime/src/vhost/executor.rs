@@ -61,8 +61,10 @@ impl VhostExecutor {
         for _ in 0..THREADS {
             let (own, counters, running) = (executor.clone(), counters.clone(), running.clone());
             let work = move || {
-                own.work(&counters);
+                let engine = own.work(&counters);
                 drop(running);
+                // Freeing a large backlog takes a while, for which the next leader must not wait.
+                drop(engine);
             };
             let spawned = thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(work);
             spawned.inspect_err(|error| executor.end(Err(error.to_string())))?;
@@ -129,7 +131,7 @@ impl VhostExecutor {
         }
     }
 
-    fn work(&self, counters: &Counters) {
+    fn work(&self, counters: &Counters) -> Option<Engine> {
         // These outlive a panic, so that the clients in them can be told.
         let (mut held, mut inbox) = (None, Inbox::default());
         match catch_unwind(AssertUnwindSafe(|| self.take_turns(&mut held, &mut inbox, counters))) {
@@ -147,6 +149,7 @@ impl VhostExecutor {
         connected.sort_unstable_by_key(|buffer| buffer.id);
         let buffers = connected.into_iter().chain(&inbox.buffers).chain(&unread.buffers);
         buffers.for_each(|buffer| buffer.cut(reason.clone()));
+        driver.map(|driver| driver.into_engine())
     }
 
     fn take_turns(

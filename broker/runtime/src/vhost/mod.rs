@@ -15,7 +15,7 @@ pub(crate) use {executor::VhostExecutor, inbox::DriverMessage};
 use crate::on_request::OnRequest;
 use crate::{Deployments, Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
 use parking_lot::Mutex;
-use sluice_engine::{InterceptorSpec, Options, Recovery, VhostRules};
+use sluice_engine::{InterceptorSpec, Options, VhostRules};
 use sluice_store::Reader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -114,8 +114,7 @@ impl VhostHandle {
         on_request: Arc<OnRequest>,
     ) -> Result<Arc<VhostExecutor>, SetupError> {
         let recovering = AssertUnwindSafe(|| {
-            let mut recovery = Recovery::new(options(settings, &self.name));
-            commit_log.recover(&mut recovery).map_err(|error| self.data_error(error))?;
+            let recovery = commit_log.recover(options(settings, &self.name)).map_err(|error| self.data_error(error))?;
             let engine = recovery.finish(chain, clock::read());
             engine.map_err(|error| SetupError::Interceptor { vhost: self.name.clone(), error })
         });

@@ -10,26 +10,38 @@ fn bodies() -> Vec<String> {
 }
 
 impl Cluster {
-    /// The first node leads, and has a flipped bit in one of the queue's bodies.
-    async fn with_damaged_leader() -> Self {
-        let mut cluster = Self::start("");
+    async fn with_jobs() -> Self {
+        let cluster = Self::start("");
         let client = cluster.client(0).await;
         client.declare("jobs", &[]).await;
         for body in bodies() {
             client.send("jobs", &body).await;
         }
         cluster.wait_until_level(0);
-        cluster.nodes[0].stop();
-        let store = cluster.nodes[0].data_dir().join("vhosts/1.redb");
+        cluster
+    }
+
+    /// The first node leads, and has a flipped bit in one of the queue's bodies.
+    async fn with_damaged_leader() -> Self {
+        let mut cluster = Self::with_jobs().await;
+        cluster.damage(0, "vhosts/1.redb", DAMAGED);
+        cluster.insist(0, &["transfer", "a"]);
+        cluster
+    }
+
+    /// Stops a node, flips a bit wherever the file has these bytes, and starts it again.
+    fn damage(&mut self, node: usize, file: &str, marker: &[u8]) {
+        self.nodes[node].stop();
+        let store = self.nodes[node].data_dir().join(file);
         let (bytes, file) = (fs::read(&store).unwrap(), fs::File::options().write(true).open(&store).unwrap());
         let blocks = bytes.chunks(4096).enumerate().filter(|(_, block)| **block != [0; 4096]);
         let places = blocks.flat_map(|(index, block)| index * 4096..index * 4096 + block.len());
-        for at in places.filter(|&at| bytes[at..].starts_with(DAMAGED)) {
-            std::os::unix::fs::FileExt::write_all_at(&file, b"M", at as u64).unwrap();
+        let places: Vec<_> = places.filter(|&at| bytes[at..].starts_with(marker)).collect();
+        assert!(!places.is_empty());
+        for at in places {
+            std::os::unix::fs::FileExt::write_all_at(&file, &[marker[0] ^ 0x20], at as u64).unwrap();
         }
-        cluster.nodes[0].launch();
-        cluster.insist(0, &["transfer", "a"]);
-        cluster
+        self.nodes[node].launch();
     }
 }
 
@@ -62,4 +74,25 @@ async fn a_new_member_gets_a_body_that_is_damaged_on_the_leader() {
     cluster.command(2, &["init", "--force"]).success();
     cluster.nodes[2].launch();
     assert_eq!(cluster.client(2).await.drain("jobs").await, bodies());
+}
+
+#[tokio::test]
+async fn a_replica_whose_log_is_damaged_gets_its_leaders_copy() {
+    let mut cluster = Cluster::with_jobs().await;
+    // The queue's name is in Raft's entries, without which a replica does not open. A copy has it only in the engine's
+    // log, which the standby reads. The registry has the members' addresses.
+    let address = cluster.network.addresses[0].to_string();
+    let damages = [("vhosts/1.redb", "jobs"), ("vhosts/1.redb", "jobs"), ("cluster.redb", &address)];
+    for (file, marker) in damages {
+        cluster.damage(2, file, marker.as_bytes());
+        cluster.nodes[2].wait_for_log("repaired the damaged replica");
+        cluster.wait_until_level(2);
+    }
+    cluster.insist(2, &["transfer", "c"]);
+    cluster.client(2).await.send("jobs", "later").await;
+
+    cluster.nodes.iter_mut().for_each(|node| node.kill());
+    cluster.command(2, &["init", "--force"]).success();
+    cluster.nodes[2].launch();
+    assert_eq!(cluster.client(2).await.drain("jobs").await, [bodies(), vec!["later".into()]].concat());
 }

@@ -8,6 +8,7 @@ use sluice_runtime::{Alarm, ConnectionInfo, ConnectionSpec, NodeStatus, ReplicaS
 pub(super) fn version_2(samples: &mut Samples) {
     let (bodies, close) = (Request::Bodies(1, vec![ContentId(300)]), Request::Close(vec![ClientId(2)], "why".into()));
     samples.add("member-request", [bodies, Request::Node, Request::Connections, close, Request::Standing]);
+    samples.add("copy", [Request::Copy(1)]);
     samples.add("generations", [Hello { generations: Some((3, 4)), ..Hello::new(None, Some(2)) }]);
     let applicant = |folder| Applicant { run: 5, name: "mq1".into(), peers: vec!["mq1:25672".into()], folder };
     samples.add("applicant", [Folder::Empty, Folder::SingleNode, Folder::Member].map(applicant));

@@ -165,6 +165,7 @@ fn between_members(samples: &mut Samples) {
         voters: [6].into(),
         matched: [(7, 8)].into(),
         resting: true,
+        cold: true,
     };
     let report = Report {
         run: u64::MAX,

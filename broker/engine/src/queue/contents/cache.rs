@@ -9,6 +9,9 @@ use crate::op::{Interrupt, Op, OpResult, Undo};
 use hashbrown::HashMap;
 use sluice_message::Message;
 
+/// How many of the contents that an earlier engine left one batch frees.
+const UNFREED_AT_ONCE: usize = 4_096;
+
 pub struct Contents {
     durable: Tier,
     scratch: Tier,
@@ -18,6 +21,8 @@ pub struct Contents {
     /// The references beyond the first. A content that is in one queue, as most are, costs nothing here.
     shared: HashMap<ContentId, u32>,
     freed: Vec<ContentId>,
+    /// Those that only the memory of an earlier engine referred to.
+    unfreed: IdSet,
     /// For new messages. The rest of the cache is for those that are read back.
     recent_bytes: usize,
 }
@@ -31,15 +36,14 @@ impl Contents {
             was_surprised: false,
             shared: HashMap::new(),
             freed: Vec::new(),
+            unfreed: IdSet::default(),
             recent_bytes: cache_bytes - cache_bytes / 4,
         }
     }
 
-    /// Takes up the references that recovery found, one for each time that a content comes.
-    pub fn recover(&mut self, next_durable: ContentId, references: impl Iterator<Item = ContentId>) {
-        self.durable = Tier::starting_at(next_durable.0);
-        let mut seen = IdSet::default();
-        references.filter(|content| !seen.insert(content.0)).for_each(|content| self.retain(content));
+    /// Takes up what recovery found.
+    pub fn recover(&mut self, next_durable: ContentId, shared: HashMap<ContentId, u32>, unfreed: IdSet) {
+        (self.durable, self.shared, self.unfreed) = (Tier::starting_at(next_durable.0), shared, unfreed);
     }
 
     pub fn next_durable(&self) -> ContentId {
@@ -172,13 +176,16 @@ impl Contents {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.freed.is_empty() || self.pending_bytes() > 0
+        !self.freed.is_empty() || self.pending_bytes() > 0 || self.unfreed.first().is_some()
     }
 
     pub fn fill(&mut self, batch: &mut Batch) {
         batch.contents = self.durable.write(batch.number, 0);
         batch.spilled = self.scratch.write(batch.number, self.scratch_allowance());
         batch.freed = std::mem::take(&mut self.freed);
+        let own = batch.freed.len();
+        batch.freed.extend(self.unfreed.iter_from(0).take(UNFREED_AT_ONCE).map(ContentId));
+        batch.freed[own..].iter().for_each(|content| self.unfreed.remove(content.0));
     }
 
     pub fn synced(&mut self, batch: BatchNumber) {
