@@ -44,7 +44,7 @@ mod engine;
 pub use activemq::{has_wildcard, topic_pattern, virtual_topic_of};
 pub use admin::Amended;
 pub use api::*;
-pub use engine::{Engine, Recovery, Standby, check_interceptor};
+pub use engine::{Engine, KeptAnswers, Recovery, Standby, check_interceptor};
 pub use interceptor::decode_state;
 pub use pattern::{Pattern, escape_pattern};
 pub use rabbitmq::{POLICY_KEYS, capped_definition, check_operator_policy, check_topic_pattern};

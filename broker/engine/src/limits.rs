@@ -75,3 +75,7 @@ pub const MAX_TABLE_EDIT_ROWS: usize = 10_000;
 pub const DIFF_KINDS: usize = 64;
 pub const DIFF_SAMPLES: usize = 5;
 pub const DIFF_BODY_BYTES: usize = 1 << 10;
+/// How long a new leader delivers nothing for the sake of clients that are on their way, and how long it keeps their
+/// queues. Each counts from when the last one came.
+pub const AWAIT_RETURNS_MS: u64 = 2_000;
+pub const ABSENCE_MS: u64 = 10_000;

@@ -5,7 +5,7 @@
 
 pub use crate::broker::{Answer, Candidate, Cluster, ConnectRequest, Forwarding, Pending, Replica, Term, ViewQuery};
 pub use crate::cluster_status::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
-pub use crate::link::{PendingInput, Relay, weigh};
+pub use crate::link::{AnswerCodec, Answers, PendingInput, Relay, weigh};
 pub use crate::meter::{Quota, Usage};
 pub use crate::vhost::{CommitLog, Lease, Loaded, Repair};
 pub use crate::{clock::now, data_dir::replace_file, random::random};
@@ -54,7 +54,7 @@ impl Member {
 
     /// Connects another node's client to a vhost that this node leads.
     pub async fn admit(&self, vhost: VhostId, request: ConnectRequest) -> Result<Link, Error> {
-        self.0.open_forwarded(&*self.handle(vhost)?, request).await
+        self.0.host(&*self.handle(vhost)?, request, crate::link::Role::Guest).await
     }
 
     /// Answers for a vhost that this node leads.

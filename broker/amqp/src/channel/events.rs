@@ -29,7 +29,7 @@ impl Channel {
                 }
             }
             Event::Confirmed(0) | Event::Drained(..) | Event::Disconnected => {}
-            Event::BranchEnded(_) | Event::Watched(_) => {}
+            Event::BranchEnded(_) | Event::Watched(_) | Event::Mark(_) => {}
             Event::Confirmed(count) => {
                 self.confirmed += u64::from(count);
                 output.method(number, MethodId::BASIC_ACK, |put| put.u64(self.confirmed).u8((count > 1).into()));

@@ -91,7 +91,10 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
 
     tracing::info!("stopping");
     let (stopped, ()) = tokio::select! {
-        both = async { tokio::join!(stop(), ports.close()) } => both,
+        both = async {
+            broker.hand_over().await;
+            tokio::join!(stop(), ports.close())
+        } => both,
         () = signals.stop() => anyhow::bail!("stopped at once, on a second signal"),
     };
     disowned.map_or(Ok(()), |why| Err(anyhow::anyhow!(why)))?;

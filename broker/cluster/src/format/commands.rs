@@ -6,7 +6,15 @@ use sluice_engine::*;
 wrappers!(ClientId, SessionId, ConsumerKey, DeliveryTag, MessageId, Cursor);
 
 enums! {
-    Command { 0 Connect(peer), 1 Disconnect, 2 SetAccess(access), 3 Written(weight), 4 Session(session, request) }
+    Command {
+        0 Connect(peer),
+        1 Disconnect,
+        2 SetAccess(access),
+        3 Written(weight),
+        4 Session(session, request),
+        10 #[since(2)] Reconnect(peer),
+        11 #[since(2)] Reopen(sessions),
+    }
     Request {
         0 Publish(publish),
         1 Settle(settle),

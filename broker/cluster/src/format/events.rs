@@ -20,6 +20,7 @@ enums! {
         9 #[since(2)] Drained(consumer, count),
         16 #[since(2)] BranchEnded(end),
         20 #[since(2)] Watched(watched),
+        24 #[since(2)] Mark(mark),
     }
     Reply {
         0 Done,

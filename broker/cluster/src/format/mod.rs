@@ -11,6 +11,7 @@ mod codec;
 mod commands;
 mod events;
 pub mod fingerprint;
+pub mod handover;
 mod layout;
 pub mod peer;
 mod primitives;

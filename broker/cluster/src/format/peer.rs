@@ -144,6 +144,8 @@ pub struct GroupReport {
 pub struct ToLeader {
     pub written: usize,
     pub commands: Vec<Command>,
+    /// The latest round that the link has had.
+    pub heard: u64,
 }
 
 pub enum FromLeader {
@@ -202,8 +204,8 @@ structs! {
         leader, term, serving, committed, stored, voters, matched, #[optional_since(2)] resting,
         #[optional_since(2)] cold,
     }
-    ConnectRequest { id, peer, take_over }
-    ToLeader { written, commands }
+    ConnectRequest { id, peer, take_over, #[optional_since(2)] can_reconnect, #[since(2)] reconnects }
+    ToLeader { written, commands, #[optional_since(2)] heard }
     Quota { tenant, limit }
     Usage { held, wanted }
 }

@@ -33,9 +33,13 @@ impl From<&RaftEntry> for StoredEntry {
 }
 
 pub fn encode(value: &impl Format) -> io::Result<Vec<u8>> {
+    codec::encode(value, Version(1), |_| Ok([])).or_else(|_| encode_since(value, 2))
+}
+
+/// In no version before `oldest`, which is 2 at least.
+pub(super) fn encode_since(value: &impl Format, oldest: u8) -> io::Result<Vec<u8>> {
     let marked = |version| codec::encode(value, Version(version), |_| Ok([MARK[0], MARK[1], version]));
-    let first = codec::encode(value, Version(1), |_| Ok([]));
-    (2..=Version::NEWEST.0).fold(first, |older, version| older.or_else(|_| marked(version)))
+    (oldest + 1..=Version::NEWEST.0).fold(marked(oldest), |older, version| older.or_else(|_| marked(version)))
 }
 
 pub fn decode<T: Format>(bytes: &[u8]) -> io::Result<T> {

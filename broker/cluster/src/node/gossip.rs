@@ -60,6 +60,12 @@ impl ClusterNode {
         node == self.id() || self.heard_from(node).is_some()
     }
 
+    /// Whether another member has answered within the election timeout, long before it would count as lost.
+    pub fn is_responsive(&self, node: NodeId) -> bool {
+        let is_fresh = |heard: &Heard| heard.asked.elapsed() < self.settings.election_timeout;
+        self.heard.lock().get(&node).is_some_and(|heard| is_fresh(heard) && !heard.lost.is_cancelled())
+    }
+
     /// A token that is cancelled when the member is lost.
     pub fn when_lost(&self, node: NodeId) -> Result<CancellationToken, String> {
         let lost = self.heard.lock().get(&node).map(|heard| heard.lost.clone()).filter(|lost| !lost.is_cancelled());

@@ -1,23 +1,29 @@
 //! The cluster as the broker sees it: finds each vhost's leader, and takes clients and queries there.
 
 use super::{ClusterNode, lead};
-use crate::format::peer::Request;
+use crate::format::{Version, handover, peer::Request};
 use crate::group::Group;
 use crate::ids::{GroupId, NodeId};
 use crate::peer::{forward, within};
 use crate::registry::MAX_NODE_ID;
 use bytes::Bytes;
-use sluice_engine::{ClientId, InterceptorSpec};
+use futures_util::future::join_all;
+use sluice_engine::{ClientId, ErrorKind, InterceptorSpec};
 use sluice_runtime::member::{self, Answer, Cluster, ConnectRequest, Forwarding, Pending, Relay, Replica, ViewQuery};
-use sluice_runtime::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId, member::Candidate};
+use sluice_runtime::member::{AnswerCodec, Candidate};
+use sluice_runtime::{ClusterStatus, ConnectionInfo, Directory, Error, Link, NodeStatus, VhostId};
 use sluice_store::Reader;
-use std::{sync::Arc, time::Duration};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{io, time::Duration};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 /// Below the node's id. The whole stays exact as a number in JSON.
 const CLIENT_BITS: u32 = 53 - MAX_NODE_ID.count_ones();
 /// The leader may have to close an earlier connection first, or list many queues.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a stop waits for others to take its vhosts.
+const HANDING_OVER: Duration = Duration::from_secs(7);
 
 pub(super) struct Routes(pub Arc<ClusterNode>);
 
@@ -34,6 +40,30 @@ impl Cluster for Routes {
     fn forward(&self, VhostId(vhost): VhostId, client: ConnectRequest) -> Pending<Result<Forwarding, Error>> {
         let node = self.0.clone();
         Box::pin(async move { node.forward(vhost, client).await.map_err(unavailable)? })
+    }
+
+    fn answer_codec(&self) -> AnswerCodec {
+        handover::ANSWERS
+    }
+
+    fn may_return(&self, client: ClientId) -> bool {
+        self.0.is_responsive(client.0 >> CLIENT_BITS)
+    }
+
+    fn has_majority(&self) -> bool {
+        let members = &self.0.registry().members;
+        2 * members.keys().filter(|member| self.0.is_reachable(**member)).count() > members.len()
+    }
+
+    fn hand_over(&self) -> Pending<()> {
+        let node = self.0.clone();
+        Box::pin(async move {
+            let led = node.open_groups().into_iter().filter(|group| group.serving.load(Relaxed));
+            let moves =
+                led.filter_map(|group| node.successor(&group).map(|to| async move { group.hand_over(to).await }));
+            // The stop itself passes on what is left.
+            timeout(HANDING_OVER, join_all(moves)).await.ok();
+        })
     }
 
     fn ask(&self, VhostId(vhost): VhostId, query: ViewQuery) -> Pending<Result<Answer, Error>> {
@@ -142,7 +172,11 @@ impl ClusterNode {
         Ok((leader, replaced))
     }
 
-    async fn forward(&self, group: GroupId, client: ConnectRequest) -> Result<Result<Forwarding, Error>, String> {
+    async fn forward(
+        self: Arc<Self>,
+        group: GroupId,
+        client: ConnectRequest,
+    ) -> Result<Result<Forwarding, Error>, String> {
         let (leader, replaced) = self.remote_leader(group)?;
         let mut replaced = Box::pin(replaced);
         let opening = within(PATIENCE, async {
@@ -150,20 +184,50 @@ impl ClusterNode {
             Ok(connection.call::<Result<(), Error>>(&Request::Forward(group, client)).await?.map(|()| connection))
         });
         let admitted = tokio::select! {
-            admitted = opening => admitted.map_err(|error| error.to_string())?,
+            admitted = opening => match admitted {
+                // The client cannot reconnect to a leader of the first release.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                    Err(ErrorKind::NotImplemented.with(error.to_string()).into())
+                }
+                admitted => admitted.map_err(|error| error.to_string())?,
+            },
             () = &mut replaced => return Err("its leader is gone".into()),
         };
-        let tasks = self.tasks.clone();
-        Ok(admitted.map(|connection| -> Forwarding {
-            Box::new(move |relay: Relay| {
-                tasks.spawn(async move {
+        Ok(admitted.map(|connection| {
+            let marks_rounds = connection.version() >= Version(2);
+            let start = move |relay: Relay| {
+                let node = self.clone();
+                self.tasks.spawn(async move {
+                    let given_up = async {
+                        replaced.await;
+                        // One that has handed over closes by itself, after deliveries that may need no ack.
+                        node.wait_until(node.settings.election_timeout, || !node.is_responsive(leader)).await;
+                    };
                     tokio::select! {
                         _ = forward::relay(connection, &relay) => {}
-                        () = replaced => {}
+                        () = given_up => {}
                     }
                 });
-            })
+            };
+            Forwarding { start: Box::new(start), marks_rounds }
         }))
+    }
+
+    /// Admits another node's client. One that reconnects waits here while this node leads but does not serve, which
+    /// spares it a new connection for each try.
+    pub(super) async fn admit_client(&self, group: GroupId, client: ConnectRequest) -> Result<Link, Error> {
+        let began = Instant::now();
+        let leads = || self.group(group).is_ok_and(|group| group.leader() == Some(self.id()));
+        loop {
+            match self.member().admit(VhostId(group), client.clone()).await {
+                Err(Error::Unavailable(_))
+                    if client.reconnects.is_some() && leads() && began.elapsed() < PATIENCE / 2 =>
+                {
+                    sleep(began.elapsed() / 16).await
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn ask(&self, group: GroupId, query: ViewQuery) -> Result<Result<Answer, Error>, String> {

@@ -156,12 +156,13 @@ async fn take_client(
     group: GroupId,
     client: ConnectRequest,
 ) -> io::Result<()> {
+    let can_reconnect = client.can_reconnect;
     let (link, lost) = match node.when_lost(from) {
-        Ok(lost) => (Box::pin(node.member().admit(VhostId(group), client)).await, lost),
+        Ok(lost) => (Box::pin(node.admit_client(group, client)).await, lost),
         Err(why) => return connection.reply::<()>(Err(why)).await,
     };
     connection.reply(Ok(link.as_ref().map(drop).map_err(Clone::clone))).await?;
     let Ok(link) = link else { return Ok(()) };
     // Once the client's node is silent, what the client holds must go back to its queues.
-    lost.run_until_cancelled(forward::attend(connection, link)).await.unwrap_or(Ok(()))
+    lost.run_until_cancelled(forward::attend(connection, link, can_reconnect)).await.unwrap_or(Ok(()))
 }

@@ -25,6 +25,10 @@ impl PeerConnection {
         Self { stream: BufReader::with_capacity(BUFFER_BYTES, stream), version }
     }
 
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
     /// The other end's refusal is an error too.
     pub async fn answer<T: Format>(&mut self) -> io::Result<T> {
         self.receive::<Result<T, String>>().await?.map_err(io::Error::other)

@@ -5,7 +5,8 @@
 
 use super::connection::PeerConnection;
 use crate::format::peer::{FromLeader, ToLeader};
-use sluice_runtime::member::{Relay, weigh};
+use sluice_engine::Event;
+use sluice_runtime::member::{PendingInput, Relay, weigh};
 use sluice_runtime::{CloseReason, Link, Signal};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, time::Duration};
@@ -23,11 +24,15 @@ pub async fn relay(connection: PeerConnection, relay: &Relay) -> io::Result<()> 
         loop {
             let input = relay.input().await;
             if input.written > 0 || !input.commands.is_empty() {
-                to_leader.send(&Some(ToLeader { written: input.written, commands: input.commands })).await?;
+                let PendingInput { written, commands, heard, .. } = input;
+                to_leader.send(&Some(ToLeader { written, commands, heard })).await?;
             }
-            if input.dropped {
+            if input.dropped || input.left {
                 // The leader closes first. A reset from this end could cost it commands that it has not read.
                 to_leader.send(&None::<ToLeader>).await?;
+                if !input.dropped {
+                    while !relay.input().await.dropped {}
+                }
                 tokio::time::sleep(CLOSING).await;
                 return Ok(());
             }
@@ -62,12 +67,14 @@ pub async fn relay(connection: PeerConnection, relay: &Relay) -> io::Result<()> 
     }
 }
 
-/// On the leader, until the client or the engine goes.
-pub async fn attend(connection: PeerConnection, link: Link) -> io::Result<()> {
+/// On the leader, until the client or the engine goes. A client that can reconnect hears of its disconnection too.
+pub async fn attend(connection: PeerConnection, link: Link, can_reconnect: bool) -> io::Result<()> {
     let (mut from_client, mut to_client) = connection.split();
     let (owed, much_owed) = (AtomicUsize::new(0), Notify::new());
+    let disconnected = Notify::new();
     let up = async {
-        while let Some(ToLeader { written, mut commands }) = from_client.receive().await? {
+        while let Some(ToLeader { written, mut commands, heard }) = from_client.receive().await? {
+            link.heard(heard);
             let weight = commands.iter().map(weigh).sum();
             if written > 0 {
                 link.written(written);
@@ -75,6 +82,13 @@ pub async fn attend(connection: PeerConnection, link: Link) -> io::Result<()> {
             link.send(&mut commands);
             if owed.fetch_add(weight, Relaxed) + weight >= CREDIT_BYTES {
                 much_owed.notify_one();
+            }
+        }
+        if can_reconnect {
+            link.leave();
+            tokio::select! {
+                () = disconnected.notified() => {}
+                _ = from_client.receive::<Option<ToLeader>>() => {}
             }
         }
         Ok(())
@@ -86,12 +100,18 @@ pub async fn attend(connection: PeerConnection, link: Link) -> io::Result<()> {
                 () = much_owed.notified() => Signal::Ready,
             };
             match signal {
-                Signal::Events(events) => match to_client.send(&FromLeader::Events(events)).await {
-                    Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                        break CloseReason::Unavailable(error.to_string());
+                Signal::Events(events) => {
+                    let is_last = matches!(events.last(), Some((_, Event::Disconnected)));
+                    match to_client.send(&FromLeader::Events(events)).await {
+                        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                            break CloseReason::Unavailable(error.to_string());
+                        }
+                        outcome => outcome?,
                     }
-                    outcome => outcome?,
-                },
+                    if is_last {
+                        disconnected.notify_one();
+                    }
+                }
                 Signal::Blocked(alarm) => to_client.send(&FromLeader::Blocked(Some(alarm))).await?,
                 Signal::Unblocked => to_client.send(&FromLeader::Blocked(None)).await?,
                 Signal::Ready => {}

@@ -10,7 +10,8 @@ use crate::topology::DestinationKind;
 use sluice_abi::Attachment;
 
 pub fn declare(flow: &mut Dispatcher<'_>, client: ClientId, spec: &ExchangeSpec) -> OpResult {
-    let (Dispatcher { router, sessions }, name) = (flow, &spec.name);
+    let stored = spec.durable || flow.outlasts_engine();
+    let (Dispatcher { router, sessions }, name) = (&mut *flow, &spec.name);
     let (topology, label) = (&*router.topology, router.topology.label("exchange", name));
     let existing = topology.named(Attachment::Exchange, name).map(|id| topology[id].exchange());
     let routing = match existing {
@@ -29,7 +30,7 @@ pub fn declare(flow: &mut Dispatcher<'_>, client: ClientId, spec: &ExchangeSpec)
         sessions.check_topic(topology, client, Right::Write, alternate, None)?;
     }
     let (actor, kind) = (sessions.identity_of(client)?, DestinationKind::exchange(spec.clone(), routing));
-    destinations::declare(router, &actor, name, kind, spec.durable).map(drop)
+    destinations::declare(router, &actor, name, kind, stored).map(|id| flow.note_lifetime(id))
 }
 
 pub fn delete(flow: &mut Dispatcher<'_>, client: ClientId, name: &str, if_unused: bool) -> OpResult {

@@ -130,6 +130,7 @@ fn claim_client_id(flow: &mut Dispatcher<'_>, key: SessionKey, connection: &str)
         }
         flow.disconnect(*holder);
     }
+    flow.evict_namesakes(&identity);
     flow.sessions.claim(&identity.client_id, client, connection);
     Ok(())
 }

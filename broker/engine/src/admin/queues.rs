@@ -10,6 +10,9 @@ use crate::session::{Right, check_not_locked, locked};
 use crate::topology::DestinationKind;
 
 pub fn declare(flow: &mut Dispatcher<'_>, client: ClientId, spec: &QueueSpec) -> OpResult<Reply> {
+    if !flow.sessions.absences.absent.is_empty() && flow.sessions.allows(client, Right::Configure, &spec.name) {
+        flow.evict_owner_of(&spec.name)?;
+    }
     let (topology, name) = (&*flow.router.topology, &spec.name);
     rabbitmq::check_name("queue", name, spec.named_by == NamedBy::Client)?;
     let is_private = spec.named_by == NamedBy::Protocol && spec.exclusive && topology.queue_named(name).is_none();
@@ -28,6 +31,7 @@ pub fn declare(flow: &mut Dispatcher<'_>, client: ClientId, spec: &QueueSpec) ->
 }
 
 fn create(flow: &mut Dispatcher<'_>, client: ClientId, spec: &QueueSpec) -> OpResult<DestinationId> {
+    let stored = (spec.durable && !spec.exclusive) || flow.outlasts_engine();
     let Dispatcher { router, sessions } = flow;
     let settings = rabbitmq::check_queue(&router.topology.label("queue", &spec.name), spec)?;
     if let Some(exchange) = &settings.dead_letter_exchange {
@@ -37,9 +41,10 @@ fn create(flow: &mut Dispatcher<'_>, client: ClientId, spec: &QueueSpec) -> OpRe
     }
     let (actor, kind) =
         (sessions.identity_of(client)?, DestinationKind::queue(spec.clone(), spec.exclusive.then_some(client)));
-    let id = destinations::declare(router, &actor, &spec.name, kind, spec.durable && !spec.exclusive)?;
+    let id = destinations::declare(router, &actor, &spec.name, kind, stored)?;
     sessions.set_owner(client, id, spec.exclusive);
     sessions.tell_watchers(&router.op.records, router.topology, id, true);
+    flow.note_lifetime(id);
     Ok(id)
 }
 

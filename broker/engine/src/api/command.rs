@@ -20,6 +20,10 @@ pub enum Command {
     Written(usize),
     /// A session opens with its first request.
     Session(SessionId, Request),
+    /// In place of `Connect`, for a client of the vhost's last engine. It fails if this one has given the client up.
+    Reconnect(Box<Peer>),
+    /// Follows `Reconnect`. No reply, but a consumer that cannot go on is ended.
+    Reopen(Vec<super::OpenSession>),
 }
 
 impl Command {
@@ -194,6 +198,26 @@ pub enum Request {
     Jms(Box<super::JmsRequest>),
     /// What operators do. The caller checks the user's tags; the engine checks the rights on names.
     Admin(Box<AdminRequest>),
+}
+
+impl Request {
+    /// Whether a reply, a confirm or [`Event::Closed`](super::Event::Closed) comes for it.
+    #[inline]
+    pub fn is_answered(&self) -> bool {
+        use super::{JmsRequest as Jms, XaRequest as Xa};
+        match self {
+            Self::Publish(publish) => publish.confirm,
+            Self::Settle(_) | Self::AckEach(_) | Self::AddStep(..) | Self::Tolerate => false,
+            Self::Credit(_) | Self::PassOver(_) | Self::Annotate(_) => false,
+            Self::Xa(request) => !matches!(**request, Xa::AddStep(..) | Xa::Fail(..)),
+            Self::Jms(request) => match **request {
+                Jms::ProvideQueue { answer, .. } => answer,
+                Jms::Watch { .. } | Jms::ClaimClientId { .. } | Jms::Serial { .. } => true,
+                Jms::SwitchOn { .. } | Jms::ProvideScheduler | Jms::Poison { .. } | Jms::CountAttempt { .. } => false,
+            },
+            _ => true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

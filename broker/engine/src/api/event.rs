@@ -30,6 +30,7 @@ pub enum Event {
     Closed,
     /// The client's last event.
     Disconnected,
+    Mark(super::Mark),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

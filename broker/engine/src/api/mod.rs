@@ -4,6 +4,7 @@ mod batch;
 mod command;
 mod error;
 mod event;
+mod handover;
 mod ids;
 mod jms;
 mod options;
@@ -15,6 +16,7 @@ mod trace;
 mod view;
 mod xa;
 
+pub use handover::*;
 pub use jms::*;
 pub use rules::VhostRules;
 pub use secrets::Secrets;

@@ -36,6 +36,8 @@ fn execute(flow: &mut Dispatcher<'_>, client: ClientId, command: &mut Command) -
     match command {
         Command::Session(session, request) => serve(flow, client, *session, request)?,
         Command::Connect(peer) => flow.connect(client, peer)?,
+        Command::Reconnect(peer) => flow.reconnect(client, peer)?,
+        Command::Reopen(sessions) => flow.reopen(client, sessions)?,
         Command::Disconnect => flow.disconnect(client),
         Command::Written(weight) => flow.sessions.written(flow.router.op, client, *weight),
         Command::SetAccess(access) => flow.sessions.set_access(client, access),
@@ -63,6 +65,9 @@ fn serve(flow: &mut Dispatcher<'_>, client: ClientId, id: SessionId, request: &m
         _ => serve_rarer(flow, key, client, request),
     };
     if let Err(Interrupt::Failed(error)) = outcome {
+        if flow.forgive_late_tag(key, request) {
+            return Err(Interrupt::Yield);
+        }
         if !flow.refuse_request(key, request, &error) {
             flow.fail(key, *error, during(request));
         }

@@ -57,6 +57,7 @@ impl Recovery {
                 checkpoints.work(router);
             }
         });
+        engine.dispatcher().recall_clients();
         let mut router = engine.router();
         // What was read may have been only in the page cache. Every session starts by waiting for this batch.
         router.record_clock();

@@ -1,8 +1,11 @@
 //! The parts of one vhost, and the loop that drives them.
 
-use crate::api::{Batch, BatchNumber, ClientId, ContentId, Event, LogLine, Millis, Options, SessionId, Time};
+use crate::api::{
+    Batch, BatchNumber, ClientId, ContentId, Event, LogLine, MessageId, Millis, Options, SessionId, Time,
+};
 use crate::flow::{Dispatcher, Router};
 use crate::interceptor::Interceptors;
+use crate::model::DestinationId;
 use crate::op::Op;
 use crate::queue::Queues;
 use crate::recovery::{Checkpoints, live_bytes};
@@ -24,6 +27,8 @@ pub struct Engine {
     pub(super) in_doubt: InDoubt,
     checkpoints: Checkpoints,
     stopped: bool,
+    /// Where transient messages have yet to be stored for the next engine, and from which id on.
+    pub(super) unstored: Option<Vec<(DestinationId, MessageId)>>,
     pub(super) waits_for_resume: bool,
     pub(super) max_disk_bytes: Option<u64>,
     content_bytes: u64,
@@ -40,6 +45,7 @@ impl Engine {
             checkpoints: Checkpoints::new(options.checkpoint_slack_bytes),
             topology: Topology::new(options.vhost, options.default_queue_type),
             stopped: false,
+            unstored: None,
             waits_for_resume: false,
             max_disk_bytes: None,
             content_bytes: 0,
@@ -72,8 +78,8 @@ impl Engine {
 
     /// When, by the monotonic clock, to call `set_time` and `work` again if nothing else happens.
     pub fn next_deadline(&self) -> Option<Millis> {
-        let next = self.op.scheduler.next_deadline().into_iter().chain(self.sessions.next_ack_check()).min();
-        next.map(|time| self.op.clock.to_monotonic(time))
+        let next = self.op.scheduler.next_deadline().into_iter().chain(self.sessions.next_ack_check());
+        next.chain(self.sessions.absences.next_deadline()).min().map(|time| self.op.clock.to_monotonic(time))
     }
 
     /// Changes whenever a command that came back might now run.

@@ -28,16 +28,27 @@ impl Dispatcher<'_> {
 
     #[cold]
     pub fn disconnect(&mut self, id: ClientId) {
-        if let Some(client) = self.sessions.remove_client(id) {
-            self.leave_branches(id);
-            self.sessions.drop_claim(&client.identity.client_id, id);
-            client.sessions.values().for_each(|key| self.release_session(*key, Disposition::Lost));
-            client.exclusive.into_iter().for_each(|queue| self.delete_unasked(queue, Some(&client.identity)));
-            client.sessions.values().for_each(|key| self.sessions.remove(*key));
-            self.router.notify_hooks(Hook::Disconnect, Some(&client.identity), &[], Table::new(), None);
+        let could_reconnect = self.sessions.can_reconnect(id);
+        if self.sessions.client(id).is_some() {
+            self.remove_client(id, true);
             self.catch_up();
         }
+        if could_reconnect {
+            self.forget_client(id);
+        }
         self.post_alone(id, SessionId(0), Event::Disconnected);
+    }
+
+    pub(super) fn remove_client(&mut self, id: ClientId, with_queues: bool) {
+        let Some(client) = self.sessions.remove_client(id) else { return };
+        self.leave_branches(id);
+        self.sessions.drop_claim(&client.identity.client_id, id);
+        client.sessions.values().for_each(|key| self.release_session(*key, Disposition::Lost));
+        if with_queues {
+            client.exclusive.into_iter().for_each(|queue| self.delete_unasked(queue, Some(&client.identity)));
+        }
+        client.sessions.values().for_each(|key| self.sessions.remove(*key));
+        self.router.notify_hooks(Hook::Disconnect, Some(&client.identity), &[], Table::new(), None);
     }
 
     /// Answers for a session that the engine does not keep.

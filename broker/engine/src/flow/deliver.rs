@@ -91,6 +91,29 @@ impl Dispatcher<'_> {
         Ok(Offer::Taken)
     }
 
+    /// Gives a receiver a message that an earlier engine sent it. The chains, which have been told that it came back,
+    /// see a delivery, and may refuse it.
+    pub(super) fn take_again(
+        &mut self,
+        receiver: Receiver,
+        queue: DestinationId,
+        id: MessageId,
+        queued: &QueuedMessage,
+    ) -> OpResult<bool> {
+        let is_watched = self.router.user_with(Hook::Deliver, &self.sessions[receiver.session].identity).is_some();
+        if is_watched || self.router.interceptors[queue].runs(Hook::Deliver) {
+            let mut handover = Handover::default();
+            self.atomically(|this| this.hand_over(receiver, queue, id, queued, &mut handover))?;
+            self.router.queues.contents_mut().used(queued.content);
+            return Ok(handover.message.is_some());
+        }
+        self.router.atomically(|router| {
+            router.at(queue).mark_unacked(id);
+            router.at(queue).free_delivered_keys_of(id);
+            Ok(true)
+        })
+    }
+
     fn defer(&mut self, receiver: Receiver, queue: DestinationId, id: MessageId, deferral: Deferral) -> Offer {
         if !receiver.copies {
             self.router.queues[queue].defer(id, deferral);

@@ -17,6 +17,7 @@ impl Dispatcher<'_> {
     /// Delivers until no consumer has both room and a message.
     #[inline(never)]
     pub(super) fn dispatch(&mut self, queue: DestinationId) -> OpResult {
+        self.sessions.await_returns()?;
         let slice = self.router.op.budget.slice();
         // Readers of a stream are each in another place, so one that waits for the disk holds up no other. Nor does a
         // consumer whose user's interceptor is paused.
@@ -118,6 +119,7 @@ impl Dispatcher<'_> {
             let text = format!("basic.get not supported by stream queues {}", topology.label_of(queue));
             return Err(ErrorKind::NotImplemented.with(text).into());
         }
+        self.sessions.await_returns()?;
         self.router.at(queue).await_restore()?;
         if !self.sessions.has_room_for_get(client) {
             return Err(Interrupt::Wait);

@@ -9,7 +9,9 @@
 //! | `transaction`, `xa` | Many steps as one operation, in one phase or two | Both |
 //! | `due_work`, `tasks`, `restore`, `rollout` | What time and a change of chains call for | Both |
 //! | `controls`, `lobby` | An interceptor is paused, and messages wait in front of it | [`Router`] |
+//! | `absence`, `reopen` | Clients go on from one engine of a replicated vhost to the next | [`Dispatcher`] |
 
+mod absence;
 mod admit;
 mod annotate;
 mod connection;
@@ -31,6 +33,7 @@ mod origin;
 mod park;
 mod poison;
 mod publish;
+mod reopen;
 mod restore;
 mod rollout;
 mod route;

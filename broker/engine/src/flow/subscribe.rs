@@ -1,7 +1,7 @@
 //! How a consumer starts and ends, and which of several is the active one.
 
 use super::dispatcher::Dispatcher;
-use crate::api::{ConsumerKey, Error, ErrorKind, Event, Reply, Subscribe};
+use crate::api::{BatchNumber, ConsumerKey, Error, ErrorKind, Event, Mark, MessageId, Reply, Subscribe};
 use crate::collections::IdSet;
 use crate::interceptor::{HookContext, HookSubject};
 use crate::limits::MAX_CONSUMERS;
@@ -21,6 +21,20 @@ fn describe(queue: &str, tag: &str, arguments: &Table) -> Table {
 
 impl Dispatcher<'_> {
     pub fn subscribe(&mut self, key: SessionKey, request: &Subscribe) -> OpResult {
+        self.sessions.await_returns()?;
+        let (id, barrier) = self.add_consumer(key, request)?;
+        self.post(key, barrier, Event::Reply(Reply::Done));
+        if let ReadCursor::Stream { next, .. } = self.sessions[id].cursor
+            && self.sessions.can_reconnect(self.sessions[key].client)
+        {
+            self.post(key, barrier, Event::Mark(Mark::Position(request.key, MessageId(next.0 - 1))));
+        }
+        self.start_consumer(id);
+        Ok(())
+    }
+
+    /// Returns it on standby, with the batch that its deliveries must wait for.
+    pub(super) fn add_consumer(&mut self, key: SessionKey, request: &Subscribe) -> OpResult<(ConsumerId, BatchNumber)> {
         let queue =
             self.sessions.queue_for(self.router.topology, self.sessions[key].client, Right::Read, &request.queue)?;
         let consumer = self.new_consumer(key, queue, request)?;
@@ -36,13 +50,14 @@ impl Dispatcher<'_> {
         }
         let (id, declared) = (self.sessions.add_consumer(consumer), self.router.op.records.topology_barrier());
         let barrier = if copies { declared } else { self.expose(queue).max(declared) };
-        self.post(key, barrier, Event::Reply(Reply::Done));
-        if self.takes_turns(id) {
-            self.elect(queue)
-        } else {
-            self.activate(id)
+        if !request.browse {
+            self.note_consumed(queue);
         }
-        Ok(())
+        Ok((id, barrier))
+    }
+
+    pub(super) fn start_consumer(&mut self, id: ConsumerId) {
+        if self.takes_turns(id) { self.elect(self.sessions[id].queue) } else { self.activate(id) }
     }
 
     fn new_consumer(&self, key: SessionKey, queue: DestinationId, request: &Subscribe) -> Result<Consumer, Error> {
@@ -97,7 +112,7 @@ impl Dispatcher<'_> {
     }
 
     /// Whether it is one of several of which only one reads.
-    fn takes_turns(&self, id: ConsumerId) -> bool {
+    pub(super) fn takes_turns(&self, id: ConsumerId) -> bool {
         let Consumer { cursor, queue, .. } = &self.sessions[id];
         let has_one =
             self.router.topology[*queue].settings().single_active || self.sessions.has_exclusive_consumer(*queue);
@@ -162,7 +177,7 @@ impl Dispatcher<'_> {
         router.queues[queue].remove_consumer(router.op.now());
         router.op.scheduler.mark_retimed(queue);
         if router.queues[queue].consumers() == 0 {
-            if router.topology[queue].queue().spec.auto_delete && !browses {
+            if router.topology[queue].queue().spec.auto_delete && !browses && !sessions.expects_consumers() {
                 router.op.scheduler.defer(DeferredTask::DeleteIfUnused(queue));
             }
         } else if !router.topology[queue].closing {

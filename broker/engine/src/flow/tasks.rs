@@ -22,6 +22,9 @@ impl Dispatcher<'_> {
     /// One turn of what has waited for a time, a wake-up or its turn.
     pub fn work(&mut self) {
         let now = self.router.op.now();
+        if self.sessions.absences.next_deadline().is_some() {
+            self.end_absences();
+        }
         self.router.op.scheduler.release_due(now);
         self.fail_overdue_sessions();
         self.catch_up();

@@ -95,13 +95,21 @@ impl Dispatcher<'_> {
                         (!outcome.diverted).then(|| outcome.edited.take().unwrap_or_else(|| publish.message.clone()));
                     outcomes.push(outcome);
                 }
-                TxStep::Settle(_, unacked, outcome) => self.settle_delivery(unacked, (*outcome).into(), identity)?,
+                TxStep::Settle(_, unacked, outcome) => self.settle_step(unacked, *outcome, identity)?,
                 TxStep::Note(note) if note.with_message && passed.is_none() => {}
                 TxStep::Note(note) => self.write_note(client, note, passed.as_ref().filter(|_| note.with_message))?,
             }
             self.end_step()?;
         }
         Ok(outcomes)
+    }
+
+    pub(super) fn settle_step(&mut self, unacked: &Unacked, outcome: Outcome, actor: &Identity) -> OpResult {
+        if unacked.is_forfeited() && goes_first(outcome) {
+            let text = "it settles a message that went back to its queue when the vhost's leader changed";
+            return Err(aborted(ErrorKind::PreconditionFailed, text.into()));
+        }
+        self.settle_delivery(unacked, outcome.into(), actor)
     }
 
     pub(super) fn run_commit_hooks(&mut self, identity: &Identity, refusable: bool) -> OpResult {

@@ -32,6 +32,20 @@ pub struct Unacked {
     pub deadline: Millis,
 }
 
+impl Unacked {
+    /// An earlier engine's delivery, which holds no message here. Without an id it is forfeited.
+    pub fn of_nothing(id: Option<MessageId>) -> Self {
+        let id = id.unwrap_or(MessageId::NONE);
+        Self { queue: DestinationId::default(), id, consumer: None, deadline: crate::collections::NEVER }
+    }
+
+    /// Whether another receiver may have its message, so that no transaction may rely on settling it.
+    #[inline]
+    pub fn is_forfeited(&self) -> bool {
+        self.id == MessageId::NONE
+    }
+}
+
 /// How a delivery ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Disposition {

@@ -16,6 +16,7 @@ mod table;
 
 pub use contents::Contents;
 pub use index::QueueIndex;
+pub use own_notes::{ANSWERS_NOTES, CLIENT_NOTES, CONSUMED_NOTE, LIFETIME_NOTE, Lifetime, client_note};
 pub use own_notes::{LOBBY_NOTE, Lobby, state_version_note};
 pub use read_ahead::{AHEAD_BYTES, reach_of};
 pub use state::{Deferral, Queue};

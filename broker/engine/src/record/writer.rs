@@ -104,6 +104,11 @@ impl RecordWriter {
         self.may_write(Kind::StateAdopted)
     }
 
+    /// Whether every reader of the log knows the notes about clients, and about what is not durable.
+    pub fn may_keep_clients(&self) -> bool {
+        self.level > FeatureLevel::FIRST
+    }
+
     /// Whether every reader of the log knows this kind.
     #[inline]
     fn may_write(&self, kind: Kind) -> bool {

@@ -1,5 +1,6 @@
 //! Clients, their sessions and their consumers: the engine's side of a connection.
 
+mod absences;
 mod access;
 mod branch;
 mod branches;
@@ -10,6 +11,7 @@ mod deliveries;
 mod jms;
 mod jms_tables;
 mod outbox;
+mod returns;
 mod rights;
 mod ring;
 mod state;
@@ -18,6 +20,7 @@ mod tolerance;
 mod topics;
 mod transaction;
 
+pub use absences::Absent;
 pub use access::{check_not_locked, locked};
 pub use branch::{OpenBranch, OpenStep, Restart, RolledBack};
 pub use consumer::{Consumer, ConsumerState, ReadCursor};

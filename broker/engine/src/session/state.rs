@@ -25,6 +25,8 @@ pub struct Client {
     pub staged_bytes: usize,
     /// A new session's events wait for this batch, so that they follow those of a closed one with the same id.
     pub floor: BatchNumber,
+    /// The next engine will take it back.
+    pub can_reconnect: bool,
 }
 
 pub struct Session {
@@ -41,6 +43,8 @@ pub struct Session {
     /// Its transactions of which a step failed, each with the error that its commit will get.
     pub spoiled: BTreeMap<u32, Error>,
     pub(super) last_tag: DeliveryTag,
+    /// The tags up to this one are of earlier engines.
+    pub inherited_tags: DeliveryTag,
     pub unacked: SortedMap<Unacked>,
     pub consumers: BTreeMap<ConsumerKey, ConsumerId>,
     pub shared_prefetch: u32,
@@ -88,6 +92,7 @@ impl Session {
             is_tolerant: false,
             spoiled: BTreeMap::new(),
             last_tag: DeliveryTag(0),
+            inherited_tags: DeliveryTag(0),
             unacked: SortedMap::default(),
             consumers: BTreeMap::new(),
             shared_prefetch: 0,

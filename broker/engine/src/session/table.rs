@@ -1,5 +1,6 @@
 //! All clients, sessions and consumers, and the events that go to them.
 
+use super::absences::Absences;
 use super::branch::Branches;
 use super::consumer::Consumer;
 use super::jms_tables::JmsTables;
@@ -31,6 +32,7 @@ pub struct Sessions {
     last_opened: SessionKey,
     pub(super) branches: Branches,
     pub(super) jms: JmsTables,
+    pub absences: Absences,
     last_actor: Option<Arc<Identity>>,
     outbox: Outbox,
     /// Only the counts of publishes.
@@ -76,6 +78,7 @@ impl Sessions {
             last_opened: SessionKey::default(),
             branches: Branches::default(),
             jms: JmsTables::default(),
+            absences: Absences::default(),
             last_actor: None,
             outbox: Outbox::default(),
             totals: Totals::default(),
@@ -122,6 +125,7 @@ impl Sessions {
                 exclusive,
                 staged_bytes: 0,
                 floor,
+                can_reconnect: false,
             },
         );
         self.outbox.post(id, SessionId(0), floor, Event::Reply(Reply::Done));

@@ -16,7 +16,7 @@ pub struct DestinationState {
     pub serial: Serial,
     pub name: DestinationName,
     pub kind: DestinationKind,
-    /// It and its state are in the log. An exclusive queue never is.
+    /// It and its state are in the log. What is not durable, or is exclusive, is only in a cluster.
     pub stored: bool,
     /// It has been deleted, and its messages are on their way out.
     pub closing: bool,

@@ -236,7 +236,13 @@ impl Topology {
         }
     }
 
-    /// Likewise. It must route as before.
+    pub fn set_owner(&mut self, id: DestinationId, owner: Option<crate::api::ClientId>) {
+        if let DestinationKind::Queue(queue) = &mut self.destinations[id].kind {
+            queue.owner = owner;
+        }
+    }
+
+    /// Its policy must then be applied again. It must route as before.
     pub fn set_exchange_spec(&mut self, id: DestinationId, spec: ExchangeSpec) {
         self.destinations[id].exchange_mut().spec = spec;
     }

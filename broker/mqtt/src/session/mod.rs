@@ -183,7 +183,7 @@ impl Client {
             }
             Event::ConsumerEnded(_) | Event::Drained(..) | Event::Returned(_) | Event::Closed | Event::Disconnected => {
             }
-            Event::BranchEnded(_) | Event::Watched(_) => {}
+            Event::BranchEnded(_) | Event::Watched(_) | Event::Mark(_) => {}
         }
         Ok(())
     }

@@ -180,7 +180,7 @@ impl Client {
             Event::Failed(failure) => self.hang_up(&failure.error.text, true),
             Event::Disconnected if self.is_leaving => self.end = Some(End::LoggedOut),
             Event::Disconnected => self.hang_up("the client has connected again, or the broker stops", false),
-            Event::Closed => {}
+            Event::Closed | Event::Mark(_) => {}
         }
     }
 

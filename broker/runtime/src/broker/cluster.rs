@@ -4,15 +4,22 @@ use super::modules::Candidate;
 use super::replica::Replica;
 use super::view::{Answer, ViewQuery};
 use crate::meter::{Quota, Usage};
-use crate::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId, link::Relay};
+use crate::link::{AnswerCodec, Relay};
+use crate::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId};
 use bytes::Bytes;
-use sluice_engine::{ClientId, InterceptorSpec, Peer};
+use sluice_engine::{ClientId, InterceptorSpec, Peer, Round};
 use sluice_store::Reader;
 use std::{pin::Pin, sync::Arc};
 
 pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
-/// Starts to carry a link's traffic to the leader that has admitted it.
-pub type Forwarding = Box<dyn FnOnce(Relay) + Send>;
+
+/// A leader has admitted a link.
+pub struct Forwarding {
+    /// Starts to carry the link's traffic there.
+    pub start: Box<dyn FnOnce(Relay) + Send>,
+    /// False for a leader of the first release.
+    pub marks_rounds: bool,
+}
 
 /// All that lives on other nodes.
 pub trait Cluster: Send + Sync {
@@ -21,6 +28,13 @@ pub trait Cluster: Send + Sync {
     /// Runs this node's replica of a vhost until that is retired.
     fn host(&self, replica: Replica) -> Pending<()>;
     fn forward(&self, vhost: VhostId, request: ConnectRequest) -> Pending<Result<Forwarding, Error>>;
+    fn answer_codec(&self) -> AnswerCodec;
+    /// Whether this is a client of another member, and that member answers.
+    fn may_return(&self, client: ClientId) -> bool;
+    /// Whether this node is in touch with most members.
+    fn has_majority(&self) -> bool;
+    /// Passes on the lead of each vhost that another member can take.
+    fn hand_over(&self) -> Pending<()>;
     fn ask(&self, vhost: VhostId, query: ViewQuery) -> Pending<Result<Answer, Error>>;
     /// Agrees on the next directory, and waits until this node has adopted it. False if another edit came first.
     fn replicate(&self, next: Directory) -> Pending<Result<bool, Error>>;
@@ -58,4 +72,8 @@ pub struct ConnectRequest {
     pub id: ClientId,
     pub peer: Peer,
     pub take_over: bool,
+    /// Its link will go on with the next leader.
+    pub can_reconnect: bool,
+    /// How far it came with the last one.
+    pub reconnects: Option<Round>,
 }

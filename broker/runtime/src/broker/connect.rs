@@ -1,16 +1,16 @@
 //! Finds a vhost's engine, here or on another node, for a link or a query.
 
-use super::cluster::ConnectRequest;
+use super::cluster::{ConnectRequest, Forwarding};
 use super::view::{Answer, ViewQuery};
-use crate::link::{ConnectionRecord, LinkBuffer, LinkTarget, Relay};
+use crate::link::{ConnectionRecord, LinkBuffer, LinkTarget, Relay, Role, Rounds};
 use crate::vhost::{VhostExecutor, VhostHandle};
 use crate::{Broker, CloseReason, ConnectionSpec, Error, InternalClient, Link, Login, clock};
 use parking_lot::Mutex;
-use sluice_engine::{Access, ClientId, Command, Peer};
+use sluice_engine::{Access, ClientId, Command, Peer, Round};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 /// How long a client waits for a vhost that is recovering or electing a leader.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -43,14 +43,26 @@ impl Broker {
         let spec = ConnectionSpec { protocol, client_id, take_over: true, ..ConnectionSpec::default() };
         let mut request = self.request("", Access::full(), Some(&spec));
         request.peer.name = format!("bridge {name}");
-        self.try_open(&*self.handle(vhost)?, request, None).await
+        // A bridge runs beside the leader, and ends with its term.
+        request.can_reconnect = false;
+        self.try_open(&self.handle(vhost)?, request, None).await
     }
 
     pub(crate) async fn ask(&self, vhost: &str, query: ViewQuery) -> Result<Answer, Error> {
         let handle = self.handle(vhost)?;
-        match &self.0.cluster {
-            Some(cluster) if handle.executor().is_none() => cluster.ask(handle.id, query).await,
-            _ => handle.serving()?.run(|engine| query.answer(engine)).await,
+        let Some(cluster) = &self.0.cluster else { return handle.serving()?.run(|engine| query.answer(engine)).await };
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let query = query.clone();
+            let outcome = match handle.executor() {
+                Some(executor) => executor.run(|engine| query.answer(engine)).await,
+                None => cluster.ask(handle.id, query).await,
+            };
+            match outcome {
+                // Its leader may be changing.
+                Err(Error::Unavailable(_)) if Instant::now() < deadline && cluster.has_majority() => sleep(RETRY).await,
+                outcome => return outcome,
+            }
         }
     }
 
@@ -80,39 +92,56 @@ impl Broker {
     /// A link of the broker's own, to an engine that does not serve clients yet.
     pub(crate) async fn open_own(&self, handle: &VhostHandle, executor: Arc<VhostExecutor>) -> Result<Link, Error> {
         let request = self.request("", Access::full(), None);
-        let link = self.enter(handle, LinkTarget::Executor(executor), &request, None);
+        let link = self.enter(handle, LinkTarget::Executor(executor), &request, None, Role::Client);
         self.introduce(link, request.peer).await
     }
 
-    /// A link for a client of another node, which watches over its rights.
-    pub(crate) async fn open_forwarded(&self, handle: &VhostHandle, request: ConnectRequest) -> Result<Link, Error> {
-        let mut unwatched = request.clone();
-        unwatched.peer.user.clear();
-        let link = self.enter(handle, LinkTarget::Executor(handle.serving()?), &unwatched, None);
+    /// A link to the engine here, for a client that has a link of its own on this node or another.
+    pub(crate) async fn host(&self, handle: &VhostHandle, request: ConnectRequest, role: Role) -> Result<Link, Error> {
+        if let Some(heard) = request.reconnects {
+            return self.readmit(handle, request, role, heard).await;
+        }
+        let link = self.enter_for_other(handle, LinkTarget::Executor(handle.serving()?), &request, role);
+        if let Some(cluster) = self.0.cluster.as_ref().filter(|_| request.can_reconnect) {
+            link.record.buffer.set_rounds(Rounds::new(cluster.answer_codec(), Round::default(), request.take_over));
+        }
         self.introduce(link, request.peer).await
+    }
+
+    /// A link to a leader on another node, for a client that has a link of its own.
+    pub(super) fn relayed(&self, handle: &VhostHandle, request: &ConnectRequest, forwarding: Forwarding) -> Link {
+        let link = self.enter_for_other(handle, LinkTarget::Relay(Notify::new()), request, Role::Upstream);
+        (forwarding.start)(Relay(link.record.buffer.clone()));
+        link
     }
 
     async fn try_open(
         &self,
-        handle: &VhostHandle,
+        handle: &Arc<VhostHandle>,
         request: ConnectRequest,
         spec: Option<ConnectionSpec>,
     ) -> Result<Link, Error> {
-        let link = match &self.0.cluster {
+        let enter = |target| self.enter(handle, target, &request, spec, Role::Client);
+        let relay = || LinkTarget::Relay(Notify::new());
+        let (link, upstream) = match &self.0.cluster {
             Some(cluster) if handle.executor().is_none() => {
-                let forwarding = cluster.forward(handle.id, request.clone()).await?;
-                let link = self.enter(handle, LinkTarget::Relay(Notify::new()), &request, spec);
-                forwarding(Relay(link.record.buffer.clone()));
-                link
+                let (forwarding, link) = (cluster.forward(handle.id, request.clone()).await?, enter(relay()));
+                if request.can_reconnect && forwarding.marks_rounds {
+                    (link, Some(self.relayed(handle, &request, forwarding)))
+                } else {
+                    (forwarding.start)(Relay(link.record.buffer.clone()));
+                    (link, None)
+                }
             }
-            _ => {
-                self.introduce(
-                    self.enter(handle, LinkTarget::Executor(handle.serving()?), &request, spec),
-                    request.peer,
-                )
-                .await?
+            Some(_) if request.can_reconnect => {
+                let upstream = self.host(handle, request.clone(), Role::Upstream).await?;
+                (enter(relay()), Some(upstream))
             }
+            _ => (self.introduce(enter(LinkTarget::Executor(handle.serving()?)), request.peer.clone()).await?, None),
         };
+        if let Some(upstream) = upstream {
+            self.carry(handle.clone(), &link, request, upstream);
+        }
         // The directory may have changed before the link was registered.
         link.record.follow(|| self.directory());
         Ok(link)
@@ -127,7 +156,21 @@ impl Broker {
         };
         let client_id = spec.map(|spec| spec.client_id.clone()).unwrap_or_default();
         let take_over = spec.is_some_and(|spec| spec.take_over);
-        ConnectRequest { id, take_over, peer: Peer { user: user.into(), name, protocol, client_id, access } }
+        let peer = Peer { user: user.into(), name, protocol, client_id, access };
+        ConnectRequest { id, peer, take_over, can_reconnect: true, reconnects: None }
+    }
+
+    /// The client's own link watches over its rights.
+    pub(super) fn enter_for_other(
+        &self,
+        handle: &VhostHandle,
+        target: LinkTarget,
+        request: &ConnectRequest,
+        role: Role,
+    ) -> Link {
+        let mut unwatched = request.clone();
+        unwatched.peer.user.clear();
+        self.enter(handle, target, &unwatched, None, role)
     }
 
     fn enter(
@@ -136,9 +179,12 @@ impl Broker {
         target: LinkTarget,
         request: &ConnectRequest,
         spec: Option<ConnectionSpec>,
+        role: Role,
     ) -> Link {
-        let ConnectRequest { id, peer, take_over } = request;
+        let ConnectRequest { id, peer, take_over, .. } = request;
         let link = self.0.connections.add(ConnectionRecord {
+            key: if role == Role::Client { *id } else { ClientId(self.0.next_client.fetch_add(1, Relaxed)) },
+            role,
             buffer: LinkBuffer::new(*id, target),
             name: peer.name.clone(),
             user: peer.user.clone(),
@@ -150,7 +196,7 @@ impl Broker {
             received_bytes: 0.into(),
             sent_bytes: 0.into(),
         });
-        if self.0.stopping.is_cancelled() {
+        if self.0.stopping.is_cancelled() && role == Role::Client {
             link.record.buffer.close(CloseReason::Shutdown);
         }
         link

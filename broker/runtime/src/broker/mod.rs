@@ -10,6 +10,7 @@ mod internal_client;
 mod members;
 mod modules;
 mod quotas;
+mod reconnect;
 mod reload;
 mod replica;
 mod rollout;
@@ -30,7 +31,7 @@ pub use view::{Answer, View, ViewQuery};
 
 use crate::cluster_status::ClusterStatus;
 use crate::directory::Verifier;
-use crate::link::{CLOSING_GRACE, ConnectionTable};
+use crate::link::{CLOSING_GRACE, ConnectionTable, Role};
 use crate::meter::Meters;
 use crate::on_request::OnRequest;
 use crate::vhost::VhostHandle;
@@ -134,11 +135,19 @@ impl Broker {
         Ok(broker)
     }
 
+    /// Before a stop: has other members lead this node's vhosts, as far as they can.
+    pub async fn hand_over(&self) {
+        if let Some(cluster) = &self.0.cluster {
+            cluster.hand_over().await;
+        }
+    }
+
     /// Closes every link with [`CloseReason::Shutdown`], waits up to two seconds for them to be dropped, commits
     /// what is left and unlocks the data folder. It fails if that last commit did.
     pub async fn stop(&self) -> Result<(), Error> {
         self.0.stopping.cancel();
-        self.0.connections.records().iter().for_each(|record| record.buffer.close(CloseReason::Shutdown));
+        let own = self.0.connections.records().into_iter().filter(|record| record.role == Role::Client);
+        own.for_each(|record| record.buffer.close(CloseReason::Shutdown));
         tokio::time::timeout(CLOSING_GRACE, self.0.connections.emptied()).await.ok();
         let outcome = self.stop_vhosts().await;
         if let Some(cluster) = &self.0.cluster {

@@ -166,6 +166,7 @@ impl Broker {
         let gauges = self.0.gauges.lock();
         executor.post(DriverMessage::Alarm(gauges.blocking()));
         handle.serve_with(&executor);
+        self.watch_returns(executor.clone());
         self.follow_deployments(handle.clone(), executor.clone(), installed);
         if handle.retired.is_cancelled() {
             executor.post(DriverMessage::Stop);

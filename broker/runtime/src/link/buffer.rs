@@ -1,6 +1,7 @@
 //! The buffers between a link and its engine. Each side wakes the other only when a buffer stops being empty or full.
 
 use super::budget::{Admission, Sender, stalled_text};
+use super::rounds::Rounds;
 use super::signal::{CloseReason, Signal};
 use super::weight::{weigh, weigh_event};
 use crate::Alarm;
@@ -49,6 +50,10 @@ pub struct PendingInput {
     pub written: usize,
     /// The broker has told the link to close.
     pub closed: bool,
+    /// The latest round that the link has had.
+    pub heard: u64,
+    /// Nothing more will come, though the link still listens.
+    pub left: bool,
     /// The link is gone: nothing more will come.
     pub dropped: bool,
 }
@@ -68,6 +73,10 @@ struct State {
     body_blocked: Option<Alarm>,
     told_blocked: bool,
     closed: Option<CloseReason>,
+    heard: u64,
+    /// Until the engine's driver takes them.
+    rounds: Option<Box<Rounds>>,
+    left: bool,
     dropped: bool,
     /// The engine has let go of the client.
     released: bool,
@@ -148,6 +157,21 @@ impl LinkBuffer {
         self.wait_for(|state| state.closed.clone()).await
     }
 
+    /// Before the first command: the client can reconnect to the next leader.
+    pub(crate) fn set_rounds(&self, rounds: Box<Rounds>) {
+        self.state.lock().rounds = Some(rounds);
+    }
+
+    pub(crate) fn heard(&self, round: u64) {
+        self.state.lock().heard = round;
+    }
+
+    pub(crate) fn leave(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.left = true;
+        self.notify(state);
+    }
+
     pub(crate) fn hang_up(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.dropped = true;
@@ -222,8 +246,14 @@ impl LinkBuffer {
             commands: mem::take(&mut state.commands),
             written: mem::take(&mut state.written),
             closed: state.closed.is_some(),
+            heard: state.heard,
+            left: state.left,
             dropped: state.dropped,
         }
+    }
+
+    pub(crate) fn take_rounds(&self) -> Option<Box<Rounds>> {
+        self.state.lock().rounds.take()
     }
 
     /// Commands of this weight have run.

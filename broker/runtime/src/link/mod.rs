@@ -2,7 +2,11 @@
 
 mod budget;
 mod buffer;
+mod carrier;
+mod journal;
 mod relay;
+mod rounds;
+mod session;
 mod signal;
 mod staged;
 mod table;
@@ -12,9 +16,12 @@ mod weight;
 pub use budget::Unfinished;
 pub use buffer::PendingInput;
 pub(crate) use buffer::{Executor, LinkBuffer, LinkTarget};
+pub(crate) use carrier::Carrier;
 pub use relay::Relay;
+pub(crate) use rounds::Rounds;
+pub use rounds::{AnswerCodec, Answers};
 pub use signal::{CloseReason, Signal};
-pub(crate) use table::{ConnectionRecord, ConnectionTable};
+pub(crate) use table::{ConnectionRecord, ConnectionTable, Role};
 pub use upload::Upload;
 pub(crate) use weight::is_publish;
 pub use weight::weigh;
@@ -58,8 +65,8 @@ impl Link {
     /// `Connect` and `SetAccess` are the runtime's to send. `Disconnect` is for those who want to wait for
     /// [`Event::Disconnected`]; anything after it is ignored.
     pub fn send(&self, commands: &mut Vec<Command>) {
-        // Only where the socket and the engine share this node's memory.
-        if self.record.spec.is_some() && matches!(self.record.buffer.target, LinkTarget::Executor(_)) {
+        // In a cluster, the link's journal holds them on this node.
+        if self.record.spec.is_some() {
             self.staged.note(commands);
         }
         self.record.buffer.send(commands);
@@ -71,6 +78,14 @@ impl Link {
     /// Sends [`Command::Written`], which passes a block. Small reports are gathered, so call it freely.
     pub fn written(&self, weight: usize) {
         self.record.buffer.written(weight);
+    }
+    /// For a link that stands for another, which has had the rounds up to this one. It goes with the next command.
+    pub fn heard(&self, round: u64) {
+        self.record.buffer.heard(round);
+    }
+    /// Disconnects as a drop would, but the events still come, up to [`Event::Disconnected`].
+    pub fn leave(&self) {
+        self.record.buffer.leave();
     }
     /// False while the engine is behind with this link's commands, the link is behind with its events, or it is
     /// blocked. Stop reading the socket then: [`Signal::Ready`] follows.

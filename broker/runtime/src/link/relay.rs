@@ -23,7 +23,9 @@ impl Relay {
     }
 
     pub fn deliver(&self, events: Vec<(SessionId, Event)>) {
-        self.0.push_events(events);
+        if !events.is_empty() {
+            self.0.push_events(events);
+        }
     }
 
     pub fn set_blocked(&self, alarm: Option<Alarm>) {

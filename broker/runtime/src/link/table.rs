@@ -12,7 +12,20 @@ use tokio::sync::Notify;
 /// A vhost, a protocol and a client's own name for itself.
 type Identity = (String, String, String);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A protocol or the broker itself has it.
+    Client,
+    /// It takes such a link's commands to the present leader.
+    Upstream,
+    /// It does so for another node.
+    Guest,
+}
+
 pub(crate) struct ConnectionRecord {
+    /// Its place in the table. For a [`Role::Client`] that is the client's id.
+    pub key: ClientId,
+    pub role: Role,
     pub buffer: Arc<LinkBuffer>,
     pub name: String,
     /// Empty for the broker itself.
@@ -46,6 +59,7 @@ struct State {
     identities: HashMap<Identity, Vec<(String, Arc<LinkBuffer>)>>,
     /// The size of `identities` at which the released buffers are swept out.
     sweep_at: usize,
+    guests: usize,
     opened: u64,
     closed: u64,
     /// By connections that have closed.
@@ -131,17 +145,19 @@ impl ConnectionTable {
         let record = Arc::new(record);
         let mut state = self.state.lock();
         state.opened += u64::from(record.spec.is_some());
-        state.records.insert(record.buffer.id, record.clone());
+        state.guests += usize::from(record.role == Role::Guest);
+        state.records.insert(record.key, record.clone());
         Link { record, connections: self.clone(), has_share: false.into(), staged: Default::default(), shares: None }
     }
 
     pub(super) fn remove(&self, record: &ConnectionRecord) {
         let mut state = self.state.lock();
-        state.records.remove(&record.buffer.id);
+        state.records.remove(&record.key);
+        state.guests -= usize::from(record.role == Role::Guest);
         state.closed += u64::from(record.spec.is_some());
         state.received_bytes += record.received_bytes.load(Relaxed);
         state.sent_bytes += record.sent_bytes.load(Relaxed);
-        if state.records.is_empty() {
+        if state.records.len() == state.guests {
             self.emptied.notify_waiters();
         }
     }
@@ -169,9 +185,15 @@ impl ConnectionTable {
         record.map(|record| record.buffer.close(reason)).is_some()
     }
 
+    pub(crate) fn has(&self, id: ClientId) -> bool {
+        self.state.lock().records.contains_key(&id)
+    }
+
+    /// Waits until this node has no clients of its own.
     pub(crate) async fn emptied(&self) {
         let emptied = self.emptied.notified();
-        if !self.state.lock().records.is_empty() {
+        let has_own = |state: &State| state.records.len() > state.guests;
+        if has_own(&self.state.lock()) {
             emptied.await;
         }
     }

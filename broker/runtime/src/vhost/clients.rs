@@ -1,6 +1,6 @@
 //! An engine's clients, and whose commands run next.
 
-use crate::link::{CLOSING_GRACE, LinkBuffer, is_publish, weigh};
+use crate::link::{CLOSING_GRACE, LinkBuffer, Rounds, is_publish, weigh};
 use crate::{Alarm, CloseReason, on_request::OnRequest};
 use hashbrown::HashMap;
 use sluice_engine::{ClientId, Command, Engine, Event, Request, SessionId};
@@ -26,6 +26,10 @@ pub(super) struct Clients {
     /// Those that were told to close, with the end of their grace, earliest first.
     closing: VecDeque<(Instant, ClientId)>,
     stopping: bool,
+    /// Those that can reconnect, and whose commands have run since their last round.
+    needing_round: Vec<ClientId>,
+    /// Those whose links are gone, until their last round.
+    suspended: Vec<ClientId>,
 }
 
 struct Client {
@@ -39,6 +43,8 @@ struct Client {
     /// `Disconnect` is the last of `commands`, or has run.
     leaving: bool,
     disconnected: bool,
+    /// If it can reconnect to the next leader.
+    rounds: Option<Box<Rounds>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +71,7 @@ impl Clients {
     }
 
     /// Takes in what a link has sent.
-    pub(super) fn take_input(&mut self, buffer: Arc<LinkBuffer>, now: Instant) {
+    pub(super) fn take_input(&mut self, engine: &mut Engine, buffer: Arc<LinkBuffer>, now: Instant) {
         let (id, input) = (buffer.id, buffer.take_input());
         if !self.all.contains_key(&id) {
             if buffer.is_released() {
@@ -75,12 +81,22 @@ impl Clients {
                 return buffer.cut(CloseReason::Shutdown);
             }
         }
-        let client = self.all.entry(id).or_insert_with(|| Client::new(buffer));
+        let client = self.all.entry(id).or_insert_with(|| Client::new(buffer.clone()));
+        if !Arc::ptr_eq(&client.buffer, &buffer) {
+            return buffer.cut(CloseReason::Unavailable("the client is connected already".into()));
+        }
         if client.disconnected {
-            if input.dropped {
+            // Its last round may still have to be kept.
+            if input.dropped && client.rounds.is_none() {
                 self.all.remove(&id);
             }
             return;
+        }
+        client.rounds.iter_mut().for_each(|rounds| rounds.heard(input.heard));
+        // It has not said goodbye, so its node may come back with it.
+        if input.dropped && !input.left && !input.closed && client.suspend(engine) {
+            buffer.cut(CloseReason::Unavailable("the connection to the client's node was lost".into()));
+            return self.suspended.push(id);
         }
         client.written += input.written;
         if !client.leaving {
@@ -92,7 +108,7 @@ impl Clients {
         if input.closed && !mem::replace(&mut client.closing, true) {
             self.closing.push_back((now + CLOSING_GRACE, id));
         }
-        if input.dropped {
+        if input.dropped || input.left {
             client.leave();
         } else if client.closing {
             client.drop_gets();
@@ -124,11 +140,37 @@ impl Clients {
         }
     }
 
-    pub(super) fn disconnect_all(&mut self) {
+    /// Marks the events of a round that begins, which has all that the engine has sent. If it has a batch, that also
+    /// gets what the clients' links would need from the next leader.
+    pub(super) fn close_round(&mut self, engine: &mut Engine, events: &mut Vec<(ClientId, Vec<(SessionId, Event)>)>) {
+        let has_batch = engine.pending_bytes() > 0;
+        let mut close = |id, events: &mut _| {
+            if let Some(rounds) = self.all.get_mut(&id).and_then(|client| client.rounds.as_mut())
+                && rounds.close(events)
+                && has_batch
+            {
+                rounds.keep(engine, id);
+            }
+        };
+        events.iter_mut().for_each(|(id, events)| close(*id, events));
+        for id in self.needing_round.drain(..) {
+            let mut mark = Vec::new();
+            close(id, &mut mark);
+            events.extend((!mark.is_empty()).then_some((id, mark)));
+        }
+        // This engine outlasts the rounds that stored nothing, so it must answer for those too.
+        for id in self.suspended.drain(..) {
+            self.all.remove(&id).and_then(|client| client.rounds).inspect(|rounds| rounds.keep(engine, id));
+        }
+    }
+
+    /// Those that can reconnect leave the commands that have not run to the next leader.
+    pub(super) fn disconnect_all(&mut self, engine: &mut Engine) {
         self.stopping = true;
         // In a fixed order, so that a simulation replays.
         let mut ids: Vec<_> = self.all.keys().copied().collect();
         ids.sort_unstable();
+        ids.retain(|id| self.all.get_mut(id).is_some_and(|client| !client.suspend(engine)));
         ids.into_iter().for_each(|id| self.disconnect(id));
     }
 
@@ -192,11 +234,16 @@ impl Clients {
         // Before the turn, as a command that comes back may itself have changed the count.
         self.wakeups = engine.wakeups();
         client.state = client.take_turn(engine, self.alarm, &self.on_request);
+        if client.rounds.as_mut().is_some_and(|rounds| rounds.newly_needs_round()) {
+            self.needing_round.push(id);
+        }
         match client.state {
             ClientState::Runnable => self.runnable.push_back(id),
             ClientState::Stalled => self.stalled.push(id),
             ClientState::Compiling => self.compiling.push(id),
-            ClientState::Idle if client.disconnected && client.buffer.is_dropped() => drop(self.all.remove(&id)),
+            ClientState::Idle if client.disconnected && client.rounds.is_none() && client.buffer.is_dropped() => {
+                self.all.remove(&id);
+            }
             ClientState::Idle | ClientState::Blocked => {}
         }
         true
@@ -206,6 +253,7 @@ impl Clients {
 impl Client {
     fn new(buffer: Arc<LinkBuffer>) -> Self {
         Self {
+            rounds: buffer.take_rounds(),
             buffer,
             commands: VecDeque::new(),
             begun: None,
@@ -215,6 +263,15 @@ impl Client {
             leaving: false,
             disconnected: false,
         }
+    }
+
+    /// False if it cannot reconnect, or will not.
+    fn suspend(&mut self, engine: &mut Engine) -> bool {
+        let is_suspended = self.rounds.is_some() && !self.leaving && engine.suspend(self.buffer.id);
+        if is_suspended {
+            (self.commands, self.begun, self.leaving, self.disconnected) = (VecDeque::new(), None, true, true);
+        }
+        is_suspended
     }
 
     fn leave(&mut self) {
@@ -230,7 +287,15 @@ impl Client {
         if self.commands.front().is_some_and(is_get) {
             self.begun = None;
         }
-        self.commands.retain(|command| !is_get(command));
+        if self.rounds.is_none() {
+            return self.commands.retain(|command| !is_get(command));
+        }
+        // Its link counts them.
+        for command in self.commands.iter_mut().filter(|command| is_get(command)) {
+            if let Command::Session(_, request) = command {
+                *request = Request::Sync;
+            }
+        }
     }
 
     fn take_turn(&mut self, engine: &mut Engine, alarm: Option<Alarm>, on_request: &OnRequest) -> ClientState {
@@ -291,6 +356,9 @@ impl Client {
         if !engine.execute_in_place(self.buffer.id, command) {
             self.begun = Some(weight);
             return None;
+        }
+        if let Some(rounds) = &mut self.rounds {
+            rounds.count(engine, self.buffer.id, command);
         }
         if last {
             (self.leaving, self.disconnected) = (true, true);

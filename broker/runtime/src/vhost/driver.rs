@@ -67,18 +67,21 @@ pub(super) struct Driver {
 impl Driver {
     pub(super) fn new(
         vhost: String,
-        engine: Engine,
+        mut engine: Engine,
         commit_log: Box<dyn CommitLog>,
         on_request: Arc<OnRequest>,
     ) -> Self {
-        let now = Instant::now();
+        let (now, unconfirmed) = (Instant::now(), commit_log.lease().map(Unconfirmed::new));
+        if unconfirmed.is_some() {
+            engine.replicate();
+        }
         Self {
             vhost,
             engine,
             clients: Clients::new(on_request),
             alarm: None,
             disk_limit: DiskLimit::default(),
-            unconfirmed: commit_log.lease().map(Unconfirmed::new),
+            unconfirmed,
             repair: commit_log.repair(),
             postponed: None,
             reader: commit_log.reader(),
@@ -115,19 +118,22 @@ impl Driver {
         if self.phase != Phase::Flushing {
             self.engine.set_time(time);
         }
-        inbox.buffers.drain(..).for_each(|buffer| self.clients.take_input(buffer, now));
+        inbox.buffers.drain(..).for_each(|buffer| self.clients.take_input(&mut self.engine, buffer, now));
         inbox.messages.drain(..).for_each(|message| self.handle(message, now));
         if self.disk_limit.review(&self.vhost, &mut self.engine, &self.reader, now) {
             self.block_publishers();
         }
         let more = self.phase != Phase::Flushing && self.serve(now);
         if let Phase::Draining { until } = self.phase
-            && (self.clients.all_disconnected() || now >= until)
+            && (now >= until || (self.clients.all_disconnected() && self.has_room() && self.engine.store_transient()))
         {
             self.flush();
         }
         let io_job = self.next_io_job(now);
-        self.due = if more || self.can_go_on() { Some(now) } else { self.next_deadline(now, time.monotonic) };
+        // Transient messages are stored a slice at a time.
+        let is_storing = matches!(self.phase, Phase::Draining { .. }) && self.has_room() && self.engine.has_work();
+        self.due =
+            if more || is_storing || self.can_go_on() { Some(now) } else { self.next_deadline(now, time.monotonic) };
         io_job
     }
 
@@ -142,7 +148,7 @@ impl Driver {
             DriverMessage::Stop if self.phase == Phase::Serving => {
                 self.phase = Phase::Draining { until: now + DRAINING };
                 self.engine.begin_stop();
-                self.clients.disconnect_all();
+                self.clients.disconnect_all(&mut self.engine);
             }
             DriverMessage::Job(_) | DriverMessage::Stop => {}
             DriverMessage::Committed(commit_log, batch) => {
@@ -219,16 +225,16 @@ impl Driver {
 
     fn next_io_job(&mut self, now: Instant) -> Option<IoJob> {
         if self.commit_log.is_some() {
+            if let Some(unconfirmed) = &mut self.unconfirmed {
+                let events = unconfirmed.ask(self.engine.take_events_of(self.engine.open_batch()));
+                self.clients.close_round(&mut self.engine, events);
+            }
             if let Some(batch) = self.engine.take_batch() {
                 self.awaiting_commit.append(&mut self.awaiting_open);
-                if let Some(unconfirmed) = &mut self.unconfirmed {
-                    unconfirmed.ask(self.engine.take_events_of(batch.number));
-                }
                 return Some(IoJob::Commit(self.commit_log.take()?, batch));
             }
             answer_all(&mut self.awaiting_open);
-            if let Some(unconfirmed) = self.unconfirmed.as_mut().filter(|unconfirmed| unconfirmed.needs_round()) {
-                unconfirmed.ask(Vec::new());
+            if self.unconfirmed.as_ref().is_some_and(Unconfirmed::needs_round) {
                 return self.commit_log.take().map(IoJob::Confirm);
             }
             if self.phase == Phase::Flushing {

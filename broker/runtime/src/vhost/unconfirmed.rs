@@ -3,8 +3,8 @@
 //! A commit is such a confirmation for all that came before it, so what is stored anyway waits no longer for this.
 
 use super::commit_log::Lease;
+use hashbrown::HashMap;
 use sluice_engine::{ClientId, Event, SessionId};
-use std::collections::HashSet;
 
 type Events = Vec<(ClientId, Vec<(SessionId, Event)>)>;
 
@@ -18,13 +18,19 @@ pub(super) struct Unconfirmed {
 #[derive(Default)]
 struct Waiting {
     events: Events,
-    clients: HashSet<ClientId>,
+    /// Each has one list, at this place. Lists that were added to a round after it began hold back no deliveries.
+    clients: HashMap<ClientId, usize>,
 }
 
 impl Waiting {
     fn extend(&mut self, events: Events) {
-        self.clients.extend(events.iter().map(|(client, _)| *client));
-        self.events.extend(events);
+        for (client, mut more) in events {
+            let place = *self.clients.entry(client).or_insert(self.events.len());
+            match self.events.get_mut(place) {
+                Some((_, earlier)) => earlier.append(&mut more),
+                None => self.events.push((client, more)),
+            }
+        }
     }
 }
 
@@ -37,7 +43,7 @@ impl Unconfirmed {
     pub(super) fn sift(&mut self, mut events: Events) -> Events {
         let is_leased = !events.is_empty() && (self.lease)();
         let kept = events.extract_if(.., |(client, events)| {
-            let is_behind = self.asked.clients.contains(client) || self.next.clients.contains(client);
+            let is_behind = self.asked.clients.contains_key(client) || self.next.clients.contains_key(client);
             !is_leased || is_behind || !events.iter().all(|(_, event)| matches!(event, Event::Delivered(..)))
         });
         let kept = kept.collect();
@@ -46,13 +52,14 @@ impl Unconfirmed {
     }
 
     pub(super) fn needs_round(&self) -> bool {
-        !self.next.events.is_empty()
+        !self.asked.events.is_empty()
     }
 
-    /// A round begins, which also confirms these.
-    pub(super) fn ask(&mut self, events: Events) {
+    /// A round begins, which also confirms these. Returns all that it does.
+    pub(super) fn ask(&mut self, events: Events) -> &mut Events {
         self.asked = std::mem::take(&mut self.next);
         self.asked.extend(events);
+        &mut self.asked.events
     }
 
     pub(super) fn confirmed(&mut self) -> Events {

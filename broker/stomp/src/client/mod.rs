@@ -222,7 +222,7 @@ impl Client {
                 return fail(failure.error.text, receipt);
             }
             Event::Delivered(..) | Event::Drained(..) | Event::Disconnected | Event::Closed => {}
-            Event::BranchEnded(_) => {}
+            Event::BranchEnded(_) | Event::Mark(_) => {}
         }
         None
     }

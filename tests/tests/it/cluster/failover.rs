@@ -1,7 +1,6 @@
 //! What clients see when a leader goes.
 
 use super::Cluster;
-use futures_util::StreamExt;
 use lapin::options::BasicPublishOptions;
 use sluice_tests::{body, eventually, in_time, interceptor, next, number, persistent, text, wait_for};
 
@@ -23,11 +22,12 @@ async fn keys_holds_and_unacked_messages_outlive_their_leader() {
     }
     client.ack(&client.get("invoices").await.unwrap()).await;
     let mut consumer = client.subscribe("invoices", 1).await;
-    assert!(!next(&mut consumer).await.redelivered);
+    let held = next(&mut consumer).await;
+    assert_eq!((body(&held).as_str(), held.redelivered), ("held", false));
     assert!(client.publish("later", "", b"due", persistent(&[("x-delay", number(1500))])).await);
 
     cluster.nodes[leader].kill();
-    assert!(!matches!(in_time(consumer.next()).await, Some(Ok(_))), "the follower closes its client");
+    client.close().await;
 
     let client = cluster.client(other).await;
     client.send("invoices", "acked").await;

@@ -27,14 +27,20 @@ enum Fault {
 
 use Fault::*;
 const FAULTS: [Fault; 11] =
-    [Kill, Pause, Deafen, WipeDisk, KillAll, Isolate, Mute, NoDialling, Bridge, Restart, Transfer];
+    [Kill, Pause, Deafen, WipeDisk, KillAll, Transfer, Restart, Isolate, Mute, NoDialling, Bridge];
 /// The first of them, each on the leader.
-const SHORT_ROUNDS: usize = 6;
+const SHORT_ROUNDS: usize = 8;
 
 impl Cluster {
     /// Returns with the fault mended. Wherever a majority is left, publishing must resume while it lasts.
     fn suffer(&mut self, fault: Fault, victim: usize, workload: &Workload) {
         let others = [(victim + 1) % 3, (victim + 2) % 3];
+        match fault {
+            Transfer => {}
+            Bridge => workload.excuse(&[victim, others[0]]),
+            KillAll => workload.excuse(&[0, 1, 2]),
+            _ => workload.excuse(&[victim]),
+        }
         match fault {
             Kill | WipeDisk => self.nodes[victim].kill(),
             Pause => self.nodes[victim].signal(Signal::STOP),
@@ -66,7 +72,7 @@ impl Cluster {
 
     fn load(&self) -> Workload {
         let workload = Workload::start((0..3).map(|node| self.url(node)).collect());
-        workload.wait_for_progress(3);
+        workload.wait_for_all();
         workload
     }
 }
@@ -76,7 +82,7 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn nothing_confirmed_is_lost_or_doubled_through_faults() {
+async fn nothing_is_lost_or_doubled_and_no_healthy_node_drops_a_client_through_faults() {
     let (rounds, seed) =
         (setting("FAULT_ROUNDS").map_or(SHORT_ROUNDS, |rounds| rounds as usize), setting("FAULT_SEED").unwrap_or(1));
     let (mut cluster, mut random) = (Cluster::start(CONFIG), fastrand::Rng::with_seed(seed));
@@ -88,13 +94,14 @@ async fn nothing_confirmed_is_lost_or_doubled_through_faults() {
         std::thread::sleep(Duration::from_millis(random.u64(..200)));
         let (victim, began) = (cluster.roles()[role], Instant::now());
         cluster.suffer(fault, victim, &workload);
-        workload.wait_for_progress(3);
+        workload.wait_for_all();
         let (name, role) = (NAMES[victim], if role == 0 { "leader" } else { "follower" });
         println!(
             "round {round}: {fault:?} on the {role} {name} took {:.1?}; {} confirmed",
             began.elapsed(),
             workload.confirmed()
         );
+        assert_eq!(workload.disturbances(), [""; 0], "with the seed {seed}");
     }
     let history = workload.finish().await;
     assert_eq!(history.violations(), [""; 0], "with the seed {seed}");

@@ -2,6 +2,7 @@
 
 mod chains;
 mod deployed;
+mod handover;
 mod members;
 mod newer;
 mod samples;

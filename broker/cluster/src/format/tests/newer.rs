@@ -36,6 +36,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     super::tenants::version_2(samples);
     super::xa::version_2(samples);
     super::members::version_2(samples);
+    super::handover::version_2(samples);
 }
 
 fn jms() -> [JmsRequest; 9] {

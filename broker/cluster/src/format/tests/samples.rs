@@ -143,7 +143,16 @@ fn between_members(samples: &mut Samples) {
     samples.add(
         "request",
         [
-            peer::Request::Forward(1, ConnectRequest { id: ClientId(1 << 45), peer: client(), take_over: true }),
+            peer::Request::Forward(
+                1,
+                ConnectRequest {
+                    id: ClientId(1 << 45),
+                    peer: client(),
+                    take_over: true,
+                    can_reconnect: false,
+                    reconnects: None,
+                },
+            ),
             peer::Request::Ask(1, ViewQuery::Totals {}),
             peer::Request::Report,
             peer::Request::HandOver(1, 2),
@@ -203,7 +212,7 @@ fn between_members(samples: &mut Samples) {
         sluice_runtime::Error::Unavailable("why".into()),
     ];
     samples.add("admission", errors.map(Err).into_iter().chain([Ok(())]));
-    samples.add("to-leader", [None, Some(ToLeader { written: 300, commands: vec![Command::Disconnect] })]);
+    samples.add("to-leader", [None, Some(ToLeader { written: 300, commands: vec![Command::Disconnect], heard: 0 })]);
     let reasons = [
         CloseReason::Shutdown,
         CloseReason::Operator("why".into()),

@@ -128,7 +128,7 @@ impl Dispatcher<'_> {
             }
             match step {
                 OpenStep::Publish(publish) => outcomes.push(self.run_publish(client, actor, publish)?),
-                OpenStep::Settle(receipt) => self.settle_delivery(&receipt.unacked, receipt.outcome.into(), actor)?,
+                OpenStep::Settle(receipt) => self.settle_step(&receipt.unacked, receipt.outcome, actor)?,
             }
             self.router.end_own_message();
             self.end_step()?;

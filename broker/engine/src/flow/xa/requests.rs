@@ -37,7 +37,8 @@ impl Dispatcher<'_> {
                 }
                 return Ok(());
             }
-            XaRequest::Start(xid) => self.start(key, xid),
+            // A client that is on its way here may have lost its part of the branch.
+            XaRequest::Start(xid) => self.sessions.await_returns().map(|()| self.start(key, xid))?,
             XaRequest::Check(xid) => match self.standing(key, xid) {
                 Standing::Open => Ok(XaReply::Done),
                 other => Err(self.objection(xid, other)),
@@ -62,6 +63,18 @@ impl Dispatcher<'_> {
             self.reply_when_synced(key, Reply::Xa(Box::new(answer)));
         }
         Ok(())
+    }
+
+    /// The session had steps in this branch, which went with the last engine.
+    pub fn lose_branch(&mut self, key: SessionKey, xid: &Xid) {
+        let (owner, reason) = (self.sessions[key].identity.clone(), "the vhost's leader changed".into());
+        match self.standing(key, xid) {
+            Standing::Open => self.roll_back_unasked(xid, reason, Restart::Nobody),
+            Standing::Absent => {
+                self.sessions.remember_rollback(xid, RolledBack { owner, reason, restart: Restart::Nobody })
+            }
+            Standing::RolledBack | Standing::Kept(_) | Standing::Foreign => {}
+        }
     }
 
     fn may_see(&self, key: SessionKey, branch: &Branch) -> bool {
