@@ -77,6 +77,10 @@ final class Cluster extends ExternalResource {
         return nodes.get(Integer.parseInt(groups().at("/1/leader").textValue()));
     }
 
+    void transfer(Sluice to) throws Exception {
+        Sluice.waitFor("a transfer", () -> to.run("cluster", "transfer", Integer.toString(nodes.indexOf(to))));
+    }
+
     String url() {
         return Sluice.failoverUrl(nodes.stream().map(Sluice::url).toArray(String[]::new));
     }

@@ -5,16 +5,24 @@ import static sluice.XaTest.quote;
 import static sluice.XaTest.tick;
 
 import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.IntStream;
+import javax.jms.Connection;
+import javax.jms.JMSException;
+import javax.jms.MessageConsumer;
+import javax.jms.MessageProducer;
 import javax.jms.Queue;
 import javax.jms.Session;
+import javax.jms.Topic;
 import javax.jms.XASession;
+import javax.transaction.xa.XAException;
 import javax.transaction.xa.XAResource;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.ClassRule;
 import org.junit.Test;
 import org.junit.rules.TestRule;
 
-/** A `failover:` URL that names three nodes, of which the leader dies. */
+/** Three nodes, of which the leader dies or hands over. */
 public class ClusterTest extends XaFixture {
     private static final Cluster CLUSTER = new Cluster(XaTest.PRICES);
 
@@ -50,7 +58,8 @@ public class ClusterTest extends XaFixture {
         });
         quote(session, prices, "INIT", tick(3, 71));
 
-        CLUSTER.leader().kill();
+        Sluice leader = CLUSTER.leader();
+        leader.kill();
         XAResource manager = xaSession(url()).getXAResource();
         assertEquals(List.of(xid("committed"), xid("rolled back")), inDoubt(manager));
         session = session(connect(url()), Session.AUTO_ACKNOWLEDGE);
@@ -65,5 +74,58 @@ public class ClusterTest extends XaFixture {
         assertNext(session.createConsumer(prices), tick(2, 11), tick(3, 71));
         assertNext(session.createConsumer(queue), "rolled back");
         assertEquals(List.of(List.of(), List.of("committed")), List.of(drain(queue), drain(audit)));
+        leader.launch();
+    }
+
+    @Test
+    public void aPlainConnectionGoesOnThroughATransferAndADeath() throws Exception {
+        Sluice own = CLUSTER.nodes.get(0), other = CLUSTER.nodes.get(1);
+        CLUSTER.transfer(own);
+        Connection connection = connect(own.url());
+        List<JMSException> errors = new CopyOnWriteArrayList<>();
+        connection.setExceptionListener(errors::add);
+        Session plain = session(connection, Session.AUTO_ACKNOWLEDGE);
+        Session transacted = session(connection, Session.SESSION_TRANSACTED);
+        Queue replies = plain.createTemporaryQueue(), results = new ActiveMQQueue(name + ".results");
+        Queue prices = new ActiveMQQueue("prices.staying");
+        Topic news = plain.createTopic(name);
+        MessageConsumer orders = transacted.createConsumer(queue), listener = plain.createConsumer(news);
+        XASession xa = xaSession(own.url());
+        send(plain, queue, "first", "prefetched");
+        send(plain, replies, "early reply");
+        quote(plain, prices, "ACME", tick(1, 10));
+        assertNext(orders, "first");
+        send(transacted, results, "first half");
+        inBranch(xa.getXAResource(), xid("open"), () -> send(xa, results, "lost with its branch"));
+
+        CLUSTER.transfer(other);
+        MessageProducer hasty = session(connect(own.url() + "?jms.useAsyncSend=true"), Session.AUTO_ACKNOWLEDGE)
+                .createProducer(new ActiveMQQueue(name + ".async"));
+        List<String> sent = IntStream.range(0, 200).mapToObj(Integer::toString).toList();
+        for (String text : sent) {
+            hasty.send(plain.createTextMessage(text));
+            if (text.equals("100")) {
+                other.kill();
+            }
+        }
+
+        send(transacted, results, "second half");
+        assertNext(orders, "prefetched");
+        transacted.commit();
+        orders.close();
+        xa.getXAResource().start(xid("open"), XAResource.TMJOIN);
+        send(xa, results, "the rest of its branch");
+        xa.getXAResource().end(xid("open"), XAResource.TMSUCCESS);
+        assertFails(XAException.XA_RBROLLBACK, () -> xa.getXAResource().prepare(xid("open")));
+        quote(plain, prices, "ACME", tick(2, 11));
+        send(plain, news, "news");
+        send(plain, replies, "late reply");
+        assertNext(listener, "news");
+        assertNext(plain.createConsumer(replies), "early reply", "late reply");
+        assertNext(plain.createConsumer(hasty.getDestination()), sent.toArray(String[]::new));
+        session = plain;
+        assertEquals(List.of(List.of(), List.of("first half", "second half")), List.of(drain(queue), drain(results)));
+        assertEquals(List.of(List.of(tick(2, 11)), List.of()), List.of(drain(prices), errors));
+        other.launch();
     }
 }

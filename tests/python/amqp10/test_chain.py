@@ -89,8 +89,7 @@ def test_clients_of_a_follower_lose_nothing_in_a_failover(tmp_path: Path) -> Non
         Transaction(peer).send(sender, "never committed", properties={"invoice": 3})
         assert receiver.take().body == "held"
         leader.kill()
-        with pytest.raises(ConnectionException, match="amqp:connection:forced"):
-            peer.wait(lambda: False)
+        peer.close()
 
         wait_for(
             "a new leader", lambda: cluster.status(follower)["groups"][1]["leader"] not in (None, leader.folder.name)

@@ -3,8 +3,8 @@
 use super::modules::Candidate;
 use super::replica::Replica;
 use super::view::{Answer, ViewQuery};
-use crate::meter::{Quota, Usage};
 use crate::link::{AnswerCodec, Relay};
+use crate::meter::{Quota, Usage};
 use crate::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId};
 use bytes::Bytes;
 use sluice_engine::{ClientId, InterceptorSpec, Peer, Round};
