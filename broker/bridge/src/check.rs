@@ -158,6 +158,9 @@ fn check_url(side: &str, end: &End) -> Result<(), Mistake> {
     if address.option("version").is_some_and(|version| version != "3.1.1" && version != "5") {
         return mistake(&[side, "url"], "takes version=3.1.1 or version=5");
     }
+    if crate::table::wants_tls(end, address).is_none() {
+        return mistake(&[side, "url"], "takes sslmode=verify-full or sslmode=disable");
+    }
     let has_files = end.ca_file.is_some() || end.cert_file.is_some();
     if has_files && !address.is_tls && !matches!(address.protocol, Postgres | Mysql) {
         return mistake(&[side, "url"], "has no TLS, although certificates are named: add an s to its scheme");
@@ -188,6 +191,7 @@ mod tests {
             (json!({ "url": "amqp://h", "queue": "a", "vhost": "v" }), "`from.vhost` does not go with"),
             (json!({ "url": "amqp://h", "queue": "a", "ca_file": "ca" }), "`from.url` has no TLS"),
             (json!({ "url": "mysql://u@h/d?useSSL=true", "table": "t" }), "`from.url` takes only the options"),
+            (json!({ "url": "postgres://u@h/d?sslmode=prefer", "table": "t" }), "`from.url` takes sslmode="),
             (json!({ "url": "https://h" }), "`from.url` is HTTP"),
             (json!({ "url": table, "table": "t", "set": "done = true" }), "`from.set` needs `where`"),
             (json!({ "url": table, "table": "t", "columns": { "bdy": "b" } }), "`from.columns.bdy` is none of"),

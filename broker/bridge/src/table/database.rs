@@ -1,6 +1,7 @@
 //! What the bridge needs of a database.
 
 use crate::{address::Address, fault::Fault, spec::End};
+use std::net::IpAddr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -51,7 +52,7 @@ pub trait Dialect {
 pub type Fields<'a> = [Option<&'a [u8]>];
 
 pub trait Database: Dialect + Send + Sized + 'static {
-    fn connect(end: &End, address: &Address) -> impl Future<Output = Result<Self, Fault>> + Send;
+    fn connect(end: &End, address: &Address, with_tls: bool) -> impl Future<Output = Result<Self, Fault>> + Send;
 
     /// It has no columns if there is no such table.
     fn describe(&mut self, schema: Option<&str>, table: &str) -> impl Future<Output = Result<Table, Fault>> + Send;
@@ -85,13 +86,37 @@ pub fn hex(bytes: &[u8]) -> String {
     crate::parcel::Id(bytes.into()).to_string()
 }
 
-/// Whether to use TLS. The server is then always verified.
-pub fn wants_tls(end: &End, address: &Address) -> Result<bool, Fault> {
+/// Whether to use TLS, or `None` for a mode that would leave it to the server. That is then always verified.
+pub fn wants_tls(end: &End, address: &Address) -> Option<bool> {
     let mode = address.option("sslmode").or(address.option("ssl-mode")).map(|mode| mode.to_lowercase());
-    Ok(match mode.as_deref() {
-        Some("disable" | "disabled") => false,
-        Some("require" | "required" | "verify-ca" | "verify_ca" | "verify-full" | "verify_identity") => true,
-        None => end.ca_file.is_some() || end.cert_file.is_some(),
-        Some(_) => return Err(Fault::new("sslmode takes disable or verify-full")),
+    let host = address.host();
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    match mode.as_deref() {
+        Some("disable" | "disabled") => Some(false),
+        Some("require" | "required" | "verify-ca" | "verify_ca" | "verify-full" | "verify_identity") => Some(true),
+        None => Some(!is_local || end.ca_file.is_some() || end.cert_file.is_some()),
+        Some(_) => None,
+    }
+}
+
+/// Connects with or without TLS. A failure of that names the ways out.
+pub async fn connect<D: Database>(end: &End, address: &Address) -> Result<D, Fault> {
+    const WAYS_OUT: &str = "name the server's authority in `ca_file`, or go without TLS by ?sslmode=disable";
+    D::connect(end, address, wants_tls(end, address) != Some(false)).await.map_err(|Fault(text)| {
+        let is_about_tls = ["TLS", "SSL", "certificate"].iter().any(|word| text.contains(word));
+        Fault(if is_about_tls { format!("{text}; {WAYS_OUT}") } else { text })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_database_on_another_machine_is_reached_in_the_clear_only_if_the_url_says_so() {
+        let wants = |rest: &str| wants_tls(&End::default(), &format!("postgres://u@{rest}").try_into().unwrap());
+        assert_eq!(["localhost/d", "127.0.0.1/d", "[::1]/d", "db/d?sslmode=disable"].map(wants), [Some(false); 4]);
+        assert_eq!(["db/d", "10.0.0.1/d", "localhost/d?sslmode=require"].map(wants), [Some(true); 3]);
+        assert_eq!(wants("db/d?sslmode=prefer"), None);
+    }
 }

@@ -8,5 +8,6 @@ mod row;
 mod source;
 mod statements;
 
+pub use database::wants_tls;
 pub use row::ROLES;
 pub use source::TableSource;

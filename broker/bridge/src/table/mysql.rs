@@ -1,6 +1,6 @@
 //! MySQL and MariaDB. A value goes into SQL only as digits or in hex, which means the same in every `sql_mode`.
 
-use super::database::{self, Column, Database, Dialect, Fields, Kind, Statement, Table, hex, qualified, text};
+use super::database::{Column, Database, Dialect, Fields, Kind, Statement, Table, hex, qualified, text};
 use crate::{address::Address, fault::Fault, limits::MAX_BODY_BYTES, spec::End};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts, Value};
@@ -17,7 +17,7 @@ const SETUP: [&str; 3] = [
 pub struct Mysql(Conn);
 
 impl Database for Mysql {
-    async fn connect(end: &End, address: &Address) -> Result<Self, Fault> {
+    async fn connect(end: &End, address: &Address, with_tls: bool) -> Result<Self, Fault> {
         let identity = end.cert_file.clone().zip(end.key_file.clone());
         let tls = SslOpts::default()
             .with_root_certs(end.ca_file.iter().map(|file| file.clone().into()).collect())
@@ -33,7 +33,7 @@ impl Database for Mysql {
             .db_name(address.path())
             .prefer_socket(false)
             .max_allowed_packet(Some(2 * MAX_BODY_BYTES))
-            .ssl_opts(database::wants_tls(end, address)?.then_some(tls))
+            .ssl_opts(with_tls.then_some(tls))
             .init(SETUP.into());
         Ok(Self(Conn::new(options).await?))
     }

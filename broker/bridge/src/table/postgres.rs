@@ -1,6 +1,6 @@
 //! PostgreSQL. No statement is prepared by name, so that a pooler may stand in between.
 
-use super::database::{self, Column, Database, Dialect, Fields, Kind, Statement, Table, hex, qualified, text};
+use super::database::{Column, Database, Dialect, Fields, Kind, Statement, Table, hex, qualified, text};
 use crate::{address::Address, fault::Fault, spec::End, tls, wire};
 use bytes::BytesMut;
 use futures_util::TryStreamExt;
@@ -43,13 +43,13 @@ impl Postgres {
 }
 
 impl Database for Postgres {
-    async fn connect(end: &End, address: &Address) -> Result<Self, Fault> {
+    async fn connect(end: &End, address: &Address, with_tls: bool) -> Result<Self, Fault> {
         let mut config = Config::new();
         config.application_name("sluice bridge");
         config.user(address.user().or(address.option("user")).ok_or_else(|| Fault::new("the url names no user"))?);
         address.password().or(address.option("password")).into_iter().for_each(|it| _ = config.password(it));
         address.path().into_iter().for_each(|name| _ = config.dbname(name));
-        config.ssl_mode(if database::wants_tls(end, address)? { SslMode::Require } else { SslMode::Disable });
+        config.ssl_mode(if with_tls { SslMode::Require } else { SslMode::Disable });
         let mut connector = MakeRustlsConnect::new(tls::client_config(end)?);
         let tls = MakeTlsConnect::<tokio::net::TcpStream>::make_tls_connect(&mut connector, &address.host())?;
         let (client, connection) = config.connect_raw(wire::dial(address).await?, tls).await?;

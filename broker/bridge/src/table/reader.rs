@@ -1,6 +1,6 @@
 //! Selects the next rows while earlier ones are on their way, and removes those that have been taken.
 
-use super::database::{Database, Statement, text};
+use super::database::{self, Database, Statement, text};
 use super::statements::Statements;
 use crate::fault::{Fault, in_time};
 use crate::limits::{IN_FLIGHT_BYTES, MAX_ROW_ID_BYTES};
@@ -39,7 +39,7 @@ pub struct Reader<D> {
 
 impl<D: Database> Reader<D> {
     pub async fn open(end: &End, address: &Address, window: u16) -> Result<Self, Fault> {
-        let mut database = D::connect(end, address).await?;
+        let mut database: D = database::connect(end, address).await?;
         let name = end.table.as_deref().unwrap_or_default();
         let (schema, name) = name.split_once('.').map_or((None, name), |(schema, name)| (Some(schema), name));
         let table = database.describe(schema, name).await?;
