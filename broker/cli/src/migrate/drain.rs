@@ -41,6 +41,8 @@ struct Drain<'a> {
     /// When it was counted, the count, and whether that is all.
     delayed: Option<(Instant, u64, bool)>,
     said: BTreeSet<String>,
+    /// The advice to move the clients waits until the old broker has let a bridge in.
+    owes_advice: bool,
 }
 
 pub fn run(client: &Client, old: &OldBroker, bridges: &Bridges, pace: Pace, as_json: bool) -> Result<()> {
@@ -54,9 +56,7 @@ pub fn run(client: &Client, old: &OldBroker, bridges: &Bridges, pace: Pace, as_j
             output::write(b"\n")?;
         }
         let count = imported.drainable();
-        output::say(&format!(
-            "draining {count} queues from {address}; move the consumers now, and then the publishers"
-        ))?;
+        output::say(&format!("draining {count} queues from {address}"))?;
         output::say("the bridges go on if this command is interrupted: run it again to follow them, or with --stop")?;
     }
     let (progress, started, counters, said) = (Progress::new(), BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
@@ -72,6 +72,7 @@ pub fn run(client: &Client, old: &OldBroker, bridges: &Bridges, pace: Pace, as_j
         totals: [0; 2],
         delayed: None,
         said,
+        owes_advice: !as_json,
     };
     // A login or an address that Sluice refuses is not mended by waiting.
     drain.look()?;
@@ -134,6 +135,11 @@ impl Drain<'_> {
         }
         let running = self.bridges.list()?;
         self.count(&running);
+        let is_reached = self.imported.drainable() == 0 || running.values().any(|bridge| bridge["state"] == "running");
+        if is_reached && std::mem::take(&mut self.owes_advice) {
+            self.progress.clear();
+            output::say("move the consumers now, and then the publishers")?;
+        }
 
         let ([moved, refused], (delayed, has_seen_all)) =
             (self.totals, self.delayed.map_or((0, true), |it| (it.1, it.2)));
