@@ -8,6 +8,7 @@ mod entry;
 mod error;
 mod file;
 mod flush;
+mod id_set;
 mod inspect;
 mod journal;
 mod liveness;

@@ -1,77 +1,11 @@
 //! Which stored contents are still wanted, and so which segments can be deleted or thinned.
 
+use crate::id_set::IdSet;
 use sluice_engine::ContentId;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 /// Durable ids are below this one.
 pub const FIRST_SCRATCH: ContentId = ContentId(ContentId::SCRATCH);
-
-/// A set of ids, at a bit each where they are dense.
-#[derive(Clone, Default)]
-pub struct IdSet(BTreeMap<u64, u64>);
-
-impl IdSet {
-    /// Quickest when neighbouring ids come together.
-    pub fn fill(&mut self, ids: impl FnOnce(&mut dyn FnMut(ContentId))) {
-        let (mut word, mut bits) = (0, 0u64);
-        let mut store = |word, bits| {
-            if bits != 0 {
-                *self.0.entry(word).or_default() |= bits;
-            }
-        };
-        ids(&mut |ContentId(id)| {
-            if id / 64 != word {
-                store(std::mem::replace(&mut word, id / 64), std::mem::take(&mut bits));
-            }
-            bits |= 1 << (id % 64);
-        });
-        store(word, bits);
-    }
-
-    pub fn contains(&self, ContentId(id): ContentId) -> bool {
-        self.0.get(&(id / 64)).is_some_and(|bits| bits >> (id % 64) & 1 == 1)
-    }
-
-    /// In ascending order.
-    pub fn range(&self, range: Range<ContentId>) -> impl Iterator<Item = ContentId> {
-        let ids = |(&word, &bits): (&u64, &u64)| {
-            (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| ContentId(word * 64 + bit))
-        };
-        self.0.range(range.start.0 / 64..=range.end.0 / 64).flat_map(ids).filter(move |id| range.contains(id))
-    }
-
-    pub fn without(&self, other: &Self) -> Self {
-        let rest = self.0.iter().map(|(word, bits)| (*word, bits & !other.0.get(word).unwrap_or(&0)));
-        Self(rest.filter(|(_, bits)| *bits != 0).collect())
-    }
-
-    pub fn remove(&mut self, ContentId(id): ContentId) -> bool {
-        let Some(bits) = self.0.get_mut(&(id / 64)) else { return false };
-        let found = *bits >> (id % 64) & 1 == 1;
-        *bits &= !(1 << (id % 64));
-        if *bits == 0 {
-            self.0.remove(&(id / 64));
-        }
-        found
-    }
-
-    /// Adds the ids from `first` to `last` that `source` has, or all of them, and counts them.
-    fn add_range(&mut self, ContentId(first): ContentId, ContentId(last): ContentId, source: Option<&Self>) -> u32 {
-        let mut count = 0;
-        for word in first / 64..=last / 64 {
-            let from_first = if word == first / 64 { u64::MAX << (first % 64) } else { u64::MAX };
-            let to_last = if word == last / 64 { u64::MAX >> (63 - last % 64) } else { u64::MAX };
-            let known = source.map_or(u64::MAX, |source| source.0.get(&word).copied().unwrap_or(0));
-            let bits = from_first & to_last & known;
-            if bits != 0 {
-                *self.0.entry(word).or_default() |= bits;
-                count += bits.count_ones();
-            }
-        }
-        count
-    }
-}
 
 /// A run of contents that is stored, and deleted, as one. It is known by its first id.
 #[derive(Clone, Copy, Debug)]
@@ -161,9 +95,9 @@ impl Liveness {
 
     /// Frees all but `wanted`.
     pub fn retain(&mut self, wanted: &IdSet) {
-        let old = std::mem::take(self);
-        self.dead = old.dead;
-        for (first, mut segment) in old.segments {
+        let Self { dead, segments, .. } = std::mem::take(self);
+        self.dead = dead;
+        for (first, mut segment) in segments {
             segment.live = self.ids.add_range(first, segment.last, Some(wanted));
             self.insert(first, segment);
         }

@@ -2,7 +2,8 @@
 
 use crate::entry::{self, Kind, StoreEntry};
 use crate::error::{catch_corruption, unless_damaged};
-use crate::liveness::{FIRST_SCRATCH, IdSet};
+use crate::id_set::IdSet;
+use crate::liveness::FIRST_SCRATCH;
 use crate::read_view::ReadView;
 use crate::shared::Shared;
 use crate::tables::{self, CONTENTS, read_side};

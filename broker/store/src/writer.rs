@@ -3,8 +3,9 @@
 use crate::entry::StoreEntry;
 use crate::error::catch_corruption;
 use crate::flush::{Pace, Tables};
+use crate::id_set::IdSet;
 use crate::journal::Journal;
-use crate::liveness::{FIRST_SCRATCH, IdSet};
+use crate::liveness::FIRST_SCRATCH;
 use crate::memtable::{Memtable, Piece};
 use crate::shrink::{Progress, Shrink};
 use crate::storage::Storage;

@@ -5,8 +5,8 @@ mod source;
 
 use crate::entry::{self, StoreEntry};
 use crate::file::LockedFile;
+use crate::id_set::IdSet;
 use crate::journal::Journal;
-use crate::liveness::IdSet;
 use crate::memtable::Memtable;
 use crate::restore::Loader;
 use crate::tables::LOG_KEYS;
