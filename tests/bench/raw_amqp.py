@@ -20,15 +20,17 @@ def method(group: int, number: int, fields: bytes = b"", channel: int = CHANNEL)
     return frame(1, struct.pack(">HH", group, number) + fields, channel)
 
 
-def declare(queue: str, wait: bool = True, switch: str = "") -> bytes:
-    """A durable queue. `switch` names an argument that is true."""
+def declare(queue: str, wait: bool = True, switch: str = "", texts: dict[str, str] | None = None) -> bytes:
+    """A durable queue. `switch` names an argument that is true, and `texts` has others."""
     arguments = short(switch) + b"t\x01" if switch else b""
+    arguments += b"".join(short(name) + b"S\0\0\0" + short(text) for name, text in (texts or {}).items())
     flags = b"\x02" if wait else b"\x12"
     return method(50, 10, b"\0\0" + short(queue) + flags + struct.pack(">I", len(arguments)) + arguments)
 
 
-def publish(queue: str, body: bytes, persistent: bool = True) -> bytes:
-    header = struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2 if persistent else 1)
+def publish(queue: str, body: bytes, persistent: bool = True, ttl_ms: int = 0) -> bytes:
+    header = struct.pack(">HHQHB", 60, 0, len(body), 0x1100 if ttl_ms else 0x1000, 2 if persistent else 1)
+    header += short(str(ttl_ms)) if ttl_ms else b""
     return method(60, 40, b"\0\0\0" + short(queue) + b"\0") + frame(2, header) + frame(3, body)
 
 

@@ -4,84 +4,18 @@ Run it as `SLUICE=target/release/sluice python3 tests/bench/scale.py`. It needs 
 """
 
 import argparse
-import json
-import os
 import resource
-import signal
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import growth
 import raw_amqp as amqp
-from brokers import BenchError, free_ports, server, sluice_binary
+from brokers import BenchError
 from probe import probing
-
-MIB = 1 << 20
-# What was measured, its value, and the target at full size.
-Figure = tuple[str, float, str]
-
-
-class Subject:
-    """A broker that can be killed and started again on the same folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.running, self.pid = folder, ExitStack(), 0
-        self.port, self.http_port = free_ports(2)
-
-    def configure(self, config: str) -> None:
-        ports = f'amqp = "127.0.0.1:{self.port}"\nhttp = "127.0.0.1:{self.http_port}"\n'
-        others = "stomp = false\nmqtt = false\nopenwire = false\n"
-        (self.folder / "sluice.toml").write_text(f"[listen]\n{ports}{others}{config}")
-
-    def start(self, config: str = "") -> None:
-        self.configure(config)
-        command = [sluice_binary(), "serve", "--config", "sluice.toml"]
-        self.pid = self.running.enter_context(server(command, {}, self.folder / "log", self.port))
-
-    def kill(self) -> None:
-        os.kill(self.pid, signal.SIGKILL)
-        self.running.close()
-
-    def connect(self) -> amqp.Connection:
-        return amqp.Connection(self.port)
-
-    def command(self, *arguments: str) -> None:
-        url = f"http://127.0.0.1:{self.http_port}"
-        done = subprocess.run([sluice_binary(), *arguments, "--url", url], capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise BenchError(done.stderr)
-
-    def memory_mib(self, field: str = "VmHWM") -> float:
-        """Resident memory: by default its peak."""
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
-    def disk_mib(self) -> float:
-        return sum(file.stat().st_blocks for file in (self.folder / "data").rglob("*")) * 512 / MIB
-
-    def cpu_ticks(self) -> int:
-        return sum(map(int, Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]))
-
-    def idle_disk_mib(self) -> float:
-        """Waits until the broker has finished its upkeep."""
-        before = -1_000
-        while (ticks := self.cpu_ticks()) - before > 2:
-            before = ticks
-            time.sleep(4)
-        return self.disk_mib()
-
-    def bench(self, messages: int, *options: str) -> float:
-        """Messages a second."""
-        url = f"amqp://guest:guest@127.0.0.1:{self.port}/%2f"
-        command = [sluice_binary(), "bench", url, "--json", "--quiet", "-n", str(messages), *options]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise BenchError(done.stderr)
-        return float(json.loads(done.stdout)["messages_per_second"])
+from subject import MIB, Figure, Subject
 
 
 def backlog(broker: Subject, scale: float) -> Iterator[Figure]:
@@ -102,6 +36,21 @@ def backlog(broker: Subject, scale: float) -> Iterator[Figure]:
     yield "drain, messages a second", broker.bench(10 * tenth, "--mode", "drain", *queue), ""
     yield "peak memory in recovery and drain, MiB", broker.memory_mib(), "< 500"
     yield "data folder once idle, MiB", broker.idle_disk_mib(), ""
+
+
+def small_backlog(broker: Subject, scale: float) -> Iterator[Figure]:
+    """100 million queued messages of 16 bytes, and a kill."""
+    count = int(100_000_000 * scale)
+    broker.start()
+    yield "fill, messages a second", broker.bench(count, "--mode", "fill", "--queue", "small", "--size", "16"), ""
+    yield "memory, MiB", broker.memory_mib("VmRSS"), "≤ 150"
+    broker.kill()
+    began = time.monotonic()
+    broker.start()
+    if broker.connect().depth("small") != count:
+        raise BenchError("messages were lost")
+    yield "serving again after kill -9, seconds", time.monotonic() - began, "≤ 3"
+    yield "peak memory in recovery, MiB", broker.memory_mib(), "≤ 150"
 
 
 def keys(broker: Subject, scale: float) -> Iterator[Figure]:
@@ -256,7 +205,7 @@ def endless_transaction(broker: Subject, scale: float) -> Iterator[Figure]:
     return _beside(broker, misbehave)
 
 
-AT_SCALE = [backlog, keys, stuck, queues, connections, rekey, deploys]
+AT_SCALE = [backlog, small_backlog, keys, stuck, queues, connections, rekey, deploys, *growth.CASES]
 CASES = {case.__name__: case for case in [*AT_SCALE, deaf_consumer, deaf_publisher, endless_transaction]}
 
 

@@ -52,5 +52,5 @@ fn main() {
         ratios.push(beside / alone);
     }
     ratios.sort_by(f64::total_cmp);
-    println!("median: {:.0}% (the target is at least 50%)", 100.0 * ratios[RUNS / 2]);
+    println!("median: {:.0}% (the target is at least 90%)", 100.0 * ratios[RUNS / 2]);
 }
