@@ -19,6 +19,21 @@ impl IdSet {
         }
     }
 
+    /// Quickest when neighbours come together. Calls `was_there` with each that was.
+    pub fn insert_all(&mut self, ids: impl Iterator<Item = u64>, mut was_there: impl FnMut(u64)) {
+        let mut open = None;
+        for id in ids {
+            if let Some((index, word)) = open.take_if(|(index, _)| *index != id / 64) {
+                self.words.insert(index, word);
+            }
+            let (_, word) = open.get_or_insert_with(|| (id / 64, self.words.get(id / 64).copied().unwrap_or(0)));
+            if std::mem::replace(word, *word | 1 << (id % 64)) & 1 << (id % 64) != 0 {
+                was_there(id);
+            }
+        }
+        open.into_iter().for_each(|(index, word)| _ = self.words.insert(index, word));
+    }
+
     #[inline]
     pub fn remove(&mut self, id: u64) {
         let Some(word) = self.words.get_mut(id / 64) else { return };

@@ -8,6 +8,6 @@ mod ttl_map;
 
 pub use id_set::IdSet;
 pub use memo_map::MemoMap;
-pub use packed::Packed;
+pub use packed::{Line, Packed};
 pub use sorted_map::SortedMap;
 pub use ttl_map::{ITEM_BYTES, Item, NEVER, TtlMap};

@@ -2,24 +2,24 @@
 //!
 //! Ids, contents and times of arrival rise evenly, and sizes are alike, so most columns take no bits or few.
 
-/// Row `n` has `base + n * step` and the number in its bits. All arithmetic wraps.
+/// Row `n` has `base + n * step` and the number in its `width` bits. All arithmetic wraps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Column {
-    base: u64,
-    step: u64,
-    /// Of its first bit.
-    offset: u32,
-    width: u8,
+pub struct Line {
+    pub base: u64,
+    pub step: u64,
+    pub width: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packed<const COLUMNS: usize> {
-    columns: [Column; COLUMNS],
+    lines: [Line; COLUMNS],
+    /// Of each column's first bit.
+    offsets: [u32; COLUMNS],
     len: usize,
     bits: Box<[u64]>,
 }
 
-impl Column {
+impl Line {
     fn fitting(values: impl DoubleEndedIterator<Item = u64> + ExactSizeIterator + Clone) -> Self {
         let (first, last) = (values.clone().next().unwrap_or(0), values.clone().next_back().unwrap_or(0));
         let line = Self {
@@ -37,34 +37,55 @@ impl Column {
     fn at(&self, row: usize) -> u64 {
         self.base.wrapping_add(self.step.wrapping_mul(row as u64))
     }
-
-    /// The word that has a row's first bit, and the bit's place in it.
-    #[inline]
-    fn place_of(&self, row: usize) -> (usize, usize) {
-        let bit = self.offset as usize + row * usize::from(self.width);
-        (bit / 64, bit % 64)
-    }
 }
 
 impl<const COLUMNS: usize> Packed<COLUMNS> {
     pub fn new(rows: &[[u64; COLUMNS]]) -> Self {
-        let mut total_bits = 0;
-        let columns = std::array::from_fn(|index| {
-            let column = Column { offset: total_bits, ..Column::fitting(rows.iter().map(|row| row[index])) };
-            total_bits += u32::from(column.width) * rows.len() as u32;
-            column
-        });
-        let mut bits = vec![0; total_bits.div_ceil(64) as usize];
-        for (index, column) in columns.iter().enumerate().filter(|(_, column)| column.width > 0) {
+        let lines = std::array::from_fn(|column| Line::fitting(rows.iter().map(|row| row[column])));
+        let mut packed = Self::blank(lines, rows.len());
+        for (column, line) in lines.iter().enumerate().filter(|(_, line)| line.width > 0) {
             for (row, values) in rows.iter().enumerate() {
-                let ((word, shift), value) = (column.place_of(row), values[index].wrapping_sub(column.at(row)));
-                bits[word] |= value << shift;
-                if shift + usize::from(column.width) > 64 {
-                    bits[word + 1] |= value >> (64 - shift);
+                let ((word, shift), value) = (packed.place_of(row, column), values[column].wrapping_sub(line.at(row)));
+                packed.bits[word] |= value << shift;
+                if shift + usize::from(line.width) > 64 {
+                    packed.bits[word + 1] |= value >> (64 - shift);
                 }
             }
         }
-        Self { columns, len: rows.len(), bits: bits.into() }
+        packed
+    }
+
+    fn blank(lines: [Line; COLUMNS], len: usize) -> Self {
+        let mut end = 0;
+        let offsets = lines.map(|line| {
+            let offset = end;
+            end += u32::from(line.width) * len as u32;
+            offset
+        });
+        Self { lines, offsets, len, bits: vec![0; end.div_ceil(64) as usize].into() }
+    }
+
+    /// `None` if the bytes do not fit the lines.
+    pub fn from_parts(lines: [Line; COLUMNS], len: u16, bytes: &[u8]) -> Option<Self> {
+        let mut packed = lines.iter().all(|line| line.width <= 64).then(|| Self::blank(lines, len.into()))?;
+        packed.bits.iter_mut().zip(bytes.as_chunks().0).for_each(|(word, bytes)| *word = u64::from_le_bytes(*bytes));
+        (size_of_val(&*packed.bits) == bytes.len()).then_some(packed)
+    }
+
+    pub fn parts(&self) -> (&[Line; COLUMNS], Vec<u8>) {
+        (&self.lines, self.bits.iter().flat_map(|word| word.to_le_bytes()).collect())
+    }
+
+    /// The word that has a value's first bit, and the bit's place in it.
+    #[inline]
+    fn place_of(&self, row: usize, column: usize) -> (usize, usize) {
+        let bit = self.offsets[column] as usize + row * usize::from(self.lines[column].width);
+        (bit / 64, bit % 64)
+    }
+
+    /// What it takes in memory.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.bits)
     }
 
     pub fn len(&self) -> usize {
@@ -73,13 +94,18 @@ impl<const COLUMNS: usize> Packed<COLUMNS> {
 
     #[inline]
     pub fn value(&self, row: usize, column: usize) -> u64 {
-        let column = &self.columns[column];
-        if column.width == 0 {
-            return column.at(row);
+        let line = &self.lines[column];
+        if line.width == 0 {
+            return line.at(row);
         }
-        let (word, shift) = column.place_of(row);
+        let (word, shift) = self.place_of(row, column);
         let words = u128::from(self.bits[word]) | u128::from(self.bits.get(word + 1).copied().unwrap_or(0)) << 64;
-        column.at(row).wrapping_add((words >> shift) as u64 & u64::MAX >> (64 - column.width))
+        line.at(row).wrapping_add((words >> shift) as u64 & u64::MAX >> (64 - line.width))
+    }
+
+    #[inline]
+    pub fn column(&self, column: usize) -> impl Iterator<Item = u64> + Clone {
+        (0..self.len).map(move |row| self.value(row, column))
     }
 
     #[inline]
@@ -111,6 +137,8 @@ mod tests {
             let rows: Vec<_> = (0..=u64::from(width) * 3).map(&mut row).collect();
             let packed = Packed::new(&rows);
             assert!((0..packed.len()).map(|row| packed.row(row)).eq(rows));
+            let (lines, bytes) = packed.parts();
+            assert_eq!(Packed::from_parts(*lines, packed.len() as u16, &bytes).as_ref(), Some(&packed));
         }
     }
 

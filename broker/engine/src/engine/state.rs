@@ -136,7 +136,7 @@ impl Engine {
 
     /// About what a checkpoint would take. It looks at every destination.
     pub fn state_bytes(&self) -> u64 {
-        live_bytes(&self.topology, &self.queues, &self.interceptors, &self.in_doubt)
+        live_bytes(&self.op.records, &self.topology, &self.queues, &self.interceptors, &self.in_doubt)
     }
 
     /// The stored messages and state, without what the store has yet to clear away.

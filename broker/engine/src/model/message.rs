@@ -62,12 +62,18 @@ pub struct Core {
     pub has_extra: bool,
 }
 
-const _: () = assert!(size_of::<Core>() == 24, "the documented memory of a waiting message depends on this");
+const _: () = assert!(size_of::<Core>() == 24, "each message near the ends of a queue takes this");
 
 impl Core {
     pub fn to_numbers(self) -> [u64; 4] {
         let tags = [self.priority, self.flags | u8::from(self.has_extra) << 4 | (self.state as u8) << 5];
         [self.content.0, self.arrival, self.body_bytes.into(), u16::from_le_bytes(tags).into()]
+    }
+
+    /// Whether the last of the numbers says no more than a priority, "stored", "redelivered" and "shows its priority".
+    #[inline]
+    pub fn are_plain_tags(tags: u64) -> bool {
+        tags >> 8 & !0b1010 == 1
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! The plain values that the engine's parts share. None of them owns a part of the vhost.
 
+mod block;
 mod branch;
 mod delivery;
 mod details;
@@ -9,6 +10,7 @@ mod lineage;
 mod message;
 mod settings;
 
+pub use block::{Block, Columns};
 pub use branch::{Ballot, Branch, LinePlace, PreparedStep, Receipt, Ticket, Vote, Waiter};
 pub use delivery::{Disposition, Identity, Unacked};
 pub use details::{Ageing, Birth, Details, Hold, Holds, Passage, Pin, Provenance, ScopedKey, add_hold};

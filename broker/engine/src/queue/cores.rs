@@ -2,8 +2,8 @@
 //!
 //! A packed message can be read where it is. Its block is unpacked when one of them changes, as a consumer gets there.
 
-use crate::collections::{Packed, SortedMap};
-use crate::model::Core;
+use crate::collections::SortedMap;
+use crate::model::{Block, Core};
 use std::iter;
 
 const BLOCK_MESSAGES: usize = 1_024;
@@ -16,43 +16,10 @@ pub struct Cores {
     /// By their last ids. No loose message is within the range of a block.
     blocks: SortedMap<Block, 10>,
     packed: usize,
+    /// The messages in plain blocks, and the size of those blocks.
+    plain: (usize, usize),
     /// Since a block was last packed.
     added: usize,
-}
-
-/// The id is the first column.
-struct Block(Packed<5>);
-
-impl Block {
-    fn new(messages: &[(u64, Core)]) -> Self {
-        let row = |(id, core): &(u64, Core)| {
-            let [content, arrival, bytes, tags] = core.to_numbers();
-            [*id, content, arrival, bytes, tags]
-        };
-        Self(Packed::new(&messages.iter().map(row).collect::<Vec<_>>()))
-    }
-
-    fn id(&self, row: usize) -> u64 {
-        self.0.value(row, 0)
-    }
-
-    #[inline]
-    fn entry(&self, row: usize) -> (u64, Core) {
-        let [id, numbers @ ..] = self.0.row(row);
-        (id, Core::from_numbers(numbers))
-    }
-
-    /// The row of the first message from this id on.
-    fn row_of(&self, id: u64) -> usize {
-        match id.saturating_sub(self.id(0)) as usize {
-            guess if guess < self.0.len() && self.id(guess) == id => guess,
-            _ => self.0.partition_point(|row| self.id(row) < id),
-        }
-    }
-
-    fn starting_at(&self, id: u64) -> impl Iterator<Item = (u64, Core)> {
-        (self.row_of(id)..self.0.len()).map(|row| self.entry(row))
-    }
 }
 
 impl Cores {
@@ -102,8 +69,8 @@ impl Cores {
 
     /// The first id that is not `before`, which must hold for a prefix of them.
     pub fn seek(&self, before: impl Fn(&(u64, Core)) -> bool) -> Option<u64> {
-        let block = self.blocks.seek(|(_, block)| before(&block.entry(block.0.len() - 1)));
-        let packed = block.map(|(_, block)| block.id(block.0.partition_point(|row| before(&block.entry(row)))));
+        let block = self.blocks.seek(|(_, block)| before(&block.last()));
+        let packed = block.map(|(_, block)| block.seek(&before));
         self.loose.seek(before).map(|found| found.0).into_iter().chain(packed).min()
     }
 
@@ -119,6 +86,29 @@ impl Cores {
         })
     }
 
+    /// No message may be within its range.
+    pub fn add_block(&mut self, block: Block) {
+        self.packed += block.len();
+        if block.is_plain() {
+            self.plain = (self.plain.0 + block.len(), self.plain.1 + block.columns().bytes());
+        }
+        self.blocks.insert(block.last().0, block);
+    }
+
+    /// The first block that begins at this id or later.
+    pub fn block_from(&self, id: u64) -> Option<&Block> {
+        self.blocks.starting_at(id).map(|(_, block)| block).find(|block| block.id(0) >= id)
+    }
+
+    /// The last id of the block whose range has this one.
+    pub fn block_around(&self, id: u64) -> Option<u64> {
+        self.blocks.at_least(id).filter(|(_, block)| block.id(0) <= id).map(|found| found.0)
+    }
+
+    pub fn in_plain_blocks(&self) -> (usize, usize) {
+        self.plain
+    }
+
     #[inline(always)]
     fn unpack_around(&mut self, id: u64) {
         if self.packed > 0 {
@@ -128,9 +118,11 @@ impl Cores {
 
     #[inline(never)]
     fn unpack(&mut self, id: u64) {
-        let last = self.blocks.at_least(id).filter(|(_, block)| block.id(0) <= id).map(|found| found.0);
-        if let Some(block) = last.and_then(|last| self.blocks.remove(last)) {
-            self.packed -= block.0.len();
+        if let Some(block) = self.block_around(id).and_then(|last| self.blocks.remove(last)) {
+            self.packed -= block.len();
+            if block.is_plain() {
+                self.plain = (self.plain.0 - block.len(), self.plain.1 - block.columns().bytes());
+            }
             self.loose.paste(block.starting_at(0));
         }
     }
@@ -144,8 +136,7 @@ impl Cores {
         }
         let above = self.blocks.below(id).map(|(last, _)| *last);
         if let Some(messages) = self.loose.cut_before(id, above, BLOCK_MESSAGES) {
-            self.packed += messages.len();
-            self.blocks.insert(messages[messages.len() - 1].0, Block::new(&messages));
+            self.add_block(Block::new(&messages));
         }
     }
 }

@@ -5,7 +5,7 @@ use super::order::DeliveryOrder;
 use super::restraints::Restraints;
 use crate::api::{Depth, MessageId, Millis};
 use crate::collections::SortedMap;
-use crate::model::{Core, Details, Extra, NEVER, Pin, QueuedMessage, ScopeId, SortKey, State};
+use crate::model::{Block, Core, Details, Extra, NEVER, Pin, QueuedMessage, ScopeId, SortKey, State};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -118,6 +118,29 @@ impl QueueIndex {
             self.extras.insert(id.0, extra);
         }
         self.index(id, queued);
+    }
+
+    /// For recovery. It must be plain, and no message may be within its range.
+    pub(super) fn add_block(&mut self, block: Block) {
+        self.depth.ready += block.len() as u64;
+        self.depth.waiting_bytes += block.body_bytes();
+        self.order.insert_plain(block.priorities());
+        self.cores.add_block(block);
+    }
+
+    /// The first packed block that begins at this id or later.
+    pub fn block_from(&self, id: MessageId) -> Option<&Block> {
+        self.cores.block_from(id.0)
+    }
+
+    /// Whether this id is within the range of a packed block.
+    pub fn has_block_around(&self, id: MessageId) -> bool {
+        self.cores.block_around(id.0).is_some()
+    }
+
+    /// How many messages are in plain blocks, and the size of those blocks.
+    pub fn in_plain_blocks(&self) -> (usize, usize) {
+        self.cores.in_plain_blocks()
     }
 
     pub(super) fn remove(&mut self, id: MessageId) -> Option<QueuedMessage> {

@@ -43,6 +43,15 @@ impl DeliveryOrder {
         }
     }
 
+    /// Adds messages that are in the place of their arrival, each with its priority.
+    pub fn insert_plain(&mut self, messages: impl Iterator<Item = (u64, u8)>) {
+        let mut messages = messages.peekable();
+        while let Some(&(_, priority)) = messages.peek() {
+            let alike = std::iter::from_fn(|| messages.next_if(|next| next.1 == priority).map(|next| next.0));
+            self.level(priority).plain.insert_all(alike, drop);
+        }
+    }
+
     #[inline(always)]
     pub fn remove(&mut self, id: MessageId, queued: &QueuedMessage, key: SortKey) {
         let level = self.level(key.priority.0);

@@ -3,7 +3,7 @@
 use super::index::QueueIndex;
 use crate::api::{BatchNumber, ContentId, MessageId, Millis, QueueCounters};
 use crate::collections::{Item, TtlMap};
-use crate::model::{Details, IdBounds, MapId, QueuedMessage, ScopeId, ScopedKey, Serial, State};
+use crate::model::{Block, Details, IdBounds, MapId, QueuedMessage, ScopeId, ScopedKey, Serial, State};
 use crate::op::{Count, QueueUndo, Reoffer};
 use crate::record::RecordWriter;
 use bytes::Bytes;
@@ -76,6 +76,12 @@ impl Queue {
             self.index.put_details(id, None);
         }
         content
+    }
+
+    /// With no way back. It must be plain, and no message may be within its range.
+    pub fn add_block(&mut self, block: Block) {
+        self.skip_ids_below(MessageId(block.last().0).next());
+        self.index.add_block(block);
     }
 
     pub fn undo(&mut self, undo: QueueUndo) {

@@ -4,6 +4,9 @@ use crate::api::{BadRecord, MessageId};
 use crate::model::{Digest, MapId, ScopeId};
 use sluice_message::Table;
 
+/// Ids and times are below this.
+pub const ID_LIMIT: u64 = 1 << 55;
+
 pub struct Writer<'a>(pub &'a mut Vec<u8>);
 
 impl Writer<'_> {
@@ -98,7 +101,7 @@ impl<'a> Reader<'a> {
     /// An id or a time, with room left to count on from it.
     #[inline]
     pub fn id(&mut self) -> Read<u64> {
-        Some(self.number()?).filter(|id| *id < 1 << 55).ok_or_else(|| bad("an id is too large"))
+        Some(self.number()?).filter(|id| *id < ID_LIMIT).ok_or_else(|| bad("an id is too large"))
     }
 
     #[inline]

@@ -1,10 +1,10 @@
 //! Records as values, read from the log's bytes. Whether one fits the state is for recovery to say.
 
-use super::codec::{Read, Reader, bad};
+use super::codec::{ID_LIMIT, Read, Reader, bad};
 use super::kinds::{FORMAT, Kind, details, flags};
 use crate::api::{ContentId, ExchangeSpec, MessageId, Millis, NamedBy, Policy, QueueSpec};
-use crate::collections::Item;
-use crate::model::{Ageing, Birth, Details, Hold, Pin, Provenance, ScopedKey};
+use crate::collections::{Item, Line};
+use crate::model::{Ageing, Birth, Block, Columns, Details, Hold, Pin, Provenance, ScopedKey};
 use crate::model::{Digest, MapId, QueuedMessage, Routing, ScopeId, Serial, Ticket};
 use bytes::Bytes;
 use sluice_abi::Until;
@@ -61,6 +61,7 @@ pub enum Change {
     ScopeDropped(ScopeId),
     StateAdopted(ScopeId, ScopeId),
     Message(MessageId, QueuedMessage, SmallVec<[BoundKey; 2]>),
+    Block(Box<Block>),
     Details {
         id: MessageId,
         untried: u16,
@@ -164,6 +165,7 @@ fn change(kind: Kind, reader: &mut Reader<'_>) -> Read<Change> {
         Kind::ScopeDropped => Change::ScopeDropped(reader.scope()?),
         Kind::StateAdopted => Change::StateAdopted(reader.scope()?, reader.scope()?),
         Kind::Entry => message(reader)?,
+        Kind::Block => Change::Block(block(reader)?.into()),
         Kind::EntryDetails => message_details(reader)?,
         Kind::Removed => Change::Removed(reader.message_id()?),
         Kind::Window => {
@@ -176,6 +178,15 @@ fn change(kind: Kind, reader: &mut Reader<'_>) -> Read<Change> {
             Change::Item(map, key, matches!(kind, Kind::Item).then(&mut item).transpose()?)
         }
     })
+}
+
+fn block(reader: &mut Reader<'_>) -> Read<Block> {
+    let (count, mut lines) = (reader.number()?, [Line::default(); 5]);
+    for line in &mut lines {
+        *line = Line { base: reader.number()?, step: reader.number()?, width: reader.number()? };
+    }
+    let block = Columns::from_parts(lines, count, reader.bytes()?).and_then(|it| Block::from_columns(it, ID_LIMIT));
+    block.ok_or_else(|| bad("a block of entries is malformed"))
 }
 
 #[inline]

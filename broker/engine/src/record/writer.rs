@@ -10,7 +10,7 @@ use crate::collections::Item;
 use crate::model::{
     Birth, Details, Digest, IdBounds, MapId, NEVER, QueuedMessage, Routing, ScopeId, Serial, State, Window,
 };
-use crate::model::{Branch, Ticket, Waiter};
+use crate::model::{Block, Branch, Ticket, Waiter};
 use sluice_abi::Until;
 
 pub struct RecordWriter {
@@ -238,6 +238,18 @@ impl RecordWriter {
         {
             write_details(record.number(id.0), queued.untried, details.unwrap_or(&Details::default()));
         }
+    }
+
+    pub fn may_hold_blocks(&self) -> bool {
+        self.may_write(Kind::Block)
+    }
+
+    pub fn block(&mut self, serial: Option<Serial>, block: &Block) {
+        let Some(mut record) = self.about(Kind::Block, serial) else { return };
+        let (lines, bits) = block.columns().parts();
+        record.number(block.len() as u64);
+        lines.iter().for_each(|line| _ = record.number(line.base).number(line.step).number(line.width));
+        record.bytes(bits);
     }
 
     #[inline]

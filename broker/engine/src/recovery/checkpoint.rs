@@ -9,6 +9,7 @@ use crate::flow::Router;
 use crate::interceptor::{Chain, DestinationMut, Interceptors};
 use crate::model::{DestinationId, MapId, ScopeId};
 use crate::queue::{Queue, Queues};
+use crate::record::RecordWriter;
 use crate::topology::{DestinationState, Topology};
 use crate::xa::InDoubt;
 use bytes::Bytes;
@@ -67,10 +68,16 @@ impl Section {
         let (queue, chain, records) = (&*here.queue, &*here.chain, &mut here.op.records);
         match self {
             Self::Messages { next, below } => {
-                for (id, queued) in queue.index().starting_at(*next).take_while(|(id, _)| id < below).take(SLICE_ITEMS)
-                {
+                let block = queue.index().block_from(*next).filter(|block| block.last().0 < below.0);
+                let block = block.filter(|block| block.is_plain() && takes_blocks(records, queue, chain));
+                let end = block.map_or(*below, |block| MessageId(block.id(0)));
+                for (id, queued) in queue.index().starting_at(*next).take_while(|(id, _)| *id < end).take(SLICE_ITEMS) {
                     chain.record_message(records, serial, id, (&queued, queue.index().details(id)));
                     (*next, any) = (id.next(), true);
+                }
+                if let Some(block) = block.filter(|_| !any) {
+                    records.block(serial, block);
+                    (*next, any) = (MessageId(block.last().0).next(), true);
                 }
             }
             Self::Windows { scope, next, last } if chain.is_logged(*scope) => {
@@ -99,19 +106,32 @@ impl Section {
     }
 }
 
+/// Whether a plain block says all that there is to say of its messages.
+fn takes_blocks(records: &RecordWriter, queue: &Queue, chain: &Chain) -> bool {
+    records.may_hold_blocks() && !queue.index().has_details() && chain.scopes().all(|(_, it)| !it.keys.any_bound())
+}
+
 /// A little more than a checkpoint of the destination would take.
-fn weight(declared: &DestinationState, queue: &Queue, chain: &Chain) -> usize {
+fn weight(records: &RecordWriter, declared: &DestinationState, queue: &Queue, chain: &Chain) -> usize {
     let bindings: usize = declared.incoming.iter().map(|binding| binding.bytes() + 16).sum();
     let scopes: usize = chain.scopes().map(|(_, scope)| 64 + 40 * scope.keys.len()).sum();
     let maps: usize = chain.map_ids().map(|map| chain.map(queue, map).bytes()).sum();
     let own = 32 + declared.name.text.len() + 48 * declared.arguments().len();
-    own + bindings + scopes + maps + 24 * (queue.index().len() + queue.index().extras()) + queue.index().details_bytes()
+    let index = queue.index();
+    let (in_blocks, blocks) = if takes_blocks(records, queue, chain) { index.in_plain_blocks() } else { (0, 0) };
+    own + bindings + scopes + maps + blocks + 24 * (index.len() - in_blocks + index.extras()) + index.details_bytes()
 }
 
 /// The same for a whole checkpoint.
-pub fn live_bytes(topology: &Topology, queues: &Queues, interceptors: &Interceptors, in_doubt: &InDoubt) -> u64 {
+pub fn live_bytes(
+    records: &RecordWriter,
+    topology: &Topology,
+    queues: &Queues,
+    interceptors: &Interceptors,
+    in_doubt: &InDoubt,
+) -> u64 {
     let stored = topology.iter().filter(|(_, declared)| declared.stored);
-    let live: usize = stored.map(|(id, declared)| weight(declared, &queues[id], &interceptors[id])).sum();
+    let live: usize = stored.map(|(id, declared)| weight(records, declared, &queues[id], &interceptors[id])).sum();
     (live + in_doubt.weight()) as u64
 }
 
@@ -164,7 +184,8 @@ impl Checkpoints {
 
     fn weigh_log(&mut self, router: &Router<'_>) {
         if self.current.is_none() && self.log_bytes >= self.weigh_at.max(self.slack_bytes) {
-            let live = live_bytes(router.topology, router.queues, router.interceptors, router.in_doubt);
+            let live =
+                live_bytes(&router.op.records, router.topology, router.queues, router.interceptors, router.in_doubt);
             self.wanted |= self.log_bytes > 2 * live + self.slack_bytes;
             self.weigh_at = self.log_bytes + self.slack_bytes / 4;
         }

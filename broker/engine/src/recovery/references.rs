@@ -24,6 +24,11 @@ impl References {
         }
     }
 
+    pub(super) fn add_all(&mut self, contents: impl Iterator<Item = ContentId>) {
+        let ids = contents.inspect(|content| self.unfreed.iter_mut().for_each(|unfreed| unfreed.remove(content.0)));
+        self.held.insert_all(ids.map(|content| content.0), |id| *self.shared.entry(ContentId(id)).or_default() += 1);
+    }
+
     #[inline]
     pub(super) fn release(&mut self, content: ContentId) {
         if !self.shared.is_empty()

@@ -5,7 +5,8 @@ use super::xa::ReplayedXa;
 use crate::api::{Binding, ContentId, MessageId};
 use crate::flow::Router;
 use crate::interceptor::DestinationMut;
-use crate::model::{DestinationId, Details, MapId, QueuedMessage, ScopeId, Serial};
+use crate::model::{Block, DestinationId, Details, MapId, QueuedMessage, ScopeId, Serial};
+use crate::queue::QueueIndex;
 use crate::record::{BoundKey, Change, Read, Record, bad, read_branch, read_waiter};
 use crate::topology::{DestinationKind, DestinationState, ResolvedBinding, Topology};
 use hashbrown::HashMap;
@@ -116,9 +117,14 @@ impl Replay {
                 self.xa.waiters.insert(waiter.place.1, waiter);
             }
             Record::Within(serial, change) => {
-                if let Change::Message(_, queued, _) = &change {
-                    self.next_content = self.next_content.max(ContentId(queued.content.0 + 1));
-                    router.op.clock.recover(queued.arrival);
+                let latest = match &change {
+                    Change::Message(_, queued, _) => Some((queued.content, queued.arrival)),
+                    Change::Block(block) => block.contents().max().map(|content| (content, block.last().1.arrival)),
+                    _ => None,
+                };
+                if let Some((content, arrival)) = latest {
+                    self.next_content = self.next_content.max(ContentId(content.0 + 1));
+                    router.op.clock.recover(arrival);
                 }
                 apply_change(&mut router.at(self.find(serial)?), &mut self.references, change)?;
             }
@@ -167,15 +173,13 @@ fn apply_change(here: &mut DestinationMut<'_>, references: &mut References, chan
         Change::ScopeDropped(scope) => here.chain.drop_scope(known(here, scope)?),
         Change::StateAdopted(scope, spare) => here.chain.swap_state(known(here, scope)?, known(here, spare)?),
         Change::Message(id, queued, keys) => put_message(here, references, id, queued, &keys)?,
+        Change::Block(block) => put_block(here, references, *block)?,
         Change::Details { id, untried, details } => {
             let queued = here.index().get(id).ok_or_else(|| bad("it names an unknown message"))?;
             here.queue.put(id, QueuedMessage { untried, ..queued });
             here.queue.put_details(id, Some(details).filter(|it| *it != Details::default()).map(Arc::new));
         }
-        Change::Removed(id) => {
-            let content = here.queue.forget(id).inspect(|&content| references.release(content));
-            here.chain.recover_keys(id, content.is_some(), &[]);
-        }
+        Change::Removed(id) => remove_message(here, references, id),
         Change::Window(scope, digest, window) => here.chain.recover_window(known(here, scope)?, digest, window),
         Change::Item(map, key, item) => {
             if let MapId::State(scope) | MapId::Timers(scope) = map {
@@ -185,6 +189,31 @@ fn apply_change(here: &mut DestinationMut<'_>, references: &mut References, chan
         }
     }
     Ok(())
+}
+
+/// The log may have its messages already: a standby, or a start after a checkpoint that was cut short, reads both.
+fn put_block(here: &mut DestinationMut<'_>, references: &mut References, block: Block) -> Read<()> {
+    let (first, last) = (MessageId(block.id(0)), MessageId(block.last().0));
+    let has_any = |index: &QueueIndex| index.first_id_from(first).is_some_and(|id| id <= last);
+    if here.index().block_from(first).is_some_and(|known| known.columns() == block.columns()) {
+        return Ok(());
+    }
+    if has_any(here.index()) {
+        block.starting_at(0).for_each(|(id, _)| remove_message(here, references, MessageId(id)));
+    }
+    if has_any(here.index()) || here.index().has_block_around(first) {
+        let messages = block.starting_at(0).map(|(id, core)| (MessageId(id), core));
+        let mut messages = messages.map(|(id, core)| (id, QueuedMessage::join(id, core, None)));
+        return messages.try_for_each(|(id, queued)| put_message(here, references, id, queued, &[]));
+    }
+    references.add_all(block.contents());
+    here.queue.add_block(block);
+    Ok(())
+}
+
+fn remove_message(here: &mut DestinationMut<'_>, references: &mut References, id: MessageId) {
+    let content = here.queue.forget(id).inspect(|&content| references.release(content));
+    here.chain.recover_keys(id, content.is_some(), &[]);
 }
 
 fn put_message(

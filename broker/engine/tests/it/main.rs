@@ -1,6 +1,7 @@
 //! The engine's promises, on a fake clock and a disk in memory, with plugins made of closures.
 
 mod acks;
+mod backlogs;
 mod chains;
 mod clocks;
 mod composition;
