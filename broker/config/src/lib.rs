@@ -19,6 +19,7 @@ mod secret;
 mod topology;
 mod unique;
 
+pub use document::parse_size;
 pub use error::Error;
 pub use log::{Log, LogFormat};
 pub use network::{Listen, Protocol};

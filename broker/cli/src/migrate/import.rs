@@ -32,13 +32,21 @@ pub fn run(client: &Client, old: &OldBroker) -> Result<Imported> {
     let users: BTreeMap<_, _> = items(&users).iter().map(|user| (text(&user["name"]), user)).collect();
     retain(&mut definitions, "users", |user| {
         let Some(here) = users.get(&text(&user["name"])) else { return true };
-        if here["password_hash"] != user["password_hash"] {
-            left.push(Left::new("users", named(user, "name"), "it exists here, and keeps its password and tags"));
+        let has_limits = user["limits"].as_object().is_some_and(|limits| !limits.is_empty());
+        if here["password_hash"] != user["password_hash"] || (has_limits && here["limits"] != user["limits"]) {
+            left.push(Left::new(
+                "users",
+                named(user, "name"),
+                "it exists here, and keeps its password, tags and limits",
+            ));
         }
         false
     });
     let permitted = names(client, "permissions", "user")?;
     retain(&mut definitions, "permissions", |permission| !permitted.contains(&named(permission, "user")));
+    let topic = |entry: &Value| (named(entry, "user"), text(&entry["exchange"]));
+    let topics: BTreeSet<_> = items(&client.get(&["topic-permissions"], &[])?).iter().map(topic).collect();
+    retain(&mut definitions, "topic_permissions", |entry| !topics.contains(&topic(entry)));
 
     let mut report = client.post(&["sluice", "v1", "definitions"], &definitions)?;
     left.extend(Left::in_report(&report));

@@ -74,7 +74,7 @@ pub fn run(Args { action, all, server }: Args) -> Result<()> {
         Action::Remove { .. } => client.delete(&path, &[]).map(|_| "removed"),
     };
     let told = format!("{} bridge {name}", done?);
-    output::outcome(server.json, &json!({ "done": told }), &told)
+    output::done(server.json, &told)
 }
 
 fn end(pairs: &[String]) -> Result<Map<String, Value>> {

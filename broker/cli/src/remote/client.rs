@@ -66,6 +66,11 @@ impl Server {
         self.vhost.as_deref()
     }
 
+    /// The path of a list, for this vhost or for all.
+    pub fn scope<'a>(&'a self, list: &[&'a str], all: bool) -> Vec<&'a str> {
+        list.iter().copied().chain((!all).then(|| self.vhost())).collect()
+    }
+
     pub fn client(&self) -> Result<Client> {
         self.endpoint.client(&self.user)
     }
@@ -167,6 +172,11 @@ impl Client {
     pub fn send(&self, method: Method, path: &[&str], query: &[(&str, &str)], body: &[u8]) -> Result<Answer> {
         let mut response = self.start(method, path, query, body)?;
         Ok(Answer { body: self.json(&mut response)?, headers: response.into_parts().0.headers })
+    }
+
+    /// An answer that is not JSON, to be read as it comes.
+    pub fn download(&self, path: &[&str]) -> Result<impl BufRead + use<>> {
+        Ok(BufReader::new(self.start(Method::GET, path, &[], &[])?.into_body().into_reader()))
     }
 
     /// A POST whose answer stays open, and is read as it comes.

@@ -1,12 +1,12 @@
 //! `sluice send` and `sluice peek`.
 
 use super::output::{self, items, text};
-use super::{Server, queues::field};
+use super::{Client, Server, queues::field};
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use std::ffi::OsString;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::path::Path;
 
 /// Messages that `peek` asks for at a time.
@@ -45,17 +45,36 @@ pub struct SendArgs {
     server: Server,
 }
 
+/// A queue, or an exchange that holds messages.
+#[derive(clap::Args)]
+pub struct Holder {
+    queue: String,
+    /// The name is that of an exchange, whose interceptors hold the messages
+    #[arg(long)]
+    exchange: bool,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+impl Holder {
+    pub fn path(&self) -> [&str; 5] {
+        ["sluice", "v1", if self.exchange { "held" } else { "messages" }, self.server.vhost(), &self.queue]
+    }
+}
+
 #[derive(clap::Args)]
 pub struct PeekArgs {
-    queue: String,
     /// The most messages to show
     #[arg(short = 'n', long, default_value_t = 20)]
     count: usize,
     /// Only those that meet this SQL-92 condition, such as "region = 'eu'"
     #[arg(long)]
     selector: Option<String>,
+    /// Print the whole body of the message with this id, and nothing else
+    #[arg(long, value_name = "ID", conflicts_with_all = ["count", "selector"])]
+    body: Option<u64>,
     #[command(flatten)]
-    server: Server,
+    holder: Holder,
 }
 
 pub fn send(args: SendArgs) -> Result<()> {
@@ -86,18 +105,43 @@ pub fn send(args: SendArgs) -> Result<()> {
     output::outcome(args.server.json, &json!({ "sent": sent }), &format!("sent {sent}"))
 }
 
-pub fn peek(PeekArgs { queue, count, selector, server }: PeekArgs) -> Result<()> {
-    let (client, mut messages, mut after) = (server.client()?, Vec::new(), String::new());
-    while messages.len() < count {
-        let limit = (count - messages.len()).min(PAGE).to_string();
-        let (selector, truncate) =
-            (selector.as_deref().unwrap_or_default(), if server.json { "" } else { PREVIEW_BYTES });
-        let query = [("after", &*after), ("limit", &limit), ("selector", selector), ("truncate", truncate)];
-        let page = client.get(&["sluice", "v1", "messages", server.vhost(), &queue], &query)?;
-        messages.extend_from_slice(items(&page["items"]));
+/// Shows `visit` the first messages, in the order of delivery.
+pub fn browse(
+    client: &Client,
+    holder: &Holder,
+    mut count: usize,
+    query: &[(&str, &str)],
+    mut visit: impl FnMut(&Value),
+) -> Result<()> {
+    let mut after = String::new();
+    while count > 0 {
+        let limit = count.min(PAGE).to_string();
+        let page = client.get(&holder.path(), &[query, &[("after", &after), ("limit", &limit)]].concat())?;
+        items(&page["items"]).iter().for_each(&mut visit);
+        count = count.saturating_sub(items(&page["items"]).len());
         let Some(next) = page["next"].as_str() else { break };
         after = next.into();
     }
+    Ok(())
+}
+
+fn print_body(client: &Client, holder: &Holder, id: u64) -> Result<()> {
+    let mut body = Vec::new();
+    client.download(&[&holder.path()[..], &[&id.to_string(), "body"]].concat())?.read_to_end(&mut body)?;
+    if io::stdout().is_terminal() {
+        body = output::lines(&String::from_utf8_lossy(&body)).into();
+    }
+    output::write(&body)
+}
+
+pub fn peek(PeekArgs { count, selector, body, holder }: PeekArgs) -> Result<()> {
+    let (client, server, mut messages) = (holder.server.client()?, &holder.server, Vec::new());
+    if let Some(id) = body {
+        return print_body(&client, &holder, id);
+    }
+    let truncate = if server.json { "" } else { PREVIEW_BYTES };
+    let query = [("selector", selector.as_deref().unwrap_or_default()), ("truncate", truncate)];
+    browse(&client, &holder, count, &query, |message| messages.push(message.clone()))?;
     if server.json {
         return output::json(&messages.into());
     }

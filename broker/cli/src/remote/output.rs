@@ -115,6 +115,41 @@ pub fn outcome(as_json: bool, value: &Value, text: &str) -> Result<()> {
     if as_json { json(value) } else { say(text) }
 }
 
+/// The same, where there is no more to it than the text.
+pub fn done(as_json: bool, told: &str) -> Result<()> {
+    outcome(as_json, &serde_json::json!({ "done": told }), told)
+}
+
+/// A list of the API's, in one form or the other. A column is a heading, and the field that it shows.
+pub fn list<const N: usize>(as_json: bool, list: &Value, columns: [(&str, &str); N]) -> Result<()> {
+    if as_json {
+        return json(list);
+    }
+    let row = |item| columns.map(|(_, field)| cell(item, field));
+    table(columns.map(|(heading, _)| heading), items(list).iter().map(row))
+}
+
+/// One of the API's objects, with a line for each of these fields that it has.
+pub fn facts(as_json: bool, object: &Value, fields: &[&str]) -> Result<()> {
+    if as_json {
+        return json(object);
+    }
+    let width = fields.iter().map(|field| field.len()).max().unwrap_or(0);
+    let mut given = fields.iter().map(|field| (field, cell(object, field))).filter(|(_, value)| !value.is_empty());
+    given.try_for_each(|(field, value)| say(&format!("{field:<width$}  {value}")))
+}
+
+/// A field may be a path, as in `a/b`. An object is written as `NAME=VALUE` pairs.
+fn cell(item: &Value, field: &str) -> String {
+    match item.pointer(&format!("/{field}")).unwrap_or(&Value::Null) {
+        Value::Object(pairs) => {
+            let given = pairs.iter().filter(|(_, value)| !value.is_null());
+            given.map(|(name, value)| format!("{name}={}", text(value))).collect::<Vec<_>>().join(" ")
+        }
+        other => text(other),
+    }
+}
+
 /// A text without quotes, a list with commas, and nothing for null.
 pub fn text(value: &Value) -> String {
     match value {

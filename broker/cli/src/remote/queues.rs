@@ -21,6 +21,8 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Show one queue, with what applies to it and its consumers
+    Show { queue: String },
     /// Declare a durable queue
     Create {
         queue: String,
@@ -54,6 +56,7 @@ pub fn field(text: &str) -> Result<(String, Value), String> {
 pub fn run(args: Args) -> Result<()> {
     let (client, server) = (args.server.client()?, &args.server);
     match args.action {
+        Some(Action::Show { queue }) => show(&client.get(&["queues", server.vhost(), &queue], &[])?, server.json),
         Some(Action::Create { queue, arguments }) => {
             let body = json!({ "durable": true, "arguments": Map::from_iter(arguments) });
             client.put(&["queues", server.vhost(), &queue], &body)?;
@@ -64,11 +67,39 @@ pub fn run(args: Args) -> Result<()> {
             output::outcome(server.json, &json!({ "deleted": queue }), &format!("deleted {queue}"))
         }
         None => {
-            let path: &[&str] = if args.all { &["queues"] } else { &["queues", server.vhost()] };
-            let queues = client.get(path, &[("name", args.name.as_deref().unwrap_or_default())])?;
+            let queues = client
+                .get(&server.scope(&["queues"], args.all), &[("name", args.name.as_deref().unwrap_or_default())])?;
             if server.json { output::json(&queues) } else { list(items(&queues)) }
         }
     }
+}
+
+fn show(queue: &Value, as_json: bool) -> Result<()> {
+    let facts = [
+        "name",
+        "vhost",
+        "type",
+        "state",
+        "durable",
+        "arguments",
+        "policy",
+        "operator_policy",
+        "effective_policy_definition",
+        "interceptors",
+        "messages_ready",
+        "messages_unacknowledged",
+        "messages_held",
+        "message_bytes",
+    ];
+    output::facts(as_json, queue, &facts)?;
+    let columns = [
+        ("CONSUMER", "consumer_tag"),
+        ("CONNECTION", "channel_details/connection_name"),
+        ("USER", "channel_details/user"),
+        (">PREFETCH", "prefetch_count"),
+        (">UNACKED", "messages_unacknowledged"),
+    ];
+    if as_json { Ok(()) } else { output::list(false, &queue["consumer_details"], columns) }
 }
 
 fn list(queues: &[Value]) -> Result<()> {

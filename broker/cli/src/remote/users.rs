@@ -83,7 +83,7 @@ pub fn run(Args { action, server }: Args) -> Result<()> {
             format!("deleted {name}")
         }
     };
-    output::outcome(server.json, &json!({ "done": told }), &told)
+    output::done(server.json, &told)
 }
 
 /// What `named` leaves out stays as it is, unless it names nothing.

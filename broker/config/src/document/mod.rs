@@ -9,6 +9,7 @@ mod section;
 pub(crate) use environment::override_from;
 pub(crate) use json::from_json;
 pub(crate) use parse::{parse, read};
+pub use scalar::parse_size;
 pub(crate) use section::Section;
 
 use crate::Error;

@@ -138,7 +138,8 @@ impl SpannedValue {
     }
 }
 
-fn parse_size(text: &str) -> Option<u64> {
+/// A number of bytes, such as `64MiB` or `2GB`.
+pub fn parse_size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
     let (_, unit) = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text[digits.len()..]))?;
     let bytes = digits.trim().parse::<f64>().ok()? * *unit as f64;
