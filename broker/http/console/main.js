@@ -8,13 +8,15 @@ import { bridges } from "./pages/bridges.js";
 import { connection, connections } from "./pages/connections.js";
 import { endpoints } from "./pages/endpoints.js";
 import { exchange, exchanges } from "./pages/exchanges.js";
+import { limits } from "./pages/limits.js";
 import { login } from "./pages/login.js";
 import { overview } from "./pages/overview.js";
 import { plugin } from "./pages/plugin.js";
 import { plugins } from "./pages/plugins.js";
-import { policies } from "./pages/policies.js";
+import { operatorPolicies, policies } from "./pages/policies.js";
 import { queue } from "./pages/queue.js";
 import { queues } from "./pages/queues.js";
+import { topics } from "./pages/topics.js";
 import { trace } from "./pages/trace.js";
 import { transactions } from "./pages/transactions.js";
 import { users } from "./pages/users.js";
@@ -32,6 +34,8 @@ const PAGES = new Map([
   ["queues", [queues, queue]],
   ["exchanges", [exchanges, exchange]],
   ["policies", [policies]],
+  ["operator-policies", [operatorPolicies]],
+  ["limits", [limits]],
   ["trace", [trace]],
   ["plugins", [plugins, plugin]],
   ["connections", [connections, connection]],
@@ -39,6 +43,7 @@ const PAGES = new Map([
   ["endpoints", [endpoints]],
   ["transactions", [transactions]],
   ["users", [users]],
+  ["topic-permissions", [topics]],
 ]);
 
 const app = document.getElementById("app") ?? document.body;
@@ -109,7 +114,7 @@ function open() {
     timer = setTimeout(() => document.hidden || again(), REFRESH_MS);
   }
 
-  document.title = `${name || section.charAt(0).toUpperCase() + section.slice(1)} · Sluice`;
+  document.title = `${name || section.charAt(0).toUpperCase() + section.slice(1).replace("-", " ")} · Sluice`;
   refresh = again;
   again();
 }

@@ -14,6 +14,8 @@ const MENU = [
   ["queues", "Queues", "queue"],
   ["exchanges", "Exchanges", "exchange"],
   ["policies", "Policies", "sliders"],
+  ["operator-policies", "Operator policies", "shield"],
+  ["limits", "Limits", "gauge"],
   ["trace", "Trace", "search"],
   ["plugins", "Plugins", "plugin"],
   ["connections", "Connections", "link"],
@@ -21,6 +23,7 @@ const MENU = [
   ["endpoints", "Endpoints", "globe"],
   ["transactions", "Transactions", "commit", isAdministrator],
   ["users", "Users", "user", isAdministrator],
+  ["topic-permissions", "Topic permissions", "lock", isAdministrator],
 ];
 
 /** Until the user chooses, the system's theme applies. */

@@ -17,12 +17,13 @@
  * @property {{ publish: number, deliver: number, ack: number, drop: number, publish_details: Rate,
  *   deliver_details: Rate, ack_details: Rate, drop_details: Rate }} message_stats
  *
- * @typedef {Traffic & { name: string, description: string, queues: number, exchanges: number }} Vhost
+ * @typedef {Traffic & { name: string, description: string, queues: number, exchanges: number,
+ *   stored_bytes: number }} Vhost
  *
  * @typedef {Traffic & { name: string, type: string, state: string, durable: boolean, auto_delete: boolean,
  *   exclusive: boolean, arguments: Table, policy: string | null, interceptors: string[], message_bytes: number }} Queue
  *
- * @typedef {Queue & { consumer_details: Consumer[], effective_policy_definition: Table,
+ * @typedef {Queue & { consumer_details: Consumer[], operator_policy: string | null, effective_policy_definition: Table,
  *   removed: Record<string, number>, dropped: number, refused: number, stream_groups: Record<string, number>
  * }} QueueDetails
  *

@@ -13,7 +13,8 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files! {
     "api.js" "dom.js" "format.js" "icon.svg" "index.html" "json.js" "main.js" "rights.js" "shell.js" "types.js"
-    "pages/bridges.js" "pages/connections.js" "pages/endpoints.js" "pages/exchanges.js" "pages/login.js"
+    "pages/bridges.js" "pages/connections.js" "pages/endpoints.js" "pages/exchanges.js" "pages/limits.js"
+    "pages/login.js" "pages/topics.js"
     "pages/overview.js" "pages/plugin.js" "pages/plugins.js" "pages/policies.js" "pages/queue.js" "pages/queues.js"
     "pages/trace.js" "pages/transactions.js" "pages/users.js"
     "parts/bindings.js" "parts/blocks.js" "parts/browse.js" "parts/bulk.js" "parts/chart.js" "parts/cluster.js"

@@ -1,4 +1,4 @@
-// A vhost's policies, which set arguments of queues and exchanges by a pattern of their names.
+// A vhost's policies, which set arguments by a pattern of names, and its operator policies, which cap them.
 
 /** @import { Context, Page, Table } from "../types.js" */
 /** @import { Column } from "../parts/table.js" */
@@ -9,20 +9,45 @@ import { badge, button, empty, heading, pairs } from "../parts/blocks.js";
 import { ask, choice, confirmFirst, field } from "../parts/forms.js";
 import { icon } from "../parts/icons.js";
 import { pagedList } from "../parts/table.js";
-import { isPolicymaker } from "../rights.js";
+import { isAdministrator, isPolicymaker } from "../rights.js";
 
-const APPLY_TO = ["queues", "classic_queues", "quorum_queues", "streams", "exchanges", "all"];
+const QUEUE_KINDS = ["queues", "classic_queues", "quorum_queues", "streams"];
 
+const POLICIES = {
+  route: "policies",
+  title: "Policies",
+  noun: "policy",
+  applyTo: [...QUEUE_KINDS, "exchanges", "all"],
+  example: "max-length=1000\ndead-letter-exchange=dead",
+  purpose: "A policy sets limits and dead-lettering with no change in clients.",
+  rule: "Of the policies that match a name, the one of highest priority applies.",
+  mayEdit: isPolicymaker,
+};
+
+/** @type {Kind} */
+const OPERATOR_POLICIES = {
+  route: "operator-policies",
+  title: "Operator policies",
+  noun: "operator policy",
+  applyTo: [...QUEUE_KINDS, "all"],
+  example: "max-length-bytes=1000000000\noverflow=reject-publish",
+  purpose: "An operator policy sets limits that neither clients nor policies can raise.",
+  rule: "Of those that match a queue, the one of highest priority applies. Where several limits meet, the lowest wins.",
+  mayEdit: isAdministrator,
+};
+
+/** @typedef {typeof POLICIES} Kind */
 /** @typedef {{ name: string, pattern: string, "apply-to": string, priority: number, definition: Table }} Policy */
 
 /**
  * @param {Context} context
+ * @param {Kind} kind
  * @param {Policy} [old] Without one, a new policy is made.
  */
-function edit({ vhost, refresh }, old) {
-  const definition = { rows: 4, required: true, placeholder: "max-length=1000\ndead-letter-exchange=dead" };
+function edit({ vhost, refresh }, { route, noun, applyTo, example }, old) {
+  const definition = { rows: 4, required: true, placeholder: example };
   ask({
-    title: old ? `Edit ${old.name}` : "New policy",
+    title: old ? `Edit ${old.name}` : `New ${noun}`,
     body: [
       !old && field("Name", "name", { required: true }),
       field("Pattern, a regular expression", "pattern", {
@@ -33,7 +58,7 @@ function edit({ vhost, refresh }, old) {
       h(
         "div.fields",
         {},
-        choice("Applies to", "apply-to", APPLY_TO, old?.["apply-to"]),
+        choice("Applies to", "apply-to", applyTo, old?.["apply-to"]),
         field("Priority", "priority", { type: "number", required: true, value: old?.priority ?? 0 }),
       ),
       field("Definition, one on a line", "definition", { ...definition, value: old && showPairs(old.definition) }),
@@ -49,8 +74,8 @@ function edit({ vhost, refresh }, old) {
         priority: Number(text("priority")),
         definition: parsePairs(text("definition")),
       };
-      if (!old) return create("policy", ["policies", vhost, name], body);
-      await request("PUT", ["policies", vhost, name], { body });
+      if (!old) return create(noun, [route, vhost, name], body);
+      await request("PUT", [route, vhost, name], { body });
       return `Saved ${name}.`;
     },
   });
@@ -58,23 +83,28 @@ function edit({ vhost, refresh }, old) {
 
 /**
  * @param {Context} context
+ * @param {Kind} kind
  * @param {Policy} policy
  */
-function tools(context, policy) {
+function tools(context, kind, policy) {
   const { name } = policy;
-  const act = () => request("DELETE", ["policies", context.vhost, name]).then(() => `Deleted ${name}.`);
-  const warn = () => confirmFirst("Delete the policy", `What ${name} sets will no longer apply.`, act, context.refresh);
+  const act = () => request("DELETE", [kind.route, context.vhost, name]).then(() => `Deleted ${name}.`);
+  const warn = () =>
+    confirmFirst(`Delete the ${kind.noun}`, `What ${name} sets will no longer apply.`, act, context.refresh);
   return h(
     "span.row",
     {},
-    button("Edit", () => edit(context, policy), "small"),
+    button("Edit", () => edit(context, kind, policy), "small"),
     button("Delete", warn, "small"),
   );
 }
 
-/** @type {Page} */
-export function policies(context) {
-  const mayEdit = isPolicymaker(context.user);
+/**
+ * @param {Context} context
+ * @param {Kind} kind
+ */
+function page(context, kind) {
+  const [mayEdit, noun] = [kind.mayEdit(context.user), kind.title.toLowerCase()];
   /** @type {Column<Policy>[]} */
   const columns = [
     { label: "Name", sort: "name", cell: ({ name }) => h("b.clip", { title: name }, name) },
@@ -82,17 +112,21 @@ export function policies(context) {
     { label: "Applies to", sort: "apply-to", cell: (policy) => badge(policy["apply-to"]) },
     { label: "Definition", cell: ({ definition }) => pairs(definition), look: "wide" },
     { label: "Priority", sort: "priority", cell: ({ priority }) => priority, look: "number" },
-    { label: "", cell: (policy) => mayEdit && tools(context, policy), look: "end" },
+    { label: "", cell: (policy) => mayEdit && tools(context, kind, policy), look: "end" },
   ];
-  const none = () =>
-    empty("sliders", "No policies", "A policy sets limits and dead-lettering with no change in clients.");
-  const list = pagedList(context, { path: ["policies", context.vhost], noun: "policies", columns, none });
-  const below = "Of the policies that match a name, the one of highest priority applies.";
+  const none = () => empty("sliders", `No ${noun}`, kind.purpose);
+  const list = pagedList(context, { path: [kind.route, context.vhost], noun, columns, none });
   return async () => [
-    heading("Policies", {
-      below,
-      actions: mayEdit && button([icon("plus"), "New policy"], () => edit(context), "primary"),
+    heading(kind.title, {
+      below: kind.rule,
+      actions: mayEdit && button([icon("plus"), `New ${kind.noun}`], () => edit(context, kind), "primary"),
     }),
     await list(),
   ];
 }
+
+/** @type {Page} */
+export const policies = (context) => page(context, POLICIES);
+
+/** @type {Page} */
+export const operatorPolicies = (context) => page(context, OPERATOR_POLICIES);

@@ -40,6 +40,7 @@ function details(queue) {
     ["Size", bytes(queue.message_bytes)],
     ...entries(queue.arguments),
     ["Policy", queue.policy],
+    ["Operator policy", queue.operator_policy],
     ...entries({ ...queue.effective_policy_definition, ...Object.fromEntries(groups) }),
   ]);
   const { acked = 0, ...others } = queue.removed;
