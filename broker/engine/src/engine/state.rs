@@ -144,6 +144,12 @@ impl Engine {
         self.content_bytes + self.state_bytes()
     }
 
+    /// Whether the client has deliveries to settle.
+    pub fn holds_deliveries(&self, client: ClientId) -> bool {
+        let mut sessions = self.sessions.client(client).into_iter().flat_map(|client| client.sessions.values());
+        sessions.any(|key| self.sessions[*key].unacked.len() > 0)
+    }
+
     /// Starts a checkpoint soon, whatever the log's length.
     pub fn request_checkpoint(&mut self) {
         self.with_checkpoints(Checkpoints::request);

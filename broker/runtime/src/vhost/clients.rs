@@ -23,6 +23,8 @@ pub(super) struct Clients {
     compiling: Vec<ClientId>,
     on_request: Arc<OnRequest>,
     alarm: Option<Alarm>,
+    /// The alarm does not stop a client that holds deliveries.
+    spares_consumers: bool,
     /// Those that were told to close, with the end of their grace, earliest first.
     closing: VecDeque<(Instant, ClientId)>,
     stopping: bool,
@@ -129,10 +131,10 @@ impl Clients {
         }
     }
 
-    pub(super) fn set_alarm(&mut self, alarm: Option<Alarm>) {
-        self.alarm = alarm;
-        if alarm.is_none() {
-            for (&id, client) in self.all.iter_mut().filter(|(_, client)| client.state == ClientState::Blocked) {
+    pub(super) fn set_alarm(&mut self, alarm: Option<Alarm>, spares_consumers: bool, engine: &Engine) {
+        (self.alarm, self.spares_consumers) = (alarm, spares_consumers);
+        for (&id, client) in self.all.iter_mut().filter(|(_, client)| client.state == ClientState::Blocked) {
+            if alarm.is_none() || (spares_consumers && engine.holds_deliveries(id)) {
                 client.buffer.set_blocked(None);
                 client.state = ClientState::Runnable;
                 self.runnable.push_back(id);
@@ -233,7 +235,8 @@ impl Clients {
         let Some(client) = self.all.get_mut(&id) else { return true };
         // Before the turn, as a command that comes back may itself have changed the count.
         self.wakeups = engine.wakeups();
-        client.state = client.take_turn(engine, self.alarm, &self.on_request);
+        let alarm = self.alarm.filter(|_| !(self.spares_consumers && engine.holds_deliveries(id)));
+        client.state = client.take_turn(engine, alarm, &self.on_request);
         if client.rounds.as_mut().is_some_and(|rounds| rounds.newly_needs_round()) {
             self.needing_round.push(id);
         }

@@ -180,7 +180,8 @@ impl Driver {
     }
 
     fn block_publishers(&mut self) {
-        self.clients.set_alarm(self.alarm.or(self.disk_limit.is_reached().then_some(Alarm::VhostDisk)));
+        let alarm = self.alarm.or(self.disk_limit.is_reached().then_some(Alarm::VhostDisk));
+        self.clients.set_alarm(alarm, self.alarm.is_none() && self.disk_limit.has_headroom(), &self.engine);
     }
 
     /// True if the engine has more to do right now.

@@ -1,0 +1,1 @@
+"""Topic permissions, limits and operator policies."""
