@@ -1,5 +1,9 @@
 """Tenants' definitions go from a real RabbitMQ to Sluice, and back."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 from command.tools import api
 from harness import Sluice
 
@@ -7,6 +11,10 @@ from .rabbitmq import RabbitMq
 
 LISTS = ("vhost-limits/tenant", "user-limits/tenant", "topic-permissions/tenant/tenant", "operator-policies/tenant")
 CAP = {"max-length": 9, "max-length-bytes": 99, "message-ttl": 999, "expires": 999_000, "delivery-limit": 3}
+
+
+def restrictions(ask: Callable[[str, str], Any]) -> list[Any]:
+    return [sorted(ask("GET", path), key=lambda entry: entry.get("name", "")) for path in LISTS]
 
 
 def test_an_export_with_every_restriction_imports_whole_both_ways(sluice: Sluice, rabbitmq: RabbitMq) -> None:
@@ -24,7 +32,7 @@ def test_an_export_with_every_restriction_imports_whole_both_ways(sluice: Sluice
         "queues/tenant/q": {"durable": True},
     }.items():
         rabbitmq.api("PUT", path, body)
-    expected = [rabbitmq.api("GET", path) for path in LISTS]
+    expected = restrictions(rabbitmq.api)
     # Other tests have their vhosts in this RabbitMQ too.
     exported = rabbitmq.api("GET", "definitions")
     for section in "permissions", "topic_permissions", "parameters", "policies", "queues", "exchanges", "bindings":
@@ -33,10 +41,10 @@ def test_an_export_with_every_restriction_imports_whole_both_ways(sluice: Sluice
 
     report = api(sluice.start(), "POST", "sluice/v1/definitions", exported)
     assert (report["skipped"], report["failed"], report["imported"]["parameters"]) == ([], [], 3)
-    assert [api(sluice, "GET", path) for path in LISTS] == expected
+    assert restrictions(partial(api, sluice)) == expected
 
     api(sluice, "PUT", "vhost-limits/tenant/max-disk-bytes", {"value": 1 << 30})
     rabbitmq.api("DELETE", "vhosts/tenant"), rabbitmq.api("DELETE", "users/tenant")
     rabbitmq.api("POST", "definitions", api(sluice, "GET", "definitions"))
-    assert [rabbitmq.api("GET", path) for path in LISTS] == expected
+    assert restrictions(rabbitmq.api) == expected
     rabbitmq.api("DELETE", "vhosts/tenant"), rabbitmq.api("DELETE", "users/tenant")

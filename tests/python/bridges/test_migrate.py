@@ -170,6 +170,9 @@ def test_the_plan_changes_nothing_and_agrees_with_the_import(move: Move) -> None
         expected = [("exchanges", "dice"), ("queues", "brief"), ("queues", "mine")]
         assert left == [*expected, ("policies", "tuned")]
 
+        wait_for(
+            "the connection to be listed", lambda: any(it["vhost"] == vhost for it in old.api("GET", "connections"))
+        )
         outcome = move.run()
         assert [it for it in outcome["left"] if it["section"] != "users"] == plan["left"]
         assert api(move.sluice, "GET", f"topic-permissions/{vhost}/app")[0]["write"] == "^a"

@@ -120,7 +120,10 @@ def test_connections_are_found_and_closed(sluice: Sluice) -> None:
 
 
 def test_keys_and_endpoints(sluice: Sluice) -> None:
-    do(sluice.start(interceptor("dedup", 'key = "header:id"')), "endpoints add orders --queue jobs --timeout 5s --header x-tenant")
+    do(
+        sluice.start(interceptor("dedup", 'key = "header:id"')),
+        "endpoints add orders --queue jobs --timeout 5s --header x-tenant",
+    )
     do(sluice, "endpoints pause orders")
     assert rows(sluice, "endpoints")[0][:2] == ["orders", "paused"] and "5000" in do(sluice, "endpoints show orders")
     do(sluice, "endpoints resume orders"), do(sluice, "endpoints remove orders")

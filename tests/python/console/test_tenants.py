@@ -22,7 +22,7 @@ def test_limits_are_set_shown_beside_their_use_and_lifted(sluice: Sluice, browse
     browser.click("Limit a user")
     browser.fill("Channels", "5")
     browser.fill("User", "zeo\n")
-    browser.see('user "zeo" not found')
+    browser.see('"zeo" not found')
     browser.fill("User", "zoe\n")
     browser.see_column(3, ["None", "1", "1.5 MiB", "5"])
     browser.audit()
@@ -46,7 +46,7 @@ def test_topic_permissions_are_made_edited_and_deleted(sluice: Sluice, browser: 
 
     browser.click("New topic permission")
     browser.fill("User", "guest\n")
-    browser.see("guest already has a topic permission on amq.topic.")
+    browser.see("The user guest already has one on amq.topic.")
     browser.dismiss()
     browser.click("Edit")
     browser.fill("May bind and subscribe with", "^{username}\n")

@@ -39,7 +39,7 @@ function edit({ vhost, refresh }, old) {
     act: async ({ text }) => {
       const { user, exchange } = old ?? { user: text("user"), exchange: text("exchange") };
       const path = ["topic-permissions", vhost, user, exchange];
-      if (!old && (await getIfAllowed(path))) throw new Error(`${user} already has a topic permission on ${exchange}.`);
+      if (!old && (await getIfAllowed(path))) throw new Error(`The user ${user} already has one on ${exchange}.`);
       await request("PUT", path, { body: { write: text("write"), read: text("read") } });
       return `Saved the topics of ${user}.`;
     },
