@@ -147,7 +147,7 @@ impl Engine {
     /// Whether the client has deliveries to settle.
     pub fn holds_deliveries(&self, client: ClientId) -> bool {
         let mut sessions = self.sessions.client(client).into_iter().flat_map(|client| client.sessions.values());
-        sessions.any(|key| self.sessions[*key].unacked.len() > 0)
+        sessions.any(|key| !self.sessions[*key].unacked.is_empty())
     }
 
     /// Starts a checkpoint soon, whatever the log's length.
