@@ -59,8 +59,13 @@ impl Cluster for Routes {
         let node = self.0.clone();
         Box::pin(async move {
             let led = node.open_groups().into_iter().filter(|group| group.serving.load(Relaxed));
-            let moves =
-                led.filter_map(|group| node.successor(&group).map(|to| async move { group.hand_over(to).await }));
+            let moves = led.filter_map(|group| Some((node.successor(&group)?, group))).map(|(to, group)| async move {
+                // The successor may be stopping too, and pass the lead on.
+                tokio::select! {
+                    _ = group.hand_over(to) => {}
+                    () = Group::led_by_another(group.raft.clone(), *group.raft.node_id()) => {}
+                }
+            });
             // The stop itself passes on what is left.
             timeout(HANDING_OVER, join_all(moves)).await.ok();
         })
@@ -178,7 +183,7 @@ impl ClusterNode {
         client: ConnectRequest,
     ) -> Result<Result<Forwarding, Error>, String> {
         let (leader, replaced) = self.remote_leader(group)?;
-        let mut replaced = Box::pin(replaced);
+        let (mut replaced, can_reconnect) = (Box::pin(replaced), client.can_reconnect);
         let opening = within(PATIENCE, async {
             let mut connection = self.peers.connect(leader).await?;
             Ok(connection.call::<Result<(), Error>>(&Request::Forward(group, client)).await?.map(|()| connection))
@@ -204,7 +209,7 @@ impl ClusterNode {
                         node.wait_until(node.settings.election_timeout, || !node.is_responsive(leader)).await;
                     };
                     tokio::select! {
-                        _ = forward::relay(connection, &relay) => {}
+                        _ = forward::relay(connection, &relay, can_reconnect && marks_rounds) => {}
                         () = given_up => {}
                     }
                 });

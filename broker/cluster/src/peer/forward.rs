@@ -18,7 +18,7 @@ const CREDIT_BYTES: usize = 128 << 10;
 const CLOSING: Duration = Duration::from_secs(2);
 
 /// On the client's node, until the link or the leader goes.
-pub async fn relay(connection: PeerConnection, relay: &Relay) -> io::Result<()> {
+pub async fn relay(connection: PeerConnection, relay: &Relay, can_reconnect: bool) -> io::Result<()> {
     let (mut from_leader, mut to_leader) = connection.split();
     let up = async {
         loop {
@@ -45,7 +45,7 @@ pub async fn relay(connection: PeerConnection, relay: &Relay) -> io::Result<()> 
                 FromLeader::Credit(weight) => relay.credit(weight),
                 FromLeader::Blocked(alarm) => relay.set_blocked(alarm),
                 // The client's own node is not the one that stops.
-                FromLeader::Closed(CloseReason::Shutdown) => {
+                FromLeader::Closed(CloseReason::Shutdown) if !can_reconnect => {
                     relay.close(CloseReason::Unavailable("the vhost is moving to another node".into()))
                 }
                 FromLeader::Closed(reason) => relay.close(reason),

@@ -7,6 +7,7 @@ mod clocks;
 mod composition;
 mod credit;
 mod durability;
+mod handover;
 mod limits;
 mod losses;
 mod migrations;

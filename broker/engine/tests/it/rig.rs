@@ -95,6 +95,12 @@ impl Rig {
 
     /// Loses all that is not on disk.
     pub fn crash(&mut self) {
+        self.recover();
+        self.connect();
+    }
+
+    /// Likewise, with no client yet.
+    pub fn recover(&mut self) {
         let mut recovery = Recovery::new(self.options.clone());
         self.disk.log.iter().for_each(|records| recovery.apply(records).unwrap());
         let mut live = BTreeMap::new();
@@ -102,7 +108,6 @@ impl Rig {
         self.disk.contents = live;
         self.engine = recovery.finish(self.chain.clone(), self.time()).unwrap();
         self.syncs = true;
-        self.connect();
     }
 
     pub fn install(&mut self, chain: Vec<InterceptorSpec>) {

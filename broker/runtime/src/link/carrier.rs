@@ -59,7 +59,12 @@ impl Carrier {
                     Signal::Blocked(alarm) => self.relay.set_blocked(Some(alarm)),
                     Signal::Unblocked => self.relay.set_blocked(None),
                     Signal::Ready => {}
-                    Signal::Closed(CloseReason::Shutdown | CloseReason::Unavailable(_)) => return true,
+                    // One that stops has said of every command whether it ran.
+                    Signal::Closed(CloseReason::Shutdown) => return true,
+                    Signal::Closed(CloseReason::Unavailable(_)) => {
+                        self.journal.drop_at_most_once();
+                        return true;
+                    }
                     // It says nothing more, but takes a will.
                     Signal::Closed(reason) => {
                         self.relay.close(reason);

@@ -3,7 +3,7 @@
 
 use super::session::Session;
 use super::weight::weigh;
-use sluice_engine::{Command, Event, Mark, OpenSession, Round, SessionId};
+use sluice_engine::{Command, Event, Mark, OpenSession, Request, Round, SessionId};
 use std::collections::{BTreeMap, VecDeque};
 
 pub(crate) struct Journal {
@@ -17,6 +17,8 @@ pub(crate) struct Journal {
     /// The engine has sent its last event.
     is_over: bool,
     has_asked_to_leave: bool,
+    /// The pending commands may have had effects that no log holds.
+    is_in_doubt: bool,
 }
 
 impl Journal {
@@ -30,6 +32,7 @@ impl Journal {
             max_transaction_bytes,
             is_over: false,
             has_asked_to_leave: false,
+            is_in_doubt: false,
         }
     }
 
@@ -102,6 +105,14 @@ impl Journal {
         }
     }
 
+    /// A leader delivers a transient message before any log says that it was published. So where the sender wants no
+    /// confirm, as at MQTT's QoS 0, it is better lost with that leader than sent twice.
+    ///
+    /// It takes effect at the replay, as the answers that were missed still count these commands.
+    pub(crate) fn drop_at_most_once(&mut self) {
+        self.is_in_doubt = true;
+    }
+
     /// The commands for a new leader, once its missed answers have been heard; and events for the protocol.
     pub(crate) fn replay(&mut self) -> (Vec<Command>, Vec<(SessionId, Event)>) {
         let (mut steps, mut events) = (Vec::new(), Vec::new());
@@ -112,8 +123,93 @@ impl Journal {
         };
         let reopen = Command::Reopen(self.sessions.iter_mut().map(reopen).collect());
         // The steps of open transactions count as commands that have yet to run.
-        self.pending_bytes += steps.iter().map(weigh).sum::<usize>();
         steps.into_iter().rev().for_each(|step| self.pending.push_front(step));
+        if std::mem::take(&mut self.is_in_doubt) {
+            self.pending.retain(|command| match command {
+                Command::Session(_, Request::Publish(publish)) => publish.confirm || publish.message.is_persistent(),
+                _ => true,
+            });
+        }
+        self.pending_bytes = self.pending.iter().map(weigh).sum();
         ([reopen].into_iter().chain(self.pending.iter().cloned()).collect(), events)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::rounds::Answers;
+    use super::*;
+    use sluice_engine::{ErrorKind, Publish, Reply, Step, Subscribe};
+    use sluice_message::Message;
+
+    const SESSION: SessionId = SessionId(1);
+
+    fn publish(body: &'static str, confirm: bool) -> Publish {
+        Publish { message: Message::new("", "q", body).unwrap(), mandatory: false, confirm }
+    }
+
+    fn journal_of(requests: impl IntoIterator<Item = Request>) -> Journal {
+        let mut journal = Journal::new(1 << 20);
+        journal.sent(&Vec::from_iter(requests.into_iter().map(|request| Command::Session(SESSION, request))));
+        journal
+    }
+
+    /// What the protocol gets of the rounds that a new leader has kept.
+    fn catch_up(journal: &mut Journal, last: Round, rounds: Vec<Vec<Event>>) -> Option<Vec<Event>> {
+        let rounds = rounds.into_iter().map(|events| events.into_iter().map(|it| (SESSION, it)).collect()).collect();
+        let (_, mut events) = Answers { last, rounds }.after(journal.round())?;
+        journal.heard(&mut events);
+        Some(events.into_iter().map(|(_, event)| event).collect())
+    }
+
+    fn replayed(journal: &mut Journal) -> Vec<String> {
+        let body = |publish: &Publish| String::from_utf8_lossy(publish.message.body()).into_owned();
+        let describe = |command: &Command| match command {
+            Command::Session(_, Request::Publish(publish)) => body(publish),
+            Command::Session(_, Request::AddStep(_, step)) => match &**step {
+                Step::Publish(publish) => format!("step {}", body(publish)),
+                other => format!("{other:?}"),
+            },
+            Command::Reopen(sessions) => format!("{} consumers", sessions.iter().flat_map(|it| &it.consumers).count()),
+            other => format!("{other:?}"),
+        };
+        journal.replay().0.iter().map(describe).collect()
+    }
+
+    #[test]
+    fn what_ran_is_answered_once_and_only_the_rest_is_sent_again() {
+        let mut journal = journal_of(["a", "b", "c", "d"].map(|body| Request::Publish(publish(body, true))));
+        let first = Round { number: 1, commands: 1 };
+        assert!(matches!(catch_up(&mut journal, first, vec![vec![Event::Confirmed(1)]]).unwrap()[..], [_]));
+        let rounds = vec![vec![Event::Confirmed(1)], vec![Event::Nacked("full".into())], vec![Event::Confirmed(1)]];
+        let last = Round { number: 3, commands: 3 };
+        assert!(catch_up(&mut journal, last, rounds[2..].to_vec()).is_none(), "a round is missing");
+        let missed = catch_up(&mut journal, last, rounds).unwrap();
+        assert!(matches!(missed[..], [Event::Nacked(_), Event::Confirmed(1)]));
+        // A log that is behind the link takes nothing back.
+        assert!(catch_up(&mut journal, first, vec![vec![Event::Confirmed(1)]]).unwrap().is_empty());
+        assert_eq!((replayed(&mut journal), journal.round()), (vec!["0 consumers".into(), "d".into()], last));
+    }
+
+    #[test]
+    fn an_open_transaction_is_staged_again_for_each_leader_and_a_refused_consumer_is_not_reopened() {
+        let subscribe = || Request::Subscribe(Subscribe::default().into());
+        let step = |number, body| Request::AddStep(number, Step::Publish(publish(body, false)).into());
+        let mut journal = journal_of([subscribe(), step(1, "done"), step(2, "open"), Request::Commit(1)]);
+        let answers = [Reply::Refused(ErrorKind::NotFound.with("").into()), Reply::Done].map(Event::Reply);
+        catch_up(&mut journal, Round { number: 1, commands: 4 }, vec![answers.into()]).unwrap();
+        assert_eq!(replayed(&mut journal), ["0 consumers", "step open"]);
+        catch_up(&mut journal, Round { number: 2, commands: 5 }, vec![Vec::new()]).unwrap();
+        assert_eq!(replayed(&mut journal), ["0 consumers", "step open"]);
+    }
+
+    #[test]
+    fn a_transient_message_without_a_confirm_is_sent_again_only_after_a_hand_over() {
+        let publishes = [publish("ran", false), publish("once at most", false), publish("confirmed", true)];
+        let mut journal = journal_of(publishes.map(Request::Publish));
+        assert_eq!(replayed(&mut journal), ["0 consumers", "ran", "once at most", "confirmed"]);
+        journal.drop_at_most_once();
+        catch_up(&mut journal, Round { number: 1, commands: 1 }, vec![Vec::new()]).unwrap();
+        assert_eq!(replayed(&mut journal), ["0 consumers", "confirmed"]);
     }
 }
