@@ -5,11 +5,10 @@ import urllib.request
 import uuid
 from pathlib import Path
 
-import pytest
 from command.tools import api
 from harness import Sluice, interceptor, wait_for
 from protocols.clients import Amqp
-from proton import ConnectionException, symbol, ulong
+from proton import symbol, ulong
 from released.nodes import cluster_in
 
 from .client import MODIFIED, RELEASED, Peer, Transaction

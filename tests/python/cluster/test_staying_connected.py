@@ -30,7 +30,7 @@ CHANGING = threading.Event()
 
 @contextmanager
 def sending(send: Callable[[str], object]) -> Iterator[list[str]]:
-    """Sends numbers: one before the leader changes, many meanwhile and one after. Gives those that were acknowledged."""
+    """Sends numbers: one before the leader changes, many meanwhile and one after. Gives the acknowledged."""
     sent: list[str] = []
 
     def send_next() -> None:
