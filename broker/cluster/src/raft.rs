@@ -47,7 +47,7 @@ pub struct Changes {
     pub feature_level: FeatureLevel,
     /// For the leader's own store.
     pub spilled: Vec<(ContentId, Message)>,
-    /// Of an entry that was read back from the store: the contents that are freed, or else damaged.
+    /// Of an entry that was read back from the store: the contents that are yet to be read, freed or damaged.
     pub unread: Vec<ContentId>,
 }
 

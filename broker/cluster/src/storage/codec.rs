@@ -53,14 +53,28 @@ pub(super) fn read_entries(reader: &Reader, range: Range<u64>, limit: usize) -> 
     found.into_iter().collect()
 }
 
-/// Likewise, with those of their bodies that have not been freed since.
-pub(super) fn read_whole_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<RaftEntry>> {
-    let (mut entries, mut bytes) = (Vec::new(), 0);
-    // Bodies are most of the size, so no more than a fraction of the limit need be looked at.
-    for StoredEntry { mut entry, contents: ids } in read_entries(reader, range, limit / 4)? {
+/// Likewise, with all of their bodies named as unread.
+pub(super) fn read_bare_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<RaftEntry>> {
+    let bare = |StoredEntry { mut entry, contents }| {
         if let EntryPayload::Normal(Proposal::Changes(changes)) = &mut entry.payload {
-            let messages = reader.read(&ids).map_err(io::Error::other)?;
+            Arc::make_mut(changes).unread = contents;
+        }
+        entry
+    };
+    Ok(read_entries(reader, range, limit)?.into_iter().map(bare).collect())
+}
+
+/// Gives entries those of their unread bodies that have not been freed since, and keeps them up to the one that takes
+/// them past `limit` bytes.
+pub(super) fn add_bodies(reader: &Reader, bare: Vec<RaftEntry>, limit: usize) -> io::Result<Vec<RaftEntry>> {
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    for mut entry in bare {
+        if let EntryPayload::Normal(Proposal::Changes(changes)) = &mut entry.payload
+            && !changes.unread.is_empty()
+        {
             let changes = Arc::make_mut(changes);
+            let ids = std::mem::take(&mut changes.unread);
+            let messages = reader.read(&ids).map_err(io::Error::other)?;
             for (id, message) in ids.into_iter().zip(messages) {
                 match message {
                     Some(message) => changes.contents.push((id, message)),
@@ -75,4 +89,9 @@ pub(super) fn read_whole_entries(reader: &Reader, range: Range<u64>, limit: usiz
         }
     }
     Ok(entries)
+}
+
+pub(super) fn read_whole_entries(reader: &Reader, range: Range<u64>, limit: usize) -> io::Result<Vec<RaftEntry>> {
+    // Bodies are most of the size, so no more than a fraction of the limit need be looked at.
+    add_bodies(reader, read_bare_entries(reader, range, limit / 4)?, limit)
 }

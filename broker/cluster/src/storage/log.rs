@@ -2,7 +2,7 @@
 
 use super::writer::{Step, Write};
 use super::{Storage, blocking, codec};
-use crate::raft::{LogId, RaftEntry, Types, Vote, changes_of, size_of_entry};
+use crate::raft::{LeaderId, LogId, RaftEntry, Types, Vote, changes_of, size_of_entry};
 use crate::simulation::{Bug, Fact, is_planted, witness};
 use futures_util::{Stream, StreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -12,21 +12,35 @@ use std::{fmt::Debug, io, sync::Arc};
 
 /// A follower is sent this much at once, or one entry if that is more.
 const SEND_BYTES: usize = 4 << 20;
+/// About as much, without the bodies.
+const BARE_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct Log(pub Arc<Storage>);
 
 #[derive(Clone, Copy)]
 enum Wanted {
-    /// Up to the entry that takes them past this size.
-    Whole(usize),
+    Whole,
+    /// As many as a follower is sent at once. Those that are only on disk come without their bodies.
+    ToSend,
     /// To apply them, their bodies are not needed.
     Effects,
 }
 
+impl Storage {
+    /// Reads the bodies of entries that this leader is about to send, and may keep only the first few. It blocks.
+    pub fn add_bodies(&self, leader: LeaderId, entries: Vec<RaftEntry>) -> io::Result<Vec<RaftEntry>> {
+        let reader = self.reader.borrow().clone();
+        let entries = codec::add_bodies(&reader, entries, SEND_BYTES)?;
+        // Another leader may have given their ids to other messages.
+        let leads = self.state.lock().vote.is_some_and(|vote| vote.leader_id == leader);
+        leads.then_some(entries).ok_or_else(|| io::Error::other("this node no longer leads"))
+    }
+}
+
 impl Log {
     async fn read(&self, range: Range<u64>, wanted: Wanted) -> io::Result<Vec<RaftEntry>> {
-        let limit = if let Wanted::Whole(limit) = wanted { limit } else { usize::MAX };
+        let limit = if let Wanted::ToSend = wanted { SEND_BYTES } else { usize::MAX };
         loop {
             let (on_disk, in_memory, rewrites) = self.split(range.clone(), limit);
             if on_disk.is_empty() {
@@ -34,10 +48,9 @@ impl Log {
             }
             let reader = self.0.reader.borrow().clone();
             let read = move || match wanted {
-                Wanted::Whole(limit) => codec::read_whole_entries(&reader, on_disk, limit),
-                Wanted::Effects => {
-                    Ok(codec::read_entries(&reader, on_disk, limit)?.into_iter().map(|stored| stored.entry).collect())
-                }
+                Wanted::Whole => codec::read_whole_entries(&reader, on_disk, limit),
+                Wanted::ToSend => codec::read_bare_entries(&reader, on_disk, BARE_BYTES),
+                Wanted::Effects => codec::read_bare_entries(&reader, on_disk, limit),
             };
             let entries = blocking(read).await;
             if self.0.state.lock().rewrites == rewrites {
@@ -84,11 +97,11 @@ impl RaftLogReader<Types> for Log {
         &mut self,
         range: R,
     ) -> io::Result<Vec<RaftEntry>> {
-        self.read(indices(range), Wanted::Whole(usize::MAX)).await
+        self.read(indices(range), Wanted::Whole).await
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<RaftEntry>> {
-        self.read(start..end, Wanted::Whole(SEND_BYTES)).await
+        self.read(start..end, Wanted::ToSend).await
     }
 
     /// openraft calls this only for the entries that it applies.

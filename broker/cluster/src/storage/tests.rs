@@ -294,3 +294,17 @@ async fn trimmed_entries_stay_gone_after_a_restart() {
     let state = replica.storage.state.lock();
     assert_eq!((state.purged, Vec::from_iter(state.sizes.iter().map(|it| it.0))), (Some(entries[1].log_id), vec![2]));
 }
+
+#[tokio::test]
+async fn bodies_are_read_only_when_their_entries_are_sent_and_only_in_that_term() {
+    let (mut replica, leader) = (Replica::new(), Vote::new(2, 1));
+    replica.append(&[entry(1, 0, &[(1, "a")], &[])]).await;
+    replica.log().save_vote(&leader).await.unwrap();
+    replica.reopen();
+    let sizes = |entries: &[RaftEntry]| changes_of(&entries[0]).map(|it| (it.contents.len(), it.unread.len()));
+    let bare = replica.log().limited_get_log_entries(0, 1).await.unwrap();
+    assert_eq!(sizes(&bare), Some((0, 1)));
+    assert_eq!(sizes(&replica.storage.add_bodies(leader.leader_id, bare.clone()).unwrap()), Some((1, 0)));
+    replica.log().save_vote(&Vote::new(3, 2)).await.unwrap();
+    assert!(replica.storage.add_bodies(leader.leader_id, bare).is_err());
+}
