@@ -27,6 +27,7 @@ QUEUE = "failover"
 # Long enough for the nodes to finish what a fill or a change of leader has left them to do.
 SETTLING_SECONDS = 2
 TRANSFERS = 5
+IDLE_SECONDS = 10
 
 
 @contextmanager
@@ -74,7 +75,7 @@ def _command(node: Broker, *arguments: str) -> str:
 def _is_formed(node: Broker) -> bool:
     groups = json.loads(_command(node, "status", "--json"))["groups"]
     voters = [sum(replica["voter"] for replica in group["replicas"]) for group in groups if group["leader"]]
-    return voters == [len(NAMES)] * 2
+    return len(groups) > 1 and voters == [len(NAMES)] * len(groups)
 
 
 def _wait_until(holds: Callable[[], bool], failure: str) -> None:
@@ -171,3 +172,18 @@ def transfer(load: Load) -> Sample:
             pauses.append(max(later - earlier for (_, earlier), (_, later) in pairwise(publisher.confirms[first:])))
             time.sleep(SETTLING_SECONDS)
     return {"pause": median(pauses) * 1000}
+
+
+def idle(load: Load) -> Sample:
+    """The CPU time that a node takes once the leads are spread and every vhost rests."""
+
+    def seconds(node: Broker) -> float:
+        fields = Path(f"/proc/{node.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    nodes = [load.broker, *load.broker.others]
+    _command(load.broker, "transfer")
+    time.sleep(3 * SETTLING_SECONDS)
+    before = [seconds(node) for node in nodes]
+    time.sleep(IDLE_SECONDS)
+    return {"idle": max(seconds(node) - was for node, was in zip(nodes, before, strict=True)) / IDLE_SECONDS * 100}

@@ -25,6 +25,7 @@ METRICS = {
     "stored": Metric("bytes on disk for each byte of body"),
     "seconds": Metric("seconds"),
     "failover": Metric("seconds from the leader's failure to a confirm"),
+    "idle": Metric("% of a core, on the busiest node"),
     "pause": Metric("ms without a confirm"),
 }
 

@@ -74,6 +74,7 @@ DISK = Case("Plain file, fdatasync", "disk")
 WITH_DEDUP = Case("Sluice, dedup", config=DEDUP)
 WATCHED = Case("Sluice, dedup, watched", config=DEDUP, is_watched=True)
 NO_BACKLOG = Case("Sluice, dedup, one message", config=DEDUP, share=0)
+HUNDRED_VHOSTS = Case("Sluice, 100 vhosts", config="".join(f'[[vhost]]\nname = "v{it}"\n' for it in range(99)))
 WITH_REPLACE = Case("Sluice, replace", config=REPLACE)
 TEN_PRIORITIES = "--priorities 10 --arg x-max-priority=10"
 PRIORITIES = Case("Sluice, ten priorities", options=TEN_PRIORITIES)
@@ -360,6 +361,16 @@ ROWS = [
         "--key-header key --size 100",
         cluster.transfer,
         ["pause"],
+        is_cluster=True,
+    ),
+    Row(
+        "idle",
+        "Three nodes with no clients",
+        1,
+        [HUNDRED_VHOSTS, SLUICE],
+        [versus(HUNDRED_VHOSTS, None, 3, "idle")],
+        procedure=cluster.idle,
+        metrics=["idle"],
         is_cluster=True,
     ),
 ]

@@ -6,6 +6,7 @@ use crate::history::History;
 use crate::identity::{Identity, at, registry_file};
 use crate::ids::{NodeId, hex};
 use crate::peer::{Dialer, within};
+use crate::placement::Placement;
 use crate::registry::{MemberAddress, Registry};
 use crate::{settings::ClusterSettings, storage::seed};
 use sluice_engine::FeatureLevel;
@@ -33,11 +34,18 @@ pub fn init(data_dir: &Path, settings: &ClusterSettings, force: bool) -> Result<
 
 pub(crate) fn found(data_dir: &DataDir, own: MemberAddress, forced: bool) -> Result<(), SetupError> {
     let (directory, address) = (write_directory(data_dir)?, Some(own.address.clone()));
-    for (name, file) in data_dir.stores()? {
-        if !file.exists() {
-            return Err(at(&file, format!("the store of vhost {name:?} is missing")));
-        }
-        seed(&file, FIRST, Registry::default()).map_err(|error| at(&file, error))?;
+    let stores = data_dir.stores()?;
+    if let Some((name, file)) = stores.iter().find(|(_, file)| !file.exists()) {
+        let remedy = "copy this file from a stopped member that has it, or let `sluice data salvage` make a folder in \
+                      which the vhost is empty";
+        return Err(match DataDir::is_elsewhere(file) {
+            true => at(file, format!("this member has no replica of vhost {name:?}: {remedy}")),
+            false => at(file, format!("the store of vhost {name:?} is missing")),
+        });
+    }
+    for (_, file) in stores {
+        let seeded = seed(&file, FIRST, Registry::default()).and_then(|()| DataDir::set_elsewhere(&file, false));
+        seeded.map_err(|error| at(&file, error))?;
     }
     let registry = Registry {
         directory_version: directory.version(),
@@ -45,8 +53,9 @@ pub(crate) fn found(data_dir: &DataDir, own: MemberAddress, forced: bool) -> Res
         first_voters: directory.vhost_ids().map(|(_, id)| (id.0, BTreeSet::new())).collect(),
         members: [(FIRST, own)].into(),
         last_node: FIRST,
-        chains: None,
         feature_level: FeatureLevel::NEWEST,
+        placements: directory.vhost_ids().map(|(_, id)| (id.0, Placement::on(FIRST))).collect(),
+        ..Registry::default()
     };
     let file = registry_file(data_dir);
     seed(&file, FIRST, registry).map_err(|error| at(&file, error))?;

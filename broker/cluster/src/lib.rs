@@ -2,10 +2,11 @@
 //!
 //! Each vhost is one Raft group whose entries are its engine's change batches. The leader runs the engine; followers
 //! only store. One more group holds the [registry](registry): the directory, the members, and the chains that a leader
-//! must run. Every member has a replica of every group, and forwards its clients to the leaders.
+//! must run. Every member has a replica of that group, and of the vhosts that are [placed](placement) on it. It
+//! forwards its clients to the leaders.
 //!
-//! Each layer uses only those before it: the data (`registry`, `raft`), its bytes (`format`), a replica's `storage`,
-//! connections to a `peer`, one Raft `group`, and the `node` that runs them all.
+//! Each layer uses only those before it: the data (`placement`, `registry`, `raft`), its bytes (`format`), a replica's
+//! `storage`, connections to a `peer`, one Raft `group`, and the `node` that runs them all.
 //! Before a node runs, `admin` or `form` makes its folder a member's.
 
 mod admin;
@@ -18,6 +19,7 @@ mod identity;
 mod ids;
 mod node;
 mod peer;
+mod placement;
 mod raft;
 mod registry;
 mod settings;

@@ -2,12 +2,15 @@
 
 use crate::chains::Chains;
 use crate::ids::{GroupId, NodeId};
+use crate::placement::{Placement, Placements};
 use bytes::Bytes;
 use sluice_engine::FeatureLevel;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Every member stores everything and votes, so more would only slow each commit.
-pub const MAX_MEMBERS: usize = 7;
+/// Each member keeps asking every other how it is doing, and votes in the registry's group.
+pub const MAX_MEMBERS: usize = 15;
+/// The first release would refuse a further one.
+const MAX_MEMBERS_AT_FIRST_LEVEL: usize = 7;
 /// A client's id has its node's in its upper bits.
 pub const MAX_NODE_ID: NodeId = (1 << 13) - 1;
 
@@ -21,13 +24,16 @@ pub struct Registry {
     pub directory: Bytes,
     /// For each vhost, the members that start its group. Empty if it began as a single node's.
     pub first_voters: BTreeMap<GroupId, BTreeSet<NodeId>>,
-    /// Each group's leader brings its own membership in line with this.
     pub members: BTreeMap<NodeId, MemberAddress>,
     pub last_node: NodeId,
     /// What a leader must run. `None` until a majority first has the same.
     pub chains: Option<Chains>,
     /// What every member supports. Nothing newer is stored or replicated. It never descends.
     pub feature_level: FeatureLevel,
+    /// Each group's leader brings its own membership in line with this. A group that is not here is on every member.
+    pub placements: Placements,
+    /// The members that are removed as soon as their replicas have moved.
+    pub draining: BTreeSet<NodeId>,
 }
 
 impl Default for Registry {
@@ -40,6 +46,8 @@ impl Default for Registry {
             last_node: 0,
             chains: None,
             feature_level: FeatureLevel::FIRST,
+            placements: Placements::new(),
+            draining: BTreeSet::new(),
         }
     }
 }
@@ -56,6 +64,8 @@ pub enum Edit {
         version: u64,
         json: Bytes,
         vhosts: Vec<GroupId>,
+        /// Those of the new vhosts.
+        placements: Placements,
     },
     /// Takes the place of a member with the same name.
     Join(MemberAddress),
@@ -67,6 +77,8 @@ pub enum Edit {
         level: FeatureLevel,
         supported_by: BTreeSet<NodeId>,
     },
+    Place(Placements),
+    Drain(NodeId),
 }
 
 impl Registry {
@@ -76,10 +88,14 @@ impl Registry {
             Edit::Directory { version, .. } if *version != self.directory_version + 1 => {
                 return Err("another change came first".into());
             }
-            Edit::Directory { version, json, vhosts } => {
+            Edit::Directory { version, json, vhosts, placements } => {
                 let voters: BTreeSet<_> = voters.filter(|voter| self.members.contains_key(voter)).collect();
-                let first_voters = |id| self.first_voters.get(id).unwrap_or(&voters).clone();
+                let first_voters = |id| {
+                    let placed = placements.get(id).map(|placement| &placement.members);
+                    self.first_voters.get(id).or(placed).unwrap_or(&voters).clone()
+                };
                 self.first_voters = vhosts.iter().map(|id| (*id, first_voters(id))).collect();
+                self.place(placements);
                 (self.directory_version, self.directory) = (*version, json.clone());
             }
             Edit::Join(member) => return self.admit(member),
@@ -88,7 +104,15 @@ impl Registry {
                 *self.members.get_mut(id).ok_or("it is not a member")? = member.clone();
             }
             Edit::Remove(id) if self.members.keys().eq([id]) => return Err("the last member cannot be removed".into()),
-            Edit::Remove(id) => drop(self.members.remove(id)),
+            Edit::Remove(id) => {
+                self.members.remove(id);
+                self.draining.remove(id);
+            }
+            Edit::Drain(id) if self.members.keys().all(|other| other == id || self.draining.contains(other)) => {
+                return Err("the last member cannot be removed".into());
+            }
+            Edit::Drain(id) => self.draining.extend(self.members.contains_key(id).then_some(id)),
+            Edit::Place(placements) => self.place(placements),
             Edit::Chains(chains) => self.chains = Some(chains.clone()),
             Edit::RaiseFeatureLevel { level, supported_by } => {
                 if !self.members.keys().all(|member| supported_by.contains(member)) {
@@ -100,11 +124,17 @@ impl Registry {
         Ok(0)
     }
 
+    fn place(&mut self, placements: &Placements) {
+        self.placements.extend(placements.clone());
+        self.placements.retain(|group, _| self.first_voters.contains_key(group));
+    }
+
     fn admit(&mut self, member: &MemberAddress) -> ApplyResult {
         let replaced = self.id_of(&member.name).ok();
         self.check_free(member, replaced)?;
-        if replaced.is_none() && self.members.len() >= MAX_MEMBERS {
-            return Err(format!("a cluster has at most {MAX_MEMBERS} members"));
+        let most = if self.feature_level > FeatureLevel::FIRST { MAX_MEMBERS } else { MAX_MEMBERS_AT_FIRST_LEVEL };
+        if replaced.is_none() && self.members.len() >= most {
+            return Err(format!("a cluster has at most {most} members"));
         }
         if self.last_node >= MAX_NODE_ID {
             return Err(format!("a cluster takes at most {MAX_NODE_ID} joins in its life"));
@@ -112,6 +142,10 @@ impl Registry {
         self.members.retain(|id, _| Some(*id) != replaced);
         self.last_node += 1;
         self.members.insert(self.last_node, member.clone());
+        if let Some(replaced) = replaced {
+            self.draining.remove(&replaced);
+            self.placements.values_mut().for_each(|placement| placement.replace(replaced, self.last_node));
+        }
         Ok(self.last_node)
     }
 
@@ -149,10 +183,34 @@ impl Registry {
     pub fn has_removed(&self, id: NodeId) -> bool {
         id <= self.last_node && !self.members.contains_key(&id)
     }
+
+    /// The members that should have a replica of the group.
+    pub fn placed(&self, group: GroupId) -> BTreeSet<NodeId> {
+        let is_placed = |node: &NodeId| self.placements.get(&group).is_none_or(|it| it.members.contains(node));
+        self.members.keys().copied().filter(is_placed).collect()
+    }
+
+    pub fn placement(&self, group: GroupId) -> Placement {
+        self.placements.get(&group).cloned().unwrap_or_else(|| {
+            let members = self.placed(group);
+            Placement { replicas: members.len() as u32, home: home(group, &members).unwrap_or_default(), members }
+        })
+    }
+
+    /// Of every vhost.
+    pub fn all_placements(&self) -> Placements {
+        self.first_voters.keys().map(|&group| (group, self.placement(group))).collect()
+    }
+
+    /// Which of its first voters should start a vhost's group.
+    pub fn founder(&self, group: GroupId) -> Option<NodeId> {
+        let (first_voters, placed) = (self.first_voters.get(&group)?, self.placements.get(&group));
+        placed.map(|it| it.home).filter(|home| first_voters.contains(home)).or(home(group, first_voters))
+    }
 }
 
-/// Which of these members leads a vhost when leaders are spread evenly.
-pub fn home(group: GroupId, members: &BTreeSet<NodeId>) -> Option<NodeId> {
+/// Which of these members leads a vhost that is on them all.
+fn home(group: GroupId, members: &BTreeSet<NodeId>) -> Option<NodeId> {
     members.iter().nth(group.saturating_sub(1).checked_rem(members.len() as u64)? as usize).copied()
 }
 

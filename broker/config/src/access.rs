@@ -13,7 +13,7 @@ pub(crate) fn read(root: &Section, secrets: &Secrets, settings: &mut Settings) -
     settings.users = read_unique(&users, |entry| user(entry, secrets), |user| user.name.clone())?;
     let vhosts = root.entries(
         "vhost",
-        &["name", "description", "tags", "default_queue_type", "protected_from_deletion", "limits"],
+        &["name", "description", "tags", "default_queue_type", "protected_from_deletion", "limits", "replicas"],
     )?;
     settings.vhosts = read_unique(&vhosts, vhost, |vhost| vhost.name.clone())?;
     let permissions = root.entries("permission", &["user", "vhost", "configure", "write", "read"])?;
@@ -54,6 +54,7 @@ fn vhost(entry: &Section) -> Result<Vhost, Error> {
         default_queue_type: entry.optional("default_queue_type", |value| value.choice(&types))?.unwrap_or_default(),
         protected_from_deletion: entry.or("protected_from_deletion", SpannedValue::flag, false)?,
         limits: limits(entry, Limit::OF_VHOST, &["connections", "queues", "disk"])?,
+        replicas: entry.optional("replicas", |value| value.integer(Vhost::REPLICAS))?,
     })
 }
 

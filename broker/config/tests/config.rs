@@ -254,6 +254,12 @@ fn a_vhost_has_a_default_queue_type_and_protection() {
 }
 
 #[test]
+fn a_vhost_may_say_how_many_replicas_it_has() {
+    let config = load("[[vhost]]\nname = 'shop'\nreplicas = 5\n[[vhost]]\nname = 'other'");
+    assert_eq!(Vec::from_iter(config.settings.vhosts.iter().map(|vhost| vhost.replicas)), [Some(5), None]);
+}
+
+#[test]
 fn values_that_nest_too_deeply_are_refused() {
     for depth in [40, 100_000] {
         let nested = "[".repeat(depth) + &"]".repeat(depth);

@@ -24,6 +24,8 @@ pub struct MemberStatus {
     pub version: String,
     /// Why it cannot lead a vhost, if it cannot.
     pub cannot_lead: Option<String>,
+    /// It is removed as soon as its replicas have moved.
+    pub leaving: bool,
 }
 
 /// One Raft group.
@@ -36,14 +38,19 @@ pub struct GroupStatus {
     pub term: u64,
     /// The index of the last entry that a majority has synced.
     pub committed: u64,
+    /// Only the members that have one, or are getting one.
     pub replicas: Vec<ReplicaStatus>,
+    /// How many it is to have. A smaller cluster has one on each member.
+    pub wanted_replicas: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReplicaStatus {
     pub member: String,
-    /// False while it is still catching up after it joined.
+    /// False while it is still catching up on this member.
     pub voter: bool,
     /// How many committed entries it lacks. An entry is one commit's batch. `None` if nobody has heard from it.
     pub lag: Option<u64>,
+    /// It goes once the others have caught up.
+    pub leaving: bool,
 }

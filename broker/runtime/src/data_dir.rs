@@ -1,4 +1,6 @@
 //! The data folder: `lock`, `directory.json`, the disk's reserve, `modules/`, and `vhosts/ID.redb` for each vhost.
+//!
+//! A member of a cluster has an empty `vhosts/ID.elsewhere` instead for a vhost that it has no replica of.
 
 use crate::{Directory, SetupError, VhostId};
 use sluice_store::{Reserve, ReserveFile};
@@ -6,6 +8,8 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+const ELSEWHERE: &str = "elsewhere";
 
 /// A data folder that no other process may use while this value lives.
 pub struct DataDir {
@@ -61,13 +65,29 @@ impl DataDir {
         self.path.join(format!("vhosts/{id}.redb"))
     }
 
+    /// Whether only other members of the cluster have this store.
+    pub fn is_elsewhere(store: &Path) -> bool {
+        store.with_extension(ELSEWHERE).exists()
+    }
+
+    /// It is on disk when this returns.
+    pub fn set_elsewhere(store: &Path, is_elsewhere: bool) -> io::Result<()> {
+        let mark = store.with_extension(ELSEWHERE);
+        match (mark.exists(), is_elsewhere) {
+            (false, true) => drop(File::create(&mark)?),
+            (true, false) => fs::remove_file(&mark)?,
+            _ => {}
+        }
+        sync_folder_of(&mark)
+    }
+
     /// Empty in a new folder.
     pub fn read_directory(&self) -> Result<Directory, SetupError> {
         let file = self.directory_file();
         match fs::read(&file) {
             Ok(json) => Directory::from_json(&json).map_err(|text| SetupError::data(&file, text)),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(SetupError::data(&file, error)),
-            Err(_) if self.store_ids().next().is_none() => Ok(Directory::default()),
+            Err(_) if self.vhost_files().next().is_none() => Ok(Directory::default()),
             Err(_) => Err(SetupError::data(&file, "it is missing, though vhosts have data: restore it from a backup")),
         }
     }
@@ -83,7 +103,7 @@ impl DataDir {
 
     /// Removes the stores of deleted vhosts, which a crash may have left.
     pub(crate) fn sweep(&self, directory: &Directory) {
-        for file in self.store_ids().filter(|&id| directory.was_deleted(id)).map(|id| self.store_file(id)) {
+        for (_, file) in self.vhost_files().filter(|(id, _)| directory.was_deleted(*id)) {
             if let Err(error) = fs::remove_file(&file) {
                 tracing::warn!("cannot remove {}: {error}", file.display());
             }
@@ -95,9 +115,13 @@ impl DataDir {
         self.lock.unlock().ok();
     }
 
-    fn store_ids(&self) -> impl Iterator<Item = VhostId> {
-        let files = fs::read_dir(self.path.join("vhosts")).into_iter().flatten().flatten();
-        files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".redb")?.parse().ok().map(VhostId))
+    /// Each store, and each mark in place of one.
+    fn vhost_files(&self) -> impl Iterator<Item = (VhostId, PathBuf)> {
+        fs::read_dir(self.path.join("vhosts")).into_iter().flatten().flatten().filter_map(|file| {
+            let name = file.file_name();
+            let (id, "redb" | ELSEWHERE) = name.to_str()?.split_once('.')? else { return None };
+            Some((VhostId(id.parse().ok()?), file.path()))
+        })
     }
 }
 
@@ -116,5 +140,9 @@ fn write_and_rename(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(&temporary, path)?;
+    sync_folder_of(path)
+}
+
+fn sync_folder_of(path: &Path) -> io::Result<()> {
     File::open(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))?.sync_all()
 }

@@ -4,7 +4,7 @@ use crate::password::PasswordHash;
 use serde::{Deserialize, Serialize};
 use sluice_engine::{Policy, QueueKind, TopicAccess, escape_pattern};
 use sluice_message::Table;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 /// A vhost's number, which names its store's file. No other vhost ever has it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -41,11 +41,16 @@ pub struct Vhost {
     pub protected_from_deletion: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Limits,
+    /// How many members of a cluster store it. With `None`, the default, unless it has more already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Option<u32>,
 }
 
 impl Vhost {
     /// What `default_queue_type` can be.
     pub const QUEUE_TYPES: [QueueKind; 3] = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
+    pub const DEFAULT_REPLICAS: u32 = 3;
+    pub const REPLICAS: RangeInclusive<u32> = 1..=7;
 }
 
 /// A user's rights in a vhost, as regular expressions over names.

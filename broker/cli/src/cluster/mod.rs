@@ -34,7 +34,7 @@ enum Command {
         /// The cluster address of any running member, as HOST:PORT
         member: String,
     },
-    /// Take a member out of the cluster, whether it runs or not
+    /// Move a member's replicas to others and take it out of the cluster, whether it runs or not
     Remove {
         #[command(flatten)]
         through: Running,

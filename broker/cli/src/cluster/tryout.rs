@@ -2,12 +2,13 @@
 
 use super::status;
 use crate::remote::output::{say, table};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use sluice_cluster::{Admin, ClusterSettings};
 use sluice_config::Loader;
-use sluice_runtime::ClusterStatus;
+use sluice_runtime::{ClusterStatus, GroupStatus, member::random};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -18,6 +19,8 @@ const NAMES: [&str; 3] = ["one", "two", "three"];
 /// The first node's. Each further node takes the next ones.
 const PORTS: [(&str, u16); 6] =
     [("amqp", 5672), ("http", 15672), ("stomp", 61613), ("mqtt", 1883), ("openwire", 61616), ("cluster", 25672)];
+/// Below those that the system hands out, of which any connection may take one while its node is down.
+const SPARE_PORTS: Range<u16> = 26_000..32_000;
 const PAUSE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Long enough to see the cluster serve without it.
@@ -62,12 +65,16 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn ports(any: bool) -> Result<Vec<u16>> {
-    let wanted = (0..NAMES.len() as u16).flat_map(|index| PORTS.map(|(_, first)| if any { 0 } else { first + index }));
-    let bind = |port| {
-        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-            .with_context(|| format!("cannot use port {port}; try --free-ports"))
-    };
-    wanted.map(bind).collect::<Result<Vec<_>>>()?.iter().map(|held| Ok(held.local_addr()?.port())).collect()
+    let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(|_| port);
+    if any {
+        let start = usize::from(u16::from_le_bytes(random())) % SPARE_PORTS.len();
+        let free = SPARE_PORTS.cycle().skip(start).take(SPARE_PORTS.len()).flat_map(bind);
+        let free: Vec<_> = free.take(NAMES.len() * PORTS.len()).collect();
+        ensure!(free.len() == NAMES.len() * PORTS.len(), "too few of the ports {SPARE_PORTS:?} are free");
+        return Ok(free);
+    }
+    let usual = (0..NAMES.len() as u16).flat_map(|index| PORTS.map(|(_, first)| first + index));
+    usual.map(|port| bind(port).with_context(|| format!("cannot use port {port}; try --free-ports"))).collect()
 }
 
 async fn form(nodes: &mut [ChildBroker]) -> Result<()> {
@@ -143,10 +150,12 @@ impl ChildBroker {
 
     async fn wait_for_voters(&mut self, admin: &Admin, count: usize) -> Result<ClusterStatus> {
         let is_formed = |status: &ClusterStatus| {
-            let voters =
-                |group: &sluice_runtime::GroupStatus| group.replicas.iter().filter(|replica| replica.voter).count();
-            status.groups.len() > 1
-                && status.groups.iter().all(|group| group.leader.is_some() && voters(group) == count)
+            let is_whole = |group: &GroupStatus| {
+                let voters = group.replicas.iter().filter(|replica| replica.voter).count();
+                let wanted = group.vhost.as_ref().map_or(count, |_| count.min(group.wanted_replicas as usize));
+                group.leader.is_some() && voters == wanted
+            };
+            status.groups.len() > 1 && status.groups.iter().all(is_whole)
         };
         let (deadline, log) = (Instant::now() + PATIENCE, self.folder.join("log"));
         while !self.has_ended() && Instant::now() < deadline {

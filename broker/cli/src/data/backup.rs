@@ -4,7 +4,7 @@ use super::folder::{self, Folder, NewFolder};
 use super::verify::report_all;
 use crate::progress::Progress;
 use crate::remote::{Server, output};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use sluice_runtime::{DataDir, SetupError};
 use std::os::unix::fs::MetadataExt;
@@ -53,7 +53,9 @@ pub fn restore(args: RestoreArgs) -> Result<()> {
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let source = folder::open(from)?;
-    source.read_directory()?;
+    if let Some((vhost, _)) = source.stores()?.iter().find(|(_, store)| DataDir::is_elsewhere(store)) {
+        bail!("this member has no replica of vhost {vhost:?}: back it up while it serves, and it fetches the rest");
+    }
     let copy = NewFolder::create(to)?;
     let (from, to) = (from.display(), to.display());
     let sound = report_all(&source, Some(&copy))?.is_sound;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 /// The findings that are printed for one vhost. The rest are counted.
 const MOST_FINDINGS: usize = 50;
+const ELSEWHERE: &str = "only other members of the cluster store it";
 
 #[derive(clap::Args)]
 pub struct VerifyArgs {
@@ -51,8 +52,14 @@ pub struct Summary {
 pub fn report_all(source: &DataDir, copy: Option<&NewFolder>) -> Result<Summary> {
     let mut summary = Summary { is_sound: true, has_loss: false };
     for (vhost, store) in source.stores()? {
+        let is_elsewhere = DataDir::is_elsewhere(&store);
+        if is_elsewhere && copy.is_none() {
+            output::say(&format!("vhost {vhost:?}: {ELSEWHERE}"))?;
+            continue;
+        }
         let inspected = match folder::inspect(&vhost, &store, copy) {
             Err(Error::Damaged(text)) => unreadable(text, &store, copy),
+            Err(Error::Io(_)) if is_elsewhere => unreadable(ELSEWHERE.into(), &store, copy),
             Err(Error::Io(_)) if !store.exists() => unreadable("the file is missing".into(), &store, copy),
             other => other,
         };

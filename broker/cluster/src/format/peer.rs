@@ -62,6 +62,8 @@ pub enum Request {
     Usage(Quota, Option<String>),
     /// `(Vote, Applied)`, from the group's leader to a replica that is damaged and closed; then a snapshot's chunks.
     Copy(GroupId),
+    /// `()`, from the group's leader if the member may delete its replica, which it has closed.
+    Release(GroupId, NodeId),
 }
 
 /// A node that waits for its cluster.
@@ -138,6 +140,8 @@ pub struct GroupReport {
     pub resting: bool,
     /// It has no standby, and would have to read its log before it could lead.
     pub cold: bool,
+    /// The members that gain or lose their vote by a change that is not complete yet.
+    pub changing: BTreeSet<NodeId>,
 }
 
 /// From a forwarded client's node. It is sent in an `Option`, whose `None` ends the link.
@@ -180,6 +184,7 @@ enums! {
         20 #[since(2)] Standing,
         30 #[since(2)] Usage(quota, except),
         35 #[since(2)] Copy(group),
+        45 #[since(2)] Release(group, member),
     }
     Folder { 0 Empty, 1 SingleNode, 2 Member }
     FromLeader { 0 Events(events), 1 Credit(weight), 2 Blocked(alarm), 3 Closed(reason) }
@@ -202,7 +207,7 @@ structs! {
     Candidate { name, wasm, settings }
     GroupReport {
         leader, term, serving, committed, stored, voters, matched, #[optional_since(2)] resting,
-        #[optional_since(2)] cold,
+        #[optional_since(2)] cold, #[optional_since(2)] changing,
     }
     ConnectRequest { id, peer, take_over, #[optional_since(2)] can_reconnect, #[since(2)] reconnects }
     ToLeader { written, commands, #[optional_since(2)] heard }

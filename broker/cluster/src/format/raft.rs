@@ -4,6 +4,7 @@ use super::codec::{Decoder, Encoder, Format};
 use super::layout::{enums, structs, wrappers};
 use crate::chains::{Chains, Fingerprint};
 use crate::ids::NodeId;
+use crate::placement::Placement;
 use crate::raft::{Applied, Changes, LeaderId, LogId, Members, Proposal, RaftEntry, Types, Vote};
 use crate::registry::{Edit, MemberAddress, Registry};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse};
@@ -32,8 +33,9 @@ structs! {
     Applied { last, members, at, registry, #[since(2)] feature_level = FeatureLevel::FIRST }
     Registry {
         directory_version, directory, first_voters, members, last_node, chains,
-        #[since(2)] feature_level = FeatureLevel::FIRST,
+        #[since(2)] feature_level = FeatureLevel::FIRST, #[since(2)] placements, #[since(2)] draining,
     }
+    Placement { replicas, members, home }
     MemberAddress { name, address }
     Fingerprint { vhost, name, module, settings }
 }
@@ -44,12 +46,14 @@ enums! {
     TransferLeaderError<Types> { 0 VoteChanged { expected, actual }, 1 LogNotFlushed { expected, actual } }
     Proposal { 0 Changes(changes), 1 Edit(edit) }
     Edit {
-        0 Directory { version, json, vhosts },
+        0 Directory { version, json, vhosts, #[since(2)] placements },
         1 Join(address),
         2 Move(node, address),
         3 Remove(node),
         4 Chains(chains),
         5 #[since(2)] RaiseFeatureLevel { level, supported_by },
+        6 #[since(2)] Place(placements),
+        7 #[since(2)] Drain(node),
     }
 }
 

@@ -9,9 +9,9 @@ use std::{io, net::SocketAddr, path::PathBuf};
 
 structs! {
     ClusterStatus { node, members, groups, #[optional_since(2)] feature_level = FeatureLevel::FIRST.0 }
-    MemberStatus { name, address, reachable, version, cannot_lead }
-    GroupStatus { vhost, leader, term, committed, replicas }
-    ReplicaStatus { member, voter, lag as Lag }
+    MemberStatus { name, address, reachable, version, cannot_lead, #[optional_since(2)] leaving }
+    GroupStatus { vhost, leader, term, committed, replicas, #[optional_since(2)] wanted_replicas }
+    ReplicaStatus { member, voter, lag as Lag, #[optional_since(2)] leaving }
     NodeStatus {
         started_at, data_dir, memory_bytes, memory_limit_bytes, disk_free_bytes, disk_free_limit_bytes, alarms,
         connections, connections_opened, connections_closed, received_bytes, sent_bytes,

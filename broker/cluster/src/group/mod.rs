@@ -10,7 +10,7 @@ pub use {commit_log::Replicated, rest::Heard};
 use crate::format::peer::GroupReport;
 use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::peer::{Mender, Network, Peers};
-use crate::raft::{LeaderId, Vote};
+use crate::raft::{LeaderId, Members, Vote};
 use crate::registry::Registry;
 use crate::storage::{Image, Log, Machine, Raft, Storage, blocking};
 use openraft::async_runtime::watch::WatchReceiver;
@@ -18,7 +18,7 @@ use openraft::{Config, Instant, LogIdOptionExt, LogIndexOptionExt, ServerState, 
 use parking_lot::Mutex;
 use sluice_engine::FeatureLevel;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{io, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io, path::Path, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -158,7 +158,10 @@ impl Group {
         let serving = self.leadership().is_some() && (self.id == REGISTRY || self.serving.load(Relaxed));
         let (watched, resting) = (self.raft.metrics(), self.is_resting());
         let metrics = watched.borrow_watched();
+        let members = &metrics.membership_config;
+        let is_changing = members.get_joint_config().len() > 1 || *members.log_id() > metrics.local_committed;
         GroupReport {
+            changing: if is_changing { self.changing(members) } else { BTreeSet::new() },
             resting,
             cold: self.is_cold(),
             leader: metrics.current_leader,
@@ -174,6 +177,13 @@ impl Group {
                 .map(|(node, matched)| (*node, matched.next_index()))
                 .collect(),
         }
+    }
+
+    /// Those that vote in some of the sets of voters that may still count, but not in all.
+    fn changing(&self, latest: &Members) -> BTreeSet<NodeId> {
+        let applied = self.storage.applied().members;
+        let sets = || latest.get_joint_config().iter().chain(applied.get_joint_config());
+        sets().flatten().copied().filter(|voter| !sets().all(|set| set.contains(voter))).collect()
     }
 
     /// Waits until all earlier entries are applied: those of other terms, and any that an engine of this one left.

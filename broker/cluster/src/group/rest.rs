@@ -103,7 +103,7 @@ impl Group {
         asked.sort_unstable();
         let is_settled = asked.len() == own.voters.len()
             && own.committed == own.stored
-            && self.registry.borrow().members.keys().eq(&own.voters)
+            && self.registry.borrow().placed(self.id) == own.voters
             && own.matched.keys().eq(&own.voters);
         let mut times = self.rest.times.lock();
         let rests = self.id != REGISTRY && own.serving && is_settled && times.busy.elapsed() >= IDLE;

@@ -1,10 +1,12 @@
 //! Asks each other member how it is doing, and so knows who can be reached.
 
 use super::{ALL_UPGRADED, ClusterNode};
+use crate::chains::Chains;
 use crate::format::peer::{Report, Request};
 use crate::group::Group;
 use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::peer::{PeerConnection, within};
+use futures_util::future::join;
 use sluice_engine::FeatureLevel;
 use sluice_runtime::Alarm;
 use std::time::{Duration, Instant};
@@ -72,13 +74,20 @@ impl ClusterNode {
         lost.ok_or_else(|| format!("the member {:?} cannot be reached", self.registry().name_of(node)))
     }
 
-    /// Why a member should not be given a vhost to lead.
-    pub fn cannot_lead(&self, node: NodeId) -> Option<String> {
-        if node == self.id() {
-            return self.check_chains(&self.own_chains().1).err();
+    /// Why a member should not be given the vhost to lead; for the registry's group, vhosts in general.
+    pub fn cannot_lead(&self, group: GroupId, node: NodeId) -> Option<String> {
+        match self.last_chains(node).filter(|_| self.is_reachable(node)) {
+            Some(chains) => self.check_chains(group, &chains).err(),
+            None => Some("it cannot be reached".into()),
         }
-        self.heard_from(node)
-            .map_or(Some("it cannot be reached".into()), |report| self.check_chains(&report.chains).err())
+    }
+
+    /// Also of a member that has been lost since.
+    pub(super) fn last_chains(&self, node: NodeId) -> Option<Chains> {
+        match node == self.id() {
+            true => Some(self.own_chains().1.as_ref().clone()),
+            false => self.heard.lock().get(&node).map(|heard| heard.report.chains.clone()),
+        }
     }
 
     /// Whether a member would have to read the group's log before it could lead.
@@ -92,8 +101,9 @@ impl ClusterNode {
     /// The best voter to take a group over from this node: one that has caught up, and leads few others.
     pub fn successor(&self, group: &Group) -> Option<NodeId> {
         let (own, registry) = (group.report(), self.registry());
+        let placed = registry.placed(group.id);
         let fit = |(node, report): &(NodeId, Arc<Report>)| {
-            let may_lead = group.id == REGISTRY || self.check_chains(&report.chains).is_ok();
+            let may_lead = group.id == REGISTRY || self.check_chains(group.id, &report.chains).is_ok();
             may_lead
                 && own.voters.contains(node)
                 && registry.members.contains_key(node)
@@ -102,7 +112,8 @@ impl ClusterNode {
         let burden = |(node, report): &(NodeId, Arc<Report>)| {
             let lag = own.committed.saturating_sub(own.matched.get(node).copied().unwrap_or(0));
             let led = report.groups.values().filter(|group| group.serving).count();
-            (lag > CLOSE_BEHIND, self.is_cold(*node, group.id), lag, led, node.wrapping_add(group.id) % 7)
+            let is_unready = (lag > CLOSE_BEHIND, self.is_cold(*node, group.id));
+            (is_unready, !placed.contains(node), lag, led, node.wrapping_add(group.id) % 7)
         };
         self.reports().into_iter().filter(fit).min_by_key(burden).map(|(node, _)| node)
     }
@@ -132,6 +143,7 @@ impl ClusterNode {
             let has_news = !Arc::ptr_eq(&settings, &latest) || !Arc::ptr_eq(&followed, &registry);
             (followed, settings) = (registry, latest);
             self.review(&groups, has_news).await;
+            self.review_leaders();
             timeout(self.interval(), changes.changed()).await.ok();
         }
     }
@@ -166,7 +178,11 @@ impl ClusterNode {
                     self.member().compile_requested(&report.requested);
                     self.hear(node, report, asked);
                     (answered, reported, suspected) = (Instant::now(), String::new(), None);
-                    timeout(self.interval(), kept.insert(connection).has_more()).await.ok();
+                    let sought = join(self.when_sought(node), sleep(self.interval() / 5));
+                    tokio::select! {
+                        _ = timeout(self.interval(), kept.insert(connection).has_more()) => {}
+                        _ = sought => {}
+                    }
                 }
                 Err(error) if was_open && error.kind() != io::ErrorKind::TimedOut => {}
                 Err(error) => {

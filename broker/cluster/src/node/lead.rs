@@ -17,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 /// Between attempts to open a replica that failed, or to start an engine that did.
 const RETRY: Duration = Duration::from_secs(1);
 
-/// Runs a vhost's replica until it is retired.
-pub async fn host(node: Arc<ClusterNode>, replica: Replica) {
+/// Runs a vhost's replica until it is `retired`, which it also is when it moves to another member.
+pub async fn host(node: &ClusterNode, replica: &Replica, retired: &CancellationToken) {
     let name = format!("vhost {:?}", replica.name());
-    keep(&node, replica.id().0, &name, replica.path(), replica.retired(), Some(&replica)).await;
+    keep(node, replica.id().0, &name, replica.path(), retired, Some(replica)).await;
 }
 
 /// Runs the registry's replica until the node stops.
@@ -174,7 +174,7 @@ impl ClusterNode {
         deposed: &CancellationToken,
     ) -> Result<(), String> {
         let (settings, chains) = self.own_chains();
-        self.check_chains(&chains)?;
+        self.check_chains(group.id, &chains)?;
         let Some(Ok(())) = deposed.run_until_cancelled(group.settle()).await else { return Ok(()) };
         let Some(directory) = deposed.run_until_cancelled(self.agreed_directory(group.id)).await else { return Ok(()) };
         let runtime = tokio::runtime::Handle::current();
@@ -218,8 +218,8 @@ impl ClusterNode {
         let mut installed = self.own_chains().0;
         loop {
             let (settings, chains) = self.own_chains();
-            if self.check_chains(&chains).is_err() {
-                if self.check_chains(&running).is_err() {
+            if self.check_chains(group.id, &chains).is_err() {
+                if self.check_chains(group.id, &running).is_err() {
                     return;
                 }
             } else if chains != running || !Arc::ptr_eq(&settings, &installed) {

@@ -1,10 +1,13 @@
 //! A running member: its replicas, what it knows of the others, and its broker.
 
 mod deployed;
+mod elsewhere;
 mod gossip;
+mod host;
 mod lead;
 mod lineage;
 mod operate;
+mod place;
 mod registry;
 mod restore;
 mod route;
@@ -17,7 +20,7 @@ use crate::chains::Chains;
 use crate::format::fingerprint;
 use crate::group::Group;
 use crate::identity::{Identity, at, registry_file};
-use crate::ids::{GroupId, NodeId};
+use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::peer::{Dialer, Peers, Port};
 use crate::{form, history::History, registry::Registry, settings::ClusterSettings};
 use futures_util::FutureExt;
@@ -31,7 +34,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::{fs, io, path::PathBuf, time::Duration};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long a start waits for the latest directory, so that the first logins are judged by it.
@@ -64,6 +67,9 @@ pub struct ClusterNode {
     /// Each replica, or why it is not open.
     groups: RwLock<BTreeMap<GroupId, Result<Arc<Group>, String>>>,
     heard: Mutex<HashMap<NodeId, gossip::Heard>>,
+    followed: elsewhere::Followed,
+    /// A permit for each replica that is being copied to this node.
+    fetches: Semaphore,
     /// The fingerprint of these settings.
     chains: Mutex<Option<(Arc<Settings>, Arc<Chains>)>>,
     tasks: TaskTracker,
@@ -106,6 +112,8 @@ pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broke
         acceptor: OnceLock::new(),
         groups: RwLock::default(),
         heard: Mutex::default(),
+        followed: Default::default(),
+        fetches: Semaphore::new(host::FETCHES),
         chains: Mutex::default(),
         tasks: TaskTracker::new(),
     });
@@ -173,9 +181,17 @@ impl ClusterNode {
         known.get_or_insert_with(|| (settings.clone(), Arc::new(fingerprint::of(&settings.interceptors)))).clone()
     }
 
-    /// Why a node with these chains may not lead.
-    pub fn check_chains(&self, chains: &Chains) -> Result<(), String> {
-        self.registry().chains.as_ref().and_then(|agreed| chains.difference(agreed)).map_or(Ok(()), Err)
+    /// Why a node with these chains may not lead the group. If none of a vhost's voters has the cluster's chains, those
+    /// of most of them will do, or it would be down for part of every rolling change.
+    pub fn check_chains(&self, group: GroupId, chains: &Chains) -> Result<(), String> {
+        let registry = self.registry();
+        let Some(agreed) = &registry.chains else { return Ok(()) };
+        let Some(why) = chains.difference(agreed) else { return Ok(()) };
+        let voters: Option<Vec<_>> = self.voters_of(group).into_iter().map(|voter| self.last_chains(voter)).collect();
+        let will_do = voters.filter(|_| group != REGISTRY).is_some_and(|voters| {
+            !voters.contains(agreed) && 2 * voters.iter().filter(|theirs| *theirs == chains).count() > voters.len()
+        });
+        if will_do { Ok(()) } else { Err(why) }
     }
 
     /// A task that ends when the node stops.

@@ -1,15 +1,16 @@
 //! What operators ask of a running member.
 
-use super::ClusterNode;
+use super::{ALL_UPGRADED, ClusterNode};
 use crate::format::peer::Request;
 use crate::group::HAND_OVER_PATIENCE;
 use crate::identity::Identity;
-use crate::ids::{GroupId, NodeId};
-use crate::registry::{Edit, MemberAddress, home};
+use crate::ids::{GroupId, NodeId, REGISTRY};
+use crate::placement::{Lead, spread};
+use crate::registry::{Edit, MemberAddress};
 use std::time::Duration;
 
-/// For every group to drop a member.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(30);
+/// For every group to replace a member, which means copying its vhosts. The command waits a little longer.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(540);
 
 impl ClusterNode {
     /// A member with the same name is replaced, unless it is running.
@@ -39,42 +40,74 @@ impl ClusterNode {
                 left.len()
             ));
         }
-        self.propose(Edit::Remove(node)).await??;
-        let groups: Vec<_> = self.groups.read().keys().copied().collect();
-        let is_out = |&group: &GroupId| {
-            self.serving(group).is_some_and(|(leader, report)| leader != node && !report.voters.contains(&node))
+        let directory = self.member().broker().directory();
+        if registry.feature_level >= ALL_UPGRADED && self.answers(node).await {
+            self.propose(Edit::Drain(node)).await??;
+        } else {
+            let needs_it = |group| registry.placed(group).contains(&node) && self.serving(group).is_none();
+            let stranded = || directory.vhost_ids().find(|(_, id)| needs_it(id.0)).map(|(vhost, _)| vhost);
+            self.wait_until(3 * self.settings.election_timeout, || stranded().is_none()).await;
+            if let Some(vhost) = stranded() {
+                return Err(format!(
+                    "vhost {vhost:?} has no leader without {name:?}: start that member, or delete the vhost"
+                ));
+            }
+            self.propose(Edit::Remove(node)).await??;
+        }
+        let is_out = || {
+            let vhosts = self.registry().first_voters.clone().into_keys();
+            [REGISTRY].into_iter().chain(vhosts).all(|group| self.does_without(group, node))
         };
-        match self.wait_until(REMOVAL_PATIENCE, || groups.iter().all(is_out)).await {
+        match self.wait_until(REMOVAL_PATIENCE, is_out).await {
             true => Ok(()),
             false => Err(format!("{name:?} is being removed, but some vhosts still need it: keep it running")),
         }
     }
 
-    /// Moves one vhost or all of them to a member, or with no member named spreads them evenly.
+    /// Moves one vhost, or all that it has, to a member; or with no member named spreads them evenly.
     pub async fn transfer(&self, vhost: Option<String>, to: Option<String>) -> Result<Vec<(String, String)>, String> {
         let (registry, directory) = (self.registry(), self.member().broker().directory());
         if let Some(name) = vhost.as_ref().filter(|name| directory.vhost(name).is_none()) {
             return Err(format!("vhost {name:?} not found"));
         }
         let to = to.map(|name| registry.id_of(&name)).transpose()?;
+        let vhosts: Vec<_> = directory.vhost_ids().map(|(name, id)| (name, id.0)).collect();
+        let mut leads: Vec<_> = vhosts.iter().map(|&(_, group)| self.lead_of(group)).collect();
+        spread(&mut leads);
         let mut moves = Vec::new();
-        for (name, id) in directory.vhost_ids().filter(|(name, _)| vhost.as_deref().is_none_or(|only| only == *name)) {
-            let moved = self.move_lead(id.0, to).await.map_err(|why| format!("vhost {name:?} was not moved: {why}"))?;
+        for ((name, group), lead) in vhosts.into_iter().zip(leads) {
+            let is_meant = match &vhost {
+                Some(only) => only == name,
+                None => to.is_none_or(|to| registry.placed(group).contains(&to)),
+            };
+            if !is_meant {
+                continue;
+            }
+            let moved = self.move_lead(group, to.unwrap_or(lead.leader)).await;
+            let moved = moved.map_err(|why| format!("vhost {name:?} was not moved: {why}"))?;
             moves.extend(moved.map(|leader| (name.into(), registry.name_of(leader))));
         }
         Ok(moves)
     }
 
+    fn lead_of(&self, group: GroupId) -> Lead {
+        let Some((leader, report)) = self.serving(group) else { return Lead { leader: 0, fit: [].into() } };
+        let staying = &report.voters & &self.registry().placed(group);
+        Lead { leader, fit: staying.into_iter().filter(|&voter| self.cannot_lead(group, voter).is_none()).collect() }
+    }
+
     /// The new leader, or `None` if it leads already.
-    async fn move_lead(&self, group: GroupId, to: Option<NodeId>) -> Result<Option<NodeId>, String> {
-        let (leader, report) = self.serving(group).ok_or("it has no leader")?;
-        let fit = report.voters.iter().copied().filter(|&voter| self.cannot_lead(voter).is_none()).collect();
-        let to = to.or(home(group, &fit)).ok_or("no member can lead it")?;
+    async fn move_lead(&self, group: GroupId, to: NodeId) -> Result<Option<NodeId>, String> {
+        self.serving(group).ok_or("it has no leader")?;
+        let Lead { leader, fit } = self.lead_of(group);
         if to == leader {
             return Ok(None);
         }
         if !fit.contains(&to) {
-            let why = self.cannot_lead(to).unwrap_or_else(|| "it is still catching up".into());
+            let why = match self.registry().placed(group).contains(&to) {
+                true => self.cannot_lead(group, to).unwrap_or_else(|| "it is still catching up".into()),
+                false => "it has no replica of that vhost".into(),
+            };
             return Err(format!("{:?} cannot lead: {why}", self.registry().name_of(to)));
         }
         // Clients would wait while it read its log.

@@ -8,7 +8,6 @@ use crate::{ids::REGISTRY, raft::Proposal};
 use openraft::errors::{ClientWriteError, RaftError};
 use sluice_engine::FeatureLevel;
 use sluice_runtime::{Directory, Error, SetupError};
-use sluice_store::Store;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -17,6 +16,8 @@ use tokio::time::{sleep, timeout};
 
 /// How long an edit waits for a leader, and then for a majority.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A new one needs a store on each of its members, an election and an engine.
+const PATIENCE_FOR_A_VHOST: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(100);
 const NO_MAJORITY: &str = "the cluster has no majority";
 const NOT_UPGRADED: &str = "this change needs a newer Sluice on every member: finish upgrading the cluster";
@@ -59,19 +60,22 @@ impl ClusterNode {
         if next.format() > u64::from(self.registry().feature_level.0) {
             return Err(Error::Unavailable(NOT_UPGRADED.into()));
         }
-        let edit = Edit::Directory { version, json: next.to_json().into(), vhosts: vhosts.clone() };
+        let (json, placements) = (next.to_json().into(), self.place_new(&next));
+        let edit = Edit::Directory { version, json, vhosts: vhosts.clone(), placements };
         let taken = self.propose(edit).await.map_err(Error::Unavailable)?.is_ok();
-        if !self.wait_until(PATIENCE, || self.member().broker().directory().version() >= version).await {
+        let old: BTreeSet<_> = before.vhost_ids().map(|(_, id)| id.0).collect();
+        let mut starting: Vec<_> = vhosts.into_iter().filter(|id| !old.contains(id)).collect();
+        let patience = PATIENCE + PATIENCE_FOR_A_VHOST * starting.len() as u32;
+        if !self.wait_until(patience, || self.member().broker().directory().version() >= version).await {
             return Err(Error::Unavailable("this node lags behind the cluster's directory".into()));
         }
         // The next request may go to another member, or to a new vhost. One that is slow does not undo the change.
-        let is_new = |id: &&u64| before.vhost_ids().all(|(_, old)| old.0 != **id);
         let has_spread = || {
-            let all_have_it = self.reports().iter().all(|(_, report)| report.directory_version >= version);
-            all_have_it && vhosts.iter().filter(is_new).all(|&id| self.serves(id).is_ok())
+            while starting.pop_if(|id| self.serves(*id).is_ok()).is_some() {}
+            starting.is_empty() && self.reports().iter().all(|(_, report)| report.directory_version >= version)
         };
         if taken {
-            self.wait_until(PATIENCE, has_spread).await;
+            self.wait_until(patience, has_spread).await;
         }
         Ok(taken)
     }
@@ -93,7 +97,8 @@ impl ClusterNode {
                 tracing::error!("cannot adopt the cluster's directory: {error}");
             }
             let edit = self.agree_on_chains(&registry).or_else(|| self.moved(&registry));
-            if let Some(edit) = edit.or_else(|| self.raise_feature_level(&registry)) {
+            let edit = edit.or_else(|| self.raise_feature_level(&registry));
+            if let Some(edit) = edit.or_else(|| self.revise_placements(&registry)) {
                 // Briefly, as the directory must be followed meanwhile. These edits can safely be made twice.
                 timeout(5 * RETRY, self.propose(edit)).await.ok();
             }
@@ -121,11 +126,9 @@ impl ClusterNode {
             return Ok(());
         }
         let next = Directory::from_json(&registry.directory).map_err(io::Error::other)?;
-        // Stores are made here alone, so that one that is missing later is known to be lost.
-        let new = next.vhost_ids().filter(|(_, id)| before.vhost_ids().all(|(_, old)| old != *id));
-        let files: Vec<_> = new.map(|(_, id)| self.member().data_dir().store_file(id)).collect();
-        blocking(move || files.iter().try_for_each(|file| Store::open(file)?.close()).map_err(io::Error::other))
-            .await?;
+        let old: BTreeSet<_> = before.vhost_ids().map(|(_, id)| id).collect();
+        let new = next.vhost_ids().map(|(_, id)| id).filter(|id| !old.contains(id)).collect();
+        self.furnish(registry, new).await?;
         self.member().adopt(next).await.map_err(io::Error::other)
     }
 

@@ -58,10 +58,20 @@ impl ClusterNode {
         Err(failure)
     }
 
-    async fn restore_from(&self, source: NodeId, group: GroupId, path: &Path) -> io::Result<()> {
+    /// The copy's chunks follow on the connection.
+    pub(super) async fn ask_for_copy(
+        &self,
+        source: NodeId,
+        group: GroupId,
+    ) -> io::Result<(PeerConnection, Vote, Applied)> {
         let patience = self.settings.election_timeout;
         let mut connection = within(patience, self.peers.connect(source)).await?;
         let (vote, applied) = within(10 * patience, connection.call::<(Vote, Applied)>(&Request::Copy(group))).await?;
+        Ok((connection, vote, applied))
+    }
+
+    async fn restore_from(&self, source: NodeId, group: GroupId, path: &Path) -> io::Result<()> {
+        let (mut connection, vote, applied) = self.ask_for_copy(source, group).await?;
         let (beside, path) = (path.to_owned(), path.to_owned());
         let file = snapshot::read_chunks(&mut connection, move |bytes| Incoming::receive(&beside, bytes)).await?;
         blocking(move || rebuild(&path, vote, applied, file)).await

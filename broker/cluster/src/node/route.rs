@@ -1,20 +1,20 @@
 //! The cluster as the broker sees it: finds each vhost's leader, and takes clients and queries there.
 
-use super::{ClusterNode, lead};
+use super::{ClusterNode, host};
 use crate::format::{Version, handover, peer::Request};
 use crate::group::Group;
 use crate::ids::{GroupId, NodeId};
 use crate::peer::{forward, within};
 use crate::registry::MAX_NODE_ID;
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use sluice_engine::{ClientId, ErrorKind, InterceptorSpec};
 use sluice_runtime::member::{self, Answer, Cluster, ConnectRequest, Forwarding, Pending, Relay, Replica, ViewQuery};
 use sluice_runtime::member::{AnswerCodec, Candidate};
 use sluice_runtime::{ClusterStatus, ConnectionInfo, Directory, Error, Link, NodeStatus, VhostId};
 use sluice_store::Reader;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
-use std::{io, time::Duration};
+use std::{io, path::PathBuf, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -28,18 +28,28 @@ const HANDING_OVER: Duration = Duration::from_secs(7);
 pub(super) struct Routes(pub Arc<ClusterNode>);
 
 impl Cluster for Routes {
+    fn name(&self) -> String {
+        self.0.settings.name.clone()
+    }
+
     fn first_client(&self) -> ClientId {
         // Counting from the time keeps a run clear of the ids of the last, which a leader may still remember.
         ClientId((self.0.id() << CLIENT_BITS) + (member::now() << 4) % (1 << (CLIENT_BITS - 1)))
     }
 
     fn host(&self, replica: Replica) -> Pending<()> {
-        Box::pin(lead::host(self.0.clone(), replica))
+        Box::pin(host::host(self.0.clone(), replica))
     }
 
     fn forward(&self, VhostId(vhost): VhostId, client: ConnectRequest) -> Pending<Result<Forwarding, Error>> {
         let node = self.0.clone();
-        Box::pin(async move { node.forward(vhost, client).await.map_err(unavailable)? })
+        Box::pin(async move {
+            let forwarding = node.clone().forward(vhost, client).await.map_err(unavailable).flatten();
+            if let Err(Error::Unavailable(_)) = forwarding {
+                node.seek_leader(vhost);
+            }
+            forwarding
+        })
     }
 
     fn answer_codec(&self) -> AnswerCodec {
@@ -100,6 +110,19 @@ impl Cluster for Routes {
         Box::pin(async move { node.fetch_module(digest).await })
     }
 
+    fn is_placed(&self, VhostId(vhost): VhostId) -> bool {
+        self.0.registry().placed(vhost).contains(&self.0.id())
+    }
+
+    fn has_replica(&self, VhostId(vhost): VhostId) -> bool {
+        self.0.has_replica(vhost)
+    }
+
+    fn fetch_store(&self, VhostId(vhost): VhostId, file: PathBuf) -> Pending<io::Result<()>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.fetch_store(vhost, file).await })
+    }
+
     fn reader(&self, VhostId(vhost): VhostId) -> Result<Reader, String> {
         self.0.group(vhost)?.storage.flushed_reader().map_err(|error| error.to_string())
     }
@@ -157,7 +180,9 @@ fn unavailable(why: String) -> Error {
 impl ClusterNode {
     /// As the replica here knows it, or else as the others report it.
     pub(super) fn leader_of(&self, group: GroupId) -> Option<NodeId> {
-        let known = self.group(group).ok().and_then(|group| group.leader());
+        // A replica that has moved away hears of no further leader.
+        let own = self.group(group).ok().filter(|_| !self.does_without(group, self.id()));
+        let known = own.and_then(|group| group.leader());
         let reported = || self.serving_elsewhere(group).map(|(node, _)| node);
         known.filter(|&leader| leader != self.id() && self.is_reachable(leader)).or_else(reported).or(known)
     }
@@ -168,10 +193,12 @@ impl ClusterNode {
         let lost: CancellationToken = self.when_lost(leader)?;
         let raft =
             self.group(group).ok().filter(|group| group.leader() == Some(leader)).map(|group| group.raft.clone());
+        let superseded = self.superseded(group, leader);
         let replaced = async move {
-            match raft {
-                Some(raft) => drop(lost.run_until_cancelled(Group::led_by_another(raft, leader)).await),
-                None => lost.cancelled().await,
+            tokio::select! {
+                () = lost.cancelled() => {}
+                () = superseded.cancelled() => {}
+                Some(()) = OptionFuture::from(raft.map(|raft| Group::led_by_another(raft, leader))) => {}
             }
         };
         Ok((leader, replaced))

@@ -83,6 +83,7 @@ async fn answer(
         }
         Request::Snapshot(group, vote, applied) => take_snapshot(node, connection, group, vote, applied).await,
         Request::Copy(group) => node.send_copy(connection, group).await,
+        Request::Release(group, member) => reply(connection, node.release(group, member)).await,
         Request::Forward(..) => Err(io::Error::other("only a member forwards clients")),
         Request::Ask(group, query) => {
             reply(connection, async { Ok(node.member().answer(VhostId(group), query).await) }).await

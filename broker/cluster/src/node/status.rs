@@ -5,7 +5,7 @@ use crate::format::peer::GroupReport;
 use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::registry::MemberAddress;
 use sluice_runtime::{ClusterStatus, GroupStatus, MemberStatus, ReplicaStatus};
-use std::sync::atomic::Ordering::Relaxed;
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
 impl ClusterNode {
     /// The other member that says it serves the group. Of several, the one with the latest term is right.
@@ -20,12 +20,32 @@ impl ClusterNode {
         own.map(|own| (self.id(), own)).or_else(|| self.serving_elsewhere(group))
     }
 
+    /// As the replica here knows them, or else as the leader reports them.
+    pub(super) fn voters_of(&self, group: GroupId) -> BTreeSet<NodeId> {
+        let own = self.group(group).ok().map(|group| group.raft.voter_ids().collect());
+        own.or_else(|| Some(self.serving_elsewhere(group)?.1.voters)).unwrap_or_default()
+    }
+
+    /// Whether the group's leader says that it has no need of the member.
+    pub(super) fn does_without(&self, group: GroupId, node: NodeId) -> bool {
+        self.serving(group).is_some_and(|(leader, GroupReport { voters, changing, matched, .. })| {
+            leader != node && !voters.contains(&node) && !changing.contains(&node) && !matched.contains_key(&node)
+        })
+    }
+
+    /// Whether the vhost is placed on this node, and has arrived.
+    pub(super) fn has_replica(&self, group: GroupId) -> bool {
+        self.registry().placed(group).contains(&self.id()) && self.voters_of(group).contains(&self.id())
+    }
+
     pub(super) fn serves(&self, group: GroupId) -> Result<(), String> {
         if self.serving(group).is_some() {
             return Ok(());
         }
-        Err(match self.group(group)?.leader().filter(|&leader| self.is_reachable(leader)) {
-            Some(leader) => match self.cannot_lead(leader).filter(|_| group != REGISTRY) {
+        let is_placed = self.registry().placed(group).contains(&self.id());
+        let own = self.group(group).map_err(|why| if is_placed { why } else { "it has no leader".into() })?;
+        Err(match own.leader().filter(|&leader| self.is_reachable(leader)) {
+            Some(leader) => match self.cannot_lead(group, leader).filter(|_| group != REGISTRY) {
                 Some(why) => format!("its leader {:?} cannot serve it: {why}", self.registry().name_of(leader)),
                 None => "its leader does not serve it yet, or has lost its majority".into(),
             },
@@ -59,7 +79,8 @@ impl ClusterNode {
                 true => env!("CARGO_PKG_VERSION").into(),
                 false => self.heard.lock().get(&node).map(|heard| heard.report.version.clone()).unwrap_or_default(),
             },
-            cannot_lead: self.cannot_lead(node).filter(|_| self.is_reachable(node)),
+            cannot_lead: self.cannot_lead(REGISTRY, node).filter(|_| self.is_reachable(node)),
+            leaving: registry.draining.contains(&node),
         };
         let mut members: Vec<_> = registry.members.iter().map(member).collect();
         members.sort_by(|one, other| one.name.cmp(&other.name));
@@ -71,20 +92,25 @@ impl ClusterNode {
     fn group_status(&self, group: GroupId, vhost: Option<&str>) -> GroupStatus {
         let (registry, serving) = (self.registry(), self.serving(group));
         let leader = serving.as_ref().map(|(node, _)| registry.name_of(*node));
-        let own = self.group(group).map(|group| group.report()).unwrap_or_default();
-        let view = serving.map_or(own.clone(), |(_, report)| report);
+        let (own, placed) = (self.group(group).ok().map(|group| group.report()), registry.placed(group));
+        let anothers = || self.reports().into_iter().find_map(|(_, report)| report.groups.get(&group).cloned());
+        let view = serving.map(|(_, report)| report).or(own.clone()).or_else(anothers).unwrap_or_default();
         let replica = |&node: &NodeId| {
             // A new leader knows nothing of a replica that has not answered it.
             let reported =
                 || self.heard.lock().get(&node).and_then(|heard| Some(heard.report.groups.get(&group)?.committed));
             let matched = view.matched.get(&node).copied().filter(|&matched| matched > 0);
-            let stored = matched.or((node == self.id()).then_some(own.stored)).or_else(reported);
+            let stored = matched.or(own.as_ref().filter(|_| node == self.id()).map(|own| own.stored)).or_else(reported);
             let stored = stored.or(self.is_reachable(node).then_some(0));
             let lag = stored.map(|stored| view.committed.saturating_sub(stored));
-            ReplicaStatus { member: registry.name_of(node), voter: view.voters.contains(&node), lag }
+            let leaving = !placed.contains(&node);
+            let voter = view.voters.contains(&node) && (leaving || !view.changing.contains(&node));
+            ReplicaStatus { member: registry.name_of(node), voter, lag, leaving }
         };
-        let mut replicas: Vec<_> = registry.members.keys().map(replica).collect();
+        let has_one = |node: &&NodeId| [&placed, &view.voters, &view.changing].iter().any(|set| set.contains(node));
+        let mut replicas: Vec<_> = registry.members.keys().filter(has_one).map(replica).collect();
         replicas.sort_by(|one, other| one.member.cmp(&other.member));
-        GroupStatus { vhost: vhost.map(Into::into), leader, term: view.term, committed: view.committed, replicas }
+        let (GroupReport { term, committed, .. }, wanted_replicas) = (view, registry.placement(group).replicas);
+        GroupStatus { vhost: vhost.map(Into::into), leader, term, committed, replicas, wanted_replicas }
     }
 }

@@ -178,7 +178,7 @@ fn incoming_prefix(store: &Path) -> String {
     format!("{}{INCOMING}", store.display())
 }
 
-pub(super) fn remove_leftovers(store: &Path) {
+pub fn remove_leftovers(store: &Path) {
     let prefix = incoming_prefix(Path::new(store.file_name().unwrap_or_default()));
     for file in fs::read_dir(folder_of(store)).into_iter().flatten().flatten() {
         if file.file_name().to_string_lossy().starts_with(&prefix) {

@@ -16,7 +16,7 @@ mod tests;
 mod writer;
 
 pub use log::Log;
-pub use machine::{Image, Incoming, Machine, Raft, rebuild};
+pub use machine::{Image, Incoming, Machine, Raft, rebuild, remove_leftovers};
 pub use seed::seed;
 
 use crate::raft::{Applied, LogId, RaftEntry, Vote, size_of_entry};
@@ -112,7 +112,7 @@ impl State {
 impl Storage {
     /// Opens or creates the store, and starts the thread that writes to it. It blocks.
     pub fn open(path: &Path, registry: watch::Sender<Arc<Registry>>) -> io::Result<Arc<Self>> {
-        machine::remove_leftovers(path);
+        remove_leftovers(path);
         let store = open_store(path)?;
         let state = codec::read_state(&store.reader())?;
         witness(path, || Fact::Opened { vote: state.vote.map(|vote| (vote.leader_id.term, vote.leader_id.node_id)) });

@@ -103,10 +103,18 @@ function vhostsCard(context, vhosts) {
   const add = () =>
     ask({
       title: "New vhost",
-      body: [field("Name", "name", { required: true }), field("Description", "description")],
+      body: [
+        field("Name", "name", { required: true }),
+        field("Description", "description"),
+        field("Replicas, in a cluster", "replicas", { type: "number", min: 1, max: 7, placeholder: "3" }),
+      ],
       action: "Create",
       after: context.refresh,
-      act: ({ text }) => create("vhost", ["vhosts", text("name")], { description: text("description") }),
+      act: ({ text }) =>
+        create("vhost", ["vhosts", text("name")], {
+          description: text("description"),
+          replicas: text("replicas") ? Number(text("replicas")) : null,
+        }),
     });
   /** @type {Column<Vhost>[]} */
   const columns = [

@@ -7,9 +7,10 @@ import { badge, card, figure } from "./blocks.js";
 import { table } from "./table.js";
 
 /**
- * @typedef {{ name: string, address: string, reachable: boolean, version: string, cannot_lead: string | null }} Member
- * @typedef {{ vhost: string | null, leader: string | null, term: number,
- *   replicas: { member: string, voter: boolean, lag: number | null }[] }} Group
+ * @typedef {{ name: string, address: string, reachable: boolean, version: string, cannot_lead: string | null,
+ *   leaving: boolean }} Member
+ * @typedef {{ vhost: string | null, leader: string | null, term: number, wanted_replicas: number,
+ *   replicas: { member: string, voter: boolean, lag: number | null, leaving: boolean }[] }} Group
  * @typedef {{ node: string, members: Member[], groups: Group[] }} Cluster
  */
 
@@ -24,10 +25,22 @@ export function clusterCard(vhost, cluster) {
   const replica = (/** @type {string} */ name) => group?.replicas.find(({ member }) => member === name);
   const role = (/** @type {Member} */ { name }) => {
     if (name === group?.leader) return badge("leader", "accent");
-    return replica(name)?.voter ? badge("follower") : badge("catching up", "warn");
+    const own = replica(name);
+    if (!own) return h("span.muted", {}, "no replica");
+    if (own.leaving) return badge("leaving", "warn");
+    return own.voter ? badge("follower") : badge("catching up", "warn");
   };
-  const lag = (/** @type {number | null} */ commits) =>
-    commits === null ? h("span.muted", {}, "unknown") : figure(commits);
+  const health = (/** @type {Member} */ { reachable, leaving }) => {
+    if (!reachable) return badge("unreachable", "bad");
+    return leaving ? badge("being removed", "warn") : badge("up", "good");
+  };
+  const lag = (/** @type {Member} */ { name }) => {
+    const commits = replica(name)?.lag;
+    if (commits === undefined) return null;
+    return commits === null ? h("span.muted", {}, "unknown") : figure(commits);
+  };
+  const stored = (/** @type {Member} */ { name }) =>
+    cluster.groups.filter((each) => each.vhost !== null && each.replicas.some(({ member }) => member === name));
   const led = (/** @type {Member} */ { name }) =>
     cluster.groups.filter((each) => each.vhost !== null && each.leader === name);
   /** @type {Column<Member>[]} */
@@ -37,17 +50,21 @@ export function clusterCard(vhost, cluster) {
       cell: ({ name }) => [h("b", {}, name), name === cluster.node && h("span.muted", {}, " (this one)")],
     },
     { label: "Address", cell: ({ address }) => h("span.muted", {}, address) },
-    { label: "State", cell: ({ reachable }) => (reachable ? badge("up", "good") : badge("unreachable", "bad")) },
+    { label: "State", cell: health },
     { label: "In this vhost", cell: role },
     {
       label: "",
       cell: ({ cannot_lead }) => cannot_lead && h("span.wrap", {}, `Cannot lead: ${cannot_lead}`),
       look: "wide",
     },
-    { label: "Commits behind", cell: ({ name }) => lag(replica(name)?.lag ?? null), look: "number" },
+    { label: "Commits behind", cell: lag, look: "number" },
+    { label: "Vhosts stored", cell: (member) => figure(stored(member).length), look: "number" },
     { label: "Vhosts led", cell: (member) => figure(led(member).length), look: "number" },
     { label: "Version", cell: ({ version }) => version, look: "number" },
   ];
-  const state = group?.leader ? h("span.muted", {}, `Term ${count(group.term)}`) : badge("no leader", "bad");
+  const voters = group?.replicas.filter(({ voter }) => voter).length;
+  const state = group?.leader
+    ? h("span.muted", {}, `${voters} of ${group.wanted_replicas} replicas, term ${count(group.term)}`)
+    : badge("no leader", "bad");
   return card("Cluster", table(columns, cluster.members), state);
 }

@@ -17,6 +17,9 @@ pub fn definition(vhost: &Vhost) -> Value {
     if vhost.protected_from_deletion {
         metadata["protected_from_deletion"] = true.into();
     }
+    if let Some(replicas) = vhost.replicas {
+        metadata["replicas"] = replicas.into();
+    }
     merge(json!({ "name": vhost.name, "metadata": metadata }), metadata)
 }
 
@@ -80,6 +83,7 @@ pub fn spec(name: String, fields: &Fields, old: Option<&Vhost>) -> Result<Vhost>
         default_queue_type: kind.unwrap_or(old.default_queue_type),
         protected_from_deletion: settings.flag("protected_from_deletion", old.protected_from_deletion)?,
         limits: limits::spec(fields, Limit::OF_VHOST, old.limits)?,
+        replicas: settings.number("replicas")?.or(old.replicas),
     })
 }
 

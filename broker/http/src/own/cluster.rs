@@ -24,6 +24,8 @@ struct Member {
     version: String,
     /// Why not
     cannot_lead: Option<String>,
+    /// It is removed as soon as its replicas have moved
+    leaving: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -33,7 +35,10 @@ struct Group {
     leader: Option<String>,
     term: u64,
     committed: u64,
+    /// The members that store it
     replicas: Vec<Replica>,
+    /// How many are to store it. A smaller cluster has a replica on each member
+    wanted_replicas: u32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -42,24 +47,28 @@ struct Replica {
     voter: bool,
     /// Null if nobody has heard from it
     lag: Option<u64>,
+    /// It goes once the others have caught up
+    leaving: bool,
 }
 
 pub async fn get(call: Call) -> Result {
     let status = call.broker().cluster_status().unwrap_or_default();
-    let member = |MemberStatus { name, address, reachable, version, cannot_lead, .. }| Member {
+    let member = |MemberStatus { name, address, reachable, version, cannot_lead, leaving }| Member {
         name,
         address,
         reachable,
         version,
         cannot_lead,
+        leaving,
     };
-    let replica = |ReplicaStatus { member, voter, lag }| Replica { member, voter, lag };
-    let group = |GroupStatus { vhost, leader, term, committed, replicas }| Group {
+    let replica = |ReplicaStatus { member, voter, lag, leaving }| Replica { member, voter, lag, leaving };
+    let group = |GroupStatus { vhost, leader, term, committed, replicas, wanted_replicas }| Group {
         vhost,
         leader,
         term,
         committed,
         replicas: replicas.into_iter().map(replica).collect(),
+        wanted_replicas,
     };
     answer(Cluster {
         node: call.api.node.clone(),

@@ -1,10 +1,11 @@
 //! A copy of the data folder, made while the broker serves.
 
 use super::blocking;
-use crate::{Broker, DamagedMessages, DataDir, SetupError, read_through, vhost::VhostHandle};
+use crate::{Broker, DamagedMessages, DataDir, Error, SetupError, read_through, vhost::VhostHandle};
 use sluice_store::{Finding, Inspection};
 use std::io::{self, Read};
 use std::path::Path;
+use tokio::runtime::Handle;
 
 impl Broker {
     /// Writes a data folder at `target`, which must be missing or empty, while the broker serves. Each vhost is
@@ -61,6 +62,11 @@ fn copy_store(
     mut progress: impl FnMut(u64, u64),
 ) -> Result<(), SetupError> {
     let reader = match &broker.0.cluster {
+        Some(cluster) if !cluster.has_replica(handle.id) => {
+            let fetching = broker.0.stopping.run_until_cancelled(cluster.fetch_store(handle.id, path.into()));
+            let fetched = Handle::current().block_on(fetching).ok_or_else(Error::stopping)?;
+            return fetched.map_err(|error| handle.data_error(format!("its leader gave no copy: {error}")));
+        }
         Some(cluster) => cluster.reader(handle.id),
         None => handle.reader.lock().clone().ok_or("its store is not open".into()),
     };

@@ -9,7 +9,7 @@ use crate::{ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, VhostId
 use bytes::Bytes;
 use sluice_engine::{ClientId, InterceptorSpec, Peer, Round};
 use sluice_store::Reader;
-use std::{pin::Pin, sync::Arc};
+use std::{io, path::PathBuf, pin::Pin, sync::Arc};
 
 pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
@@ -23,6 +23,8 @@ pub struct Forwarding {
 
 /// All that lives on other nodes.
 pub trait Cluster: Send + Sync {
+    /// This member's.
+    fn name(&self) -> String;
     /// Where this node's client ids start. No other node, and no earlier run of this one, uses those that follow.
     fn first_client(&self) -> ClientId;
     /// Runs this node's replica of a vhost until that is retired.
@@ -47,6 +49,12 @@ pub trait Cluster: Send + Sync {
     fn offer(&self, candidate: Candidate, spec: InterceptorSpec) -> Pending<Result<(), Error>>;
     /// A deployed module, from any member that has it.
     fn fetch_module(&self, digest: String) -> Pending<Option<Bytes>>;
+    /// Whether this node is one of those that should store the vhost.
+    fn is_placed(&self, vhost: VhostId) -> bool;
+    /// Whether it is, and its replica has arrived.
+    fn has_replica(&self, vhost: VhostId) -> bool;
+    /// Writes a copy of the leader's store, from another node, to a new file.
+    fn fetch_store(&self, vhost: VhostId, file: PathBuf) -> Pending<io::Result<()>>;
     /// This node's store of the vhost, with all that the node has applied. It blocks.
     fn reader(&self, vhost: VhostId) -> Result<Reader, String>;
     /// Why no node serves the vhost, as far as this one can tell.

@@ -234,7 +234,8 @@ impl Broker {
         self.0.connections.close(id, CloseReason::Operator(reason.into()))
     }
 
-    /// Why clients should not be sent here: the broker is stopping, or a vhost is down. Alarms are in `status`.
+    /// Why clients should not be sent here: the broker is stopping, or a vhost that it stores is down.
+    /// Alarms are in `status`.
     pub fn readiness(&self) -> Result<(), String> {
         if self.0.stopping.is_cancelled() {
             return Err(Error::stopping().to_string());
@@ -242,7 +243,9 @@ impl Broker {
         self.0.cluster.iter().try_for_each(|cluster| cluster.readiness())?;
         let down =
             |handle: &Arc<VhostHandle>| Some(format!("vhost {:?} is down: {}", handle.name, self.why_down(handle)?));
-        self.handles().iter().find_map(down).map_or(Ok(()), Err)
+        // Otherwise the loss of a few members would take all out of service, for every vhost.
+        let is_own = |handle: &&Arc<VhostHandle>| self.0.cluster.as_ref().is_none_or(|it| it.is_placed(handle.id));
+        self.handles().iter().filter(is_own).find_map(down).map_or(Ok(()), Err)
     }
 
     pub fn status(&self) -> NodeStatus {
@@ -278,7 +281,7 @@ impl Broker {
             let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
             format!("sluice@{}", host.as_deref().map_or("localhost", str::trim))
         });
-        self.cluster_status().map_or_else(|| SINGLE.clone(), |cluster| cluster.node)
+        self.0.cluster.as_ref().map_or_else(|| SINGLE.clone(), |cluster| cluster.name())
     }
 
     fn why_down(&self, handle: &VhostHandle) -> Option<String> {

@@ -90,6 +90,10 @@ impl Directory {
         check_name("a vhost's name", &vhost.name)?;
         check_tags(&vhost.tags)?;
         check_length("a vhost's description", &vhost.description, MAX_TEXT_BYTES)?;
+        if vhost.replicas.is_some_and(|replicas| !Vhost::REPLICAS.contains(&replicas)) {
+            let (least, most) = Vhost::REPLICAS.into_inner();
+            return Err(Error::invalid(format!("a vhost has {least} to {most} `replicas`")));
+        }
         if let Some((_, known)) = self.vhosts.get_mut(&vhost.name) {
             *known = vhost;
         } else if self.vhosts.len() < MAX_VHOSTS {

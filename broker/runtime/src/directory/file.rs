@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 const FIRST_FORMAT: u64 = 1;
 /// Adds endpoints, topic permissions and limits; and a vhost's default queue type, protection from deletion, operator
-/// policies, parameters and deployed interceptors.
+/// policies, replicas, parameters and deployed interceptors.
 const FORMAT: u64 = 2;
 
 #[derive(Deserialize)]
@@ -51,7 +51,9 @@ struct StoredVhost {
 impl Directory {
     /// The format that a build must know to read it.
     pub fn format(&self) -> u64 {
-        let is_plain = |vhost: &Vhost| is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion;
+        let is_plain = |vhost: &Vhost| {
+            is_default(&vhost.default_queue_type) && !vhost.protected_from_deletion && vhost.replicas.is_none()
+        };
         let has_additions = !(self.deployments.is_empty() && self.parameters.is_empty() && is_default(&self.endpoints));
         if self.vhosts().all(is_plain) && !has_additions && !self.has_restrictions() { FIRST_FORMAT } else { FORMAT }
     }

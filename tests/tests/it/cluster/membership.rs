@@ -3,6 +3,7 @@
 use super::{Cluster, NAMES, SECRET, connect};
 use rustix::process::{Pid, Signal, kill_process};
 use sluice_tests::{Client, Sluice, eventually, run, sluice_command, wait_for};
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -25,8 +26,12 @@ async fn a_single_nodes_data_reaches_new_members_and_outlives_it() {
     assert!(cluster.command(0, &["join", &cluster.listen[1][0].to_string()]).failure().contains("single node's data"));
     cluster.form();
     assert!(cluster.nodes[1].log().contains("from a snapshot"));
+    let leaders = || BTreeSet::from_iter(cluster.leaders(1));
+    wait_for("each member to lead one", || (leaders().len() == 3).then_some(()));
+    cluster.insist(1, &["transfer", "b"]);
+    assert_eq!(leaders(), [1].into());
     cluster.insist(1, &["transfer"]);
-    assert_eq!(cluster.leaders(1), [0, 1, 2]);
+    assert_eq!(leaders(), [0, 1, 2].into());
 
     cluster.insist(0, &["remove", "a"]);
     cluster.wait_until_unready(0, "removed");

@@ -7,6 +7,7 @@ mod history;
 mod membership;
 mod network;
 mod operating;
+mod placement;
 mod repair;
 mod workload;
 

@@ -1,9 +1,12 @@
 //! What version 2 adds for forming a cluster, repairing it and looking into it.
 
 use super::Samples;
-use crate::format::peer::{Applicant, Folder, Hello, Request};
+use crate::format::peer::{Applicant, Folder, GroupReport, Hello, Request};
+use crate::placement::{Placement, Placements};
+use crate::registry::{Edit, Registry};
 use sluice_engine::{ClientId, ContentId};
 use sluice_runtime::{Alarm, ConnectionInfo, ConnectionSpec, NodeStatus, ReplicaStatus, TlsInfo};
+use sluice_runtime::{GroupStatus, MemberStatus};
 
 pub(super) fn version_2(samples: &mut Samples) {
     let (bodies, close) = (Request::Bodies(1, vec![ContentId(300)]), Request::Close(vec![ClientId(2)], "why".into()));
@@ -12,7 +15,15 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("generations", [Hello { generations: Some((3, 4)), ..Hello::new(None, Some(2)) }]);
     let applicant = |folder| Applicant { run: 5, name: "mq1".into(), peers: vec!["mq1:25672".into()], folder };
     samples.add("applicant", [Folder::Empty, Folder::SingleNode, Folder::Member].map(applicant));
-    samples.add("unknown-lag", [ReplicaStatus { member: "mq3".into(), voter: true, lag: None }]);
+    samples.add("unknown-lag", [ReplicaStatus { member: "mq3".into(), voter: true, lag: None, leaving: true }]);
+    let placements = Placements::from([(1, Placement { replicas: 2, members: [3, 4].into(), home: 4 })]);
+    let created = Edit::Directory { version: 5, json: "{}".into(), vhosts: vec![1], placements: placements.clone() };
+    samples.add("placing", [created, Edit::Place(placements.clone()), Edit::Drain(3)]);
+    samples.add_stored("placed", [Registry { placements, draining: [3].into(), ..Registry::default() }]);
+    samples.add("release", [Request::Release(1, 3)]);
+    samples.add("changing", [GroupReport { changing: [3].into(), ..GroupReport::default() }]);
+    samples.add("wanted-replicas", [GroupStatus { wanted_replicas: 5, ..GroupStatus::default() }]);
+    samples.add("leaving", [MemberStatus { leaving: true, ..MemberStatus::default() }]);
     samples.add("node", [node()]);
     samples.add("connection", [connection()]);
 }

@@ -64,7 +64,7 @@ fn chains() -> Chains {
 
 fn edits() -> [Edit; 5] {
     [
-        Edit::Directory { version: 4, json: "{}".into(), vhosts: vec![1, 200] },
+        Edit::Directory { version: 4, json: "{}".into(), vhosts: vec![1, 200], placements: [].into() },
         Edit::Join(address()),
         Edit::Move(3, address()),
         Edit::Remove(3),
@@ -102,7 +102,7 @@ pub(super) fn applied() -> Applied {
         members: [(5, address())].into(),
         last_node: 6,
         chains: Some(chains()),
-        feature_level: FeatureLevel::FIRST,
+        ..Registry::default()
     };
     Applied {
         last: Some(log_id(7)),
@@ -166,6 +166,7 @@ fn between_members(samples: &mut Samples) {
     samples.add("identity", [identity]);
     samples.add("moves", [vec![("/".to_owned(), "mq1".to_owned())]]);
     let group = GroupReport {
+        changing: [].into(),
         leader: Some(2),
         term: 3,
         serving: true,
@@ -191,17 +192,25 @@ fn between_members(samples: &mut Samples) {
     };
     samples.add("report", [report]);
     let member = MemberStatus {
+        leaving: false,
         name: "mq1".into(),
         address: "mq1:25672".into(),
         reachable: true,
         version: "0.1.0".into(),
         cannot_lead: text("why"),
     };
-    let replicas = vec![ReplicaStatus { member: "mq3".into(), voter: true, lag: Some(4) }];
+    let replicas = vec![ReplicaStatus { member: "mq3".into(), voter: true, lag: Some(4), leaving: false }];
     let status = ClusterStatus {
         node: "mq2".into(),
         members: vec![member],
-        groups: vec![GroupStatus { vhost: text("/"), leader: text("mq1"), term: 2, committed: 3, replicas }],
+        groups: vec![GroupStatus {
+            vhost: text("/"),
+            leader: text("mq1"),
+            term: 2,
+            committed: 3,
+            replicas,
+            wanted_replicas: 0,
+        }],
         feature_level: FeatureLevel::FIRST.0,
     };
     samples.add("status", [status]);
