@@ -8,7 +8,7 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::{io, path::PathBuf, time::Duration};
 
-fn digest_of(wasm: &[u8]) -> String {
+pub(crate) fn digest_of(wasm: &[u8]) -> String {
     digest(&SHA256, wasm).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -110,6 +110,16 @@ impl Settings {
             .chain(self.interceptors.iter().filter_map(|interceptor| Some((None, interceptor.vhost.as_deref()?))))
     }
 
+    /// Takes out the topology, endpoints and interceptors of these vhosts.
+    pub(crate) fn forget_vhosts(&mut self, is_gone: impl Fn(&str) -> bool) {
+        self.policies.retain(|it| !is_gone(&it.vhost));
+        self.exchanges.retain(|it| !is_gone(&it.vhost));
+        self.queues.retain(|it| !is_gone(&it.vhost));
+        self.bindings.retain(|it| !is_gone(&it.vhost));
+        self.endpoints.retain(|_, it| !is_gone(&it.vhost));
+        self.interceptors.retain(|it| !it.vhost.as_deref().is_some_and(&is_gone));
+    }
+
     /// The queues that one vhost needs, with whatever arguments.
     pub(crate) fn needed_queues(&self, vhost: &str) -> Vec<&str> {
         self.endpoints.values().filter(|it| it.vhost == vhost).filter_map(|it| it.queue()).collect()

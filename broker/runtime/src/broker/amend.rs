@@ -1,20 +1,18 @@
 //! Applies the settings to the listed queues and exchanges that exist already.
 
+use super::view::View;
 use crate::vhost::VhostExecutor;
-use crate::{Error, Item, Settings, log::Escaped};
+use crate::{Error, Item, log::Escaped};
 use sluice_engine::{Amended, Request};
+use std::collections::HashSet;
 
 /// Returns the declarations that are still to be made. What cannot change is logged, and stays as it is: a reload has
 /// been refused before this, and a start goes on, since only a serving broker can drain and delete it.
-///
-/// There is no `executor` where another member leads. That member's settings then decide.
 pub(super) async fn amend_listed(
-    executor: Option<&VhostExecutor>,
-    settings: &Settings,
+    executor: &VhostExecutor,
+    declarations: Vec<(Item, Request)>,
     vhost: &str,
 ) -> Result<Vec<(Item, Request)>, Error> {
-    let declarations = settings.declarations(vhost);
-    let Some(executor) = executor else { return Ok(declarations) };
     let amending = executor.run(|engine| {
         declarations.into_iter().map(|(item, request)| (engine.amend(&request), item, request)).collect::<Vec<_>>()
     });
@@ -33,4 +31,19 @@ pub(super) async fn amend_listed(
         }
     }
     Ok(absent)
+}
+
+/// For a vhost that another member leads. That member amends what exists, once its own config lists the change.
+pub(super) async fn without_existing(
+    view: View,
+    mut declarations: Vec<(Item, Request)>,
+) -> Result<Vec<(Item, Request)>, Error> {
+    let queues: HashSet<_> = view.queue_stats().await?.into_iter().map(|(name, _)| name).collect();
+    let exchanges: HashSet<_> = view.exchanges().await?.into_iter().map(|info| info.spec.name).collect();
+    declarations.retain(|(_, request)| match request {
+        Request::DeclareQueue(spec) => !queues.contains(spec.name.as_str()),
+        Request::DeclareExchange(spec) => !exchanges.contains(&spec.name),
+        _ => true,
+    });
+    Ok(declarations)
 }

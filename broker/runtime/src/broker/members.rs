@@ -1,6 +1,7 @@
 //! What a broker knows of the other members of its cluster. A single node has none.
 
-use crate::{Broker, ClusterStatus, ConnectionInfo, Directory, Error, NodeStatus, Settings, SetupError};
+use crate::{Broker, ClusterStatus, ConnectionInfo, Directory, Error, Item, NodeStatus, Settings, SetupError};
+use sluice_engine::Request;
 
 impl Broker {
     pub fn is_clustered(&self) -> bool {
@@ -35,6 +36,14 @@ impl Broker {
         match &self.0.cluster {
             Some(cluster) => cluster.disowned().await,
             None => std::future::pending().await,
+        }
+    }
+
+    /// What this node is to declare in a vhost.
+    pub(super) fn declarations(&self, settings: &Settings, vhost: &str) -> Vec<(Item, Request)> {
+        match &self.0.cluster {
+            Some(cluster) => self.directory().declarations_by(settings, &cluster.name(), vhost),
+            None => settings.declarations(vhost),
         }
     }
 

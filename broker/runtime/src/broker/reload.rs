@@ -1,6 +1,7 @@
 //! New settings for a running broker, and the declaration of what settings list.
 
-use super::{amend::amend_listed, blocking, to_the_end};
+use super::amend::{amend_listed, without_existing};
+use super::{blocking, to_the_end};
 use crate::vhost::{VhostExecutor, VhostHandle};
 use crate::{Broker, Directory, Error, InternalClient, Item, Settings, SetupError, dry_run, log::Escaped};
 use sluice_engine::{AdminRequest, Engine, Request};
@@ -120,7 +121,11 @@ impl Broker {
             for name in unlisted {
                 client.call(Request::Admin(Box::new(AdminRequest::DeletePolicy(name)))).await?;
             }
-            let declarations = amend_listed(handle.executor().as_deref(), &settings, &handle.name).await?;
+            let declarations = self.declarations(&settings, &handle.name);
+            let declarations = match handle.executor() {
+                Some(executor) => amend_listed(&executor, declarations, &handle.name).await?,
+                None => without_existing(self.view(&handle.name), declarations).await?,
+            };
             declare_through(client, declarations, settings.needed_queues(&handle.name)).await?;
         }
         Ok(())
@@ -137,7 +142,7 @@ impl Broker {
             return Ok(());
         }
         let client = InternalClient::new(self.clone(), self.open_own(handle, executor.clone()).await?);
-        let declarations = amend_listed(Some(executor), settings, &handle.name).await?;
+        let declarations = amend_listed(executor, self.declarations(settings, &handle.name), &handle.name).await?;
         declare_through(client, declarations, settings.needed_queues(&handle.name)).await
     }
 }

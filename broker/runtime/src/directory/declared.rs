@@ -3,8 +3,8 @@
 //! A member declares only what has changed in its own config since it last did. What it has stopped listing goes once
 //! most members have.
 
-use super::listed::Declared;
 use super::{Directory, Permission, User, Vhost};
+use super::{listed::Declared, topology::Mention};
 use crate::{OperatorPolicy, Settings, SetupError, TopicPermission};
 use std::collections::BTreeMap;
 
@@ -41,6 +41,7 @@ entries! {
     TopicPermission, topic_permissions, PartialEq::eq, |it| [&it.user, &it.vhost, &it.exchange];
     OperatorPolicy, operator_policies, PartialEq::eq, |policy| [&policy.vhost, &policy.name, ""];
     (String, String), policies, PartialEq::eq, |policy| [&policy.0, &policy.1, ""];
+    Mention, topology, PartialEq::eq, |mention| [&mention.0, &mention.1, ""];
 }
 
 fn by_key<T: Entry>(entries: &[T]) -> BTreeMap<[&str; 3], &T> {
@@ -111,9 +112,15 @@ impl Directory {
         let policies: Vec<_> = settings.policies.iter().map(|it| (it.vhost.clone(), it.item.name.clone())).collect();
         let kept_policies;
         (kept_policies, remembered.policies) = members.merge(&policies, &Vec::from_iter(listed.policies.clone()));
+        let mut topology;
+        (topology, remembered.topology) = members.merge(&Mention::all_in(settings), &listed.topology);
+        topology.sort();
+        // One that the others have dropped, and an operator has then deleted.
+        let is_gone = |vhost: &str| self.vhost(vhost).is_none() && self.has_superseded(own, &Mention::of_vhost(vhost));
+        merged.forget_vhosts(is_gone);
 
         let mut next = self.with_listed(&merged)?;
-        next.listed.policies.extend(kept_policies);
+        (next.listed.policies, next.listed.topology) = (kept_policies.into_iter().collect(), topology);
         let kept = others.iter().filter_map(|name| Some((name.to_string(), declared(name)?.clone())));
         next.listed.members = kept.chain([(own.into(), remembered)]).collect();
         Ok(next)
@@ -122,7 +129,8 @@ impl Directory {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Directory, PasswordHash, Permission, Settings, User};
+    use crate::{Change, Directory, InVhost, PasswordHash, Permission, Settings, User};
+    use sluice_engine::{Policy, QueueSpec};
 
     /// A member starts, with a config that lists these users and passwords.
     fn start(directory: &mut Directory, member: &str, users: &[(&str, &str)]) {
@@ -135,8 +143,12 @@ mod tests {
             });
             settings.permissions.push(Permission { user: name.into(), vhost: "/".into(), ..Permission::default() });
         }
+        declare(directory, member, &settings);
+    }
+
+    fn declare(directory: &mut Directory, member: &str, settings: &Settings) {
         let others: Vec<_> = ["a", "b", "c"].into_iter().filter(|other| *other != member).collect();
-        let next = directory.with_listed_by(&settings, member, &others).unwrap();
+        let next = directory.with_listed_by(settings, member, &others).unwrap();
         *directory = Directory::from_json(&next.to_json()).unwrap();
     }
 
@@ -180,5 +192,41 @@ mod tests {
         start(&mut directory, "a", &[("ann", "new"), ("bob", "his")]);
         start(&mut directory, "b", &[("ann", "old")]);
         assert!(logs_in(&directory, "ann", "new") && logs_in(&directory, "bob", "his"));
+    }
+
+    /// A queue, and a policy with this priority, in the vhost `shop`.
+    fn shop(priority: i64) -> Settings {
+        let mut settings = Settings::new("unused");
+        let policy = Policy { name: "caps".into(), priority, ..Policy::default() };
+        settings.policies.push(InVhost { vhost: "shop".into(), item: policy });
+        settings.queues.push(InVhost { vhost: "shop".into(), item: QueueSpec::default() });
+        settings
+    }
+
+    /// How many entries the member would declare, which must not depend on whether it has declared its settings.
+    fn restart(directory: &mut Directory, member: &str, settings: &Settings) -> usize {
+        let before = directory.declarations_by(settings, member, "shop").len();
+        declare(directory, member, settings);
+        assert_eq!(directory.declarations_by(settings, member, "shop").len(), before);
+        before
+    }
+
+    #[test]
+    fn a_member_leaves_out_what_another_has_changed_since() {
+        let (mut directory, old, new) = (Directory::default(), shop(1), shop(2));
+        let starts = [("a", &old), ("b", &old), ("a", &new), ("b", &old), ("c", &old), ("a", &new), ("b", &new)];
+        assert_eq!(starts.map(|(member, settings)| restart(&mut directory, member, settings)), [2, 2, 2, 1, 1, 2, 2]);
+    }
+
+    #[test]
+    fn a_member_brings_back_no_policy_queue_or_vhost_that_most_have_dropped() {
+        let (mut directory, none) = (Directory::default(), Settings::new("unused"));
+        ["a", "b", "c"].into_iter().for_each(|member| declare(&mut directory, member, &shop(1)));
+        ["a", "b"].into_iter().for_each(|member| declare(&mut directory, member, &none));
+        assert_eq!(restart(&mut directory, "c", &shop(1)), 0);
+        assert!(directory.listed.policies.is_empty());
+        directory.apply(Change::DeleteVhost("shop".into())).unwrap();
+        declare(&mut directory, "c", &shop(1));
+        assert!(directory.vhost("shop").is_none());
     }
 }

@@ -1,6 +1,6 @@
 //! Brings the directory in line with what the settings list.
 
-use super::{Change, Directory, PasswordHash, Permission, User, Vhost};
+use super::{Change, Directory, PasswordHash, Permission, User, Vhost, topology::Mention};
 use crate::{Error, Item, OperatorPolicy, Settings, SetupError, TopicPermission, definitions::is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +27,9 @@ pub(crate) struct Listed {
     /// Whether one of the users is an administrator.
     #[serde(default, skip_serializing_if = "is_default")]
     administrator: bool,
+    /// In a cluster, the versions that count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) topology: Vec<Mention>,
     /// In a cluster, by the member's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) members: BTreeMap<String, Declared>,
@@ -43,6 +46,8 @@ pub(super) struct Declared {
     pub topic_permissions: Vec<TopicPermission>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub operator_policies: Vec<OperatorPolicy>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub topology: Vec<Mention>,
 }
 
 impl Listed {
@@ -56,6 +61,7 @@ impl Listed {
             vhosts: settings.vhosts.iter().map(|vhost| vhost.name.clone()).collect(),
             endpoints: settings.endpoints.keys().cloned().collect(),
             administrator: settings.users.iter().any(User::can_administer),
+            topology: Vec::new(),
             members: BTreeMap::new(),
         }
     }

@@ -9,6 +9,7 @@ mod listed;
 mod login;
 mod restrictions;
 mod safeguards;
+mod topology;
 mod verifier;
 
 pub use login::Login;

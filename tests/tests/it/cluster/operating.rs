@@ -99,3 +99,32 @@ fn a_node_that_restarts_with_an_older_config_removes_no_user() {
     wait_for("it to have declared its config", || (cluster.readiness_without_login(2) == 200).then_some(()));
     assert_eq!(cluster.column(2, "/api/users", "/name"), [r#""ann""#, r#""guest""#]);
 }
+
+#[tokio::test]
+async fn a_node_with_an_older_config_takes_no_policy_queue_or_vhost_back_even_when_it_leads() {
+    let listing = |length: u32| {
+        format!(
+            "[[policy]]\nname = \"caps\"\npattern = \"^other$\"\ndefinition = {{ max-length = {length} }}\n\
+             [[queue]]\nname = \"jobs\"\narguments = {{ x-max-length = {length} }}\n"
+        )
+    };
+    let dropped = "[[queue]]\nname = \"retired\"\n[[queue]]\nvhost = \"closed\"\nname = \"jobs\"\n";
+    let mut cluster = Cluster::start(&(listing(1) + dropped));
+    (0..3).for_each(|node| wait_for("readiness", || (cluster.readiness_without_login(node) == 200).then_some(())));
+    cluster.insist(0, &["transfer", "a"]);
+    for node in [1, 0] {
+        cluster.nodes[node].reload(&cluster.config(node, &listing(2))).unwrap();
+    }
+    for path in ["/api/queues/%2f/retired", "/api/vhosts/closed"] {
+        assert_eq!(cluster.http(0, "DELETE", path, "").0, 204);
+    }
+
+    cluster.nodes[2].restart();
+    wait_for("it to have declared its config", || (cluster.readiness_without_login(2) == 200).then_some(()));
+    cluster.insist(2, &["transfer", "c"]);
+    cluster.client(2).await.close().await;
+    assert_eq!(cluster.get(2, "/api/policies/%2f/caps")["definition"]["max-length"], 2);
+    assert_eq!(cluster.get(2, "/api/queues/%2f/jobs")["arguments"]["x-max-length"], 2);
+    assert_eq!(cluster.http(2, "GET", "/api/queues/%2f/retired", "").0, 404);
+    assert_eq!(cluster.column(2, "/api/vhosts", "/name"), [r#""/""#]);
+}
