@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem
 use rustls::server::AlwaysResolvesServerRawPublicKeys;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore};
-use rustls::{ServerConfig, SignatureScheme, sign::CertifiedKey, version::TLS13};
+use rustls::{NamedGroup, ServerConfig, SignatureScheme, sign::CertifiedKey, version::TLS13};
 use sluice_net::Stream;
 use std::{fmt::Display, io, net::Ipv4Addr, path::Path, sync::Arc};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -19,7 +19,10 @@ const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x
 
 fn provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Each forwarded client costs a handshake, and the provider's first choice, P-384, takes many times as long.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 /// For members that have certificates.
@@ -161,6 +164,14 @@ impl ClientCertVerifier for Pinned {
 mod tests {
     use super::SharedKey;
     use sluice_net::Stream;
+
+    #[tokio::test]
+    async fn members_exchange_keys_with_x25519() {
+        let ((near, far), key) = (tokio::io::duplex(4096), SharedKey::derive("one").unwrap());
+        let (_, far) = tokio::join!(key.connect(Stream::over(near)), key.acceptor.accept(far));
+        let group = far.unwrap().get_ref().1.negotiated_key_exchange_group().map(|group| group.name());
+        assert_eq!(group, Some(rustls::NamedGroup::X25519));
+    }
 
     #[tokio::test]
     async fn tls_by_itself_needs_the_same_secret_at_both_ends() {
