@@ -1,0 +1,77 @@
+//! The end of a seed: each replica leads in turn, and must show the same messages and hold the same keys.
+
+use crate::client::{Client, Lost, Vhost};
+use crate::cluster::Cluster;
+use crate::layout::{Queue, Sent, UNIQUE_KEYS};
+use crate::model::Picture;
+use crate::report::{count, note, promise};
+use crate::setup::name;
+use sluice_engine::{AdminRequest, MessageState, Reply, Request};
+use sluice_runtime::Broker;
+use std::sync::Arc;
+
+pub fn audit(cluster: &Cluster, vhost: &'static Vhost) {
+    let mut before = None;
+    for node in 0..cluster.world.setup.nodes {
+        let admin = Arc::new(cluster.admin(node));
+        let lead_and_look = move |broker: Broker| {
+            let admin = admin.clone();
+            async move {
+                admin.transfer(Some(vhost.name.into()), Some(name(node))).await.map_err(|error| error.to_string())?;
+                let picture = look(&mut Client::connect(&broker, vhost).await?).await?;
+                broker.leads(vhost.name).then_some(picture).ok_or_else(|| "it does not lead".to_owned())
+            }
+        };
+        note(format_args!("n{node} is audited for {}", vhost.name));
+        let found = cluster.insist(node, "lead and list the queues", lead_and_look);
+        promise!(before.is_none_or(|before| before == found), "replicas disagree: n{node} has other messages");
+        before = Some(cluster.insist(node, "take messages", move |broker| try_keys(broker, vhost)));
+        count("replicas audited");
+    }
+}
+
+/// Every key is sent again, so one that this replica lacks would admit a second message.
+async fn try_keys(broker: Broker, vhost: &'static Vhost) -> Result<Picture, Lost> {
+    let mut client = Client::connect(&broker, vhost).await?;
+    let mut messages = vhost.model.lock().send_all_again();
+    messages.extend((0..UNIQUE_KEYS).map(|key| (Queue::Unique, vhost.model.lock().message(key))));
+    client.publish(messages).await?.then_some(()).ok_or("a publish is refused")?;
+    let mut keys: Vec<_> = list(&mut client, Queue::Unique).await?.iter().map(|sent| sent.key).collect();
+    keys.sort_unstable();
+    promise!(keys.iter().copied().eq(0..UNIQUE_KEYS), "each key was sent, and Unique has the keys {keys:?}");
+    // The next replica must have freed these keys, and still hold the others.
+    for _ in 0..UNIQUE_KEYS / 2 {
+        let got = client.call(Request::Get { queue: Queue::Unique.name(), auto_ack: true }).await?;
+        promise!(matches!(got, Reply::Got(Some(_), _)), "a message that is ready is not delivered");
+    }
+    look(&mut client).await
+}
+
+async fn look(client: &mut Client) -> Result<Picture, Lost> {
+    let (ledger, mut work) = (list(client, Queue::Ledger).await?, list(client, Queue::Work).await?);
+    work.sort_unstable();
+    let picture = Picture { ledger, work, done: list(client, Queue::Done).await? };
+    client.vhost.model.lock().check(&picture);
+    Ok(picture)
+}
+
+async fn list(client: &mut Client, queue: Queue) -> Result<Vec<Sent>, Lost> {
+    let (mut found, mut after) = (Vec::new(), None);
+    loop {
+        let browse = AdminRequest::Browse { queue: queue.name(), after, limit: 500, selector: None };
+        let Reply::Page(page, next) = client.call(Request::Admin(browse.into())).await? else {
+            return Err("browsing gives no page".into());
+        };
+        for browsed in page {
+            // What a consumer held when its node went must come back by itself.
+            if browsed.state != MessageState::Ready {
+                return Err(format!("a message of {queue:?} is {:?}", browsed.state));
+            }
+            found.push(Sent::of(&browsed.message));
+        }
+        after = next;
+        if after.is_none() {
+            return Ok(found);
+        }
+    }
+}
