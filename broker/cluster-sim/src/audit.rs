@@ -50,9 +50,19 @@ async fn try_keys(broker: Broker, vhost: &'static Vhost) -> Result<Picture, Lost
 async fn look(client: &mut Client) -> Result<Picture, Lost> {
     let (ledger, mut work) = (list(client, Queue::Ledger).await?, list(client, Queue::Work).await?);
     work.sort_unstable();
-    let picture = Picture { ledger, work, done: list(client, Queue::Done).await? };
+    let picture =
+        Picture { ledger, plain: list(client, Queue::Plain).await?, work, done: list(client, Queue::Done).await? };
     client.vhost.model.lock().check(&picture);
     Ok(picture)
+}
+
+/// A delivery has a damaged body repaired, and browsing does not. The messages go back when the client does.
+async fn deliver_all(client: &mut Client, queue: Queue) -> Result<(), Lost> {
+    while let Reply::Got(Some(delivery), _) = client.call(Request::Get { queue: queue.name(), auto_ack: false }).await?
+    {
+        Sent::of(delivery.parts().0);
+    }
+    Ok(())
 }
 
 async fn list(client: &mut Client, queue: Queue) -> Result<Vec<Sent>, Lost> {
@@ -63,6 +73,9 @@ async fn list(client: &mut Client, queue: Queue) -> Result<Vec<Sent>, Lost> {
             return Err("browsing gives no page".into());
         };
         for browsed in page {
+            if browsed.state == MessageState::Damaged {
+                return deliver_all(client, queue).await.and(Err(format!("a message of {queue:?} is damaged")));
+            }
             // What a consumer held when its node went must come back by itself.
             if browsed.state != MessageState::Ready {
                 return Err(format!("a message of {queue:?} is {:?}", browsed.state));

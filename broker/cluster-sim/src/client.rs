@@ -2,7 +2,7 @@
 
 use crate::layout::{Queue, Sent, USER};
 use crate::model::Model;
-use crate::report::{count, fail, note, promise};
+use crate::report::{ENGINES, count, counted, fail, note, promise};
 use crate::{network, os};
 use parking_lot::Mutex;
 use sluice_engine::{Command, Delivery, Event, Reply, Request, SessionId};
@@ -38,6 +38,8 @@ pub struct Client {
     pub vhost: &'static Vhost,
     /// When it began to connect, which names it too.
     pub began: Duration,
+    /// How many engines had started by then, if its own node led.
+    engines: Option<u64>,
     link: Link,
     answers: VecDeque<Event>,
     deliveries: VecDeque<Delivery>,
@@ -46,9 +48,10 @@ pub struct Client {
 impl Client {
     pub async fn connect(broker: &Broker, vhost: &'static Vhost) -> Result<Self, Lost> {
         let (began, spec) = (os::now(), ConnectionSpec { protocol: "AMQP 0-9-1".into(), ..Default::default() });
+        let engines = broker.leads(vhost.name).then(|| counted(ENGINES));
         let login = broker.authenticate_certificate(USER, Ipv4Addr::LOCALHOST.into()).map_err(|it| it.to_string())?;
         let link = broker.connect(&login, vhost.name, spec).await.map_err(|error| error.to_string())?;
-        let mut client = Self { vhost, began, link, answers: [].into(), deliveries: [].into() };
+        let mut client = Self { vhost, began, engines, link, answers: [].into(), deliveries: [].into() };
         count("connections");
         if !vhost.has_queues.load(Relaxed) {
             client.send(Queue::ALL.map(Queue::declaration));
@@ -58,6 +61,11 @@ impl Client {
             vhost.has_queues.store(true, Relaxed);
         }
         Ok(client)
+    }
+
+    /// Then none of its deliveries can have gone back to its queue behind its back, which would void an ack.
+    pub fn has_had_one_engine(&self) -> bool {
+        self.engines == Some(counted(ENGINES))
     }
 
     pub fn send(&self, requests: impl IntoIterator<Item = Request>) {

@@ -40,6 +40,8 @@ pub struct Cluster {
     pub leaving: Option<usize>,
     /// No disk was wiped, and no member removed, since all were last seen to vote.
     pub is_whole: bool,
+    pub has_had_damage: bool,
+    pub paused_until: Duration,
 }
 
 struct Machine {
@@ -50,7 +52,15 @@ struct Machine {
 impl Cluster {
     pub fn new(world: &'static World, random: Rng) -> Self {
         let machines = (0..world.setup.nodes).map(|_| None).collect();
-        Self { world, random, machines, leaving: None, is_whole: false }
+        Self {
+            world,
+            random,
+            machines,
+            leaving: None,
+            is_whole: false,
+            has_had_damage: false,
+            paused_until: Duration::ZERO,
+        }
     }
 
     pub fn node(&self, node: usize) -> Option<&Node> {
@@ -97,6 +107,13 @@ impl Cluster {
         network::end_process(node, fault != Fault::PowerCut);
     }
 
+    /// As by SIGTERM. One that is still starting goes on.
+    pub fn stop(&mut self, index: usize) {
+        let Some(node) = self.node(index).filter(|node| node.has_started()) else { return };
+        self.await_answer(&node.run(|broker| async move { broker.stop().await.is_ok() }), index, "stop");
+        self.crash(index, Fault::Kill);
+    }
+
     pub fn wipe(&mut self, node: usize) {
         self.crash(node, Fault::PowerCut);
         note(format_args!("n{node} gets an empty disk"));
@@ -139,7 +156,7 @@ impl Cluster {
         }
     }
 
-    pub fn await_answer<T>(&self, answer: &Answer<T>, node: usize, what: &str) {
+    fn await_answer<T>(&self, answer: &Answer<T>, node: usize, what: &str) {
         let has_ended = || self.node(node).is_none_or(|node| node.process.has_ended());
         if !wait_until(os::now() + PATIENCE, || answer.is_ready() || has_ended()) {
             fail(format_args!("no progress: n{node} does not {what}"));
@@ -156,6 +173,8 @@ impl Cluster {
         network::heal();
         self.mend_disks();
         if let Some(node) = self.leaving.take() {
+            // A command that has yet to run would remove the member that takes this one's name.
+            os::sleep(self.paused_until.saturating_sub(os::now()) + Duration::from_millis(50));
             self.wipe(node);
         }
         let (nodes, deadline) = (self.machines.len(), os::now() + PATIENCE);

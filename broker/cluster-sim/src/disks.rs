@@ -5,10 +5,10 @@
 use crate::os;
 use crate::setup::MOST_NODES;
 use parking_lot::Mutex;
-use sluice_sim::disk::{Disk, Fault, Handle};
+use sluice_sim::disk::{Disk, Fault, Handle, SECTOR_BYTES};
 use sluice_store::{BackendError, StorageBackend, Tuning, simulation};
 use std::os::unix::fs::FileExt;
-use std::{fs::File, io, sync::Arc, time::Duration};
+use std::{fs::File, io, path::Path, sync::Arc, time::Duration};
 
 const USUAL_SYNC: Duration = Duration::from_millis(3);
 
@@ -44,6 +44,22 @@ impl Disks {
         self.drives[node].lock().files.iter().for_each(|file| file.plan(Fault::IoError, after));
     }
 
+    /// Changes a byte in a few of the store's sectors that hold anything. The node must be down.
+    pub fn damage(&self, node: usize, store: &Path) -> io::Result<()> {
+        let disk = self.drives[node].lock().files[number_in(&File::open(store)?)?].clone();
+        let (bytes, handle, mut random) = (disk.bytes(), disk.open(), os::random());
+        // The label is left alone: without it, nothing says that this is a store.
+        let used = bytes.chunks(SECTOR_BYTES).enumerate().skip(8).filter(|(_, sector)| **sector != [0; SECTOR_BYTES]);
+        let count = random.usize(1..=8);
+        for (number, sector) in random.choose_multiple(used, count) {
+            let (place, mut sector) = (random.usize(..sector.len()), sector.to_vec());
+            sector[place] ^= random.u8(1..);
+            let written = handle.write((number * SECTOR_BYTES) as u64, &sector).and_then(|()| handle.sync_data());
+            written.expect("the disk has no other fault");
+        }
+        Ok(())
+    }
+
     pub fn strike(&self, node: usize, fault: Fault) {
         self.drives[node].lock().files.iter().for_each(|file| file.strike(fault));
         self.mend(node);
@@ -56,17 +72,20 @@ impl Disks {
     }
 }
 
+fn number_in(file: &File) -> io::Result<usize> {
+    let mut number = [0; size_of::<usize>()];
+    file.read_exact_at(&mut number, 0).map(|()| usize::from_le_bytes(number))
+}
+
 impl simulation::Disks for Disks {
     fn attach(&self, file: &File) -> io::Result<Arc<dyn StorageBackend>> {
         let drive = self.drives[os::current().and_then(os::Process::node).expect("only nodes have stores")].clone();
-        let mut number = [0; size_of::<usize>()];
         if file.metadata()?.len() == 0 {
             let files = &mut drive.lock().files;
             file.write_all_at(&files.len().to_le_bytes(), 0)?;
             files.push(Disk::new(os::random().u64(..)));
         }
-        file.read_exact_at(&mut number, 0)?;
-        let handle = drive.lock().files[usize::from_le_bytes(number)].open();
+        let handle = drive.lock().files[number_in(file)?].open();
         Ok(Arc::new(Attached { handle, drive }))
     }
 

@@ -62,15 +62,22 @@ fn inflict(cluster: &mut Cluster, fault: Fault, target: usize, vhost: &'static s
         Fault::ResetConnections => network::reset(target, || bit(0) || cluster.random.bool()),
         Fault::Pause | Fault::Suspend => {
             let span = span(cluster, 8);
-            process.inspect(|process| process.pause(span, matches!(fault, Fault::Suspend)));
+            let end = process.map(|process| process.pause(span, matches!(fault, Fault::Suspend)));
+            cluster.paused_until = cluster.paused_until.max(end.unwrap_or_default());
         }
         Fault::ClockJump => process.into_iter().for_each(|it| os::set_wall_clock(it, cluster.wrong_date())),
         Fault::Kill => cluster.crash(target, Kill),
-        Fault::CleanStop => {
-            let Some(node) = cluster.node(target).filter(|node| node.has_started()) else { return };
-            cluster.await_answer(&node.run(|broker| async move { broker.stop().await.is_ok() }), target, "stop");
-            cluster.crash(target, Kill);
+        Fault::CleanStop => cluster.stop(target),
+        // Damage to the last commit before a crash looks like a torn write, so the stop must be clean. And with two
+        // damaged disks a majority might have lost an entry.
+        Fault::Damage if !cluster.has_had_damage => {
+            cluster.repair();
+            cluster.stop(target);
+            let store = world.setup.data_dir(target).join(if bits % 4 == 0 { "cluster.redb" } else { "vhosts/1.redb" });
+            cluster.has_had_damage = world.disks.damage(target, &store).is_ok();
+            cluster.is_whole = false;
         }
+        Fault::Damage => {}
         Fault::PowerCut => {
             world.disks.set_fuse(target, cluster.random.u32(..12));
             wait_until(soon, || process.is_none_or(os::Process::has_ended));

@@ -14,6 +14,8 @@ pub const UNIQUE_KEYS: usize = 4;
 pub enum Queue {
     /// A quorum queue with dedup for good, which nobody consumes.
     Ledger,
+    /// No chain, and no consumer. Nothing is sent to it twice, so only the cluster could repeat a message.
+    Plain,
     /// dedup for good, and consumers.
     Work,
     /// It gets a message of `Work` in the transaction that acks it.
@@ -25,7 +27,7 @@ pub enum Queue {
 }
 
 impl Queue {
-    pub const ALL: [Self; 5] = [Self::Ledger, Self::Work, Self::Done, Self::Unique, Self::Passing];
+    pub const ALL: [Self; 6] = [Self::Ledger, Self::Plain, Self::Work, Self::Done, Self::Unique, Self::Passing];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()

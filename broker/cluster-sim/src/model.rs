@@ -8,7 +8,7 @@ use std::time::Duration;
 
 #[derive(Default)]
 pub struct Model {
-    /// Those of `Ledger` and `Work`.
+    /// Those of `Ledger`, `Plain` and `Work`.
     keys: Vec<Key>,
     serials: usize,
 }
@@ -31,6 +31,7 @@ struct Key {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Picture {
     pub ledger: Vec<Sent>,
+    pub plain: Vec<Sent>,
     pub work: Vec<Sent>,
     pub done: Vec<Sent>,
 }
@@ -43,15 +44,15 @@ pub fn is_transacted(key: usize) -> bool {
 impl Model {
     /// A new key, one that was never confirmed, or a duplicate.
     pub fn next_publish(&mut self, random: &mut Rng) -> (Queue, Sent) {
-        let unconfirmed = self.keys.iter().rposition(|key| key.confirmed.is_none());
-        match (random.u8(..10), unconfirmed) {
-            (0, _) => (Queue::Passing, self.message(0)),
-            (1, _) => (Queue::Unique, self.message(random.usize(..UNIQUE_KEYS))),
-            (2, _) if !self.keys.is_empty() => self.send(random.usize(..self.keys.len())),
-            (3..5, Some(key)) => self.send(key),
+        let unconfirmed = self.keys.iter().rposition(|key| key.confirmed.is_none() && key.queue != Queue::Plain);
+        let any = random.choice(0..self.keys.len()).filter(|&key| self.keys[key].queue != Queue::Plain);
+        match (random.u8(..10), unconfirmed, any) {
+            (0, ..) => (Queue::Passing, self.message(0)),
+            (1, ..) => (Queue::Unique, self.message(random.usize(..UNIQUE_KEYS))),
+            (2, _, Some(key)) | (3..5, Some(key), _) => self.send(key),
             _ => {
                 self.keys.push(Key {
-                    queue: if random.bool() { Queue::Ledger } else { Queue::Work },
+                    queue: [Queue::Ledger, Queue::Plain, Queue::Work, Queue::Work][random.usize(..4)],
                     first_sent: os::now(),
                     serials: Vec::new(),
                     is_admitted: false,
@@ -66,7 +67,8 @@ impl Model {
     }
 
     pub fn send_all_again(&mut self) -> Vec<(Queue, Sent)> {
-        (0..self.keys.len()).map(|key| self.send(key)).collect()
+        let keyed: Vec<_> = (0..self.keys.len()).filter(|&key| self.keys[key].queue != Queue::Plain).collect();
+        keyed.into_iter().map(|key| self.send(key)).collect()
     }
 
     pub fn message(&mut self, key: usize) -> Sent {
@@ -85,7 +87,7 @@ impl Model {
 
     pub fn confirmed(&mut self, queue: Queue, sent: Sent) {
         count("confirms");
-        if matches!(queue, Queue::Ledger | Queue::Work) {
+        if matches!(queue, Queue::Ledger | Queue::Plain | Queue::Work) {
             self.keys[sent.key].confirmed.get_or_insert(os::now());
         }
     }
@@ -124,12 +126,15 @@ impl Model {
     }
 
     /// No client may be at work.
-    pub fn check(&mut self, Picture { ledger, work, done }: &Picture) {
-        let (mut copies, mut latest) = (vec![0; self.keys.len()], Duration::ZERO);
-        for &sent in ledger {
-            let key = self.seen(Queue::Ledger, sent);
-            promise!(key.confirmed.is_none_or(|at| at >= latest), "{sent:?} is behind one sent after its confirm");
-            latest = latest.max(key.first_sent);
+    pub fn check(&mut self, Picture { ledger, plain, work, done }: &Picture) {
+        let mut copies = vec![0; self.keys.len()];
+        for (queue, messages) in [(Queue::Ledger, ledger), (Queue::Plain, plain)] {
+            let mut latest = Duration::ZERO;
+            for &sent in messages {
+                let key = self.seen(queue, sent);
+                promise!(key.confirmed.is_none_or(|at| at >= latest), "{sent:?} is behind one sent after its confirm");
+                latest = latest.max(key.first_sent);
+            }
         }
         for &sent in work {
             promise!(self.seen(Queue::Work, sent).acked.is_none(), "{sent:?} is back, after its ack was stored");
@@ -137,7 +142,7 @@ impl Model {
         for &sent in done {
             promise!(self.seen(Queue::Work, sent).may_be_acked, "{sent:?} is done, though nobody acked it");
         }
-        ledger.iter().chain(work).chain(done).for_each(|sent| copies[sent.key] += 1);
+        ledger.iter().chain(plain).chain(work).chain(done).for_each(|sent| copies[sent.key] += 1);
         for (number, (key, copies)) in self.keys.iter().zip(copies).enumerate() {
             let may_be_gone = key.may_be_acked && !is_transacted(number);
             let is_owed = (key.confirmed.is_some() || key.is_admitted) && !may_be_gone;

@@ -56,6 +56,8 @@ pub enum Fault {
     Transfer,
     /// The node comes back empty, and joins as a new member
     LostDisk,
+    /// The node is stopped, and bytes of a store change on its disk
+    Damage,
     /// An operator removes the member. It joins again later, empty
     Removal,
     /// Clients fall silent, so that the next fault finds the groups at rest
@@ -89,6 +91,8 @@ pub enum Bug {
     VoteNotSynced,
     /// Entries are acknowledged before they are on disk
     AppendNotSynced,
+    /// A standby is not told of new batches
+    StandbyMissesBatches,
     /// dedup forgets its keys after a second
     KeysForgotten,
 }
@@ -101,6 +105,7 @@ impl Bug {
             Self::AnswerWithoutQuorum => Some(simulation::Bug::AnswerWithoutQuorum),
             Self::VoteNotSynced => Some(simulation::Bug::VoteNotSynced),
             Self::AppendNotSynced => Some(simulation::Bug::AppendNotSynced),
+            Self::StandbyMissesBatches => Some(simulation::Bug::StandbyMissesBatches),
             Self::KeysForgotten => None,
         }
     }

@@ -1,7 +1,7 @@
 //! Raft's own promises, checked as the replicas act: none forgets a vote, and all apply the same entries.
 
 use crate::os;
-use crate::report::{note, promise};
+use crate::report::{count, note, promise};
 use sluice_cluster::simulation::Fact;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -32,6 +32,10 @@ impl Replicas {
                 note(format_args!("votes for {vote:?} in {group:?}"));
                 self.votes.insert((node, group), vote);
                 self.last_voter = Some(node);
+            }
+            Fact::Rebuilt => {
+                count("replicas copied from a leader");
+                self.votes.remove(&(node, group));
             }
             Fact::Applied { index, leader, records } => {
                 let first = self.applied.entry((group.clone(), index)).or_insert_with(|| (leader, records.into()));

@@ -11,9 +11,11 @@ use std::sync::OnceLock;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber, field::Field, level_filters::LevelFilter};
 
+pub const ENGINES: &str = "engines started";
 /// What is counted when a node's log has these words.
-const LOGGED: [(&str, &str); 3] = [
-    ("this node leads", "engines started"),
+const LOGGED: [(&str, &str); 4] = [
+    ("repaired", "repairs of damage"),
+    ("this node leads", ENGINES),
     ("from a snapshot", "snapshots installed"),
     ("the voters of", "changes of voters"),
 ];
@@ -41,7 +43,11 @@ fn report() -> &'static Report {
 pub fn begin(parent: PipeWriter, is_traced: bool) {
     REPORT.get_or_init(|| Report { outcome: Mutex::default(), is_traced, parent });
     tracing::subscriber::set_global_default(Logs).expect("it is the first");
-    std::panic::set_hook(Box::new(|panic| fail(panic)));
+    std::panic::set_hook(Box::new(|panic| {
+        if !sluice_store::is_catching_corruption() {
+            fail(panic);
+        }
+    }));
 }
 
 /// A step of the trace.
@@ -57,6 +63,10 @@ pub fn note(text: fmt::Arguments<'_>) {
 
 pub fn count(what: &str) {
     add(what, 1);
+}
+
+pub fn counted(what: &str) -> u64 {
+    report().outcome.lock().tally.get(what).copied().unwrap_or(0)
 }
 
 fn add(what: &str, count: u64) {

@@ -109,6 +109,9 @@ impl Worker {
         } else {
             client.send([Request::Settle(ack)]);
             client.call(Request::Sync).await?;
+            if !client.has_had_one_engine() {
+                return Ok(());
+            }
         }
         note(format_args!("has stored the ack of {sent:?} in {}, sent at {began:?}", self.vhost.name));
         self.vhost.model.lock().acked(sent, client.began);

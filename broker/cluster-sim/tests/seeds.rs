@@ -30,8 +30,15 @@ fn is_caught(bug: &str, faults: &str, words: &[&str]) {
 #[test]
 fn clusters_of_three_and_five_keep_their_promises() {
     let output = passes("--first 1 --seeds 4");
-    for count in ["clusters of 3", "clusters of 5", "confirms", "snapshots installed", "acks known", "replicas audited"]
-    {
+    for count in [
+        "clusters of 3",
+        "clusters of 5",
+        "confirms",
+        "engines started",
+        "snapshots installed",
+        "acks known",
+        "replicas audited",
+    ] {
         assert!(output.contains(count), "no {count}: {output}");
     }
 }
@@ -61,6 +68,11 @@ fn a_vote_that_is_not_synced_is_caught() {
 #[test]
 fn entries_that_are_not_synced_are_caught() {
     is_caught("append-not-synced", "power-cut-of-all", &["replicas disagree", "was lost", "old copy", "panicked"]);
+}
+
+#[test]
+fn a_standby_that_misses_batches_is_caught() {
+    is_caught("standby-misses-batches", "kill", &["was lost", "after its ack", "acked", "redelivered flag"]);
 }
 
 #[test]

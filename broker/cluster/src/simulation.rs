@@ -27,6 +27,8 @@ pub enum Fact<'a> {
     },
     /// Raft has been told that the vote is on disk.
     Voted((u64, u64)),
+    /// Its store is replaced by a copy, which has the leader's vote in place of its own.
+    Rebuilt,
     Applied {
         index: u64,
         leader: (u64, u64),
@@ -41,6 +43,7 @@ pub enum Bug {
     AnswerWithoutQuorum,
     VoteNotSynced,
     AppendNotSynced,
+    StandbyMissesBatches,
 }
 
 pub(crate) fn is_planted(bug: Bug) -> bool {

@@ -8,7 +8,7 @@ use std::io::{Error, ErrorKind};
 use std::sync::Arc;
 
 /// A write is torn only between sectors.
-const SECTOR_BYTES: usize = 512;
+pub const SECTOR_BYTES: usize = 512;
 /// Space is taken a block at a time, when the block is first written.
 const BLOCK_BYTES: usize = 4096;
 /// The reserve is given up in steps of this size.

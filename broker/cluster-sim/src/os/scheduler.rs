@@ -111,8 +111,8 @@ impl Process {
         CURRENT.set(own);
     }
 
-    /// With `is_suspended`, its monotonic clock stands still meanwhile.
-    pub fn pause(self, span: Duration, is_suspended: bool) {
+    /// With `is_suspended`, its monotonic clock stands still meanwhile. Returns when the pause ends.
+    pub fn pause(self, span: Duration, is_suspended: bool) -> Duration {
         let (scheduler, span) = (&mut *scheduler(), span.as_nanos() as Nanos);
         let state = &mut scheduler.processes[self.0];
         state.paused_until = state.paused_until.max(scheduler.now) + span;
@@ -121,6 +121,7 @@ impl Process {
             let own = scheduler.threads.iter_mut().filter(|thread| thread.process == self);
             own.for_each(|thread| thread.due = thread.due.saturating_add(span));
         }
+        Duration::from_nanos(state.paused_until)
     }
 
     /// Its threads never run again, and so drop nothing. If the caller is one of them, this does not return.

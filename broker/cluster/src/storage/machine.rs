@@ -143,6 +143,7 @@ impl Storage {
 /// Puts a leader's snapshot, with its vote, in the place of a store that is closed. It blocks.
 pub fn rebuild(path: &Path, vote: Vote, applied: Applied, file: Incoming) -> io::Result<()> {
     seal(Store::open(&file.0).map_err(io::Error::other)?, Some(vote), &applied)?;
+    witness(path, || Fact::Rebuilt);
     file.replace(path)
 }
 

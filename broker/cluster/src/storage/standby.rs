@@ -3,6 +3,7 @@
 
 use super::writer::Writer;
 use super::{Storage, codec};
+use crate::simulation::{Bug, is_planted};
 use sluice_engine::{Batch, ContentId, Options, Recovery, Standby};
 use std::{io, mem};
 
@@ -106,6 +107,9 @@ impl Storage {
     pub(super) fn feed(&self, stored: Vec<Batch>) {
         let mut feed = self.feed.lock();
         let Feed::On { batches, bytes, .. } = &mut *feed else { return };
+        if is_planted(Bug::StandbyMissesBatches) {
+            return;
+        }
         // An entry of this node's last engine may come late, with scratch contents that only a sweep drops.
         let (needs_sweep, before) = (stored.iter().any(|batch| !batch.spilled.is_empty()), batches.len());
         for batch in
