@@ -17,17 +17,27 @@ pub fn audit(cluster: &Cluster, vhost: &'static Vhost) {
         let lead_and_look = move |broker: Broker| {
             let admin = admin.clone();
             async move {
+                if !has_replica(&broker, vhost, node) {
+                    return Ok(None);
+                }
                 admin.transfer(Some(vhost.name.into()), Some(name(node))).await.map_err(|error| error.to_string())?;
                 let picture = look(&mut Client::connect(&broker, vhost).await?).await?;
-                broker.leads(vhost.name).then_some(picture).ok_or_else(|| "it does not lead".to_owned())
+                broker.leads(vhost.name).then_some(Some(picture)).ok_or_else(|| "it does not lead".to_owned())
             }
         };
         note(format_args!("n{node} is audited for {}", vhost.name));
-        let found = cluster.insist(node, "lead and list the queues", lead_and_look);
+        let Some(found) = cluster.insist(node, "lead and list the queues", lead_and_look) else { continue };
         promise!(before.is_none_or(|before| before == found), "replicas disagree: n{node} has other messages");
         before = Some(cluster.insist(node, "take messages", move |broker| try_keys(broker, vhost)));
         count("replicas audited");
     }
+    promise!(before.is_some(), "no node has a replica of {}", vhost.name);
+}
+
+fn has_replica(broker: &Broker, vhost: &Vhost, node: usize) -> bool {
+    let groups = broker.cluster_status().unwrap_or_default().groups;
+    let own = groups.iter().filter(|group| group.vhost.as_deref() == Some(vhost.name));
+    own.flat_map(|group| &group.replicas).any(|replica| replica.member == name(node))
 }
 
 /// Every key is sent again, so one that this replica lacks would admit a second message.

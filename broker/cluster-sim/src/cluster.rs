@@ -233,7 +233,9 @@ fn check_whole(broker: &Broker, nodes: usize, groups: usize) -> Result<(), Strin
     let is_whole = status.members.iter().filter(|member| member.reachable).count() == nodes
         && status.groups.len() == groups
         && status.groups.iter().all(|group| {
-            group.leader.is_some() && group.replicas.iter().all(|it| it.voter && it.lag.is_some_and(|lag| lag < 8))
+            group.leader.is_some()
+                && group.replicas.len() >= 3
+                && group.replicas.iter().all(|it| it.voter && it.lag.is_some_and(|lag| lag < 8))
         });
     is_whole.then_some(()).ok_or_else(|| format!("{status:?}"))
 }
