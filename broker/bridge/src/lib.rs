@@ -32,6 +32,9 @@ mod queue;
 mod stomp;
 mod table;
 
+// Spans, which leave as a webhook's messages do.
+mod otlp;
+
 // One bridge.
 mod check;
 mod ends;
@@ -52,6 +55,7 @@ pub use address::Address;
 pub use bridges::Bridges;
 pub use catalogue::{Definition, Origin};
 pub use http::is_compression;
+pub use otlp::Collector;
 pub use parcel::{HOPS, Id, Outcome};
 pub use spec::{Bridge, End, Span, Unroutable};
 pub use status::{State, Status};

@@ -60,7 +60,7 @@ fn bridge(entry: &Section, secrets: &Secrets) -> Result<Bridge, Error> {
     Ok(bridge)
 }
 
-fn end(value: &SpannedValue, secrets: &Secrets) -> Result<End, Error> {
+pub(crate) fn end(value: &SpannedValue, secrets: &Secrets) -> Result<End, Error> {
     // The usual error would quote what is likely to be a URL, with its password.
     if !matches!(value.data, Data::Table(_)) {
         return Err(value.error(format!("`{}` takes a table, such as {{ url = \"…\", queue = \"…\" }}", value.key)));

@@ -17,6 +17,7 @@ mod network;
 mod plugin_secrets;
 mod secret;
 mod topology;
+mod traces;
 mod unique;
 
 pub use document::parse_size;
@@ -45,6 +46,8 @@ const KEYS: &[&str] = &[
     "limits",
     "watermarks",
     "log",
+    "history",
+    "tracing",
     "cluster",
     "user",
     "vhost",
@@ -70,6 +73,7 @@ const OVERRIDABLE: &[(&str, &[&str])] = &[
     ("limits", limits::LIMIT_KEYS),
     ("watermarks", limits::WATERMARK_KEYS),
     ("log", log::KEYS),
+    ("history", traces::HISTORY_KEYS),
     ("cluster", cluster::KEYS),
 ];
 
@@ -83,6 +87,8 @@ pub struct Config {
     pub connection_limits: sluice_net::Limits,
     pub log: Log,
     pub bridges: Vec<sluice_bridge::Bridge>,
+    /// Where the spans of hooks go.
+    pub collector: Option<sluice_bridge::Collector>,
     /// `None` on a single node.
     pub cluster: Option<sluice_cluster::ClusterSettings>,
     document: SpannedValue,
@@ -167,6 +173,8 @@ impl Loader {
         let cluster = cluster::read(&root, folder, &secrets)?;
         access::read(&root, &secrets, &mut settings)?;
         let bridges = bridges::read(&root, &secrets)?;
+        let collector = traces::collector(&root, &secrets)?;
+        (settings.options.history, settings.options.spans) = (traces::history(&root)?, collector.is_some());
         settings.endpoints = endpoints::read(&root, &secrets)?;
 
         let cache = self.caches_modules.then(|| settings.data_dir.join("plugin-cache"));
@@ -183,6 +191,7 @@ impl Loader {
             connection_limits,
             log,
             bridges,
+            collector,
             cluster,
             document: root.node,
         })

@@ -46,6 +46,7 @@ pub use admin::Amended;
 pub use api::*;
 pub use engine::{Engine, KeptAnswers, Recovery, Standby, check_interceptor};
 pub use interceptor::decode_state;
+pub use op::TraceSearch;
 pub use pattern::{Pattern, escape_pattern};
 pub use rabbitmq::{POLICY_KEYS, capped_definition, check_operator_policy, check_topic_pattern};
 pub use wildcard::fits;

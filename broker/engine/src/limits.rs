@@ -55,8 +55,12 @@ pub const MAX_COUNTERS: usize = 100;
 pub const MAX_HOPS: u32 = 16;
 /// Messages that plugins may emit because of one message, at all depths together.
 pub const MAX_EMITS_PER_MESSAGE: usize = 4_096;
-/// Verdicts that are kept for traces, and likewise the steps of a tap.
-pub const TRACES: usize = 10_000;
+/// Keys by which a message can be found in a history.
+pub const HISTORY_KEYS: usize = 7;
+/// How long steps that change nothing stored may wait for a batch.
+pub const HISTORY_DELAY_MS: u64 = 200;
+/// Spans of a vhost's hooks that wait to be exported. More are dropped.
+pub const MAX_WAITING_SPANS: usize = 8_192;
 /// Log lines that are kept for each interceptor.
 pub const LOG_LINES: usize = 100;
 /// The largest value of a plugin's state that is shown decoded, and how deep its parts may nest.

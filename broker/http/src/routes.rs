@@ -43,6 +43,10 @@ static PROBES: &[Route] = routes! { "/";
     GET "health/ready" Nobody health::ready, "Whether clients should be sent here", answer<health::Health>();
     GET "metrics" Viewer metrics::scrape, "Prometheus metrics",
         flag("queues", "With false, no series per queue"), answer_as<String>("text/plain");
+    GET "metrics/per-object" Viewer metrics::scrape_per_object, "The same, with RabbitMQ's series for each queue",
+        answer_as<String>("text/plain");
+    GET "metrics/detailed" Viewer metrics::scrape_detailed, "RabbitMQ's detailed series for each queue",
+        answer_as<String>("text/plain");
 };
 
 static RABBITMQ: &[Route] = routes! { "/api/";
@@ -208,7 +212,7 @@ static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
         body<bulk::BulkRequest>(), answer<bulk::BulkResult>();
     GET "held/{vhost}/{exchange}/{id}/body" Member browse::body, "One held message's whole body",
         answer_as<String>(browse::BYTES);
-    GET "traces/{vhost}" Member traces::list, "What was decided about messages, and why",
+    GET "traces/{vhost}" Member traces::list, "What became of messages, and why",
         query<traces::TraceFilter>(), answer<traces::TracePage>();
     POST "tap/{vhost}" Member traces::tap, "Trace every step for a few seconds", query<traces::TapQuery>(), done();
 

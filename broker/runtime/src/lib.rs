@@ -51,6 +51,6 @@ pub use link::{CloseReason, Link, Signal, Unfinished, Upload};
 pub use module_files::LostModule;
 pub use password::PasswordHash;
 pub use settings::{InVhost, Interceptor, Product, Settings, Watermarks};
-pub use status::{Alarm, NodeStatus, VhostStatus};
+pub use status::{Alarm, NodeStatus, TimedSpan, VhostStatus};
 
 use random::random;

@@ -59,7 +59,7 @@ impl Member {
 
     /// Answers for a vhost that this node leads.
     pub async fn answer(&self, vhost: VhostId, query: ViewQuery) -> Result<Answer, Error> {
-        self.handle(vhost)?.serving()?.run(|engine| query.answer(engine)).await
+        query.put_to(&*self.handle(vhost)?.serving()?).await
     }
 
     /// Compiles, checks and stores a version that another member is about to deploy.

@@ -1,7 +1,7 @@
 //! How the node and its vhosts are doing.
 
 use serde::{Deserialize, Serialize};
-use sluice_engine::Millis;
+use sluice_engine::{Histogram, HookSpan, Millis};
 use std::{fmt, path::PathBuf};
 
 /// Why publishers are blocked. Its text suits `connection.blocked`.
@@ -47,8 +47,18 @@ pub struct VhostStatus {
     pub down: Option<String>,
     pub file_bytes: u64,
     /// These count since the broker started.
-    pub commits: u64,
-    pub commit_ns: u64,
+    pub commits: Histogram,
+    /// From when the engine took a publish until its confirm could leave, for those that waited for a commit.
+    pub confirms: Histogram,
+    pub dropped_spans: u64,
     /// How often it failed and had to be recovered.
     pub failures: u64,
+}
+
+/// A hook's span, on its way to a collector.
+#[derive(Clone, Debug)]
+pub struct TimedSpan {
+    /// Nanoseconds since 1970.
+    pub start_ns: u64,
+    pub span: HookSpan,
 }

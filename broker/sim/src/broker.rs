@@ -78,8 +78,9 @@ impl SimBroker {
         store.recover(&mut recovery)?;
         let engine = recovery.finish(chain, setup.time(time));
         let engine = engine.expect("the interceptors take their settings");
+        let last_trace = engine.last_recovered_trace();
         let mut broker =
-            Self { engine, store, batches: Vec::new(), loads: Vec::new(), last_trace: 0, setup: setup.clone() };
+            Self { engine, store, batches: Vec::new(), loads: Vec::new(), last_trace, setup: setup.clone() };
         broker.close_batch();
         let now = broker.batches.first().and_then(|batch| records::time(&batch.records));
         Ok((broker, now.expect("a start records the time")))

@@ -7,6 +7,7 @@ pub const ENTRY_DETAILS: u8 = 22;
 pub const BRANCH: u8 = 23;
 pub const BRANCH_ENDED: u8 = 24;
 pub const WAITER: u8 = 25;
+pub const HISTORY: u8 = 40;
 
 /// The fields of each kind, from 1: a number, bytes behind a length, or 16 bytes of digest.
 const SHAPES: [&str; 25] = [
@@ -24,7 +25,7 @@ const PROVENANCE: usize = 6;
 pub fn split(mut piece: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let (&kind, mut rest) = piece.split_first()?;
-        skip(SHAPES[usize::from(kind) - 1], &mut rest);
+        skip(if kind == HISTORY { "nbnnnnb" } else { SHAPES[usize::from(kind) - 1] }, &mut rest);
         if kind == ENTRY {
             let flags = number(&mut rest);
             OPTIONAL.iter().filter(|(flag, _)| flags & flag != 0).for_each(|(_, shape)| skip(shape, &mut rest));

@@ -69,7 +69,7 @@ impl Rig {
         self.starts += 1;
         self.engine = self.disk.recover(options(self.starts)).finish(self.interceptors.clone(), self.now)?;
         self.inboxes.clear();
-        self.last_trace = 0;
+        self.last_trace = self.engine.last_recovered_trace();
         self.come_to_rest();
         Ok(())
     }
@@ -232,7 +232,7 @@ impl Rig {
         }
     }
 
-    /// The engine forgets its traces as they age, and in a crash.
+    /// The engine forgets its traces as they age.
     fn keep_records(&mut self) {
         loop {
             let (after, limit) = (self.last_trace, sluice_engine::limits::MAX_PAGE_ITEMS);

@@ -4,7 +4,7 @@ mod request;
 mod response;
 mod soap;
 
-pub use request::{fixed_headers, is_compression};
+pub use request::{Service, fixed_headers, is_compression};
 
 use crate::fault::Fault;
 use crate::parcel::{Outcome, Parcel};
@@ -12,7 +12,6 @@ use crate::spec::End;
 use crate::target::{Inbox, Target};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use request::Service;
 use std::{collections::VecDeque, sync::Arc};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};

@@ -4,6 +4,7 @@ use super::response;
 use crate::{fault::Fault, parcel::HOPS, parcel::Outcome, spec::End, tls};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sluice_connection::mapping::{self, JMS_BODY};
+use sluice_engine::{TRACE_CONTEXT, TraceParent};
 use sluice_message::{Message, Property};
 use std::{path::Path, time::Duration};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Request, Uri, header};
@@ -12,6 +13,9 @@ use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A larger body waits for the service's leave. A refusal then arrives as one, and not as a connection that broke.
 const EXPECT_BYTES: usize = 1 << 20;
+const ANSWER_BYTES: u64 = 64 << 10;
+/// A longer header of a trace's context is left out, lest the service refuse the message for it.
+const CONTEXT_BYTES: usize = 2 << 10;
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const SOAP_ACTION: &str = "SOAPAction";
 const OWN_HEADERS: [&str; 6] = [IDEMPOTENCY_KEY, "content-length", "transfer-encoding", "connection", "expect", HOPS];
@@ -85,6 +89,16 @@ impl Service {
             Err(error) => response::lost(&error),
         }
     }
+
+    /// Likewise, where nothing but success matters of the answer.
+    pub fn post_json(&self, body: &[u8]) -> Result<(), Fault> {
+        let mut request = Request::post(&self.uri).header(header::CONTENT_TYPE, "application/json").body(body)?;
+        request.headers_mut().extend(self.headers.clone());
+        let mut response = self.agent.run(request).map_err(|error| Fault(response::why_lost(&error)))?;
+        // A connection is used again only once its answer has been read.
+        response.body_mut().with_config().limit(ANSWER_BYTES).read_to_vec().ok();
+        if response.status().is_success() { Ok(()) } else { Err(Fault(format!("it answered {}", response.status()))) }
+    }
 }
 
 fn headers_of(key: &str, message: &Message) -> Result<HeaderMap, String> {
@@ -112,6 +126,10 @@ fn headers_of(key: &str, message: &Message) -> Result<HeaderMap, String> {
     }
     for (name, id) in [("x-message-id", Property::MessageId), ("x-correlation-id", Property::CorrelationId)] {
         headers.extend(property(id).and_then(fit).map(|value| (HeaderName::from_static(name), value)));
+    }
+    for name in TRACE_CONTEXT.into_iter().filter(|_| TraceParent::of(message).is_some()) {
+        let value = message.header(name).and_then(|value| value.as_bytes()).filter(|it| it.len() <= CONTEXT_BYTES);
+        headers.extend(value.and_then(fit).map(|value| (HeaderName::from_static(name), value)));
     }
     Ok(headers)
 }

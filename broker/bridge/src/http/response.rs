@@ -3,6 +3,7 @@
 use super::soap;
 use crate::parcel::Outcome;
 use sluice_connection::mapping::{Draft, LONG_CORRELATION_ID, TOPIC_EXCHANGE, TOPIC_PREFIX};
+use sluice_engine::TRACE_CONTEXT;
 use sluice_message::{MAX_NAME_BYTES, Message, Property, Value};
 use std::io::Read;
 use std::time::{Duration, SystemTime};
@@ -18,13 +19,16 @@ const QUOTE_CHARS: usize = 300;
 /// Well below the default `ack_timeout`, which would end the wait early.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 
-pub fn lost(error: &ureq::Error) -> Outcome {
-    let reason = match error {
+pub fn why_lost(error: &ureq::Error) -> String {
+    match error {
         // These may quote the URL, with the secrets in its query.
         ureq::Error::BadUri(_) | ureq::Error::RequireHttpsOnly(_) => "the url cannot be requested".into(),
         other => format!("no answer: {other}"),
-    };
-    Outcome::Again { after: None, reason }
+    }
+}
+
+pub fn lost(error: &ureq::Error) -> Outcome {
+    Outcome::Again { after: None, reason: why_lost(error) }
 }
 
 pub fn judge(request: &Message, response: Response<Body>) -> Outcome {
@@ -108,7 +112,8 @@ fn reply(request: &Message, reply_to: &str, head: &Parts, is_fault: bool, body: 
         ("x-soap-fault", is_fault.then_some(Value::Bool(true))),
         (LONG_CORRELATION_ID, long_id),
     ];
-    for (name, value) in headers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+    let context = TRACE_CONTEXT.map(|name| (name, request.header(name).map(|value| value.decode())));
+    for (name, value) in headers.into_iter().chain(context).filter_map(|(name, value)| Some((name, value?))) {
         draft.add_header(name, value).map_err(|error| error.to_string())?;
     }
     match reply_to.strip_prefix(TOPIC_PREFIX) {

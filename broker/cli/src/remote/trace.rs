@@ -19,6 +19,12 @@ pub struct Args {
     /// Only this message: its message_id property, or its id in its queue
     #[arg(short, long, value_name = "ID")]
     message: Option<String>,
+    /// Only messages that had this key of a plugin's; repeat it for a key of several parts
+    #[arg(short, long, value_name = "PART", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Vec<String>,
+    /// Also arrivals, deliveries and acks, as --message and --key show them anyway
+    #[arg(short, long)]
+    all: bool,
     /// Only what this interceptor decided
     #[arg(short, long, value_name = "NAME")]
     interceptor: Option<String>,
@@ -34,6 +40,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let (client, server) = (args.server.client()?, &args.server);
+    let further = (2..=args.key.len()).map(|part| format!("key{part}"));
+    let part_names: Vec<_> = ["key".to_owned()].into_iter().chain(further).collect();
     let read = |after: &str, limit: usize| {
         if args.follow {
             client.post(&["sluice", "v1", "tap", server.vhost()], &json!({}))?;
@@ -41,9 +49,10 @@ pub fn run(args: Args) -> Result<()> {
         let [queue, exchange, message, interceptor] =
             [&args.queue, &args.exchange, &args.message, &args.interceptor].map(|it| it.as_deref().unwrap_or_default());
         let filters = [("queue", queue), ("exchange", exchange), ("message", message), ("interceptor", interceptor)];
-        let (limit, everything) = (limit.to_string(), args.follow.to_string());
-        let page = [("after", after), ("limit", &limit), ("everything", &everything)];
-        client.get(&["sluice", "v1", "traces", server.vhost()], &[&filters[..], &page].concat())
+        let (limit, everything) = (limit.to_string(), if args.follow || args.all { "true" } else { "" });
+        let page = [("after", after), ("limit", &limit), ("everything", everything)];
+        let key: Vec<_> = part_names.iter().zip(&args.key).map(|(name, part)| (name.as_str(), part.as_str())).collect();
+        client.get(&["sluice", "v1", "traces", server.vhost()], &[&filters[..], &key, &page].concat())
     };
     let mut page = read("", args.count.into())?;
     match (args.follow, server.json) {

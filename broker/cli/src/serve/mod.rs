@@ -76,6 +76,8 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
         "Sluice is ready"
     );
 
+    let exporter = config.collector.clone().map(|collector| collector.start(broker.clone()));
+    let _exporter = exporter.transpose().inspect_err(|error| tracing::error!("cannot export spans: {error}"));
     tokio::spawn(process::release_freed_memory());
     let mut reloader = Reloader::new(loader, config, broker.clone(), bridges.clone(), ports.tls(), logs);
     let disowned = loop {

@@ -3,6 +3,7 @@
 use super::logs::Logs;
 use sluice_bridge::Bridges;
 use sluice_config::{Config, Loader};
+use sluice_engine::{HistoryOptions, Options};
 use sluice_net::Tls;
 use sluice_runtime::Broker;
 
@@ -52,12 +53,15 @@ impl Reloader {
 }
 
 fn fixed_parts(config: &Config) -> Vec<(&'static str, String)> {
+    let limits = Options { history: HistoryOptions::default(), spans: false, ..config.settings.options.clone() };
     vec![
         ("data_dir", format!("{:?}", config.settings.data_dir)),
         ("[listen]", format!("{:?}", config.listeners)),
         ("[cluster]", format!("{:?}", config.cluster)),
         ("[websocket]", format!("{:?}", config.websocket_origins)),
-        ("[limits]", format!("{:?}", (&config.settings.options, config.connection_limits))),
+        ("[limits]", format!("{:?}", (limits, config.connection_limits))),
+        ("[history]", format!("{:?}", config.settings.options.history)),
+        ("[tracing]", format!("{:?}", config.collector)),
         ("the log's format", format!("{:?}", config.log.format)),
     ]
 }

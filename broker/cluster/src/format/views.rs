@@ -46,6 +46,7 @@ enums! {
         21 #[since(2)] Diff(diff),
     }
     Attach { 0 Queues(patterns), 1 Exchanges(patterns), 2 Users(patterns), 3 OnRequest }
+    QueueKind { 0 Classic, 1 Quorum, 2 Stream }
     OnFailure { 0 Refuse, 1 Park, 2 Skip }
 }
 
@@ -54,9 +55,11 @@ structs! {
     Depth { ready, unacked, held, waiting_bytes, unacked_bytes }
     Totals {
         queues, exchanges, clients, sessions, consumers, keys, published, confirmed, nacked, unroutable, cached_bytes,
-        depth, flow, #[optional_since(2)] xa, #[optional_since(2)] stored_bytes,
+        depth, flow, #[optional_since(2)] xa, #[optional_since(2)] stored_bytes, #[optional_since(2)] history_bytes,
+        #[optional_since(2)] returned, #[optional_since(2)] auto_acked,
     }
-    QueueStats { depth, flow, consumers }
+    QueueStats { depth, flow, consumers, #[optional_since(2)] oldest_ms, #[optional_since(2)] kind }
+    Histogram { counts as ByCode<0>, sum_ns }
     QueueInfo { spec, kind, owner, policy, restoring, stats, chain, groups, #[optional_since(2)] operator_policy }
     ExchangeInfo { spec, policy, published_in, published_out, held, chain }
     ConsumerInfo { client, session, tag, queue, auto_ack, exclusive, active, prefetch, unacked, arguments }
@@ -68,7 +71,7 @@ structs! {
     }
     InterceptorInfo {
         name, manifest, digest, attach, config, on_failure, observe, limits, emit_to, destinations, stats, counters,
-        log, paused, held_back, tables,
+        log, paused, held_back, tables, times,
     }
     // Also part of the fingerprint of the chains, so a new limit takes `#[since]`, with its default.
     Limits { fuel, fuel_per_byte, max_fuel, memory_bytes, state_bytes, emits, emit_depth, logs_per_second }
@@ -78,7 +81,7 @@ structs! {
     DiffSample { destination, message, at, routing_key, body, current, shadow }
     StateEntry { key, value, expires }
     Trace { number, at, destination, interceptor, hook, verdict, message, message_id, other, observed, text }
-    TraceQuery { after, limit, destination, interceptor, message, everything }
+    TraceQuery { after, limit, destination, interceptor, message, everything, #[since(2)] key }
 }
 
 /// A count for each code of the ABI. Version 1 has this many. Later ones say how many follow, so a new code needs no

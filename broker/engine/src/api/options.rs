@@ -12,7 +12,7 @@ impl FeatureLevel {
     pub const NEWEST: Self = Self(2);
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueueKind {
     #[default]
     Classic,
@@ -31,6 +31,22 @@ impl QueueKind {
             Self::Quorum => "quorum",
             Self::Stream => "stream",
         }
+    }
+}
+
+/// How much is remembered of what became of messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HistoryOptions {
+    /// Without it, arrivals, deliveries and acks are recorded only under a tap, and nothing is stored.
+    pub enabled: bool,
+    /// For each queue, exchange and user.
+    pub queue_bytes: usize,
+    pub vhost_bytes: usize,
+}
+
+impl Default for HistoryOptions {
+    fn default() -> Self {
+        Self { enabled: true, queue_bytes: 1 << 20, vhost_bytes: 16 << 20 }
     }
 }
 
@@ -55,6 +71,9 @@ pub struct Options {
     pub feature_level: FeatureLevel,
     /// For a queue that names no type, and could be of this one.
     pub default_queue_type: QueueKind,
+    pub history: HistoryOptions,
+    /// Hooks leave a [`HookSpan`](super::HookSpan) for each message whose trace is sampled.
+    pub spans: bool,
 }
 
 impl Default for Options {
@@ -70,6 +89,8 @@ impl Default for Options {
             checkpoint_slack_bytes: 3 << 20,
             feature_level: FeatureLevel::NEWEST,
             default_queue_type: QueueKind::Classic,
+            history: HistoryOptions::default(),
+            spans: false,
         }
     }
 }

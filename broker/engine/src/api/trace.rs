@@ -3,10 +3,10 @@
 use super::{Destination, MessageId, Millis};
 use serde::{Deserialize, Serialize};
 
-/// One decision about a message.
+/// One step of a message's way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
-    /// Counts up within a vhost.
+    /// Counts up within a vhost, also through restarts.
     pub number: u64,
     pub at: Millis,
     pub destination: Destination,
@@ -15,11 +15,11 @@ pub struct Trace {
     /// A hook's name.
     pub hook: String,
     /// A verdict's name, `edit`, `place`, `emit` or `fail`. The broker's own are `enqueued`, `delivered`, `requeued`,
-    /// `unroutable`, `refused`, `parked` and the names of removals.
+    /// `claimed`, `unroutable`, `refused`, `parked` and the names of removals.
     pub verdict: String,
     /// `None` for a message that never entered the queue.
     pub message: Option<MessageId>,
-    /// The start of its `message_id` property.
+    /// Its `message_id` property.
     pub message_id: Option<String>,
     /// The message that it duplicates, or that replaced it.
     pub other: Option<MessageId>,
@@ -38,7 +38,9 @@ pub struct TraceQuery {
     pub interceptor: Option<String>,
     /// Matches [`Trace::message_id`], or as a number [`Trace::message`] and [`Trace::other`].
     pub message: Option<String>,
-    /// Also passes and the broker's routine steps, which are recorded only while a tap is open.
+    /// Only the messages that had the key which a plugin would make of these parts.
+    pub key: Vec<String>,
+    /// Also arrivals, deliveries and acks, and the passes that a tap has recorded.
     pub everything: bool,
 }
 

@@ -45,9 +45,14 @@ pub struct Totals {
     pub confirmed: u64,
     pub nacked: u64,
     pub unroutable: u64,
+    /// Those of them that went back to their senders.
+    pub returned: u64,
+    /// Deliveries that needed no ack.
+    pub auto_acked: u64,
     pub cached_bytes: u64,
     /// What counts against its limit on disk.
     pub stored_bytes: u64,
+    pub history_bytes: u64,
     pub xa: super::XaTotals,
     pub depth: Depth,
     pub flow: QueueCounters,
@@ -59,6 +64,9 @@ pub struct QueueStats {
     pub depth: Depth,
     pub flow: QueueCounters,
     pub consumers: u32,
+    /// For how long its oldest message has been there, be that ready, held or unacked.
+    pub oldest_ms: u64,
+    pub kind: super::QueueKind,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -172,6 +180,8 @@ pub struct InterceptorInfo {
     pub held_back: u64,
     /// Each of its tables, with the number of rows.
     pub tables: Vec<(String, u64)>,
+    /// Of its hooks' calls.
+    pub times: super::Histogram,
 }
 
 /// Where a shadow has differed from the version that serves, since it or the engine started.

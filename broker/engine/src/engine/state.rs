@@ -1,7 +1,7 @@
 //! The parts of one vhost, and the loop that drives them.
 
 use crate::api::{
-    Batch, BatchNumber, ClientId, ContentId, Event, LogLine, MessageId, Millis, Options, SessionId, Time,
+    Batch, BatchNumber, ClientId, ContentId, Event, HookSpan, LogLine, MessageId, Millis, Options, SessionId, Time,
 };
 use crate::flow::{Dispatcher, Router};
 use crate::interceptor::Interceptors;
@@ -37,7 +37,7 @@ pub struct Engine {
 impl Engine {
     pub(super) fn new(options: Options) -> Self {
         let mut engine = Self {
-            op: Op::new(options.feature_level),
+            op: Op::new(&options),
             queues: Queues::new(options.cache_bytes),
             interceptors: Interceptors::new(&options),
             sessions: Sessions::new(&options),
@@ -78,7 +78,8 @@ impl Engine {
 
     /// When, by the monotonic clock, to call `set_time` and `work` again if nothing else happens.
     pub fn next_deadline(&self) -> Option<Millis> {
-        let next = self.op.scheduler.next_deadline().into_iter().chain(self.sessions.next_ack_check());
+        let history = self.op.traces.due().filter(|due| *due > self.op.now());
+        let next = self.op.scheduler.next_deadline().into_iter().chain(self.sessions.next_ack_check()).chain(history);
         next.chain(self.sessions.absences.next_deadline()).min().map(|time| self.op.clock.to_monotonic(time))
     }
 
@@ -178,6 +179,16 @@ impl Engine {
 
     pub fn take_log_lines(&mut self) -> Vec<LogLine> {
         self.op.take_log_lines()
+    }
+
+    /// In the order of the calls. There are none unless [`Options::spans`] asks for them.
+    pub fn take_spans(&mut self) -> Vec<HookSpan> {
+        self.op.spans.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// How many publishes since the last call have a confirm that waits for a sync, and the batch that ends their wait.
+    pub fn take_waiting_confirms(&mut self) -> (u64, BatchNumber) {
+        (std::mem::take(&mut self.op.waiting_confirms), self.op.records.barrier())
     }
 
     /// Says that the clients are about to be disconnected for a stop, so that what they hold goes back untried.

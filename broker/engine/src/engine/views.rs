@@ -5,9 +5,10 @@ use crate::api::{
     Binding, ClientId, ConsumerInfo, Depth, Destination, ExchangeInfo, InterceptorInfo, MessageId, Policy, QueueInfo,
 };
 use crate::api::{QueueStats, SessionInfo, ShadowDiff, StageInfo, StageStats, StateEntry, Totals, Trace, TraceQuery};
-use crate::interceptor::Chain;
+use crate::interceptor::{Chain, key_forms};
 use crate::limits::MAX_PAGE_ITEMS;
-use crate::model::{DestinationId, NEVER};
+use crate::model::{DestinationId, NEVER, digest};
+use crate::op::TraceSearch;
 use crate::queue::Queue;
 use crate::session::{Consumer, ConsumerState, Session};
 use crate::topology::DestinationState;
@@ -19,10 +20,6 @@ use std::sync::Arc;
 fn depth_of(queue: &Queue) -> Depth {
     let (depth, (count, bytes)) = (*queue.index().depth(), queue.lobby().map_or((0, 0), |it| (it.messages, it.bytes)));
     Depth { held: depth.held + count, waiting_bytes: depth.waiting_bytes + bytes, ..depth }
-}
-
-fn stats_of(queue: &Queue) -> QueueStats {
-    QueueStats { depth: depth_of(queue), flow: queue.counters(), consumers: queue.consumers() }
 }
 
 fn text_of(bytes: &[u8]) -> String {
@@ -72,11 +69,19 @@ impl Engine {
         self.topology.iter().filter(move |(id, declared)| !declared.closing && !is_unused(*id))
     }
 
+    fn stats_of(&self, id: DestinationId) -> QueueStats {
+        let (queue, kind) = (&self.queues[id], self.topology[id].settings().kind);
+        let oldest = queue.index().starting_at(MessageId::NONE).next();
+        let oldest_ms = oldest.map_or(0, |(_, queued)| self.op.now().saturating_sub(queued.arrival));
+        QueueStats { depth: depth_of(queue), flow: queue.counters(), consumers: queue.consumers(), oldest_ms, kind }
+    }
+
     pub fn totals(&self) -> Totals {
         let mut totals = Totals {
             exchanges: self.topology.count(Attachment::Exchange) as u64,
             cached_bytes: self.queues.contents().cached_bytes() as u64,
             stored_bytes: self.stored_bytes(),
+            history_bytes: self.op.traces.bytes() as u64,
             flow: self.queues.retired_counters(),
             xa: self.in_doubt.totals(self.op.clock.wall()),
             ..self.sessions.totals()
@@ -110,7 +115,7 @@ impl Engine {
             policy: declared.policy.clone(),
             operator_policy: queue.operator_policy.clone(),
             restoring: self.interceptors[id].is_busy(),
-            stats: stats_of(&self.queues[id]),
+            stats: self.stats_of(id),
             chain: names_in(&self.interceptors[id]),
             groups: self.queues[id].group_offsets().collect(),
         })
@@ -120,7 +125,7 @@ impl Engine {
     pub fn queue_stats(&self) -> Vec<(Arc<str>, QueueStats)> {
         let mut queues: Vec<_> = self.listed().filter(|(_, declared)| declared.is_queue()).collect();
         queues.sort_unstable_by_key(|(_, declared)| &declared.name.text);
-        queues.into_iter().map(|(id, declared)| (declared.name.text.clone(), stats_of(&self.queues[id]))).collect()
+        queues.into_iter().map(|(id, declared)| (declared.name.text.clone(), self.stats_of(id))).collect()
     }
 
     fn describe_exchange(&self, id: DestinationId) -> Option<ExchangeInfo> {
@@ -218,6 +223,7 @@ impl Engine {
                 emit_to: spec.emit_to.clone(),
                 destinations,
                 stats: history.stats,
+                times: history.times,
                 counters: history.counters.clone().into_iter().collect(),
                 log: history.log.iter().cloned().collect(),
                 paused: self.interceptors.is_paused(&spec.name),
@@ -279,6 +285,18 @@ impl Engine {
 
     /// Oldest first.
     pub fn traces(&self, query: &TraceQuery) -> Vec<Trace> {
-        self.op.traces.find(query)
+        self.search_traces(query).run()
+    }
+
+    /// The quick half of [`Self::traces`], which reads no step.
+    pub fn search_traces(&self, query: &TraceQuery) -> TraceSearch {
+        let secret = self.interceptors.secret();
+        let forms = if query.key.is_empty() { Vec::new() } else { key_forms(secret, &query.key) };
+        self.op.traces.search(query, forms.iter().map(|key| digest(secret, key)).collect())
+    }
+
+    /// The traces up to this number are from before this engine's start.
+    pub fn last_recovered_trace(&self) -> u64 {
+        self.op.traces.last_recovered()
     }
 }

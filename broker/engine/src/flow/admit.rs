@@ -61,7 +61,10 @@ impl Router<'_> {
             here.queue.await_sync(&here.op.records, id);
         }
         here.op.count(queue, Count::Enqueued);
-        here.trace(Hook::Enqueue, TraceKind::Enqueued, id, Some(message));
+        let kind = TraceKind::Enqueued { cause: origin.passage.cause, stored: queued.stored };
+        let lanes = effects.rare.iter().flat_map(|rare| &rare.lanes).map(|lane| lane.1);
+        let keys = effects.claims.iter().map(|claim| claim.digest).chain(lanes);
+        here.trace_with_keys(Hook::Enqueue, kind, id, Some(message), keys);
         self.interceptors.note_traffic(self.op, queue, false);
         Ok(())
     }

@@ -9,7 +9,11 @@ use crate::queue::{Deferral, Queue};
 use crate::rabbitmq;
 use crate::selector::Standing;
 use sluice_abi::{Attachment, Cause, Hook, Removal};
-use sluice_message::Message;
+use sluice_message::{Message, Value};
+
+/// Which attempt a delivery is, from the second on, where a plugin has a say in what comes back. Other queues add only
+/// what RabbitMQ's do.
+const ATTEMPT_HEADER: &str = "x-sluice-attempt";
 
 #[derive(Clone, Copy)]
 pub struct Receiver {
@@ -83,6 +87,8 @@ impl Dispatcher<'_> {
                 delivery.tag,
                 Unacked { queue, id, consumer: receiver.consumer, deadline },
             );
+        } else if !receiver.copies {
+            sessions.count_auto_ack();
         }
         if let Some(consumer) = receiver.consumer.filter(|_| receiver.copies) {
             self.note_stream_delivery(consumer, id);
@@ -163,7 +169,12 @@ impl Dispatcher<'_> {
             let Some(passed) = passed else { return Ok(()) };
             (message, here) = (passed, self.router.at(queue));
         }
-        here.trace(Hook::Deliver, TraceKind::Delivered, id, Some(&message));
+        let attempt = queued.failures().saturating_add(1);
+        here.trace_routine(Hook::Deliver, TraceKind::Delivered { attempt }, id, Some(&message));
+        if attempt > 1 && here.chain.runs(Hook::Settle) {
+            let stamped = message.set_header(ATTEMPT_HEADER, Some(&Value::I64(attempt.into())));
+            debug_assert!(stamped.is_ok(), "a number always fits into a header");
+        }
         rabbitmq::stamp_delivery(&mut message, here.declared.settings().kind, id, queued.returns);
         if receiver.auto_ack && !receiver.copies {
             // A settle hook must find it out of the reach of its services, as it would after an ack.

@@ -187,7 +187,7 @@ impl Router<'_> {
 
     /// Counts a message that did not get in, and takes from its traces the id that it would have had.
     pub(super) fn keep_out(&mut self, at: DestinationId, id: MessageId, since: Savepoint, count: Count) {
-        self.op.forget_id(since, &self.topology[at].name, id);
+        self.op.forget_id(since, (at, &self.topology[at].name), id);
         self.op.count(at, count);
     }
 

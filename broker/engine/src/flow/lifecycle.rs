@@ -68,6 +68,10 @@ impl Router<'_> {
         self.op.scheduler.remove(id);
         self.interceptors.remove_destination(id);
         self.queues.remove(id, self.topology[id].is_queue());
+        let name = &self.topology[id].name;
+        if self.topology.named(name.attachment, &name.text).is_none() {
+            self.op.traces.end(name);
+        }
         self.topology.remove(id);
     }
 

@@ -26,6 +26,7 @@ impl Dispatcher<'_> {
         if publish.confirm {
             self.sessions.count_confirm(key, outcome.refusal.is_some());
             let barrier = self.router.op.sync_barrier();
+            self.router.op.waiting_confirms += u64::from(barrier > self.router.op.records.synced_batch());
             match outcome.refusal {
                 None => self.post(key, barrier, Event::Confirmed(1)),
                 Some(refusal) => self.post(key, barrier, Event::Nacked(refusal.text)),
@@ -39,6 +40,7 @@ impl Dispatcher<'_> {
     pub(super) fn report_routing(&mut self, key: SessionKey, publish: &Publish, outcome: &PublishOutcome) {
         self.sessions.count_publish(key, outcome.is_unroutable());
         if outcome.is_unroutable() && publish.mandatory {
+            self.sessions.count_return();
             let mut message = publish.message.clone();
             rabbitmq::strip_headers(&mut message);
             self.post(key, BatchNumber(0), Event::Returned(message));

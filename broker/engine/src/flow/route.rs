@@ -152,6 +152,7 @@ impl Router<'_> {
                 let is_stored = walk.queues.iter().any(|(queue, _)| self.topology[*queue].settings().stores(message));
                 let stored = stored || ((is_stored || !walk.held_back.is_empty()) && self.topology[at].stored);
                 self.at(at).grant(id, &[claim], stored);
+                self.at(at).trace_with_keys(Hook::Publish, TraceKind::Claimed, id, Some(message), [claim.digest]);
             }
         } else if let Some(hop) = walk.rerouted.filter(|_| !walk.outcome.routed && !origin.mandatory) {
             let refusal = HookRefusal::by_broker(Hook::Publish, "a plugin rerouted it, and it found no queue".into());

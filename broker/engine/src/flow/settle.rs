@@ -175,7 +175,7 @@ fn requeue(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, 
     here.op.count(here.id, Count::Requeued);
     if here.op.is_traced(TraceKind::Requeued) {
         let message = here.contents.get(queued.content).cloned();
-        here.trace(Hook::Settle, TraceKind::Requeued, id, message.as_ref());
+        here.trace_routine(Hook::Settle, TraceKind::Requeued, id, message.as_ref());
     }
     // The queue's limits come before any consumer that waits.
     while had_room && let Some(surplus) = here.queue.surplus(settings) {

@@ -6,11 +6,10 @@ use super::chain::Chain;
 use crate::api::MessageId;
 use crate::collections::{Item, TtlMap};
 use crate::model::{DestinationId, Details, MapId, NEVER, QueuedMessage, State};
-use crate::op::{Op, OpResult, Reoffer, Savepoint, TraceKind, TraceStep, Undo};
+use crate::op::{Op, OpResult, Reoffer, Savepoint, Undo};
 use crate::queue::{Contents, Queue, QueueIndex, Queues};
 use crate::topology::{DestinationState, Topology};
 use bytes::Bytes;
-use sluice_abi::Hook;
 use sluice_message::Message;
 use std::sync::Arc;
 
@@ -39,17 +38,6 @@ impl<'a> DestinationMut<'a> {
     #[inline]
     pub fn index(&self) -> &QueueIndex {
         self.queue.index()
-    }
-
-    #[inline(always)]
-    pub fn trace(
-        &mut self,
-        hook: Hook,
-        kind: TraceKind,
-        id: MessageId,
-        message: Option<&Message>,
-    ) -> Option<&mut TraceStep> {
-        self.op.trace(&self.declared.name, hook, kind, id, message)
     }
 
     /// The message, or `None` if it is damaged. It is for work that is likely to go on with the next messages.
@@ -185,7 +173,6 @@ impl<'a> DestinationMut<'a> {
             }
             Undo::Details(_, id) => _ = self.queue.put_details(id, self.op.pop_old_details()),
             Undo::Reference(content) => self.contents.release(content),
-            Undo::PriorityChange => self.op.traces.undo_priority(),
             Undo::Waiter(_) => debug_assert!(false, "no hook makes a waiter"),
         }
     }

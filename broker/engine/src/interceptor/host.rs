@@ -146,6 +146,7 @@ impl Host for Call<'_, '_> {
     fn message_new(&mut self) -> Result<Handle, Stop> {
         let mut message = Message::new("", "", Bytes::new()).or_else(|error| self.misuse(error.to_string()))?;
         message.set_persistent(true);
+        self.pass_on_trace_context(&mut message);
         self.lend(message)
     }
 

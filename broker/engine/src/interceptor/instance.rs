@@ -1,6 +1,6 @@
 //! A running interceptor: its instance, its share of time, and its log.
 
-use crate::api::{Attach, CallResult, Guest, InterceptorSpec, LogLine, Millis, StageStats};
+use crate::api::{Attach, CallResult, Guest, Histogram, InterceptorSpec, LogLine, Millis, StageStats};
 use crate::limits::LOG_LINES;
 use crate::model::{DestinationId, DestinationName, digest};
 use crate::op::Op;
@@ -54,6 +54,7 @@ pub struct Interceptor {
 #[derive(Default)]
 pub struct History {
     pub stats: StageStats,
+    pub times: Histogram,
     pub counters: BTreeMap<String, u64>,
     pub log: VecDeque<LogLine>,
     /// A second, and the lines logged in it: the plugin's own, and the broker's about it.

@@ -31,6 +31,7 @@ impl Call<'_, '_> {
         if self.was_uneventful(&called) {
             let counted = u64::from(!self.here.op.is_trial());
             self.account(position, &called, |stats| stats.verdicts[Verdict::Pass as usize] += counted);
+            self.note_span(called.elapsed_ns, None);
             return Ok(Invoked::Quietly);
         }
         self.wind_up(position, &called)
@@ -86,12 +87,14 @@ impl Call<'_, '_> {
             stats.edits += counted * u64::from(edits);
             stats.emits += counted * u64::from(emits);
         });
+        outcome.iter().for_each(|fault| self.note_span(called.elapsed_ns, fault.as_deref()));
         outcome.map(|fault| fault.map_or(Invoked::Answered, Invoked::Failed))
     }
 
     #[inline(always)]
     fn account(&mut self, position: usize, called: &CallResult, count_result: impl Fn(&mut StageStats)) {
         self.here.op.budget.charge_fuel(called.fuel);
+        self.interceptor.history.times.add(called.elapsed_ns, 1);
         self.count_in_stats(position, |stats| {
             stats.calls += 1;
             stats.fuel += called.fuel;

@@ -38,15 +38,19 @@ impl DestinationMut<'_> {
 
     #[inline]
     pub fn remove_as(&mut self, id: MessageId, reason: Removal, death: Option<Death>, lineage: Lineage) -> OpResult {
-        if death.is_some() || self.chain.runs(Hook::Remove) || self.op.is_traced(TraceKind::Removed(reason)) {
+        if death.is_some() || reason != Removal::Acked || self.chain.runs(Hook::Remove) || self.op.is_tapped() {
             return self.remove_and_follow(id, reason, death, lineage);
         }
-        self.take_out(id, reason);
+        // Its delivery has told which message it is.
+        let kind = TraceKind::Removed(Removal::Acked);
+        if self.take_out(id, reason).is_some() && self.op.is_traced(kind) {
+            self.op.add_step((self.id, &self.declared.name), (Hook::Remove, kind), id, None);
+        }
         Ok(())
     }
 
-    /// Returns the details that it had.
-    fn take_out(&mut self, id: MessageId, reason: Removal) -> Option<Arc<Details>> {
+    /// Returns the details that it had, if it was there.
+    fn take_out(&mut self, id: MessageId, reason: Removal) -> Option<Option<Arc<Details>>> {
         let (content, stored) = self.queue.remove(id, |undo| self.op.push_undo(Undo::Queue(self.id, undo)))?;
         self.free_keys_of(id);
         let details = if self.index().has_details() { self.put_details(id, None) } else { None };
@@ -59,7 +63,7 @@ impl DestinationMut<'_> {
         }
         self.op.release_content(content);
         self.op.count(self.id, Count::Removed(reason));
-        details
+        Some(details)
     }
 
     #[inline(never)]
@@ -71,7 +75,7 @@ impl DestinationMut<'_> {
         lineage: Lineage,
     ) -> OpResult {
         let Some(queued) = self.index().get(id) else { return Ok(()) };
-        let details = self.take_out(id, reason);
+        let details = self.take_out(id, reason).flatten();
         let has_exchange = self.declared.as_queue().is_some_and(|queue| queue.settings.dead_letter_exchange.is_some());
         let (death, hooked) = (death.filter(|it| it.parks_as.is_some() || has_exchange), self.chain.runs(Hook::Remove));
         let message = match hooked || death.is_some() {

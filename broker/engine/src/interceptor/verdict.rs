@@ -33,7 +33,8 @@ impl Call<'_, '_> {
     /// Traces what the stage did.
     pub fn report(&mut self, kind: TraceKind, other: MessageId, reason: String) {
         let (context, interceptor) = (self.context, &self.interceptor);
-        if let Some(step) = self.here.trace(context.hook, kind, context.id, context.message) {
+        let keys = self.effects.claims.iter().map(|claim| claim.digest);
+        if let Some(step) = self.here.trace_with_keys(context.hook, kind, context.id, context.message, keys) {
             (step.interceptor, step.observed) = (Some(interceptor.name.clone()), interceptor.spec.observe);
             (step.other, step.reason) = (other, reason);
         }
@@ -74,13 +75,15 @@ impl Call<'_, '_> {
     #[inline]
     pub fn try_apply_priority(&mut self) -> bool {
         let Some(to) = self.host.result.lone_priority() else { return false };
-        if self.here.op.last_step().is_some() || self.observes() {
+        if self.observes() {
             return false;
         }
         let from = self.priority_before();
-        if from != to {
-            let author = (&self.here.declared.name, &self.interceptor.name);
-            self.here.op.trace_priority(author, self.context.id, self.context.message, from, to);
+        let (context, kind) = (self.context, TraceKind::Priority { from, to });
+        if from != to
+            && let Some(step) = self.here.trace_with_keys(context.hook, kind, context.id, context.message, [])
+        {
+            step.interceptor = Some(self.interceptor.name.clone());
         }
         (self.effects.priority, self.effects.shows_priority) = (Some(to), true);
         (self.host.result.priority, self.host.result.shows_priority) = (None, None);

@@ -62,10 +62,4 @@ impl DestinationName {
     pub fn to_destination(&self) -> Destination {
         Destination::new(self.attachment, &self.text)
     }
-
-    /// Whether both were copied from the same destination.
-    #[inline]
-    pub fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.text, &other.text)
-    }
 }

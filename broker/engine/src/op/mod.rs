@@ -15,5 +15,5 @@ pub use clock::Clock;
 pub use follow_up::{Death, DeferredTask, Departure, FollowUp, HookEvent, Reoffer};
 pub use interrupt::{Hindrance, Interrupt, OpResult};
 pub use operation::{Count, Lobbies, Op, Savepoint};
-pub use traces::{TraceKind, TraceStep};
+pub use traces::{HistoryId, Keys as TraceKeys, TraceKind, TraceSearch, TraceStep};
 pub use undo::{KeyUndo, QueueUndo, Undo};

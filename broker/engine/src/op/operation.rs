@@ -8,9 +8,9 @@ use super::clock::Clock;
 use super::follow_up::{DeferredTask, Departure, FollowUp};
 use super::interrupt::{Hindrance, Interrupt};
 use super::scheduler::Scheduler;
-use super::traces::{PriorityChange, TraceKind, TraceStep, Traces};
+use super::traces::{Keys, Label, TraceKind, TraceStep, Traces};
 use super::undo::Undo;
-use crate::api::{BatchNumber, ContentId, FeatureLevel, LogLine, MessageId, Millis};
+use crate::api::{BatchNumber, ContentId, HookSpan, LogLine, MessageId, Millis, Options};
 use crate::collections::Item;
 use crate::model::{ConsumerId, DestinationId, DestinationName, Details, MapId};
 use crate::record::RecordWriter;
@@ -52,6 +52,10 @@ pub struct Op {
     pub budget: Budget,
     pub scheduler: Scheduler,
     pub traces: Traces,
+    /// `None` unless they are exported.
+    pub spans: Option<Vec<HookSpan>>,
+    /// Confirms that wait for a sync, since the driver last asked.
+    pub waiting_confirms: u64,
     log_lines: Vec<LogLine>,
     current: Current,
 }
@@ -69,6 +73,8 @@ struct Current {
     follow_ups: VecDeque<FollowUp>,
     unhooked: Vec<Departure>,
     steps: Vec<TraceStep>,
+    /// Those of the steps. No rollback shortens it, as steps may outlive one.
+    labels: Vec<u8>,
     /// The length of the open batch's records when it began.
     records_before: usize,
     /// How many destinations were dirty then.
@@ -94,9 +100,11 @@ pub struct Savepoint {
 
 /// Beginning and ending.
 impl Op {
-    pub fn new(level: FeatureLevel) -> Self {
-        let (clock, budget, scheduler, traces, log_lines, current) = Default::default();
-        Self { clock, records: RecordWriter::new(level), budget, scheduler, traces, log_lines, current }
+    pub fn new(options: &Options) -> Self {
+        let (clock, budget, scheduler, waiting_confirms, log_lines, current) = Default::default();
+        let (records, traces) = (RecordWriter::new(options.feature_level), Traces::new(options.history));
+        let spans = options.spans.then(Vec::new);
+        Self { clock, records, budget, scheduler, traces, spans, waiting_confirms, log_lines, current }
     }
 
     #[inline]
@@ -198,11 +206,13 @@ impl Op {
             current.old_details.clear();
         }
         if !current.steps.is_empty() {
-            current.steps.drain(..).for_each(|step| self.traces.keep(step));
+            self.traces.keep(&current.steps, &current.labels, &self.clock);
+            current.steps.clear();
         }
+        current.labels.clear();
         if current.undo.capacity() > KEPT_CAPACITY {
             (current.undo, current.old_items, current.releases, current.counts, current.steps) = Default::default();
-            current.old_details = Vec::new();
+            (current.old_details, current.labels) = Default::default();
         }
     }
 
@@ -336,51 +346,26 @@ impl Op {
         self.traces.wants(kind, self.now())
     }
 
-    /// Adds a step to the operation, for the caller to fill in.
-    #[inline(always)]
-    pub fn trace(
-        &mut self,
-        at: &DestinationName,
-        hook: Hook,
-        kind: TraceKind,
-        id: MessageId,
-        message: Option<&Message>,
-    ) -> Option<&mut TraceStep> {
-        if self.is_traced(kind) { Some(self.add_step(at, hook, kind, id, message)) } else { None }
-    }
-
-    #[inline(never)]
-    fn add_step(
-        &mut self,
-        at: &DestinationName,
-        hook: Hook,
-        kind: TraceKind,
-        id: MessageId,
-        message: Option<&Message>,
-    ) -> &mut TraceStep {
-        self.current.steps.push_mut(TraceStep::new(
-            self.clock.wall(),
-            at.clone(),
-            hook,
-            kind,
-            id,
-            TraceStep::message_id_of(message),
-        ))
-    }
-
-    /// Records a plain change of priority at once. The operation must have no step yet, which would be numbered later.
     #[inline]
-    pub fn trace_priority(
+    pub fn is_tapped(&self) -> bool {
+        self.traces.is_tapped(self.now())
+    }
+
+    /// Adds a step to the operation, for the caller to fill in. It can be looked up by this message's id, and these keys.
+    #[inline(always)]
+    pub fn add_step(
         &mut self,
-        (queue, interceptor): (&DestinationName, &Arc<str>),
+        (at, name): (DestinationId, &DestinationName),
+        (hook, kind): (Hook, TraceKind),
         id: MessageId,
-        message: Option<&Message>,
-        from: u8,
-        to: u8,
-    ) {
-        let change = PriorityChange { at: self.clock.wall(), id, from, to };
-        self.traces.keep_priority(queue, interceptor, change, TraceStep::message_id_of(message));
-        self.push_undo(Undo::PriorityChange);
+        label: Option<(Option<&Message>, &Keys)>,
+    ) -> &mut TraceStep {
+        let (history, current) = (self.traces.history_of(at, name), &mut self.current);
+        let label =
+            label.map_or_else(Label::default, |(message, keys)| Label::write(&mut current.labels, message, keys));
+        // Built in its place: a copy from the stack would wait for each of its fields to be written.
+        current.steps.extend(std::iter::once_with(|| TraceStep::new(history, hook, kind, id, label)));
+        current.steps.last_mut().expect("one was just added")
     }
 
     #[inline]
@@ -406,9 +391,9 @@ impl Op {
     }
 
     /// Takes from the traces since a savepoint the id that a message would have had, if it had got in.
-    pub fn forget_id(&mut self, since: Savepoint, at: &DestinationName, id: MessageId) {
-        self.current.steps[since.steps..].iter_mut().for_each(|step| step.forget_id(at, id));
-        self.traces.forget_id(at, id);
+    pub fn forget_id(&mut self, since: Savepoint, (at, name): (DestinationId, &DestinationName), id: MessageId) {
+        let history = self.traces.history_of(at, name);
+        self.current.steps[since.steps..].iter_mut().for_each(|step| step.forget_id(history, id));
     }
 
     pub fn log(&mut self, level: Level, at: &DestinationName, interceptor: Option<String>, text: String) -> LogLine {

@@ -12,7 +12,6 @@ pub enum Undo {
     /// Likewise the old details.
     Details(DestinationId, MessageId),
     Reference(ContentId),
-    PriorityChange,
     /// A message began to wait for a prepared key, under this entry.
     Waiter(MessageId),
 }
@@ -40,7 +39,7 @@ impl Undo {
     pub fn destination(&self) -> Option<DestinationId> {
         match *self {
             Self::Queue(id, _) | Self::Key(id, ..) | Self::Item(id, _) | Self::Details(id, _) => Some(id),
-            Self::Reference(_) | Self::PriorityChange | Self::Waiter(_) => None,
+            Self::Reference(_) | Self::Waiter(_) => None,
         }
     }
 }

@@ -36,6 +36,7 @@ impl Writer<'_> {
         self.0.truncate(end);
     }
 
+    #[inline]
     pub fn signed(&mut self, number: i64) -> &mut Self {
         self.number((number << 1 ^ number >> 63) as u64)
     }
@@ -81,7 +82,7 @@ pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     #[inline]
-    fn take(&mut self, count: usize) -> Read<&'a [u8]> {
+    pub fn take(&mut self, count: usize) -> Read<&'a [u8]> {
         self.0.split_off(..count).ok_or_else(|| bad("it ends too soon"))
     }
 

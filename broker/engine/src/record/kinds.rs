@@ -77,6 +77,8 @@ kinds! {
     Waiter = 25,
     /// `node`, and two `scope`s that exchange their state. The second, which had it migrated, is then dropped.
     StateAdopted = 30,
+    /// A destination's kind and name, a class of steps, and a piece of a page of them: see `record/history.rs`.
+    History = 40,
     /// `node`, a count, for each of five columns its base, step and width, and the bits: see `model/block.rs`. It stands
     /// for so many [`Kind::Entry`] records with no keys.
     Block = 50,

@@ -5,12 +5,14 @@
 //! again does no harm. That lets a checkpoint be written in slices between ordinary records.
 
 mod codec;
+mod history;
 mod kinds;
 mod reader;
 mod writer;
 mod xa;
 
-pub use codec::{Read, bad};
+pub use codec::{Read, Reader, Writer, bad};
+pub use history::{HistoryPiece, PagePiece};
 pub use reader::{BoundKey, Change, Record};
 pub use writer::RecordWriter;
 pub use xa::{read_branch, read_waiter};

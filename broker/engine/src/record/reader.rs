@@ -1,6 +1,7 @@
 //! Records as values, read from the log's bytes. Whether one fits the state is for recovery to say.
 
 use super::codec::{ID_LIMIT, Read, Reader, bad};
+use super::history::{self, HistoryPiece};
 use super::kinds::{FORMAT, Kind, details, flags};
 use crate::api::{ContentId, ExchangeSpec, MessageId, Millis, NamedBy, Policy, QueueSpec};
 use crate::collections::{Item, Line};
@@ -34,6 +35,7 @@ pub enum Record {
     Policy(Policy),
     PolicyDeleted(String),
     Within(Serial, Change),
+    History(HistoryPiece),
     /// For [`read_branch`](super::read_branch), which needs to know the destinations.
     Branch(Vec<u8>),
     BranchEnded(Ticket),
@@ -140,6 +142,7 @@ fn record(kind: Kind, reader: &mut Reader<'_>) -> Read<Record> {
             Record::Policy(Policy { name, pattern, apply_to, priority: reader.signed()?, definition: reader.table()? })
         }
         Kind::PolicyDeleted => Record::PolicyDeleted(reader.text()?),
+        Kind::History => Record::History(history::read(reader)?),
         Kind::Branch => Record::Branch(reader.bytes()?.into()),
         Kind::BranchEnded => Record::BranchEnded(Ticket(reader.id()?)),
         Kind::Waiter => Record::Waiter(reader.bytes()?.into()),

@@ -1,6 +1,7 @@
 //! Writes records into the open batch. A destination that is not stored has no serial number here, and writes none.
 
 use super::codec::Writer;
+use super::history::{self, PagePiece};
 use super::kinds::{FORMAT, Kind, details, flags};
 use super::xa::SerialOf;
 use crate::api::{
@@ -10,7 +11,7 @@ use crate::collections::Item;
 use crate::model::{
     Birth, Details, Digest, IdBounds, MapId, NEVER, QueuedMessage, Routing, ScopeId, Serial, State, Window,
 };
-use crate::model::{Block, Branch, Ticket, Waiter};
+use crate::model::{Block, Branch, DestinationName, Ticket, Waiter};
 use sluice_abi::Until;
 
 pub struct RecordWriter {
@@ -266,6 +267,12 @@ impl RecordWriter {
     pub fn window_freed(&mut self, serial: Option<Serial>, scope: ScopeId, digest: Digest) {
         let Some(mut record) = self.about(Kind::WindowFreed, serial) else { return };
         record.number(scope.0).digest(digest);
+    }
+
+    pub fn history(&mut self, name: &DestinationName, class: u8, page: PagePiece<&[u8]>) {
+        if self.may_write(Kind::History) {
+            history::write(&mut self.begin(Kind::History), name, class, page);
+        }
     }
 
     pub fn item(&mut self, serial: Option<Serial>, map: MapId, key: &[u8], item: Option<&Item>) {

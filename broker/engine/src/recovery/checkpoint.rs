@@ -1,13 +1,14 @@
 //! Closes batches, and keeps the log short by writing the live state into it again.
 //!
-//! A checkpoint opens a batch with the whole topology. Messages, keys and state follow in slices, between ordinary
-//! records. Once all have been written, the log before it is not needed.
+//! A checkpoint opens a batch with the whole topology. Messages, keys, state and histories follow in slices, between
+//! ordinary records. Once all have been written, the log before it is not needed.
 
 use super::xa::XaSection;
 use crate::api::{Batch, MessageId};
 use crate::flow::Router;
 use crate::interceptor::{Chain, DestinationMut, Interceptors};
 use crate::model::{DestinationId, MapId, ScopeId};
+use crate::op::HistoryId;
 use crate::queue::{Queue, Queues};
 use crate::record::RecordWriter;
 use crate::topology::{DestinationState, Topology};
@@ -42,6 +43,7 @@ struct Checkpoint {
     /// What is left to write, from the back. What came after the checkpoint began is in the log already.
     sections: Vec<(DestinationId, Section)>,
     xa: XaSection,
+    histories: Vec<HistoryId>,
 }
 
 /// Some of what a destination has, and how far that has been written.
@@ -152,6 +154,10 @@ impl Checkpoints {
 
     /// Closes the open batch, unless it is empty.
     pub fn take_batch(&mut self, router: &mut Router<'_>) -> Option<Batch> {
+        let op = &mut *router.op;
+        if !op.records.is_empty() || self.ends || self.stopped || op.traces.due().is_some_and(|due| due <= op.now()) {
+            op.traces.write_news(&mut op.records);
+        }
         if !router.op.records.is_empty() || self.ends {
             router.record_clock();
         } else if !router.queues.contents().has_changes() {
@@ -186,7 +192,7 @@ impl Checkpoints {
         if self.current.is_none() && self.log_bytes >= self.weigh_at.max(self.slack_bytes) {
             let live =
                 live_bytes(&router.op.records, router.topology, router.queues, router.interceptors, router.in_doubt);
-            self.wanted |= self.log_bytes > 2 * live + self.slack_bytes;
+            self.wanted |= self.log_bytes > 2 * (live + router.op.traces.weight() as u64) + self.slack_bytes;
             self.weigh_at = self.log_bytes + self.slack_bytes / 4;
         }
     }
@@ -213,7 +219,8 @@ impl Checkpoints {
                 records.binding(topology[it.source].in_log(), topology[it.target].in_log(), &it.binding, true);
             }
         });
-        self.current = Some(Checkpoint { obsolete_bytes: self.log_bytes, sections, xa: XaSection::all_of(in_doubt) });
+        let (xa, histories) = (XaSection::all_of(in_doubt), op.traces.begin_checkpoint());
+        self.current = Some(Checkpoint { obsolete_bytes: self.log_bytes, sections, xa, histories });
         (self.wanted, self.begins) = (false, true);
     }
 
@@ -227,6 +234,9 @@ impl Checkpoints {
         }
         for _ in 0..64 {
             let Some((id, section)) = checkpoint.sections.last_mut() else {
+                if router.op.traces.restate(&mut checkpoint.histories, &mut router.op.records, full) {
+                    break;
+                }
                 self.log_bytes -= checkpoint.obsolete_bytes;
                 (self.current, self.weigh_at, self.ends) = (None, 0, true);
                 return false;

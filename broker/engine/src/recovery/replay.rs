@@ -107,6 +107,10 @@ impl Replay {
                 router.topology.insert_policy(policy).map_err(|text| bad(format!("invalid policy: {text}")))?
             }
             Record::PolicyDeleted(name) => _ = router.topology.remove_policy(&name),
+            Record::History(piece) => {
+                let exists = router.topology.named(piece.name.attachment, &piece.name.text).is_some();
+                router.op.traces.recover(&piece, exists)?
+            }
             Record::Branch(fields) => {
                 let branch = read_branch(&fields, &|serial| self.by_serial.get(&serial).copied())?;
                 self.xa.branches.insert(branch.ticket, branch);

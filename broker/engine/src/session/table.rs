@@ -221,6 +221,15 @@ impl Sessions {
         self.totals.unroutable += u64::from(is_unroutable);
     }
 
+    pub fn count_return(&mut self) {
+        self.totals.returned += 1;
+    }
+
+    #[inline]
+    pub fn count_auto_ack(&mut self) {
+        self.totals.auto_acked += 1;
+    }
+
     #[inline]
     pub fn count_confirm(&mut self, key: SessionKey, is_nack: bool) {
         self.sessions[key].confirms = true;

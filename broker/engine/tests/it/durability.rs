@@ -99,7 +99,8 @@ fn checkpoints_keep_the_log_short_and_lose_no_key() {
         rig.send(&[&body]);
         rig.get("q", true);
     }
-    assert!(rig.disk.log.concat().len() < 6 << 10);
+    // The history is live state, of which the log may hold twice as much.
+    assert!(rig.disk.log.concat().len() < (6 << 10) + 2 * rig.engine.totals().history_bytes as usize);
     rig.crash();
     rig.send(&["stuck", "new"]);
     assert_eq!(rig.drain("q"), ["stuck", "new"]);

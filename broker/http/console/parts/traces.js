@@ -1,4 +1,4 @@
-// What was decided about messages: the latest few, or a searchable list with a live tap.
+// What became of messages: the latest few, or a searchable list with a live tap.
 
 /** @import { Binding, Context, Destination, Trace } from "../types.js" */
 /** @import { Tone } from "./blocks.js" */
@@ -6,12 +6,13 @@
 import { get, getIfAllowed, OWN, request, unlessRefused } from "../api.js";
 import { h } from "../dom.js";
 import { exchangeName, time } from "../format.js";
-import { badge, card, empty, linkTo, searchBox } from "./blocks.js";
+import { badge, button, card, empty, linkTo, searchBox } from "./blocks.js";
 import { table } from "./table.js";
 
 const SHOWN = 200;
 /** The most exchanges that a queue's trace looks at. */
 const SOURCES = 8;
+const KEY_PARTS = 16;
 
 /** @type {[Tone, RegExp][]} */
 const TONES = [
@@ -76,7 +77,9 @@ async function find(vhost, destination, query) {
   const sources = [...new Set(bindings.items.map(({ source }) => exchangeName(source)))].slice(0, SOURCES);
   const earlier = await Promise.all(sources.map((exchange) => getIfAllowed(path, { exchange, ...query })));
   /** @type {Trace[]} */
-  const stops = earlier.flatMap((page) => page?.items ?? []).filter(({ interceptor }) => interceptor !== null);
+  const stops = earlier
+    .flatMap((page) => page?.items ?? [])
+    .filter(({ interceptor, verdict }) => interceptor !== null || verdict === "claimed");
   return [...items, ...stops].sort((one, other) => one.number - other.number).slice(-query.limit);
 }
 
@@ -99,23 +102,50 @@ export async function latestVerdicts(vhost, more, destination) {
  * @returns {() => Promise<Element>}
  */
 export function tracePanel({ vhost, refresh }, destination) {
-  const state = { message: "", isLive: false };
+  const state = { message: "", key: [""], isWhole: false, isLive: false };
   const change = (/** @type {Partial<typeof state>} */ changes) => {
     Object.assign(state, changes);
     refresh();
   };
+  const toggle = (/** @type {"isWhole" | "isLive"} */ name, /** @type {string} */ label) => {
+    const onchange = () => change({ [name]: !state[name] });
+    return h(
+      "label.check",
+      {},
+      h("input", { type: "checkbox", role: "switch", checked: state[name], onchange }),
+      label,
+    );
+  };
+  const keyBox = (/** @type {string} */ _, /** @type {number} */ index) =>
+    searchBox(index === 0 ? "Find by a plugin's key" : `Part ${index + 1} of the key`, (part) =>
+      change({ key: state.key.map((old, at) => (at === index ? part : old)) }),
+    );
   return async () => {
     if (state.isLive) await request("POST", [...OWN, "tap", vhost]);
-    const items = await find(vhost, destination, { message: state.message, everything: state.isLive, limit: SHOWN });
-    const onchange = () => change({ isLive: !state.isLive });
-    const tap = h("input", { type: "checkbox", role: "switch", checked: state.isLive, onchange });
-    const search = searchBox("Find a message by its id", (message) => change({ message }));
-    const unknown = "Only recent verdicts are kept. A message that passed untouched shows only under the live tap.";
+    const parts = state.key.filter(Boolean);
+    const key = Object.fromEntries(parts.map((part, index) => [index === 0 ? "key" : `key${index + 1}`, part]));
+    const wanted = [state.message, ...parts].filter(Boolean).join("”, “");
+    const everything = state.isLive || state.isWhole || wanted !== "";
+    const items = await find(vhost, destination, { message: state.message, ...key, everything, limit: SHOWN });
+    const unknown = "It never came here, or the history no longer goes back that far. It may still wait in its queue.";
     let body = nothingYet();
     if (items.length > 0) body = traceTable(vhost, items, destination);
-    else if (state.message) body = empty("search", `No trace of “${state.message}”`, unknown);
+    else if (wanted) body = empty("search", `No trace of “${wanted}”`, unknown);
     else if (state.isLive)
       body = empty("pulse", "Listening", "Every step of every message appears here as it happens.");
-    return h("section.card", {}, h("header", {}, search, h("label.check", {}, tap, "Live tap: every step")), body);
+    else if (state.isWhole) body = empty("check", "No message has come by", "Each one's way appears here.");
+    const canGrow = state.key.every(Boolean) && state.key.length < KEY_PARTS;
+    const searches = [
+      searchBox("Find a message by its id", (message) => change({ message })),
+      state.key.map(keyBox),
+      canGrow && button("Add a part", () => change({ key: [...state.key, ""] }), "small"),
+    ];
+    const switches = [toggle("isWhole", "Arrivals and acks too"), toggle("isLive", "Live tap: every step")];
+    return h(
+      "section.card",
+      {},
+      h("header", {}, h("div.row.searches", {}, searches), h("div.row", {}, switches)),
+      body,
+    );
   };
 }

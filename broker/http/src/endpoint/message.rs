@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
 use bytes::Bytes;
 use sluice_bridge::{HOPS, is_compression};
+use sluice_engine::{TRACE_CONTEXT, TraceParent};
 use sluice_message::{MAX_NAME_BYTES, Message, Property, Table, Value};
 use sluice_runtime::{Endpoint, EndpointTarget};
 
@@ -44,8 +45,9 @@ pub fn from_request(endpoint: &Endpoint, user: &str, given: &HeaderMap, query: &
     if let Some(hops) = given.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()) {
         headers.insert(HOPS, Value::I64(hops));
     }
-    for name in &endpoint.headers {
-        joined(given, name).into_iter().for_each(|value| headers.insert(name.as_str(), Value::String(value)));
+    let is_traced = joined(given, TRACE_CONTEXT[0]).is_some_and(|parent| TraceParent::parse(&parent).is_some());
+    for name in TRACE_CONTEXT.into_iter().filter(|_| is_traced).chain(endpoint.headers.iter().map(String::as_str)) {
+        joined(given, name).into_iter().for_each(|value| headers.insert(name, Value::String(value)));
     }
     message.set_property(Property::Headers, Some(&headers.into()))?;
     Ok(message)

@@ -6,20 +6,18 @@ mod bridges;
 mod cluster;
 mod endpoints;
 mod exposition;
+mod rabbitmq;
 
 use crate::call::{Call, blocking};
 use crate::management::overview::VERSION;
 use crate::problem::Result;
 use axum::http::header;
 use axum::response::IntoResponse;
-use exposition::Exposition;
+use exposition::{ByVhost, Exposition, Family, Queues, seconds};
+use rabbitmq::Detail;
 use sluice_abi::{Removal, Verdict};
-use sluice_engine::{Depth, InterceptorInfo, QueueCounters, QueueStats, Totals};
+use sluice_engine::{Depth, InterceptorInfo, QueueCounters, Totals};
 use sluice_runtime::{Alarm, NodeStatus, VhostStatus};
-use std::sync::Arc;
-
-/// A family's name, its help, and how to read its value.
-type Family<T> = (&'static str, &'static str, fn(&T) -> u64);
 
 const NODE: &[Family<NodeStatus>] = &[
     ("start_time_seconds", "When the broker started.", |node| node.started_at / 1000),
@@ -37,7 +35,8 @@ const STORE: &[Family<VhostStatus>] = &[
     ("vhost_up", "1 while the vhost serves.", |vhost| vhost.down.is_none().into()),
     ("vhost_failures_total", "Times that the vhost failed and was recovered.", |vhost| vhost.failures),
     ("vhost_file_bytes", "The size of the vhost's file.", |vhost| vhost.file_bytes),
-    ("vhost_commits_total", "Commits to disk.", |vhost| vhost.commits),
+    ("vhost_commits_total", "Commits to disk.", |vhost| vhost.commits.count()),
+    ("vhost_spans_dropped_total", "Spans of hooks that reached no collector.", |vhost| vhost.dropped_spans),
 ];
 
 const VHOST: &[Family<Totals>] = &[
@@ -47,6 +46,7 @@ const VHOST: &[Family<Totals>] = &[
     ("vhost_consumers", "Consumers.", |totals| totals.consumers),
     ("vhost_keys", "Keys that plugins hold.", |totals| totals.keys),
     ("vhost_cached_bytes", "Bytes of messages in memory.", |totals| totals.cached_bytes),
+    ("vhost_history_bytes", "Bytes of its messages' history.", |totals| totals.history_bytes),
     ("vhost_messages", "Messages in all queues.", |totals| {
         totals.depth.ready + totals.depth.unacked + totals.depth.held
     }),
@@ -87,9 +87,37 @@ const INTERCEPTOR: &[Family<InterceptorInfo>] = &[
     ("interceptor_emits_total", "Messages that it emitted.", |info| info.stats.emits),
 ];
 
-type ByVhost<T> = Vec<(String, T)>;
-
 pub async fn scrape(call: Call) -> Result {
+    all(call, Detail::Aggregated).await
+}
+
+pub async fn scrape_per_object(call: Call) -> Result {
+    all(call, Detail::PerObject).await
+}
+
+/// RabbitMQ's series for each queue, whichever families and vhosts are asked for.
+pub async fn scrape_detailed(call: Call) -> Result {
+    let queues = call.gather_led(async |view| view.queue_stats().await).await;
+    let cluster = call.broker().cluster_status();
+    answer(move |out| {
+        if call.rights.is_monitor() {
+            rabbitmq::write_identity(out, Detail::Detailed, &call.api.node, cluster.as_ref());
+        }
+        rabbitmq::write_each_queue(out, Detail::Detailed, &queues);
+    })
+    .await
+}
+
+async fn answer(write: impl FnOnce(&mut Exposition) + Send + 'static) -> Result {
+    let text = blocking(|| {
+        let mut out = Exposition::default();
+        write(&mut out);
+        out.finish()
+    });
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?).into_response())
+}
+
+async fn all(call: Call, detail: Detail) -> Result {
     let node = call.rights.is_monitor().then(|| call.broker().status());
     let cluster = call.broker().cluster_status().filter(|_| call.rights.is_monitor());
     let (visible, mut stores) = (call.vhosts(), call.broker().vhost_statuses());
@@ -104,23 +132,26 @@ pub async fn scrape(call: Call) -> Result {
     // So that a sum over a cluster's members counts each once.
     watched.retain(|it| cluster.is_none() || call.broker().leads(&it.bridge.vhost));
     let bridges = call.api.bridges.statuses(watched).await;
-    let text = blocking(move || {
-        let mut out = Exposition::default();
+    answer(move |out| {
         out.family("build_info", "The broker's version.").sample(&[("version", VERSION)], 1);
-        node.iter().for_each(|node| write_node(&mut out, node));
-        cluster.iter().for_each(|cluster| cluster::write(&mut out, cluster));
-        write_vhosts(&mut out, &stores, &totals);
-        write_queues(&mut out, &queues);
-        write_interceptors(&mut out, &interceptors);
-        endpoints::write(&mut out, &call);
-        bridges::write(&mut out, &bridges);
-        out.finish()
-    });
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.await?).into_response())
-}
-
-fn seconds(nanoseconds: u64) -> f64 {
-    nanoseconds as f64 / 1e9
+        node.iter().for_each(|node| write_node(out, node));
+        cluster.iter().for_each(|cluster| cluster::write(out, cluster));
+        write_vhosts(out, &stores, &totals);
+        write_queues(out, &queues);
+        write_interceptors(out, &interceptors);
+        endpoints::write(out, &call);
+        bridges::write(out, &bridges);
+        if let Some(node) = &node {
+            rabbitmq::write_identity(out, detail, &call.api.node, cluster.as_ref());
+            rabbitmq::write_node(out, node, cluster.as_ref());
+        }
+        rabbitmq::write_vhosts(out, &totals);
+        match detail {
+            Detail::Aggregated => rabbitmq::write_all_queues(out, &totals),
+            _ => rabbitmq::write_each_queue(out, detail, &queues),
+        }
+    })
+    .await
 }
 
 fn write_node(out: &mut Exposition, node: &NodeStatus) {
@@ -137,23 +168,26 @@ fn write_vhosts(out: &mut Exposition, stores: &[VhostStatus], totals: &ByVhost<T
         stores.iter().for_each(|store| out.sample(&[("vhost", &store.name)], read(store)));
     }
     out.family("vhost_commit_seconds_total", "Time that commits took.");
-    stores.iter().for_each(|store| out.sample(&[("vhost", &store.name)], seconds(store.commit_ns)));
-    for (name, help, read) in VHOST {
-        out.family(name, help);
-        totals.iter().for_each(|(vhost, totals)| out.sample(&[("vhost", vhost)], read(totals)));
-    }
+    stores.iter().for_each(|store| out.sample(&[("vhost", &store.name)], seconds(store.commits.sum_ns)));
+    out.family("vhost_commit_duration_seconds", "How long each commit took, in a cluster with its replication.");
+    stores.iter().for_each(|store| out.histogram(&[("vhost", &store.name)], &store.commits));
+    out.family("vhost_confirm_duration_seconds", "How long each confirm waited for a commit, from its publish on.");
+    stores.iter().for_each(|store| out.histogram(&[("vhost", &store.name)], &store.confirms));
+    out.by_vhost(VHOST, totals);
 }
 
-fn write_queues(out: &mut Exposition, queues: &ByVhost<Vec<(Arc<str>, QueueStats)>>) {
+fn write_queues(out: &mut Exposition, queues: &Queues) {
     let each =
         || queues.iter().flat_map(|(vhost, queues)| queues.iter().map(move |(name, stats)| (&**vhost, &**name, stats)));
-    let mut family = |name, help, read: &dyn Fn(&QueueStats) -> u64| {
-        out.family(name, help);
-        each().for_each(|(vhost, queue, stats)| out.sample(&[("vhost", vhost), ("queue", queue)], read(stats)));
-    };
-    family("queue_consumers", "Consumers.", &|stats| stats.consumers.into());
-    DEPTH.iter().for_each(|(name, help, read)| family(name, help, &|stats| read(&stats.depth)));
-    FLOW.iter().for_each(|(name, help, read)| family(name, help, &|stats| read(&stats.flow)));
+    out.family("queue_info", "1, with the queue's type.");
+    for (vhost, queue, stats) in each() {
+        out.sample(&[("vhost", vhost), ("queue", queue), ("type", stats.kind.name())], 1);
+    }
+    out.by_queue(("queue_consumers", "Consumers."), queues, |stats| stats.consumers);
+    let age = ("queue_oldest_message_age_seconds", "For how long its oldest message has been there, in any state.");
+    out.by_queue(age, queues, |stats| stats.oldest_ms as f64 / 1e3);
+    DEPTH.iter().for_each(|(name, help, read)| out.by_queue((name, help), queues, |stats| read(&stats.depth)));
+    FLOW.iter().for_each(|(name, help, read)| out.by_queue((name, help), queues, |stats| read(&stats.flow)));
     out.family(
         "queue_removed_total",
         "Messages that left the queue, by reason. A reason appears once it has occurred.",
@@ -178,6 +212,8 @@ fn write_interceptors(out: &mut Exposition, interceptors: &ByVhost<Vec<Intercept
     }
     out.family("interceptor_seconds_total", "Time in its hooks.");
     all.iter().for_each(|(labels, info)| out.sample(labels, seconds(info.stats.elapsed_ns)));
+    out.family("interceptor_call_duration_seconds", "How long each call took. Most short ones are estimated by fuel.");
+    all.iter().for_each(|(labels, info)| out.histogram(labels, &info.times));
     out.family("interceptor_verdicts_total", "Its verdicts. A verdict appears once it has been given.");
     for (labels, info) in &all {
         for (verdict, count) in Verdict::ALL.iter().zip(info.stats.verdicts).filter(|(_, count)| *count > 0) {

@@ -2,6 +2,7 @@
 
 use super::{answer, destination::Destination};
 use crate::call::{Call, Query, destination, done};
+use crate::limits::KEY_PARTS;
 use crate::problem::{Problem, Result};
 use serde::Serialize;
 use sluice_engine::TraceQuery;
@@ -22,12 +23,15 @@ pub struct TraceFilter<'a> {
     interceptor: Option<&'a str>,
     /// A `message_id` property, or a message's id in its queue
     message: Option<&'a str>,
+    /// Only messages that had this key of a plugin's. Its further parts are `key2`, `key3` and so on
+    #[param(value_type = Option<String>)]
+    key: Vec<String>,
     /// The oldest after this number; without it, the newest
     after: Option<u64>,
     /// The most traces
     #[param(required = false, minimum = 1, maximum = 1000, default = 100)]
     limit: usize,
-    /// Also the routine steps that a tap recorded
+    /// Also arrivals, deliveries, acks and what a tap recorded. It is the default with `message` or `key`
     #[param(required = false)]
     everything: bool,
 }
@@ -37,7 +41,15 @@ impl<'a> TraceFilter<'a> {
         let [queue, exchange, user, interceptor, message] =
             ["queue", "exchange", "user", "interceptor", "message"].map(|name| query.text(name));
         let (after, limit) = (query.number("after")?, query.size("limit", 100, MAX_PAGE_ITEMS)?);
-        Ok(Self { queue, exchange, user, interceptor, message, after, limit, everything: query.flag("everything")? })
+        let further = (2..).map_while(|part| query.0.get(&format!("key{part}")).cloned());
+        let key: Vec<_> = query.text("key").map(String::from).into_iter().chain(further).collect();
+        let given = query.0.keys().filter(|name| name.starts_with("key") && *name != "key").count();
+        if key.len() > KEY_PARTS || given != key.len().saturating_sub(1) {
+            return Err(Problem::bad(format!("a key's parts are `key`, `key2` and so on, up to {KEY_PARTS}")));
+        }
+        let is_look_up = message.is_some() || !key.is_empty();
+        let everything = if query.text("everything").is_some() { query.flag("everything")? } else { is_look_up };
+        Ok(Self { queue, exchange, user, interceptor, message, key, after, limit, everything })
     }
 
     fn question(self) -> Result<TraceQuery> {
@@ -52,6 +64,7 @@ impl<'a> TraceFilter<'a> {
             destination,
             interceptor: self.interceptor.map(String::from),
             message: self.message.map(String::from),
+            key: self.key,
             everything: self.everything,
         })
     }

@@ -50,12 +50,12 @@ impl Broker {
 
     pub(crate) async fn ask(&self, vhost: &str, query: ViewQuery) -> Result<Answer, Error> {
         let handle = self.handle(vhost)?;
-        let Some(cluster) = &self.0.cluster else { return handle.serving()?.run(|engine| query.answer(engine)).await };
+        let Some(cluster) = &self.0.cluster else { return query.put_to(&*handle.serving()?).await };
         let deadline = Instant::now() + PATIENCE;
         loop {
             let query = query.clone();
             let outcome = match handle.executor() {
-                Some(executor) => executor.run(|engine| query.answer(engine)).await,
+                Some(executor) => query.put_to(&executor).await,
                 None => cluster.ask(handle.id, query).await,
             };
             match outcome {

@@ -36,7 +36,7 @@ use crate::meter::Meters;
 use crate::on_request::OnRequest;
 use crate::vhost::VhostHandle;
 use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, Login, LoginError, NodeStatus};
-use crate::{Settings, SetupError, VhostStatus, clock, dry_run, gauges::Gauges};
+use crate::{Settings, SetupError, TimedSpan, VhostStatus, clock, dry_run, gauges::Gauges};
 use parking_lot::{Mutex, RwLock};
 use sluice_engine::{ClientId, Millis};
 use std::sync::{Arc, atomic::AtomicU64};
@@ -268,6 +268,18 @@ impl Broker {
     /// By name.
     pub fn vhost_statuses(&self) -> Vec<VhostStatus> {
         self.handles().iter().map(|handle| VhostStatus { down: self.why_down(handle), ..handle.status() }).collect()
+    }
+
+    /// Counts spans that were taken, and did not reach a collector.
+    pub fn drop_spans(&self, vhost: &str, count: usize) {
+        if let Ok(handle) = self.handle(vhost) {
+            handle.counters.dropped_spans.fetch_add(count as u64, std::sync::atomic::Ordering::Relaxed);
+        }
+    }
+
+    /// Takes the spans of hooks that wait to be exported, by vhost.
+    pub fn take_spans(&self) -> Vec<(String, Vec<TimedSpan>)> {
+        self.handles().iter().map(|it| (it.name.clone(), std::mem::take(&mut *it.counters.spans.lock()))).collect()
     }
 
     /// The members, leaders and lag as this node sees them. `None` on a single node.

@@ -1,6 +1,6 @@
 //! An engine's views, as queries that can travel to its thread, or to its node.
 
-use crate::{Broker, Error};
+use crate::{Broker, Error, vhost::VhostExecutor};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sluice_engine::{Binding, ClientId, ConsumerInfo, Destination, Engine, ExchangeInfo, InterceptorInfo, Policy};
@@ -23,7 +23,7 @@ macro_rules! views {
         pub enum Answer { $($variant(Box<$answer>)),* }
 
         impl ViewQuery {
-            pub(crate) fn answer(self, $engine: &mut Engine) -> Answer {
+            fn answer(self, $engine: &mut Engine) -> Answer {
                 match self { $(Self::$variant { $($argument),* } => Answer::$variant(Box::new($body))),* }
             }
         }
@@ -38,6 +38,16 @@ macro_rules! views {
             }
         )*}
     };
+}
+
+impl ViewQuery {
+    pub(crate) async fn put_to(self, executor: &VhostExecutor) -> Result<Answer, Error> {
+        let Self::Traces { query } = self else { return executor.run(|engine| self.answer(engine)).await };
+        // A search may read the whole history, which no client should wait for.
+        let search = executor.run(move |engine| engine.search_traces(&query)).await?;
+        let traces = tokio::task::spawn_blocking(|| search.run()).await;
+        Ok(Answer::Traces(traces.map_err(|error| Error::Unavailable(format!("the search failed: {error}")))?.into()))
+    }
 }
 
 views! { engine;

@@ -3,6 +3,7 @@
 use super::commit_log::{CommitLog, Loaded, Repair};
 use super::disk_limit::DiskLimit;
 use super::inbox::{DriverMessage, Inbox};
+use super::meter::{Counters, Meter};
 use super::{clients::Clients, io_job::IoJob, unconfirmed::Unconfirmed};
 use crate::{Alarm, clock, link::LinkBuffer, log, on_request::OnRequest};
 use sluice_engine::{ContentId, Engine};
@@ -45,6 +46,7 @@ pub(super) struct Driver {
     /// The node's.
     alarm: Option<Alarm>,
     disk_limit: DiskLimit,
+    meter: Meter,
     /// `None` while an I/O job has it.
     commit_log: Option<Box<dyn CommitLog>>,
     /// `None` on a single node.
@@ -70,6 +72,7 @@ impl Driver {
         mut engine: Engine,
         commit_log: Box<dyn CommitLog>,
         on_request: Arc<OnRequest>,
+        counters: &Arc<Counters>,
     ) -> Self {
         let (now, unconfirmed) = (Instant::now(), commit_log.lease().map(Unconfirmed::new));
         if unconfirmed.is_some() {
@@ -81,6 +84,7 @@ impl Driver {
             clients: Clients::new(on_request),
             alarm: None,
             disk_limit: DiskLimit::default(),
+            meter: Meter::new(counters.clone()),
             unconfirmed,
             repair: commit_log.repair(),
             postponed: None,
@@ -155,6 +159,7 @@ impl Driver {
                 self.commit_log = Some(commit_log);
                 self.upkeep_at = Some(now + IDLE);
                 self.engine.synced(batch);
+                self.meter.synced(batch, now);
                 self.release_confirmed();
                 answer_all(&mut self.awaiting_commit);
                 // Senders can get on with their next messages while this round's commands run.
@@ -191,6 +196,7 @@ impl Driver {
         while self.has_room() && self.clients.feed_next(&mut self.engine) && now.elapsed() < FEEDING {}
         let more = self.has_room() && self.engine.work();
         self.release_events();
+        self.meter.end_round(&mut self.engine, now);
         self.engine.take_log_lines().iter().for_each(|line| log::write(&self.vhost, line));
         self.loads.append(&mut self.engine.take_loads());
         self.loads.extend(self.postponed.take_if(|(at, _)| *at <= now).into_iter().flat_map(|(_, ids)| ids));

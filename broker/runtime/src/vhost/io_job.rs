@@ -4,7 +4,7 @@ use super::commit_log::{CommitLog, Loaded, Repair};
 use super::{Counters, inbox::DriverMessage};
 use sluice_engine::{Batch, ContentId};
 use sluice_store::{Reader, Result};
-use std::{sync::atomic::Ordering::Relaxed, time::Instant};
+use std::time::Instant;
 
 pub(super) enum IoJob {
     Commit(Box<dyn CommitLog>, Batch),
@@ -19,8 +19,7 @@ impl IoJob {
             Self::Commit(mut commit_log, batch) => {
                 let (number, started) = (batch.number, Instant::now());
                 commit_log.commit(batch)?;
-                counters.commits.fetch_add(1, Relaxed);
-                counters.commit_ns.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+                counters.commits.lock().add(started.elapsed().as_nanos() as u64, 1);
                 Ok(DriverMessage::Committed(commit_log, number))
             }
             Self::Maintain(mut commit_log) => {

@@ -7,10 +7,11 @@ mod driver;
 mod executor;
 mod inbox;
 mod io_job;
+mod meter;
 mod unconfirmed;
 
 pub use commit_log::{CommitLog, Lease, Loaded, Repair};
-pub(crate) use {executor::VhostExecutor, inbox::DriverMessage};
+pub(crate) use {executor::VhostExecutor, inbox::DriverMessage, meter::Counters};
 
 use crate::on_request::OnRequest;
 use crate::{Deployments, Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
@@ -18,17 +19,10 @@ use parking_lot::Mutex;
 use sluice_engine::{InterceptorSpec, Options, VhostRules};
 use sluice_store::Reader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{path::PathBuf, sync::Arc};
 use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-
-#[derive(Default)]
-pub(crate) struct Counters {
-    commits: AtomicU64,
-    commit_ns: AtomicU64,
-    pub failures: AtomicU64,
-}
 
 /// The running engine, or why there is none.
 pub(crate) type Service = Result<Arc<VhostExecutor>, String>;
@@ -124,7 +118,7 @@ impl VhostHandle {
         let stages = engine.stages(None, None);
         on_request.compile(|name| stages.iter().any(|stage| stage.attached && stage.interceptor == name));
         *self.reader.lock() = Some(commit_log.reader());
-        let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request);
+        let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request, &self.counters);
         VhostExecutor::start(driver, &self.counters)
             .map_err(|error| self.data_error(format!("cannot start a thread: {error}")))
     }
@@ -138,8 +132,9 @@ impl VhostHandle {
             name: self.name.clone(),
             down: self.down(),
             file_bytes: std::fs::metadata(&self.path).map_or(0, |file| file.len()),
-            commits: self.counters.commits.load(Relaxed),
-            commit_ns: self.counters.commit_ns.load(Relaxed),
+            commits: *self.counters.commits.lock(),
+            confirms: *self.counters.confirms.lock(),
+            dropped_spans: self.counters.dropped_spans.load(Relaxed),
             failures: self.counters.failures.load(Relaxed),
         }
     }

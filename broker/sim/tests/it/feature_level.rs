@@ -136,7 +136,7 @@ fn the_fixture_has_both_kinds_and_every_tag_in_its_documented_shape() {
 #[test]
 fn an_engine_at_the_first_level_writes_none_of_them() {
     let written = |level| later_records(Store::open_tuned(write(level).open(), Tuning::default()).unwrap());
-    assert_eq!(written(FeatureLevel::NEWEST), ([21, 22].into(), (1..=8).collect()));
+    assert_eq!(written(FeatureLevel::NEWEST), ([21, 22, records::HISTORY].into(), (1..=8).collect()));
     assert_eq!(written(FeatureLevel::FIRST), Default::default());
 }
 

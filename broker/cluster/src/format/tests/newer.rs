@@ -34,6 +34,7 @@ pub(super) fn version_2(samples: &mut Samples) {
     let refused = Reply::Refused(ErrorKind::NotFound.with("why").into());
     samples.add("drained", [Event::Drained(ConsumerKey(2), 300), Event::Reply(refused)]);
     super::tenants::version_2(samples);
+    samples.add("trace-key", [by_key()]);
     super::xa::version_2(samples);
     super::members::version_2(samples);
     super::handover::version_2(samples);
@@ -71,6 +72,10 @@ fn inspections() -> [AdminRequest; 3] {
     ]
 }
 
+fn by_key() -> TraceQuery {
+    TraceQuery { key: vec!["acme".into(), "7".into()], ..TraceQuery::default() }
+}
+
 fn bulk() -> Reply {
     Reply::Bulk(BulkOutcome { done: 3, left: 4, reasons: vec![(MessageId(5), "why".into())] }.into())
 }
@@ -104,6 +109,7 @@ fn interceptor() -> InterceptorInfo {
         paused: true,
         held_back: 6,
         tables: vec![("tiers".into(), 7)],
+        times: Histogram { counts: std::array::from_fn(|bucket| bucket as u64), sum_ns: 300 },
     }
 }
 
@@ -117,6 +123,7 @@ fn what_an_older_member_would_misread_is_not_sent() {
         in_version_1(&MessageState::Damaged).err(),
         in_version_1(&raise()).err(),
         in_version_1(&super::tenants::access()).err(),
+        in_version_1(&by_key()).err(),
         in_version_1(&deployed::edit_table()).err(),
         in_version_1(&deployed::pause()).err(),
         in_version_1(&deployed::offer()).err(),

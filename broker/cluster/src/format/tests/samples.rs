@@ -456,6 +456,7 @@ fn queries(samples: &mut Samples) {
         destination: destination(),
         interceptor: interceptor(),
         message: text("m-1"),
+        key: Vec::new(),
         everything: true,
     };
     samples.add(
@@ -506,7 +507,7 @@ fn answers(samples: &mut Samples) {
         refused: 35,
         removed: counts(14),
     };
-    let stats = QueueStats { depth, flow, consumers: 40 };
+    let stats = QueueStats { depth, flow, consumers: 40, oldest_ms: 41, kind: QueueKind::Stream };
     let totals = Totals {
         queues: 1,
         exchanges: 2,
@@ -518,6 +519,9 @@ fn answers(samples: &mut Samples) {
         confirmed: 8,
         nacked: 9,
         unroutable: 10,
+        history_bytes: 12,
+        returned: 13,
+        auto_acked: 14,
         cached_bytes: 11,
         stored_bytes: 0,
         xa: XaTotals::default(),
