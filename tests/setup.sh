@@ -102,6 +102,17 @@ need_mosquitto() {
     have mosquitto || from_conda "$cache/mosquitto" mosquitto=2.0.20
 }
 
+# Unpacked, since installing Debian's package would start a Prometheus. Newer releases have it in a package of its own.
+need_promtool() {
+    local folder=$cache/promtool package=prometheus
+    PATH=$PATH:$folder/usr/bin
+    have promtool && return
+    from_debian
+    apt-cache show promtool 2>/dev/null | grep '^Package:' >/dev/null && package=promtool
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq $package >&2 && dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb)
+}
+
 # Puts PostgreSQL's programs on PATH, where Debian does not.
 need_postgres() {
     have initdb && return

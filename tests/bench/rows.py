@@ -67,6 +67,9 @@ RATE_LIMIT = interceptor("rate-limit", 'key = "header:key", limit = 2, per = "20
 
 SLUICE = Case("Sluice")
 CHAIN = Case("Sluice, three plugins", config=DEDUP + REPLACE + PRIORITY)
+NO_HISTORY = "[history]\nenabled = false\n"
+BARE_CHAIN = Case("Sluice, three plugins, no history", config=NO_HISTORY + CHAIN.config)
+BARE_DEDUP = Case("Sluice, dedup, no history", config=NO_HISTORY + DEDUP)
 CLASSIC = Case("RabbitMQ classic", "rabbitmq")
 QUORUM = Case("RabbitMQ quorum", "rabbitmq", "--arg x-queue-type=quorum")
 STREAM = Case("RabbitMQ stream", "rabbitmq")
@@ -138,6 +141,15 @@ ROWS = [
         "--key-header key --header class=normal",
         metrics=["rate", "cpu"],
         peer_share=0.1,
+    ),
+    Row(
+        "history",
+        "The row `chain`, with and without a history of its messages",
+        2_000_000,
+        [CHAIN, BARE_CHAIN],
+        [versus(CHAIN, BARE_CHAIN, 0.97)],
+        "--key-header key --header class=normal",
+        metrics=["rate", "cpu"],
     ),
     send_then_read(1),
     send_then_read(10),
@@ -317,6 +329,15 @@ ROWS = [
         [versus(WITH_DEDUP, QUORUM, 8)],
         "--producers 10 --consumers 10 --prefetch 5000 --key-header key",
         peer_share=0.15,
+        is_cluster=True,
+    ),
+    Row(
+        "cluster-history",
+        "The row `cluster`, with and without a history of its messages",
+        1_000_000,
+        [WITH_DEDUP, BARE_DEDUP],
+        [versus(WITH_DEDUP, BARE_DEDUP, 0.97)],
+        "--producers 10 --consumers 10 --prefetch 5000 --key-header key",
         is_cluster=True,
     ),
     Row(

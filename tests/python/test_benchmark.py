@@ -13,7 +13,7 @@ def test_each_case_gives_figures_and_a_further_peer_is_measured_too(sluice: Slui
     sluice.start()
     command = [str(REPOSITORY / "tests/bench/run"), "--no-rabbitmq", "--runs", "1", "--scale", "0.002"]
     command += ["--out", str(tmp_path), "--peer", f"A & B={sluice.amqp_url()}", "chain", "backlog", "latency", "seek"]
-    command += ["watched", "mqtt", "groups", "amqp10", "jms-tx"]
+    command += ["watched", "mqtt", "groups", "amqp10", "jms-tx", "history"]
     command += ["outbox", "bridge"]
     tables = subprocess.check_output(command, env=os.environ | {"SLUICE": str(BINARY)}, text=True)
 

@@ -20,14 +20,15 @@ PLUGINS += ", rabbitmq_random_exchange"
 class RabbitMq:
     """On free loopback ports, which it keeps through restarts, as it does its data."""
 
-    def __init__(self, folder: Path, statistics_ms: int = 500) -> None:
+    def __init__(self, folder: Path, statistics_ms: int = 500, plugins: str = PLUGINS) -> None:
         assert "RABBITMQ_PREFIX" in os.environ, "run `. tests/setup.sh; need_rabbitmq` first, as tests/run does"
         self.prefix, self.folder = Path(os.environ["RABBITMQ_PREFIX"]).resolve(), folder
         self.amqp_port, self.http_port, names_port, nodes_port = (free_port() for _ in range(4))
-        (folder / "plugins").write_text(f"[{PLUGINS}].\n")
+        (folder / "plugins").write_text(f"[{plugins}].\n")
+        http = "management" if "rabbitmq_management" in plugins else "prometheus"
         (folder / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = 127.0.0.1:{self.amqp_port}\n"
-            f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {self.http_port}\n"
+            f"{http}.tcp.ip = 127.0.0.1\n{http}.tcp.port = {self.http_port}\n"
             f"distribution.listener.interface = 127.0.0.1\ncollect_statistics_interval = {statistics_ms}\n"
         )
         self.environment = os.environ | {

@@ -1,0 +1,1 @@
+"""History, metrics and traces, as monitoring tools see them."""
