@@ -36,6 +36,15 @@ from_pypi() {
     PATH=$venv/bin:$PATH
 }
 
+# Usage: from_npm FOLDER
+from_npm() {
+    local installed=$1/node_modules/installed-lock.json
+    cmp -s "$1/package-lock.json" "$installed" && return
+    have npm || from_debian npm
+    (cd "$1" && npm ci --no-audit --no-fund >&2)
+    cp "$1/package-lock.json" "$installed"
+}
+
 need_wasm_target() {
     local target=wasm32-unknown-unknown
     if [ -d "$(rustc --print target-libdir --target $target)" ]; then
@@ -49,11 +58,14 @@ need_wasm_target() {
 
 # The console's linter and type checker, and axe.
 need_console_tools() {
-    local installed=tests/console/node_modules/installed-lock.json
-    cmp -s tests/console/package-lock.json $installed && return
-    have npm || from_debian npm
-    (cd tests/console && npm ci --no-audit --no-fund >&2)
-    cp tests/console/package-lock.json $installed
+    from_npm tests/console
+}
+
+# OpenLDAP, and an OpenID provider.
+need_identity_providers() {
+    PATH=$PATH:/usr/sbin
+    { have slapd && have ldapmodify; } || from_debian slapd ldap-utils
+    from_npm tests/issuer
 }
 
 need_browser() {

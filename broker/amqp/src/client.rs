@@ -4,8 +4,9 @@ use crate::backlog::Backlog;
 use crate::exception::{Code, Exception};
 use crate::limits::{CLOSE_TIMEOUT, UNREAD_BYTES};
 use crate::state::{ConnectionState, Negotiated};
-use sluice_connection::{Buffers, ClientConnection, Closing, Heartbeat, Input, Socket};
-use sluice_runtime::{ChannelQuota, CloseReason, Link, Unfinished};
+use crate::wire::MethodId;
+use sluice_connection::{Buffers, ClientConnection, Closing, Heartbeat, Input, Socket, renew};
+use sluice_runtime::{Broker, ChannelQuota, CloseReason, Link, Unfinished};
 use std::io::{self, IoSlice};
 use std::{mem, time::Duration};
 
@@ -34,7 +35,7 @@ pub async fn refuse(socket: Socket, reason: Exception) {
 }
 
 /// Serves the connection to its end.
-pub async fn run(mut connection: Box<ClientConnection<Client>>, mut quota: ChannelQuota) {
+pub async fn run(broker: Broker, mut connection: Box<ClientConnection<Client>>, mut quota: ChannelQuota) {
     loop {
         let client = &mut connection.socket.buffers;
         client.backlog.encode(&mut client.state);
@@ -45,6 +46,10 @@ pub async fn run(mut connection: Box<ClientConnection<Client>>, mut quota: Chann
         {
             client.state.refuse_channels(opening, refusal.into());
         }
+        if !client.state.secrets.is_empty() {
+            Box::pin(update_secrets(&broker, &mut connection)).await;
+        }
+        let client = &mut connection.socket.buffers;
         // Taken, so that an idle connection does not keep the room that its last burst needed.
         let (commands, needs_engine) = (mem::take(&mut client.state.shared.commands), client.state.needs_engine());
         connection.send_batch(commands);
@@ -61,6 +66,20 @@ pub async fn run(mut connection: Box<ClientConnection<Client>>, mut quota: Chann
     // Boxed, so that an open connection does not carry this state.
     let closing = Box::pin(connection.split().0.close_within(CLOSE_TIMEOUT));
     closing.await;
+}
+
+async fn update_secrets(broker: &Broker, connection: &mut ClientConnection<Client>) {
+    for secret in mem::take(&mut connection.socket.buffers.state.secrets) {
+        let peer = connection.socket.peer.clone();
+        let outcome = renew(broker, &peer, connection.link(), &secret).await;
+        let state = &mut connection.socket.buffers.state;
+        if outcome.is_err() {
+            return state
+                .close(Code::NotAllowed.with("New secret was refused").during(MethodId::CONNECTION_UPDATE_SECRET));
+        } else if state.needs_engine() {
+            state.shared.output.bare(0, MethodId::CONNECTION_UPDATE_SECRET_OK);
+        }
+    }
 }
 
 impl Client {

@@ -29,8 +29,8 @@ use tokio::time::timeout_at;
 /// Serves one client of the AMQP port to the end of its connection, in the version that its header asks for.
 pub async fn serve(broker: Broker, connection: Connection) {
     // Boxed, so that an open connection does not keep the handshake's state, nor the other version's.
-    if let Some((connection, quota)) = Box::pin(admit(broker, connection)).await {
-        client::run(connection, quota).await;
+    if let Some((connection, quota)) = Box::pin(admit(broker.clone(), connection)).await {
+        client::run(broker, connection, quota).await;
     }
 }
 

@@ -19,9 +19,7 @@ pub async fn log_in(broker: &Broker, peer: &Peer, mechanism: &str, response: &[u
         ("EXTERNAL", Some(_)) => (None, &[][..]),
         _ => credentials(mechanism, response).map(|(user, password)| (Some(user), password))?,
     };
-    authenticate(broker, peer, user, password).await.map_err(|error| {
-        let user = user.or(peer.certificate_name()).unwrap_or_default();
-        tracing::warn!(connection = %peer, ?user, "login refused: {error}");
+    authenticate(broker, peer, "amqp", user, password).await.map_err(|_| {
         Code::AccessRefused.with(format!(
             "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."
         ))

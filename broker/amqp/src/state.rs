@@ -53,6 +53,8 @@ pub struct ConnectionState {
     channels: BTreeMap<u16, Box<Channel>>,
     /// The start of a frame whose end has not arrived.
     partial_frame: Vec<u8>,
+    /// Those of `connection.update-secret` that have yet to be checked.
+    pub secrets: Vec<Box<[u8]>>,
     /// After a bad frame nobody can tell where the next one starts.
     garbled: bool,
     /// Where the first channel was opened since they were last counted.
@@ -88,6 +90,7 @@ impl ConnectionState {
             phase: Phase::Open,
             channels: BTreeMap::new(),
             partial_frame: Vec::new(),
+            secrets: Vec::new(),
             garbled: false,
             opening: None,
         }
@@ -198,8 +201,7 @@ impl ConnectionState {
                 }
                 self.leave(None);
             }
-            // Passwords do not expire, so there is nothing to renew.
-            Method::UpdateSecret => self.shared.output.bare(0, MethodId::CONNECTION_UPDATE_SECRET_OK),
+            Method::UpdateSecret { secret } => self.secrets.push(secret.into()),
             _ => return Err(Code::ChannelError.with("unexpected method in connection state running").during(id)),
         }
         Ok(())

@@ -106,9 +106,7 @@ async fn check_plain(broker: &Broker, socket: &Socket, response: Raw<'_>) -> Opt
 }
 
 async fn check(broker: &Broker, socket: &Socket, user: Option<&str>, password: &[u8]) -> Option<Login> {
-    let (peer, shown) = (&socket.peer, user.or(socket.peer.certificate_name()).unwrap_or("guest"));
-    let login = authenticate(broker, peer, user, password).await;
-    login.inspect_err(|error| tracing::warn!(connection = %peer, user = ?shown, "login refused: {error}")).ok()
+    authenticate(broker, &socket.peer, "amqp", user, password).await.ok()
 }
 
 async fn admit(

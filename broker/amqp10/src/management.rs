@@ -20,6 +20,8 @@ pub enum Operation {
     GetBindings(Binding),
     /// Likewise, the one whose arguments have this [`digest`].
     Unbind(Binding, String),
+    /// A new token for the connection.
+    Renew(Vec<u8>),
 }
 
 pub enum Response {
@@ -53,6 +55,9 @@ impl Operation {
             ("DELETE", ["", "queues", queue, "messages"]) => Self::Purge(name(queue)?),
             ("PUT", ["", "exchanges", exchange]) => Self::PutExchange(body()?.exchange(name(exchange)?)?),
             ("DELETE", ["", "exchanges", exchange]) => Self::DeleteExchange(name(exchange)?),
+            ("PUT", ["", "auth", "tokens"]) => {
+                Self::Renew(sections.value().bytes()?.ok_or_else(|| invalid("the body must be the token"))?.into())
+            }
             ("POST", ["", "bindings"]) => Self::Bind(body()?.binding()?),
             ("GET", ["", "bindings"]) => Self::GetBindings(parse_binding(&query.replace('+', " "), '&')?.0),
             ("DELETE", ["", "bindings", segment]) => {

@@ -22,6 +22,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for listen in &config.listeners {
         writeln!(out, "  listens for {} on {}", listen.key, listen.address)?;
     }
+    settings.providers.oauth.iter().try_for_each(|issuer| writeln!(out, "  {}", issuer.describe()))?;
+    settings.providers.ldap.iter().try_for_each(|directory| writeln!(out, "  {}", directory.describe()))?;
     let mut on_request = Vec::new();
     for spec in settings.interceptors.iter().map(|interceptor| &interceptor.spec) {
         let plugin = &spec.module.manifest().name;

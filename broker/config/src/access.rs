@@ -6,7 +6,7 @@ use crate::secret::Secrets;
 use crate::unique::read_unique;
 use sluice_runtime::{Limit, Limits, PasswordHash, Permission, Settings, TopicPermission, User, Vhost};
 
-const TAGS: &[&str] = &["administrator", "monitoring", "policymaker", "management", "impersonator"];
+pub(crate) const TAGS: &[&str] = &["administrator", "monitoring", "policymaker", "management", "impersonator"];
 
 pub(crate) fn read(root: &Section, secrets: &Secrets, settings: &mut Settings) -> Result<(), Error> {
     let users = root.entries("user", &["name", "password", "password_file", "password_hash", "tags", "limits"])?;

@@ -13,6 +13,7 @@ mod error;
 mod interceptors;
 mod limits;
 mod log;
+mod login;
 mod network;
 mod plugin_secrets;
 mod secret;
@@ -48,6 +49,9 @@ const KEYS: &[&str] = &[
     "log",
     "history",
     "tracing",
+    "audit",
+    "oauth",
+    "ldap",
     "cluster",
     "user",
     "vhost",
@@ -74,6 +78,7 @@ const OVERRIDABLE: &[(&str, &[&str])] = &[
     ("watermarks", limits::WATERMARK_KEYS),
     ("log", log::KEYS),
     ("history", traces::HISTORY_KEYS),
+    ("audit", limits::AUDIT_KEYS),
     ("cluster", cluster::KEYS),
 ];
 
@@ -172,6 +177,7 @@ impl Loader {
         let secrets = secret::Secrets { variables: &self.variables, folder };
         let cluster = cluster::read(&root, folder, &secrets)?;
         access::read(&root, &secrets, &mut settings)?;
+        (settings.providers, settings.audit_bytes) = (login::read(&root, &secrets)?, limits::audit_bytes(&root)?);
         let bridges = bridges::read(&root, &secrets)?;
         let collector = traces::collector(&root, &secrets)?;
         (settings.options.history, settings.options.spans) = (traces::history(&root)?, collector.is_some());

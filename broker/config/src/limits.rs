@@ -1,9 +1,9 @@
-//! `[limits]`, `[watermarks]`, and the `limits` of a plugin.
+//! `[limits]`, `[watermarks]`, `[audit]`, and the `limits` of a plugin.
 
 use crate::Error;
 use crate::document::{Section, SpannedValue};
 use sluice_engine::{Limits, Options};
-use sluice_runtime::Watermarks;
+use sluice_runtime::{Settings, Watermarks};
 
 const KIB: u64 = 1 << 10;
 const GIB: u64 = 1 << 30;
@@ -11,6 +11,7 @@ const TIB: u64 = 1 << 40;
 
 pub(crate) const LIMIT_KEYS: &[&str] =
     &["message_size", "transaction_size", "message_cache", "ack_timeout", "connections", "handshake_timeout"];
+pub(crate) const AUDIT_KEYS: &[&str] = &["max_size"];
 pub(crate) const WATERMARK_KEYS: &[&str] = &["memory", "disk_free"];
 const PLUGIN_KEYS: &[&str] =
     &["fuel", "fuel_per_byte", "max_fuel", "memory", "state", "emits", "emit_depth", "logs_per_second"];
@@ -58,4 +59,8 @@ pub(crate) fn of_plugin(entry: &Section, base: &Limits) -> Result<Limits, Error>
         emit_depth: section.or("emit_depth", |value| value.integer(0..=64), base.emit_depth)?,
         logs_per_second: section.or("logs_per_second", |value| value.integer(0..=100_000), base.logs_per_second)?,
     })
+}
+
+pub(crate) fn audit_bytes(root: &Section) -> Result<u64, Error> {
+    root.section("audit", AUDIT_KEYS)?.or("max_size", |value| value.size(1 << 20..=4 << 30), Settings::AUDIT_BYTES)
 }

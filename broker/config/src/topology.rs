@@ -112,7 +112,7 @@ fn arguments(value: &SpannedValue, known: &[&str]) -> Result<Table, Error> {
 fn binding(entry: &Section, settings: &Settings) -> Result<InVhost<Binding>, Error> {
     let vhost = entry.vhost()?;
     let exchanges = settings.exchanges.iter().filter(|it| it.vhost == vhost).map(|it| it.item.name.as_str());
-    let exchanges = exchanges.chain(BUILT_IN_EXCHANGES);
+    let exchanges = exchanges.chain(BUILT_IN_EXCHANGES).chain([sluice_engine::EVENT_EXCHANGE]);
     let queues = settings.queues.iter().filter(|it| it.vhost == vhost).map(|it| it.item.name.as_str());
     let source = listed(entry.required("exchange")?, "exchange", exchanges.clone())?;
     let destination = match entry.exactly_one(&["queue", "to_exchange"])? {

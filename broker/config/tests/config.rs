@@ -318,3 +318,36 @@ fn a_plugin_that_refuses_a_secret_does_not_repeat_it() {
     let refusal = load_with(text, &[("SLUICE_SECRET_IT", "sesame")]).unwrap().check().unwrap_err().to_string();
     assert!(refusal.contains("[secret]") && !refusal.contains("sesame"), "{refusal}");
 }
+
+#[test]
+fn a_login_table_that_would_be_unsafe_or_useless_is_refused() {
+    let oauth = |more: &str| format!("[oauth]\naudience = \"mq\"\n{more}");
+    let issuer = |more: &str| oauth(&format!("issuer = \"https://id.example\"\n{more}"));
+    let ldap = |more: &str| format!("[ldap]\nurl = \"ldap://id.example\"\n{more}\n[ldap.groups]\n");
+    let group = |line: &str| ldap("user_base = \"dc=a\"") + line;
+    let mistakes = [
+        ("[oauth]\nissuer = \"https://id.example\"".into(), "`audience` is missing"),
+        (oauth("issuer = \"http://id.example\""), "it needs https"),
+        (issuer("jwks_url = \"http://localhost.example/keys\""), "it needs https"),
+        (issuer("ca_file = \"missing.pem\""), "missing.pem"),
+        (issuer("scope_aliases = { ops = \"mq.read:*\" }"), "it takes VHOST/NAME"),
+        (issuer("[oauth.console]\nclient_secret = \"s\""), "`client_id` is missing"),
+        (ldap("user_dn = \"uid=ann,dc=a\""), "it must have {username}"),
+        (ldap("user_base = \"dc=a\"\nuser_filter = \"(uid={username}\""), "it is no LDAP filter"),
+        (ldap("user_base = \"dc=a\"\nbind_dn = \"cn=a\""), "go together"),
+        (group("").replace("ldap://", "ldap://a:hunter2@"), "it takes ldaps://HOST"),
+        (group("ops = \"read:*/*\""), "is no DN"),
+        (group("\"cn=a\" = \"tag:administrater\""), "did you mean \"administrator\"?"),
+        (group("\"cn=a\" = \"read:*/{sub}\""), "no variable \"sub\""),
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let load = |text: &str| {
+        std::fs::write(file.path(), text).unwrap();
+        sluice_config::Config::load(Some(file.path())).err().map(|error| error.to_string())
+    };
+    for (text, cause) in mistakes {
+        let error = load(&text).unwrap_or_default();
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
+    }
+    assert_eq!(load(&oauth("issuer = \"http://id.example\"\nallow_plaintext = true")), None);
+}

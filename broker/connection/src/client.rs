@@ -90,6 +90,10 @@ impl<B: Buffers> ClientConnection<B> {
         }
     }
 
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
     /// A session that is not in use.
     pub fn new_session(&mut self) -> SessionId {
         self.last_session = self.last_session.wrapping_add(1).max(RESERVED_SESSIONS);

@@ -61,7 +61,7 @@ pub use call::{CallError, note, read_notes, transaction};
 pub use client::{ClientConnection, Input, RESERVED_SESSIONS};
 pub use heartbeat::Heartbeat;
 pub use known_queues::{Knowledge, KnownQueues};
-pub use login::{Credentials, Refusal, authenticate, connect, log_in};
+pub use login::{Credentials, Refusal, authenticate, connect, log_in, renew};
 pub use socket::Socket;
 
 /// 24 hex digits that nobody can guess, for the names of sessions and private queues.

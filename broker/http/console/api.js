@@ -121,8 +121,16 @@ export function forgetToken() {
  * @param {string} user
  * @param {string} password
  */
-export async function logIn(user, password) {
-  const { token } = await request("POST", [...OWN, "session"], { body: { user, password } });
+export function logIn(user, password) {
+  return openSession([...OWN, "session"], { user, password });
+}
+
+/**
+ * @param {string[]} path
+ * @param {unknown} body What proves who the user is.
+ */
+export async function openSession(path, body) {
+  const { token } = await request("POST", path, { body });
   localStorage.setItem(TOKEN, token);
 }
 

@@ -4,6 +4,7 @@
 import { ApiError, forgetToken, get, hasToken, logOut, reasonOf } from "./api.js";
 import { h, patch } from "./dom.js";
 import { address } from "./format.js";
+import { audit } from "./pages/audit.js";
 import { bridges } from "./pages/bridges.js";
 import { connection, connections } from "./pages/connections.js";
 import { endpoints } from "./pages/endpoints.js";
@@ -23,6 +24,7 @@ import { users } from "./pages/users.js";
 import { empty, notice } from "./parts/blocks.js";
 import { toast } from "./parts/forms.js";
 import { applyTheme, sidebar } from "./shell.js";
+import { finishSignOn } from "./sign-on.js";
 
 const REFRESH_MS = 2000;
 /** How long a draw may wait for the broker before the page says so. */
@@ -44,6 +46,7 @@ const PAGES = new Map([
   ["transactions", [transactions]],
   ["users", [users]],
   ["topic-permissions", [topics]],
+  ["audit", [audit]],
 ]);
 
 const app = document.getElementById("app") ?? document.body;
@@ -88,7 +91,8 @@ function open() {
     const draw = () => patch(side, sidebar({ user, vhosts, vhost, section, leave, draw }));
     if (refresh === again) draw();
     if (!chosen) return async () => empty("search", "No such page", "Choose one from the menu.");
-    if (!vhost && chosen !== users) return async () => empty("lock", "No vhost", "Ask for a permission in one.");
+    if (!vhost && chosen !== users && chosen !== audit)
+      return async () => empty("lock", "No vhost", "Ask for a permission in one.");
     return chosen({ vhost, vhosts, name, tab, item, user, refresh: again });
   }
 
@@ -181,4 +185,4 @@ document.addEventListener("keydown", (event) => {
   search.focus();
 });
 applyTheme();
-open();
+finishSignOn().then((refusal) => (refusal && !hasToken() ? showLogin(refusal) : open()));

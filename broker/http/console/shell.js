@@ -24,6 +24,7 @@ const MENU = [
   ["transactions", "Transactions", "commit", isAdministrator],
   ["users", "Users", "user", isAdministrator],
   ["topic-permissions", "Topic permissions", "lock", isAdministrator],
+  ["audit", "Audit", "table", isAdministrator],
 ];
 
 /** Until the user chooses, the system's theme applies. */

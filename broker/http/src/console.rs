@@ -13,6 +13,7 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files! {
     "api.js" "dom.js" "format.js" "icon.svg" "index.html" "json.js" "main.js" "rights.js" "shell.js" "types.js"
+    "sign-on.js" "pages/audit.js"
     "pages/bridges.js" "pages/connections.js" "pages/endpoints.js" "pages/exchanges.js" "pages/limits.js"
     "pages/login.js" "pages/topics.js"
     "pages/overview.js" "pages/plugin.js" "pages/plugins.js" "pages/policies.js" "pages/queue.js" "pages/queues.js"

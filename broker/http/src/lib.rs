@@ -3,6 +3,7 @@
 //! Every route is a row of the table in `routes.rs`, which says who may call it. The server applies that before a handler runs, so
 //! that no handler can forget to. Endpoints, under `/in/`, go by rights instead of tags, and have their own guard.
 
+mod audited;
 mod body;
 mod call;
 mod console;

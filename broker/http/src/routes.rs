@@ -6,7 +6,7 @@ use crate::guard::Need;
 use crate::management::{bindings, connections, exchanges, health, messages, overview};
 use crate::management::{limits, operator_policies, parameters, topic_permissions};
 use crate::management::{permissions, policies, queues, shovels, users, vhosts};
-use crate::own::{bridges, deployments, endpoints, logs, shadow, tables};
+use crate::own::{audit, bridges, deployments, endpoints, logs, session, shadow, tables};
 use crate::own::{browse, bulk, charts, cluster, interceptors, node, receive, state, traces, transactions, transfer};
 use crate::problem::Result;
 use crate::{metrics, openapi, route::Route, signature::Signature};
@@ -173,9 +173,16 @@ static RABBITMQ: &[Route] = routes! { "/api/";
 
 static SLUICE: &[Route] = routes! { "/api/sluice/v1/";
     GET "openapi.json" Viewer describe, "This document", answer<Value>();
-    POST "session" Nobody node::log_in, "Trade a password for a bearer token",
-        body<node::Credentials>(), answer<node::Session>();
-    DELETE "session" Viewer node::log_out, "End the bearer token's session", done();
+    POST "session" Nobody session::log_in, "Trade a password for a bearer token",
+        body<session::Credentials>(), answer<session::Session>();
+    DELETE "session" Viewer session::log_out, "End the bearer token's session", done();
+    GET "session/sign-on" Nobody session::offer, "Whether there is single sign-on", answer<session::SignOnOffer>();
+    POST "session/sign-on" Nobody session::begin, "Begin a single sign-on",
+        body<session::SignOnRequest>(), answer<session::SignOnStart>();
+    POST "session/sign-on/code" Nobody session::finish, "Trade the issuer's code for a bearer token",
+        body<session::SignOnCode>(), answer<session::Session>();
+    GET "audit" Administrator audit::search, "Search the audit trail",
+        query<audit::AuditFilter>(), answer<audit::AuditPage>();
     GET "cluster" Monitor cluster::get, "Members, leaders and lag", answer<cluster::Cluster>();
     POST "reload" Administrator node::reload, "Read the config file again", done();
     POST "backup" Administrator node::backup, "Copy the data folder while the broker serves",

@@ -4,7 +4,7 @@ use crate::call::{Call, Query};
 use crate::fields::check_name;
 use crate::limits::{HEAD_BYTES, HEAD_TIMEOUT, LINGER};
 use crate::problem::{Problem, Result};
-use crate::{Api, body, console, endpoint, guard, management::health, route::Route, routes};
+use crate::{Api, audited, body, console, endpoint, guard, management::health, route::Route, routes};
 use axum::body::HttpBody;
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
@@ -137,8 +137,8 @@ async fn run(api: Arc<Api>, route: &'static Route, request: Request) -> Result {
     let body = body::read(body, route.body_bytes(&api.broker), &mut upload).await?;
     upload.finish();
 
-    let work =
-        (route.handler)(Call { api, rights, peer, headers: head.headers, parameters, query: Query(query.0), body });
+    let call = Call { api, rights, peer, headers: head.headers, parameters, query: Query(query.0), body };
+    let work = audited::handle(route, call);
     match route.method {
         Method::GET => work.await,
         // A change runs to its end, even if the client hangs up.

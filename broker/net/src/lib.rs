@@ -27,6 +27,6 @@ pub use forwarded::is_forwarded;
 pub use listener::{BindError, Listener};
 pub use peer::{Certificate, Peer, TlsInfo};
 pub use stream::Stream;
-pub use tls::{Tls, TlsError, TlsFiles, certificates};
+pub use tls::{Tls, TlsError, TlsFiles, certificates, client_config};
 pub use tokio_util::sync::CancellationToken;
 pub use websocket::{Frames, WebSocket};

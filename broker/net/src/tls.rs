@@ -3,7 +3,7 @@
 use crate::{Certificate, Peer, Stream, TlsInfo};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem, pem::PemObject};
 use rustls::server::{WebPkiClientVerifier, danger::ClientCertVerifier};
-use rustls::{ProtocolVersion, RootCertStore, ServerConfig, crypto::CryptoProvider};
+use rustls::{ClientConfig, ProtocolVersion, RootCertStore, ServerConfig, crypto::CryptoProvider};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::{fmt::Display, io};
@@ -136,6 +136,23 @@ fn verifier(files: &TlsFiles, provider: Arc<CryptoProvider>) -> Result<Arc<dyn C
     let builder = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider);
     let builder = if files.require_client_certificate { builder } else { builder.allow_unauthenticated() };
     builder.build().map_err(|error| blame(path, error))
+}
+
+/// For connections that the broker opens. It trusts the `authorities`, or else the public ones, and shows the
+/// certificate and the key of its `identity`.
+pub fn client_config(authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<ClientConfig, TlsError> {
+    let mut roots = RootCertStore::empty();
+    match authorities {
+        Some(file) => certificates(file)?.into_iter().try_for_each(|it| roots.add(it)).map_err(|it| blame(file, it))?,
+        None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
+    }
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let builder = builder.with_safe_default_protocol_versions().expect("ring has the default versions");
+    let builder = builder.with_root_certificates(roots);
+    let Some((certificate, file)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let key = PrivateKeyDer::from_pem_file(file).map_err(|error| blame(file, error))?;
+    builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|error| blame(file, error))
 }
 
 /// All that a PEM file holds, which is at least one.

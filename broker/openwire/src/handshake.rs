@@ -189,7 +189,7 @@ async fn connect(
         Refusal::Vhost(error) => Some(Class::Security.with(error.to_string())),
     })?;
     // Only connections with one vhost and one user can work on one XA branch.
-    let user = credentials.user.or(socket.peer.certificate_name()).unwrap_or("guest").to_owned();
+    let user = link.user().to_owned();
     introduce(socket, &format!("{}:{vhost}:{user}", *BROKER_ID));
     let ConnectionInfo { is_fault_tolerant, is_reconnect, .. } = *info;
     let (connection_id, client_id) = (info.id.to_string(), client_id.into());

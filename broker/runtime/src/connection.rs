@@ -30,6 +30,13 @@ pub struct ConnectionSpec {
     pub channel_max: u32,
 }
 
+impl ConnectionSpec {
+    /// As plugins see it.
+    pub fn protocol_name(&self) -> String {
+        self.protocol.split(' ').next().unwrap_or_default().to_lowercase()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TlsInfo {
     pub version: String,

@@ -1,8 +1,8 @@
-//! The data folder: `lock`, `directory.json`, the disk's reserve, `modules/`, and `vhosts/ID.redb` for each vhost.
+//! The data folder: `lock`, `directory.json`, the disk's reserve, `modules/`, `audit/`, and `vhosts/ID.redb` for each vhost.
 //!
 //! A member of a cluster has an empty `vhosts/ID.elsewhere` instead for a vhost that it has no replica of.
 
-use crate::{Directory, SetupError, VhostId};
+use crate::{Directory, SetupError, VhostId, audit::Trail};
 use sluice_store::{Reserve, ReserveFile};
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -108,6 +108,11 @@ impl DataDir {
                 tracing::warn!("cannot remove {}: {error}", file.display());
             }
         }
+    }
+
+    /// Gives a copy of this folder its audit trail.
+    pub fn copy_audit_trail(&self, to: &Self) -> Result<(), SetupError> {
+        Trail::open(&self.path, String::new(), 0).copy_to(&to.path).map_err(|error| SetupError::data(&to.path, error))
     }
 
     /// Lets other processes in, although clones of the broker may live on.

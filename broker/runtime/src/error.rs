@@ -39,6 +39,17 @@ pub enum LoginError {
     Credentials,
     #[error("user \"guest\" can only connect from loopback")]
     LoopbackOnly,
+    /// A provider's user is not let in.
+    #[error("{0}")]
+    Refused(String),
+    /// A provider could not be asked.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl LoginError {
+    /// What a client may be told of [`LoginError::Unavailable`].
+    pub const UNAVAILABLE: &str = "the login cannot be checked now: try again later";
 }
 
 /// A failed start, check or reload.

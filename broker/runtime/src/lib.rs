@@ -4,6 +4,7 @@
 //! on trades batches of commands for batches of events. The HTTP API acts through an [`InternalClient`] and
 //! looks through a [`View`].
 
+mod audit;
 mod broker;
 mod builder;
 mod clock;
@@ -25,6 +26,7 @@ mod meter;
 mod module_files;
 mod on_request;
 mod password;
+mod provider;
 mod random;
 mod settings;
 #[doc(hidden)]
@@ -34,6 +36,8 @@ mod status;
 mod tests;
 mod vhost;
 
+pub use audit::{AuditClass, AuditEntry, AuditPage, AuditQuery, acting};
+pub use broker::Stranger;
 pub use broker::{
     Broker, ChannelQuota, Code, Deploy, Deployer, InternalClient, Published, ReloadRequest, Submission, View,
 };
@@ -50,6 +54,7 @@ pub use error::{Error, Item, LoginError, SetupError};
 pub use link::{CloseReason, Link, Signal, Unfinished, Upload};
 pub use module_files::LostModule;
 pub use password::PasswordHash;
+pub use provider::{Grants, Identity, Issuer, Provider, Providers, SignOn, Verdict, is_token};
 pub use settings::{InVhost, Interceptor, Product, Settings, Watermarks};
 pub use status::{Alarm, NodeStatus, TimedSpan, VhostStatus};
 

@@ -72,6 +72,11 @@ impl Member {
         self.0.stored_module(digest).await.ok()
     }
 
+    /// The entries of the audit trail that the member which asks this lacks.
+    pub async fn audit_entries(&self, question: Bytes) -> Result<Bytes, Error> {
+        self.0.answer_for_trail(question).await
+    }
+
     /// The interceptors that clients have switched on here, or elsewhere as far as this node has heard.
     pub fn requested_interceptors(&self) -> Vec<String> {
         self.0.0.on_request.asked_for()

@@ -1,5 +1,6 @@
 //! What a broker is started from.
 
+use crate::provider::Providers;
 use crate::{Builder, Endpoint, Item, OperatorPolicy, Permission, TopicPermission, User, Vhost};
 use sluice_engine::{
     AdminRequest, Attach, Binding, ExchangeSpec, InterceptorSpec, Options, Policy, QueueSpec, Request,
@@ -20,6 +21,10 @@ pub struct Settings {
     pub options: Options,
     pub watermarks: Watermarks,
     pub announce_as: Product,
+    /// Who vouches for users that are not in the directory.
+    pub providers: Providers,
+    /// The room for one node's entries in the audit trail.
+    pub audit_bytes: u64,
     pub users: Vec<User>,
     /// A vhost that any other list names is created too.
     pub vhosts: Vec<Vhost>,
@@ -40,6 +45,8 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub const AUDIT_BYTES: u64 = 64 << 20;
+
     /// The defaults, with nothing declared.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
@@ -47,6 +54,8 @@ impl Settings {
             options: Options::default(),
             watermarks: Watermarks::default(),
             announce_as: Product::Sluice,
+            providers: Providers::default(),
+            audit_bytes: Self::AUDIT_BYTES,
             users: Vec::new(),
             vhosts: Vec::new(),
             permissions: Vec::new(),
@@ -154,6 +163,18 @@ pub struct Interceptor {
     /// `None` for every vhost, those that are created later included.
     pub vhost: Option<String>,
     pub spec: InterceptorSpec,
+}
+
+impl Interceptor {
+    pub(crate) fn has_name_of(&self, other: &Self) -> bool {
+        (&self.vhost, &self.spec.name) == (&other.vhost, &other.spec.name)
+    }
+
+    pub(crate) fn runs_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [&self.spec, &other.spec]
+            .map(|it| (it.module.digest(), &it.attach, &it.config, it.on_failure, it.observe, &it.limits, &it.emit_to));
+        self.has_name_of(other) && ours == theirs
+    }
 }
 
 /// What the broker tells AMQP clients that it is.

@@ -23,7 +23,9 @@ pub enum Method<'a> {
         code: u16,
     },
     ConnectionCloseOk,
-    UpdateSecret,
+    UpdateSecret {
+        secret: &'a [u8],
+    },
 
     ChannelOpen,
     ChannelFlow {
@@ -157,8 +159,8 @@ impl<'a> Method<'a> {
             }
             Id::CONNECTION_CLOSE_OK => Self::ConnectionCloseOk,
             Id::CONNECTION_UPDATE_SECRET => {
-                let (_secret, _reason) = (fields.long()?, fields.short()?);
-                Self::UpdateSecret
+                let (secret, _reason) = (fields.long()?, fields.short()?);
+                Self::UpdateSecret { secret }
             }
             Id::CHANNEL_OPEN => fields.short().map(|_out_of_band| Self::ChannelOpen)?,
             Id::CHANNEL_FLOW => Self::ChannelFlow { active: fields.bit()? },

@@ -4,7 +4,7 @@ use super::Client;
 use crate::address::GENERATED_PREFIX;
 use crate::error::{Condition, Error};
 use crate::management::{Operation, Response, digest};
-use sluice_connection::unique_name;
+use sluice_connection::{renew, unique_name};
 use sluice_engine::{Binding, NamedBy, Reply, Request};
 
 impl Client {
@@ -24,6 +24,13 @@ impl Client {
                 return self.describe_queue(name, is_new).await;
             }
             Operation::GetBindings(like) => return self.bindings_like(like).await.map(Response::Bindings),
+            Operation::Renew(token) => {
+                let peer = self.connection.socket.peer.clone();
+                let outcome = renew(&self.broker, &peer, self.connection.link(), &token).await;
+                return outcome
+                    .map(|()| Response::Done)
+                    .map_err(|_| Condition::UnauthorizedAccess.with("the token was refused"));
+            }
             Operation::Purge(name) => Request::Purge(name),
             Operation::DeleteQueue(name) => Request::DeleteQueue { name, if_unused: false, if_empty: false },
             Operation::PutExchange(spec) => Request::DeclareExchange(spec.into()),

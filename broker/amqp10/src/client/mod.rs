@@ -124,7 +124,7 @@ impl Client {
 
     /// The user's rights, for what is refused before the engine would be asked.
     fn access(&self) -> Access {
-        self.broker.directory().access(&self.user, &self.vhost).unwrap_or_default()
+        self.connection.link().access()
     }
 
     fn refusal(&self, right: &str, exchange: &str) -> Error {

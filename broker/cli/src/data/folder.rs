@@ -55,6 +55,7 @@ impl NewFolder {
     }
 
     pub fn finish(self, source: &DataDir) -> Result<()> {
+        source.copy_audit_trail(self.data_dir())?;
         let file = self.0.directory_file();
         replace_file(&file, &fs::read(source.directory_file())?).with_context(|| file.display().to_string())
     }

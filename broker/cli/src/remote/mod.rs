@@ -1,5 +1,6 @@
 //! The subcommands that talk to a running broker, over its HTTP API.
 
+mod audit;
 mod bindings;
 mod bridges;
 mod bulk;
@@ -63,6 +64,8 @@ pub enum Command {
     Endpoints(endpoints::Args),
     /// List XA transactions that are in doubt, and decide one
     Transactions(transactions::Args),
+    /// Search the audit trail: who changed what, and who failed to log in
+    Audit(audit::Args),
     /// Make a running broker read its config again
     Reload(Server),
     /// List and change users and their permissions
@@ -96,6 +99,7 @@ pub fn run(command: Command) -> Result<()> {
         Command::Endpoints(args) => endpoints::run(args),
         Command::Bridges(args) => bridges::run(args),
         Command::Transactions(args) => transactions::run(args),
+        Command::Audit(args) => output::unless_reader_left(audit::run(args)),
         Command::Reload(server) => status::reload(&server),
         Command::TopicPermissions(args) => topic_permissions::run(args),
         Command::Vhosts(args) => vhosts::run(args),

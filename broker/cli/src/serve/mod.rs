@@ -87,7 +87,10 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
                 Order::Stop => break None,
                 Order::Reload => drop(reloader.reload().await),
             },
-            request = broker.next_reload_request() => request.answer(reloader.reload().await),
+            request = broker.next_reload_request() => {
+                let outcome = sluice_runtime::acting(request.actor(), reloader.reload()).await;
+                request.answer(outcome);
+            }
         }
     };
 

@@ -6,6 +6,7 @@ use crate::identity::Identity;
 use crate::ids::{GroupId, NodeId};
 use crate::raft::{Applied, Types, Vote};
 use crate::registry::{ApplyResult, Edit, MemberAddress};
+use bytes::Bytes;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use sluice_engine::{ClientId, Command, ContentId, Event, FeatureLevel, SessionId};
 use sluice_runtime::member::{Candidate, ConnectRequest, Quota, Usage, ViewQuery};
@@ -58,6 +59,8 @@ pub enum Request {
     Close(Vec<ClientId>, String),
     /// `Option<Applicant>`, which is `None` from a member that runs.
     Standing,
+    /// `Bytes`: the entries of the audit trail that the asker lacks. Both are the runtime's own JSON.
+    Audit(Bytes),
     /// `Usage`, but for the holder with this name.
     Usage(Quota, Option<String>),
     /// `(Vote, Applied)`, from the group's leader to a replica that is damaged and closed; then a snapshot's chunks.
@@ -182,6 +185,7 @@ enums! {
         18 #[since(2)] Connections,
         19 #[since(2)] Close(ids, reason),
         20 #[since(2)] Standing,
+        40 #[since(2)] Audit(question),
         30 #[since(2)] Usage(quota, except),
         35 #[since(2)] Copy(group),
         45 #[since(2)] Release(group, member),
@@ -191,7 +195,7 @@ enums! {
     Alarm { 0 Disk, 1 Memory, 2 #[since(2)] VhostDisk else Self::Disk }
     Tenant { 0 User(name), 1 Vhost(name) }
     Limit { 0 Connections, 1 Channels, 2 Queues, 3 DiskBytes }
-    CloseReason { 0 Shutdown, 1 Operator(text), 2 TakenOver, 3 Revoked, 4 VhostDeleted, 5 Unavailable(text) }
+    CloseReason { 0 Shutdown, 1 Operator(text), 2 TakenOver, 3 Revoked, 4 VhostDeleted, 5 Unavailable(text), 10 #[since(2)] Expired }
     Error { 0 NoVhost(name), 1 NoAccess { user, vhost }, 2 Refused(error), 3 Unavailable(text) }
 }
 

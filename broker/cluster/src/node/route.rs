@@ -28,7 +28,7 @@ const HANDING_OVER: Duration = Duration::from_secs(7);
 pub(super) struct Routes(pub Arc<ClusterNode>);
 
 impl Cluster for Routes {
-    fn name(&self) -> String {
+    fn node_name(&self) -> String {
         self.0.settings.name.clone()
     }
 
@@ -157,6 +157,11 @@ impl Cluster for Routes {
     fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Pending<Result<(), Error>> {
         let node = self.0.clone();
         Box::pin(async move { node.close_connections(ids, reason).await })
+    }
+
+    fn audit_entries(&self, question: Bytes) -> Pending<Vec<(String, Bytes)>> {
+        let node = self.0.clone();
+        Box::pin(async move { node.audit_entries(question).await })
     }
 
     fn disowned(&self) -> Pending<String> {

@@ -115,6 +115,7 @@ async fn answer(
             connection.reply(Ok(())).await
         }
         Request::Usage(quota, except) => connection.reply(Ok(node.member().usage(&quota, except.as_deref()))).await,
+        Request::Audit(question) => connection.reply(node.member().audit_entries(question).await.map_err(text)).await,
         Request::Standing => connection.reply(Ok(None::<Applicant>)).await,
     }
 }

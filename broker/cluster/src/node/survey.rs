@@ -1,8 +1,9 @@
-//! Asks the other members what only they know: their alarms and their connections.
+//! Asks the other members what only they know: their alarms, their connections and their audit trails.
 
 use super::ClusterNode;
 use crate::format::{Format, peer::Request};
 use crate::{ids::NodeId, registry::MemberAddress};
+use bytes::Bytes;
 use futures_util::future::join_all;
 use sluice_engine::ClientId;
 use sluice_runtime::member::{Quota, Usage};
@@ -10,6 +11,8 @@ use sluice_runtime::{ConnectionInfo, Error, NodeStatus};
 use std::{io, time::Duration};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A search waits this long for a member.
+const AUDIT_PATIENCE: Duration = Duration::from_secs(2);
 
 impl ClusterNode {
     pub(super) async fn node_statuses(&self) -> Vec<(String, NodeStatus)> {
@@ -32,6 +35,11 @@ impl ClusterNode {
 
     pub(super) async fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Result<(), Error> {
         self.survey(&Request::Close(ids, reason), PATIENCE).await.into_iter().try_for_each(|(_, answer)| answer)
+    }
+
+    pub(super) async fn audit_entries(&self, question: Bytes) -> Vec<(String, Bytes)> {
+        let answers = self.survey(&Request::Audit(question), AUDIT_PATIENCE).await;
+        answers.into_iter().filter_map(|(name, answer)| Some((name, answer.ok()?))).collect()
     }
 
     /// By name. It leaves out a member that is lost, even meanwhile, and one whose release lacks the request.

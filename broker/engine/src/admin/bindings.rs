@@ -1,5 +1,6 @@
 //! Binding and unbinding.
 
+use super::events;
 use crate::api::{Binding, ClientId, Destination, Error, ErrorKind};
 use crate::flow::Dispatcher;
 use crate::interceptor::{HookContext, HookSubject};
@@ -50,6 +51,7 @@ fn change(flow: &mut Dispatcher<'_>, client: ClientId, binding: &Arc<ResolvedBin
     let context = HookContext::new(hook, binding.source).about(HookSubject::Binding(binding));
     flow.router.authorize(context, &actor, &ends[usize::from(binding.source == binding.target)..])?;
     flow.router.topology.set_binding(&mut flow.router.op.records, binding, hook == Hook::Bind);
+    flow.router.note_binding(Some(&actor), binding, hook == Hook::Bind);
     Ok(())
 }
 
@@ -59,6 +61,7 @@ fn resolve(
     client: ClientId,
     binding: &Binding,
 ) -> Result<Arc<ResolvedBinding>, Error> {
+    events::check_binding(topology, sessions, client, binding)?;
     let target = match &binding.destination {
         Destination::Queue(name) => sessions.permitted_queue(topology, client, Right::Write, name)?,
         Destination::Exchange(name) => {

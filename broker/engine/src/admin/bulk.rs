@@ -5,11 +5,11 @@ use crate::flow::{Dispatcher, Envelope, Origin, PublishOutcome, Router, before_p
 use crate::interceptor::DestinationMut;
 use crate::limits::MAX_PAGE_ITEMS;
 use crate::model::{DestinationId, Lineage, Passage, QueuedMessage, SessionKey, State};
-use crate::op::OpResult;
+use crate::op::{Interrupt, OpResult};
 use crate::rabbitmq;
 use crate::session::{Progress, Right};
 use sluice_abi::{Cause, Removal};
-use sluice_message::Message;
+use sluice_message::{Message, Table};
 use std::borrow::Cow;
 
 /// An error says why a message was left as it was.
@@ -20,7 +20,7 @@ pub fn purge(flow: &mut Dispatcher<'_>, session: SessionKey, name: &str) -> OpRe
     let remove = |flow: &mut Dispatcher<'_>, id, _| {
         flow.router.at(queue).remove(id, Removal::Purged, Lineage::default()).map(Ok)
     };
-    for_each_waiting(flow, session, queue, None, remove).map(|outcome| outcome.done)
+    for_each_waiting(flow, session, queue, None, ("queue.purged", Table::new()), remove).map(|outcome| outcome.done)
 }
 
 pub fn apply(
@@ -42,7 +42,7 @@ pub fn apply(
         topology
             .check_not_built_in(topology.queue_named(target).ok_or_else(|| topology.not_found("queue", target))?)?;
     }
-    for_each_waiting(flow, session, queue, ids, |flow, id, queued| {
+    for_each_waiting(flow, session, queue, ids, describe(action), |flow, id, queued| {
         let mut here = flow.router.at(queue);
         match action {
             BulkAction::Delete => here.remove(id, Removal::Deleted, Lineage::default())?,
@@ -65,6 +65,16 @@ pub fn apply(
         }
         Ok(Ok(()))
     })
+}
+
+fn describe(action: &BulkAction) -> (&'static str, Table) {
+    match action {
+        BulkAction::Delete => ("messages.deleted", Table::new()),
+        BulkAction::SetPriority(priority) => ("messages.reprioritised", Table::new().with("priority", *priority)),
+        BulkAction::Release => ("messages.released", Table::new()),
+        BulkAction::Move(target) => ("messages.moved", Table::new().with("to", &**target)),
+        BulkAction::Replay => ("messages.replayed", Table::new()),
+    }
 }
 
 fn passage(
@@ -142,6 +152,7 @@ fn for_each_waiting(
     session: SessionKey,
     queue: DestinationId,
     chosen: Option<&[MessageId]>,
+    (event, details): (&'static str, Table),
     operation: impl Fn(&mut Dispatcher<'_>, MessageId, QueuedMessage) -> OpResult<Done>,
 ) -> OpResult<BulkOutcome> {
     if flow.router.topology[queue].is_stream() {
@@ -158,13 +169,13 @@ fn for_each_waiting(
     };
     let mut progress = flow.sessions.swap_progress(session, None).filter(|it| it.queue == queue).unwrap_or(start);
     let slice = flow.router.op.budget.slice();
-    loop {
+    let failure = loop {
         let index = flow.router.queues[queue].index();
         let next = match &chosen {
             Some(ids) => ids.get(ids.partition_point(|id| *id < progress.next)).copied(),
             None => index.first_id_from(progress.next).filter(|id| *id < progress.below),
         };
-        let Some(id) = next else { return Ok(progress.outcome) };
+        let Some(id) = next else { break None };
         let found = index.get(id).filter(|_| id < progress.below);
         let done = flow.router.op.budget.spend(slice).and_then(|()| match found {
             Some(queued) if queued.state == State::Unacked => Ok(Err("a consumer has it".into())),
@@ -174,16 +185,23 @@ fn for_each_waiting(
         });
         match done {
             Ok(done) => add(&mut progress.outcome, id, done),
+            Err(failure @ Interrupt::Failed(_)) => break Some(failure),
             Err(interrupt) => {
                 flow.sessions.swap_progress(session, Some(progress));
                 return Err(interrupt);
             }
         }
         if id.next() == id {
-            return Ok(progress.outcome);
+            break None;
         }
         progress.next = id.next();
+    };
+    // What was done before a failure stays done.
+    if failure.is_none() || progress.outcome.done > 0 {
+        let details = details.with("messages", progress.outcome.done as i64);
+        flow.router.note_work(event, &flow.sessions[session].identity, queue, details);
     }
+    failure.map_or(Ok(progress.outcome), Err)
 }
 
 fn add(outcome: &mut BulkOutcome, id: MessageId, done: Done) {

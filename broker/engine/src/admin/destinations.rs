@@ -35,6 +35,8 @@ pub fn declare(
     if outcome.is_err() {
         router.unregister(id);
         router.destroy(id);
+    } else {
+        router.note_destination(Some(actor), id, true);
     }
     outcome.map(|()| id)
 }

@@ -1,6 +1,6 @@
 //! What operators ask for.
 
-use super::{browse, bulk, policies, queues};
+use super::{activity, browse, bulk, policies, queues};
 use crate::api::{AdminRequest, ClientId, Destination, ErrorKind, KeyInfo, Reply};
 use crate::flow::{Dispatcher, Router};
 use crate::interceptor::key_forms;
@@ -9,6 +9,20 @@ use crate::op::{Interrupt, OpResult};
 use crate::session::Right;
 
 pub fn serve(flow: &mut Dispatcher<'_>, session: SessionKey, request: &AdminRequest) -> OpResult<Reply> {
+    // The config sets its policies again with each start and reload.
+    let is_idle = match request {
+        AdminRequest::SetPolicy(policy) => flow.router.topology.policy(&policy.name) == Some(policy),
+        AdminRequest::DeletePolicy(name) => flow.router.topology.policy(name).is_none(),
+        _ => false,
+    };
+    let reply = carry_out(flow, session, request)?;
+    if let Some((event, name, details)) = activity::describe(request, &reply).filter(|_| !is_idle) {
+        flow.router.note(event, &flow.sessions[session].identity, name, details);
+    }
+    Ok(reply)
+}
+
+fn carry_out(flow: &mut Dispatcher<'_>, session: SessionKey, request: &AdminRequest) -> OpResult<Reply> {
     let client = flow.sessions[session].client;
     Ok(match request {
         AdminRequest::SetPolicy(policy) => policies::set(&mut flow.router, policy).map(|()| Reply::Done)?,

@@ -59,6 +59,7 @@ pub struct Peer {
     pub name: String,
     pub protocol: String,
     /// The name that the client has for itself. A binding whose `x-no-local` equals it gets none of its messages.
+    /// For the broker itself, it is the user or the bridge for which that acts.
     pub client_id: String,
     pub access: Access,
 }

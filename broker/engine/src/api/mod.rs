@@ -1,5 +1,6 @@
 //! What goes into the engine and what comes out.
 
+mod activity;
 mod batch;
 mod command;
 mod error;
@@ -18,6 +19,7 @@ mod trace;
 mod view;
 mod xa;
 
+pub use activity::*;
 pub use handover::*;
 pub use histogram::Histogram;
 pub use jms::*;

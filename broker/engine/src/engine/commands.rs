@@ -78,6 +78,7 @@ fn serve(flow: &mut Dispatcher<'_>, client: ClientId, id: SessionId, request: &m
 
 #[inline(never)]
 fn serve_rarer(flow: &mut Dispatcher<'_>, key: SessionKey, client: ClientId, request: &mut Request) -> OpResult {
+    admin::events::provide_for(&mut flow.router, request);
     let done = |()| Reply::Done;
     let reply = match request {
         // These reply by themselves, or not at all.

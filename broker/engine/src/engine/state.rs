@@ -1,7 +1,8 @@
 //! The parts of one vhost, and the loop that drives them.
 
 use crate::api::{
-    Batch, BatchNumber, ClientId, ContentId, Event, HookSpan, LogLine, MessageId, Millis, Options, SessionId, Time,
+    Activity, Batch, BatchNumber, ClientId, ContentId, Event, HookSpan, LogLine, MessageId, Millis, Options, SessionId,
+    Time,
 };
 use crate::flow::{Dispatcher, Router};
 use crate::interceptor::Interceptors;
@@ -189,6 +190,12 @@ impl Engine {
     /// How many publishes since the last call have a confirm that waits for a sync, and the batch that ends their wait.
     pub fn take_waiting_confirms(&mut self) -> (u64, BatchNumber) {
         (std::mem::take(&mut self.op.waiting_confirms), self.op.records.barrier())
+    }
+
+    /// What was changed since the last call, and how many changes there was no room to describe.
+    #[inline]
+    pub fn take_activities(&mut self) -> (Vec<Activity>, u64) {
+        self.op.activities.take()
     }
 
     /// Says that the clients are about to be disconnected for a stop, so that what they hold goes back untried.

@@ -107,7 +107,9 @@ impl Dispatcher<'_> {
 
     /// The deletion takes effect, and is recorded, at once. The messages then leave in the background.
     pub fn delete(&mut self, id: DestinationId, actor: Option<&Arc<Identity>>) {
+        self.router.note_destination(actor.map(Arc::as_ref), id, false);
         for binding in self.router.unregister(id) {
+            self.router.note_binding(None, &binding, false);
             let other = if binding.source == id { binding.target } else { binding.source };
             self.router.notify_hooks(Hook::Unbind, actor, &[other], binding.describe(), None);
             self.router.consider_auto_delete(binding.source);

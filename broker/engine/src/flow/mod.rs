@@ -12,6 +12,7 @@
 //! | `absence`, `reopen` | Clients go on from one engine of a replicated vhost to the next | [`Dispatcher`] |
 
 mod absence;
+mod activity;
 mod admit;
 mod annotate;
 mod connection;

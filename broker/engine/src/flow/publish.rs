@@ -3,7 +3,7 @@
 use super::dispatcher::Dispatcher;
 use super::origin::{Envelope, Origin, PublishOutcome};
 use super::router::Router;
-use crate::api::{BatchNumber, ClientId, ErrorKind, Event, KEPT_ADDRESS, Publish};
+use crate::api::{BatchNumber, ClientId, EVENT_PUBLISHER, ErrorKind, Event, KEPT_ADDRESS, Publish};
 use crate::model::{DestinationId, Identity, Passage, SessionKey};
 use crate::op::{Lobbies, OpResult};
 use crate::rabbitmq;
@@ -53,7 +53,7 @@ impl Dispatcher<'_> {
         let (topology, name) = (&*self.router.topology, message.exchange());
         self.sessions.check_right(topology, client, Right::Write, "exchange", name)?;
         let exchange = topology.exchange_named(name)?;
-        if topology[exchange].exchange().spec.internal {
+        if topology[exchange].exchange().spec.internal && !self.announces_events(client) {
             let text = format!("cannot publish to internal {}", topology.label_of(exchange));
             return Err(ErrorKind::AccessRefused.with(text).into());
         }
@@ -61,6 +61,11 @@ impl Dispatcher<'_> {
         let user = || self.sessions.client(client).filter(|it| !it.rights.impersonator).map(|it| &*it.identity.user);
         rabbitmq::check_message(message, user).map_err(|text| ErrorKind::PreconditionFailed.with(text))?;
         Ok(exchange)
+    }
+
+    #[cold]
+    fn announces_events(&self, client: ClientId) -> bool {
+        self.sessions.client(client).is_some_and(|client| client.identity.protocol == EVENT_PUBLISHER)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The current operation, and what every part needs while it works: the time, the open batch, the budget, the
 //! scheduler and the traces. It is plain data, and is lent to whatever changes the vhost.
 
+mod activities;
 mod budget;
 mod clock;
 mod follow_up;

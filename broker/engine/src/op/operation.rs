@@ -3,6 +3,7 @@
 //! Changes are made in place, so that each step sees those before it, and each leaves an entry in the undo log. Nothing
 //! that cannot be taken back, such as an event or the release of a content, happens before the operation has succeeded.
 
+use super::activities::Activities;
 use super::budget::Budget;
 use super::clock::Clock;
 use super::follow_up::{DeferredTask, Departure, FollowUp};
@@ -56,6 +57,7 @@ pub struct Op {
     pub spans: Option<Vec<HookSpan>>,
     /// Confirms that wait for a sync, since the driver last asked.
     pub waiting_confirms: u64,
+    pub activities: Activities,
     log_lines: Vec<LogLine>,
     current: Current,
 }
@@ -101,10 +103,10 @@ pub struct Savepoint {
 /// Beginning and ending.
 impl Op {
     pub fn new(options: &Options) -> Self {
-        let (clock, budget, scheduler, waiting_confirms, log_lines, current) = Default::default();
+        let (clock, budget, scheduler, waiting_confirms, activities, log_lines, current) = Default::default();
         let (records, traces) = (RecordWriter::new(options.feature_level), Traces::new(options.history));
         let spans = options.spans.then(Vec::new);
-        Self { clock, records, budget, scheduler, traces, spans, waiting_confirms, log_lines, current }
+        Self { clock, records, budget, scheduler, traces, spans, waiting_confirms, activities, log_lines, current }
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use super::destination::{DestinationKind, DestinationState};
 use super::table::{CompiledPolicy, Topology};
-use crate::api::Policy;
+use crate::api::{EVENT_EXCHANGE, Policy};
 use crate::model::DestinationId;
 use crate::pattern::Pattern;
 use crate::rabbitmq;
@@ -10,6 +10,8 @@ use crate::rabbitmq;
 impl CompiledPolicy {
     fn applies_to(&self, destination: &DestinationState) -> bool {
         let queue = match &destination.kind {
+            // An alternate exchange would get the events that its owner may not bind to.
+            DestinationKind::Exchange(_) if &*destination.name.text == EVENT_EXCHANGE => return false,
             DestinationKind::Exchange(_) if !destination.name.text.is_empty() => None,
             DestinationKind::Queue(queue) if !destination.is_built_in() => Some(queue.settings.kind),
             _ => return false,

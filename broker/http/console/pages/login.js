@@ -1,10 +1,11 @@
 // The page before the login.
 
-import { logIn } from "../api.js";
+import { logIn, reasonOf } from "../api.js";
 import { h, patch } from "../dom.js";
-import { notice } from "../parts/blocks.js";
+import { button, notice } from "../parts/blocks.js";
 import { field, submitting } from "../parts/forms.js";
 import { brand } from "../shell.js";
+import { beginSignOn, signOnLabel } from "../sign-on.js";
 
 /**
  * @param {string} reason Why the last session ended, if it did.
@@ -26,5 +27,7 @@ export function login(reason, after) {
     outcome,
     h("button.primary", { type: "submit" }, "Log in"),
   );
+  const signOn = () => beginSignOn().catch((error) => patch(outcome, notice("bad", reasonOf(error))));
+  signOnLabel().then((label) => label && form.append(button(label, signOn)));
   return h("main.login", {}, form);
 }

@@ -61,7 +61,7 @@ async fn run(api: &Api, name: &str, endpoint: Option<&Endpoint>, request: Reques
     // First, so that a stranger does not learn which endpoints exist.
     let rights = guard::identify_caller(api, endpoint, &head.headers, &peer).await?;
     let endpoint = endpoint.ok_or_else(|| Problem::missing("endpoint", name))?;
-    if !rights.directory.may_call(rights.user(), endpoint) {
+    if !rights.may_call(endpoint) {
         return Err(forbidden(format!("user '{}' may not write to the target of endpoint '{name}'", rights.user())));
     }
     let query = axum::extract::Query::try_from_uri(&head.uri).map_err(|error| Problem::bad(error.body_text()))?;

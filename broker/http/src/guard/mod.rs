@@ -12,7 +12,7 @@ use crate::problem::{Problem, Result};
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sluice_net::Peer;
-use sluice_runtime::{Endpoint, Login};
+use sluice_runtime::{Endpoint, Login, LoginError, Stranger};
 
 pub const CHALLENGE: &str = "Basic realm=\"Sluice\", charset=\"UTF-8\"";
 
@@ -21,14 +21,10 @@ pub async fn identify(api: &Api, need: Need, headers: &HeaderMap, peer: &Peer) -
     site::check(headers)?;
     let login = match (need, bearer(headers)) {
         (Need::Nobody, _) => None,
-        (_, Some(token)) => {
-            let login = api.sessions.find(token).and_then(|login| api.broker.refresh(&login));
-            let login = login.ok_or_else(|| Problem::anonymous("the session has ended: log in again"))?;
-            if login.is_local_only() {
-                check_local(headers, peer)?;
-            }
-            Some(login)
+        (_, Some(token)) if api.broker.takes_as_token(token.as_bytes()) => {
+            Some(log_in(api, "", token.as_bytes(), headers, peer).await?)
         }
+        (_, Some(token)) => Some(resume(api, token, headers, peer).await?),
         (_, None) => {
             let (user, password) = basic(headers).ok_or_else(|| Problem::anonymous("this route needs a login"))?;
             Some(log_in(api, &user, &password, headers, peer).await?)
@@ -52,24 +48,51 @@ pub async fn identify_caller(
     let login = api.broker.authenticate_certificate(user, peer.address.ip());
     let login = login.map_err(|_| Problem::anonymous("this token's user cannot log in"))?;
     if login.is_local_only() {
-        check_local(headers, peer)?;
+        check_local(api, headers, peer)?;
     }
     Ok(Rights::new(Some(login), api.broker.directory()))
 }
 
-pub async fn log_in(api: &Api, user: &str, password: &[u8], headers: &HeaderMap, peer: &Peer) -> Result<Login> {
-    // First, so that the answer says nothing about the password.
-    if user == "guest" {
-        check_local(headers, peer)?;
+async fn resume(api: &Api, token: &str, headers: &HeaderMap, peer: &Peer) -> Result<Login> {
+    const ENDED: &str = "the session has ended: log in again";
+    let Some(login) = api.sessions.find(token) else {
+        return Err(refuse(api, "", peer, &LoginError::Refused("no session or endpoint has this token".into()), ENDED));
+    };
+    let login = api.broker.refresh(&login).await.ok_or_else(|| Problem::anonymous(ENDED))?;
+    api.sessions.update(token, &login);
+    if login.is_local_only() {
+        check_local(api, headers, peer)?;
     }
-    api.broker.authenticate(user, password, peer.address.ip()).await.map_err(|error| {
-        let user: String = user.chars().take(sluice_message::MAX_NAME_BYTES).collect();
-        tracing::warn!(?user, peer = %peer.address, %error, "refused an HTTP login");
-        Problem::anonymous("wrong user name or password")
-    })
+    Ok(login)
 }
 
-fn check_local(headers: &HeaderMap, peer: &Peer) -> Result<()> {
+pub async fn log_in(api: &Api, user: &str, password: &[u8], headers: &HeaderMap, peer: &Peer) -> Result<Login> {
+    let is_token = api.broker.takes_as_token(password);
+    // First, so that the answer says nothing about the password.
+    if user == "guest" && !is_token {
+        check_local(api, headers, peer)?;
+    }
+    let told = if is_token { "the token was refused" } else { "wrong user name or password" };
+    api.broker
+        .authenticate(user, password, peer.address.ip())
+        .await
+        .map_err(|error| refuse(api, user, peer, &error, told))
+}
+
+/// Records a failed login. The client is only `told` this.
+pub fn refuse(api: &Api, user: &str, peer: &Peer, error: &LoginError, told: &str) -> Problem {
+    api.broker.audit_refusal(stranger(user, peer), &error.to_string());
+    match error {
+        LoginError::Unavailable(_) => Problem::unavailable(LoginError::UNAVAILABLE),
+        _ => Problem::anonymous(told),
+    }
+}
+
+pub fn stranger<'a>(user: &'a str, peer: &Peer) -> Stranger<'a> {
+    Stranger { user, protocol: "http", peer: peer.address, local: peer.local }
+}
+
+fn check_local(api: &Api, headers: &HeaderMap, peer: &Peer) -> Result<()> {
     let rule = if !peer.is_loopback() {
         "guest can log in only from loopback"
     } else if sluice_net::is_forwarded(headers) {
@@ -80,8 +103,7 @@ fn check_local(headers: &HeaderMap, peer: &Peer) -> Result<()> {
     } else {
         return Ok(());
     };
-    tracing::warn!(peer = %peer.address, "refused an HTTP login: {rule}");
-    Err(Problem::anonymous(rule))
+    Err(refuse(api, "guest", peer, &LoginError::Refused(rule.into()), rule))
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {

@@ -1,8 +1,8 @@
 //! What tags and permissions allow. The tags mean what they mean in RabbitMQ.
 
 use crate::problem::{Problem, Result};
-use sluice_engine::{Destination, FAILED_QUEUE, Pattern};
-use sluice_runtime::{ConnectionInfo, Directory, Login};
+use sluice_engine::{Access, Destination, FAILED_QUEUE, Pattern};
+use sluice_runtime::{ConnectionInfo, Directory, Endpoint, Login};
 use std::sync::Arc;
 
 /// What a route asks of its caller. The vhost is the one in the route's path, if it has one.
@@ -64,7 +64,15 @@ impl Rights {
     }
 
     fn is_member(&self, vhost: &str) -> bool {
-        self.directory.permission(self.user(), vhost).is_some()
+        self.access(vhost).is_some()
+    }
+
+    fn access(&self, vhost: &str) -> Option<Access> {
+        self.login.as_ref()?.access(&self.directory, vhost)
+    }
+
+    pub fn may_call(&self, endpoint: &Endpoint) -> bool {
+        self.login.as_ref().is_some_and(|login| self.directory.may_call(login, endpoint))
     }
 
     pub fn admit(&self, need: Need, vhost: Option<&str>) -> Result<()> {
@@ -100,10 +108,9 @@ impl Rights {
     }
 
     pub fn readable(&self, vhost: &str) -> Readable {
-        let permission = self.directory.permission(self.user(), vhost);
-        let read = permission.map(|permission| &permission.read).filter(|read| !read.is_empty());
+        let read = self.access(vhost).map(|access| access.read).filter(|read| !read.is_empty());
         Readable {
-            names: read.and_then(|read| Pattern::new(read).ok()),
+            names: read.and_then(|read| Pattern::new(&read).ok()),
             user: self.user().into(),
             administrator: self.is_administrator(),
         }

@@ -44,6 +44,11 @@ impl Sessions {
         Some(session.login.clone())
     }
 
+    /// Keeps what a provider has said since.
+    pub fn update(&self, token: &str, login: &Login) {
+        self.0.lock().entry(key(token)).and_modify(|session| session.login = login.clone());
+    }
+
     pub fn close(&self, token: &str) {
         self.0.lock().remove(&key(token));
     }

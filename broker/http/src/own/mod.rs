@@ -1,5 +1,6 @@
 //! The routes that RabbitMQ does not have, under `/api/sluice/v1`. The comments on their types are the API's manual.
 
+pub mod audit;
 pub mod bridges;
 pub mod browse;
 pub mod bulk;
@@ -12,6 +13,7 @@ pub mod interceptors;
 pub mod logs;
 pub mod node;
 pub mod receive;
+pub mod session;
 pub mod shadow;
 pub mod state;
 pub mod tables;

@@ -1,53 +1,17 @@
-//! The console's login, and what an administrator asks of the node.
+//! What an administrator asks of the node.
 
-use super::answer;
 use crate::call::{Call, done};
 use crate::fields::wrong;
-use crate::guard;
-use crate::limits::SESSION_LIFETIME;
 use crate::problem::{Problem, Result};
-use serde::Serialize;
 use sluice_runtime::DamagedMessages;
 use std::path::Path;
 use utoipa::ToSchema;
-
-#[derive(ToSchema)]
-pub struct Credentials {
-    user: String,
-    password: String,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Session {
-    token: String,
-    /// Seconds
-    expires_in: u64,
-}
 
 /// If some messages are damaged, the backup has all the others, and the answer is a 500 that names them.
 #[derive(ToSchema)]
 pub struct Backup {
     /// A missing or empty folder on the broker's machine
     path: String,
-}
-
-pub async fn log_in(call: Call) -> Result {
-    let fields = call.fields().await?;
-    let given = Credentials { user: fields.text("user")?.into(), password: fields.text("password")?.into() };
-    let login = guard::log_in(&call.api, &given.user, given.password.as_bytes(), &call.headers, &call.peer).await?;
-    let (directory, settings) = (call.broker().directory(), call.broker().settings());
-    // A token allows no more than its user's password does, but one that nothing would take is of no use.
-    if !directory.endpoints(&settings).iter().any(|endpoint| directory.may_call(login.user(), endpoint)) {
-        guard::Rights::new(Some(login.clone()), directory).admit(guard::Need::Viewer, None)?;
-    }
-    answer(Session { token: call.api.sessions.open(login)?, expires_in: SESSION_LIFETIME.as_secs() })
-}
-
-pub async fn log_out(call: Call) -> Result {
-    if let Some(token) = guard::bearer(&call.headers) {
-        call.api.sessions.close(token);
-    }
-    done()
 }
 
 pub async fn reload(call: Call) -> Result {

@@ -52,6 +52,7 @@ impl From<CloseReason> for End {
         let code = match reason {
             CloseReason::Shutdown => Code::ServerShuttingDown,
             CloseReason::TakenOver => Code::SessionTakenOver,
+            CloseReason::Expired => Code::MaximumConnectTime,
             CloseReason::Revoked => Code::NotAuthorized,
             CloseReason::Operator(_) | CloseReason::VhostDeleted => Code::AdministrativeAction,
             CloseReason::Unavailable(_) => Code::ServerBusy,

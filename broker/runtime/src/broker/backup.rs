@@ -48,6 +48,7 @@ impl Broker {
                 }
                 lacking.extend(Some(check_copy(&handle.name, &path)?).filter(|damaged| damaged.count > 0));
             }
+            broker.0.trail.copy_to(&target).map_err(|error| SetupError::data(&target, error))?;
             // Last, so that a copy that was cut short is never taken for a whole one.
             copy.write_directory(&directory).map(|()| lacking)
         })

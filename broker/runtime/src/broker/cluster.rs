@@ -24,7 +24,7 @@ pub struct Forwarding {
 /// All that lives on other nodes.
 pub trait Cluster: Send + Sync {
     /// This member's.
-    fn name(&self) -> String;
+    fn node_name(&self) -> String;
     /// Where this node's client ids start. No other node, and no earlier run of this one, uses those that follow.
     fn first_client(&self) -> ClientId;
     /// Runs this node's replica of a vhost until that is retired.
@@ -68,6 +68,8 @@ pub trait Cluster: Send + Sync {
     /// What each of the other members that answer has of a quota, but for the holder with this name.
     fn usages(&self, quota: Quota, except: Option<String>) -> Pending<Vec<Usage>>;
     fn close_connections(&self, ids: Vec<ClientId>, reason: String) -> Pending<Result<(), Error>>;
+    /// What each member that answers has for this node's audit trail.
+    fn audit_entries(&self, question: Bytes) -> Pending<Vec<(String, Bytes)>>;
     /// Resolves, with the reason, once this node's data has turned out to be no member's.
     fn disowned(&self) -> Pending<String>;
     /// Called once every vhost has stopped.

@@ -22,9 +22,9 @@ impl Broker {
         // Boxed, so that a connection's task does not carry this state for as long as it lives.
         Box::pin(async {
             // Whoever has no permission takes no place, and learns nothing of the vhost's limit.
-            let is_permitted = self.directory().permission(login.user(), vhost).is_some();
+            let is_permitted = login.access(&self.directory(), vhost).is_some();
             let shares = if is_permitted { Some(self.admit(login.user(), vhost, &spec).await?) } else { None };
-            let mut link = self.open(Some(login.user()), vhost, Some(spec)).await?;
+            let mut link = self.open(Some(login), vhost, Some(spec)).await?;
             link.shares = shares.map(Box::new);
             Ok(link)
         })
@@ -33,7 +33,7 @@ impl Broker {
 
     /// A client with the user's rights and the protocol `http`; with `None`, the broker itself with every right.
     pub async fn internal_client(&self, login: Option<&Login>, vhost: &str) -> Result<InternalClient, Error> {
-        Ok(InternalClient::new(self.clone(), self.open(login.map(Login::user), vhost, None).await?))
+        Ok(InternalClient::new(self.clone(), login.cloned(), self.open(login, vhost, None).await?))
     }
 
     /// A link with every right, for one end of a bridge. It is not listed among the connections. It opens once all that
@@ -45,7 +45,7 @@ impl Broker {
         request.peer.name = format!("bridge {name}");
         // A bridge runs beside the leader, and ends with its term.
         request.can_reconnect = false;
-        self.try_open(&self.handle(vhost)?, request, None).await
+        self.try_open(&self.handle(vhost)?, request, None, None).await
     }
 
     pub(crate) async fn ask(&self, vhost: &str, query: ViewQuery) -> Result<Answer, Error> {
@@ -69,7 +69,7 @@ impl Broker {
     /// With no `spec`, the link is an internal client's.
     pub(crate) async fn open(
         &self,
-        user: Option<&str>,
+        login: Option<&Login>,
         vhost: &str,
         spec: Option<ConnectionSpec>,
     ) -> Result<Link, Error> {
@@ -77,10 +77,11 @@ impl Broker {
         loop {
             let handle = self.handle(vhost)?;
             let mut service = handle.service.subscribe();
-            let no_access = |user: &str| Error::NoAccess { user: user.into(), vhost: vhost.into() };
-            let access = user.map(|user| self.directory().access(user, vhost).ok_or_else(|| no_access(user)));
-            let request = self.request(user.unwrap_or_default(), access.unwrap_or(Ok(Access::full()))?, spec.as_ref());
-            match self.try_open(&handle, request, spec.clone()).await {
+            let user = login.map_or("", Login::user);
+            let access = login.map_or(Some(Access::full()), |login| login.access(&self.directory(), vhost));
+            let access = access.ok_or_else(|| Error::NoAccess { user: user.into(), vhost: vhost.into() })?;
+            let request = self.request(user, access, spec.as_ref());
+            match self.try_open(&handle, request, spec.clone(), login).await {
                 Err(Error::Unavailable(_)) if Instant::now() < deadline => {
                     drop(timeout(RETRY, service.changed()).await)
                 }
@@ -92,7 +93,7 @@ impl Broker {
     /// A link of the broker's own, to an engine that does not serve clients yet.
     pub(crate) async fn open_own(&self, handle: &VhostHandle, executor: Arc<VhostExecutor>) -> Result<Link, Error> {
         let request = self.request("", Access::full(), None);
-        let link = self.enter(handle, LinkTarget::Executor(executor), &request, None, Role::Client);
+        let link = self.enter(handle, LinkTarget::Executor(executor), &request, None, None, Role::Client);
         self.introduce(link, request.peer).await
     }
 
@@ -120,8 +121,9 @@ impl Broker {
         handle: &Arc<VhostHandle>,
         request: ConnectRequest,
         spec: Option<ConnectionSpec>,
+        login: Option<&Login>,
     ) -> Result<Link, Error> {
-        let enter = |target| self.enter(handle, target, &request, spec, Role::Client);
+        let enter = |target| self.enter(handle, target, &request, spec, login, Role::Client);
         let relay = || LinkTarget::Relay(Notify::new());
         let (link, upstream) = match &self.0.cluster {
             Some(cluster) if handle.executor().is_none() => {
@@ -149,14 +151,17 @@ impl Broker {
 
     fn request(&self, user: &str, access: Access, spec: Option<&ConnectionSpec>) -> ConnectRequest {
         let id = ClientId(self.0.next_client.fetch_add(1, Relaxed));
-        let protocol = spec.map_or("http", |spec| spec.protocol.split(' ').next().unwrap_or_default()).to_lowercase();
+        let protocol = spec.map_or("http".into(), ConnectionSpec::protocol_name);
         let name = match spec.and_then(|spec| spec.peer.zip(spec.local)) {
             Some((peer, local)) => format!("{peer} -> {local}"),
             None => format!("{protocol} client {}", id.0),
         };
         let client_id = spec.map(|spec| spec.client_id.clone()).unwrap_or_default();
         let take_over = spec.is_some_and(|spec| spec.take_over);
-        let peer = Peer { user: user.into(), name, protocol, client_id, access };
+        let mut peer = Peer { user: user.into(), name, protocol, client_id, access };
+        if spec.is_none() {
+            crate::audit::attribute(&mut peer);
+        }
         ConnectRequest { id, peer, take_over, can_reconnect: true, reconnects: None }
     }
 
@@ -170,7 +175,7 @@ impl Broker {
     ) -> Link {
         let mut unwatched = request.clone();
         unwatched.peer.user.clear();
-        self.enter(handle, target, &unwatched, None, role)
+        self.enter(handle, target, &unwatched, None, None, role)
     }
 
     fn enter(
@@ -179,6 +184,7 @@ impl Broker {
         target: LinkTarget,
         request: &ConnectRequest,
         spec: Option<ConnectionSpec>,
+        login: Option<&Login>,
         role: Role,
     ) -> Link {
         let ConnectRequest { id, peer, take_over, .. } = request;
@@ -188,6 +194,7 @@ impl Broker {
             buffer: LinkBuffer::new(*id, target),
             name: peer.name.clone(),
             user: peer.user.clone(),
+            outsider: login.filter(|login| login.outside.is_some()).map(|login| Box::new(login.clone().into())),
             vhost: handle.name.clone(),
             connected_at: clock::now(),
             spec,

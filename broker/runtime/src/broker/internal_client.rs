@@ -1,6 +1,6 @@
 //! Requests and replies, one at a time.
 
-use crate::{Alarm, Broker, Error, Link, Signal};
+use crate::{Alarm, Broker, Error, Link, Login, Signal};
 use sluice_engine::{Access, Command, Event, Publish, QueueSpec, Reply, Request, SessionId, Settle};
 use sluice_message::Message;
 
@@ -12,7 +12,8 @@ const SESSION: SessionId = SessionId(1);
 /// client can be used again. Drop it if one of its futures was cancelled.
 pub struct InternalClient {
     broker: Broker,
-    user: String,
+    /// `None` for the broker itself.
+    login: Option<Login>,
     vhost: String,
     link: Option<Link>,
 }
@@ -33,8 +34,8 @@ impl Published {
 }
 
 impl InternalClient {
-    pub(crate) fn new(broker: Broker, link: Link) -> Self {
-        Self { broker, user: link.record.user.clone(), vhost: link.record.vhost.clone(), link: Some(link) }
+    pub(crate) fn new(broker: Broker, login: Option<Login>, link: Link) -> Self {
+        Self { broker, login, vhost: link.record.vhost.clone(), link: Some(link) }
     }
 
     /// Any request that has a reply, but `Subscribe`.
@@ -121,7 +122,7 @@ impl InternalClient {
     ) -> Result<(), Error> {
         let link = match self.link.take() {
             Some(link) => link,
-            None => self.broker.open(Some(&*self.user).filter(|user| !user.is_empty()), &self.vhost, None).await?,
+            None => self.broker.open(self.login.as_ref(), &self.vhost, None).await?,
         };
         let mut done = requests.is_empty();
         link.send(&mut requests.into_iter().map(|request| Command::Session(SESSION, request)).collect());

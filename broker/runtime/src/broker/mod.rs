@@ -1,12 +1,15 @@
 //! The running broker.
 
 mod amend;
+mod announce;
+mod audit;
 mod backup;
 mod chain;
 mod cluster;
 mod connect;
 mod deploy;
 mod internal_client;
+mod login;
 mod members;
 mod modules;
 mod quotas;
@@ -19,6 +22,7 @@ mod vhosts;
 mod view;
 mod watermarks;
 
+pub use audit::Stranger;
 pub use cluster::{Cluster, ConnectRequest, Forwarding, Pending};
 pub use deploy::{Code, Deploy, Deployer};
 pub use internal_client::{InternalClient, Published};
@@ -29,18 +33,19 @@ pub use replica::{Replica, Term};
 pub use submission::Submission;
 pub use view::{Answer, View, ViewQuery};
 
+use crate::audit::{Trail, acting, current_actor};
 use crate::cluster_status::ClusterStatus;
 use crate::directory::Verifier;
 use crate::link::{CLOSING_GRACE, ConnectionTable, Role};
 use crate::meter::Meters;
 use crate::on_request::OnRequest;
 use crate::vhost::VhostHandle;
-use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, Login, LoginError, NodeStatus};
+use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, NodeStatus};
 use crate::{Settings, SetupError, TimedSpan, VhostStatus, clock, dry_run, gauges::Gauges};
 use parking_lot::{Mutex, RwLock};
 use sluice_engine::{ClientId, Millis};
+use std::collections::BTreeMap;
 use std::sync::{Arc, atomic::AtomicU64};
-use std::{collections::BTreeMap, net::IpAddr};
 use tokio::sync::{Mutex as AsyncMutex, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -59,6 +64,9 @@ pub(crate) struct Shared {
     handles: RwLock<BTreeMap<String, Arc<VhostHandle>>>,
     connections: Arc<ConnectionTable>,
     verifier: Verifier,
+    trail: Arc<Trail>,
+    /// Held through a search of the trail, so that searches take one core at most.
+    searching: AsyncMutex<()>,
     pub meters: Meters,
     gauges: Mutex<Gauges>,
     next_client: AtomicU64,
@@ -108,6 +116,7 @@ impl Broker {
         let directory = data_dir.read_directory()?;
         Self::dry_run(&settings, &directory)?;
         let (requests, requested) = mpsc::channel(1);
+        let trail = Trail::open(data_dir.path(), node_name(cluster.as_deref()), settings.audit_bytes);
         let broker = Self(Arc::new(Shared {
             directory: RwLock::new(Arc::new(directory)),
             data_dir: Arc::new(data_dir),
@@ -120,6 +129,8 @@ impl Broker {
             handles: RwLock::default(),
             connections: Arc::default(),
             verifier: Verifier::new(),
+            trail: Arc::new(trail),
+            searching: AsyncMutex::default(),
             meters: Meters::default(),
             gauges: Mutex::default(),
             started_at: clock::now(),
@@ -132,6 +143,8 @@ impl Broker {
         broker.0.on_request.follow(&broker.settings());
         broker.watch_watermarks()?;
         tokio::spawn(broker.0.stopping.clone().run_until_cancelled_owned(broker.clone().keep_modules()));
+        tokio::spawn(broker.0.stopping.clone().run_until_cancelled_owned(broker.clone().keep_trail()));
+        tokio::spawn(broker.0.stopping.clone().run_until_cancelled_owned(broker.clone().watch_outsiders()));
         Ok(broker)
     }
 
@@ -153,6 +166,9 @@ impl Broker {
         if let Some(cluster) = &self.0.cluster {
             cluster.stop().await;
         }
+        if let Err(error) = self.flush_trail().await {
+            tracing::error!("{error}");
+        }
         self.0.data_dir.unlock();
         outcome
     }
@@ -170,22 +186,6 @@ impl Broker {
     /// The largest body that a client may send.
     pub fn max_message_bytes(&self) -> usize {
         self.0.settings.read().options.max_message_bytes
-    }
-
-    /// Checks a password. The verdict is remembered, so only the first try with each is slow.
-    pub async fn authenticate(&self, user: &str, password: &[u8], peer: IpAddr) -> Result<Login, LoginError> {
-        let login = self.directory().log_in(user, peer)?;
-        self.0.verifier.verify(&login, password, peer).await.then_some(login).ok_or(LoginError::Credentials)
-    }
-
-    /// Logs in the user that a client certificate names. TLS must have verified it.
-    pub fn authenticate_certificate(&self, name: &str, peer: IpAddr) -> Result<Login, LoginError> {
-        self.directory().log_in(name, peer)
-    }
-
-    /// Renews a login that a token stands for: `None` if its user has since been deleted, changed password or lost a tag.
-    pub fn refresh(&self, login: &Login) -> Option<Login> {
-        self.directory().refresh(login)
     }
 
     /// A cheap snapshot.
@@ -289,11 +289,7 @@ impl Broker {
 
     /// The member's name, or on a single node one in RabbitMQ's style.
     pub fn node_name(&self) -> String {
-        static SINGLE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-            let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
-            format!("sluice@{}", host.as_deref().map_or("localhost", str::trim))
-        });
-        self.0.cluster.as_ref().map_or_else(|| SINGLE.clone(), |cluster| cluster.name())
+        node_name(self.0.cluster.as_deref())
     }
 
     fn why_down(&self, handle: &VhostHandle) -> Option<String> {
@@ -302,11 +298,19 @@ impl Broker {
     }
 }
 
+fn node_name(cluster: Option<&dyn Cluster>) -> String {
+    static SINGLE: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname");
+        format!("sluice@{}", host.as_deref().map_or("localhost", str::trim))
+    });
+    cluster.map_or_else(|| SINGLE.clone(), Cluster::node_name)
+}
+
 /// Runs work that must not stop half-way, even if its caller goes.
 pub(crate) async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, SetupError>> + Send + 'static,
 ) -> Result<T, SetupError> {
-    tokio::spawn(work).await.map_err(interrupted)?
+    tokio::spawn(acting(current_actor(), work)).await.map_err(interrupted)?
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(

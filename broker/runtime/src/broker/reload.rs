@@ -1,17 +1,23 @@
 //! New settings for a running broker, and the declaration of what settings list.
 
-use super::amend::{amend_listed, without_existing};
+use super::amend::without_existing;
 use super::{blocking, to_the_end};
+use crate::audit::{acting, configuring, current_actor};
 use crate::vhost::{VhostExecutor, VhostHandle};
 use crate::{Broker, Directory, Error, InternalClient, Item, Settings, SetupError, dry_run, log::Escaped};
-use sluice_engine::{AdminRequest, Engine, Request};
+use sluice_engine::{Actor, AdminRequest, Engine, Request};
 use std::sync::Arc;
 use tokio::sync::oneshot;
 
 /// Somebody wants the config to be read again, and waits to hear how that went.
-pub struct ReloadRequest(oneshot::Sender<Result<(), String>>);
+pub struct ReloadRequest(oneshot::Sender<Result<(), String>>, Actor);
 
 impl ReloadRequest {
+    /// Who asks.
+    pub fn actor(&self) -> Actor {
+        self.1.clone()
+    }
+
     /// An error is text for the operator.
     pub fn answer(self, outcome: Result<(), String>) {
         self.0.send(outcome).ok();
@@ -25,14 +31,14 @@ impl Broker {
     /// In a cluster, the chains are swapped once most members have the same ones.
     pub async fn reload(&self, settings: Settings) -> Result<(), SetupError> {
         let broker = self.clone();
-        to_the_end(async move { broker.swap_settings(settings).await }).await
+        to_the_end(acting(configuring(current_actor()), async move { broker.swap_settings(settings).await })).await
     }
 
     /// Asks whoever calls `next_reload_request` to read the config again, and waits for the outcome.
     pub async fn request_reload(&self) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
         let asking = async {
-            self.0.reload_requests.0.send(ReloadRequest(answer)).await.ok();
+            self.0.reload_requests.0.send(ReloadRequest(answer, current_actor())).await.ok();
             answered.await.ok()
         };
         let outcome = self.0.stopping.run_until_cancelled(asking).await.flatten();
@@ -74,6 +80,8 @@ impl Broker {
             }
             return Err(error);
         }
+        self.0.trail.set_room(settings.audit_bytes);
+        self.audit_reload(&old, &settings);
         self.read_gauges();
         self.declare_everywhere(&before).await
     }
@@ -123,7 +131,7 @@ impl Broker {
             }
             let declarations = self.declarations(&settings, &handle.name);
             let declarations = match handle.executor() {
-                Some(executor) => amend_listed(&executor, declarations, &handle.name).await?,
+                Some(executor) => self.amend_listed(&executor, declarations, &handle.name).await?,
                 None => without_existing(self.view(&handle.name), declarations).await?,
             };
             declare_through(client, declarations, settings.needed_queues(&handle.name)).await?;
@@ -141,8 +149,8 @@ impl Broker {
         if !has_declarations(settings, &handle.name) {
             return Ok(());
         }
-        let client = InternalClient::new(self.clone(), self.open_own(handle, executor.clone()).await?);
-        let declarations = amend_listed(executor, self.declarations(settings, &handle.name), &handle.name).await?;
+        let client = InternalClient::new(self.clone(), None, self.open_own(handle, executor.clone()).await?);
+        let declarations = self.amend_listed(executor, self.declarations(settings, &handle.name), &handle.name).await?;
         declare_through(client, declarations, settings.needed_queues(&handle.name)).await
     }
 }

@@ -31,7 +31,7 @@ impl Broker {
     }
 
     async fn try_submit(&self, endpoint: &Endpoint, login: &Login, mut message: Message) -> Result<Submission, Error> {
-        let access = self.directory().access(login.user(), &endpoint.vhost).filter(|access| endpoint.admits(access));
+        let access = login.access(&self.directory(), &endpoint.vhost).filter(|access| endpoint.admits(access));
         let access =
             access.ok_or_else(|| Error::NoAccess { user: login.user().into(), vhost: endpoint.vhost.clone() })?;
         let (mut client, mut requests) = (self.internal_client(Some(login), &endpoint.vhost).await?, Vec::new());

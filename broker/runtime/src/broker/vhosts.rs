@@ -38,7 +38,9 @@ impl Broker {
         }
         let mut next = self.with_listed(&before, &self.settings())?;
         next.version += u64::from(next != *before);
+        let entries = next.differences_from(&before);
         self.adopt(next).await?;
+        entries.into_iter().for_each(|entry| self.audit(entry));
         drop(writing);
         self.declare_everywhere(&before).await
     }
@@ -56,10 +58,21 @@ impl Broker {
                 return Ok(());
             }
             next.version += 1;
-            match &self.0.cluster {
-                None => return self.adopt(next).await,
-                Some(cluster) if cluster.replicate(next).await? => return Ok(()),
-                Some(_) => {}
+            let entries = next.differences_from(&before);
+            let outcome = match &self.0.cluster {
+                None => self.adopt(next).await.map(|()| true),
+                Some(cluster) => cluster.replicate(next).await.map_err(Into::into),
+            };
+            match &outcome {
+                Ok(true) => entries.into_iter().for_each(|entry| self.audit(entry)),
+                // The members may yet agree on it.
+                Err(SetupError::Other(Error::Unavailable(_))) if self.is_clustered() => {
+                    entries.into_iter().for_each(|entry| self.audit(entry.with("unconfirmed", true)))
+                }
+                _ => {}
+            }
+            if outcome? {
+                return Ok(());
             }
         }
         Err(Error::Unavailable("other nodes keep changing the directory: try again".into()).into())
@@ -148,7 +161,8 @@ impl Broker {
         let deployments = directory.deployments_of(handle.id).clone();
         let chain = self.chain(&handle.name, &settings, &deployments).await?;
         let (own, used, on_request) = (handle.clone(), settings.clone(), self.0.on_request.clone());
-        let executor = blocking(move || own.recover(commit_log, &used, chain, on_request)).await?;
+        let trail = self.0.trail.clone();
+        let executor = blocking(move || own.recover(commit_log, &used, chain, on_request, trail)).await?;
         let configured = settings.configured_names(&handle.name);
         for deployment in deployments.wanted().iter().filter(|it| configured.contains(&it.name.as_str())) {
             let (vhost, interceptor) = (&handle.name, &deployment.name);

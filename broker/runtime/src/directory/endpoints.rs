@@ -1,6 +1,6 @@
 //! The endpoints that administrators added, and the pauses of all.
 
-use super::Directory;
+use super::{Directory, Login};
 use crate::{Endpoint, Error, Settings};
 use serde::{Deserialize, Serialize};
 use sluice_engine::ErrorKind;
@@ -46,8 +46,8 @@ impl Directory {
         self.endpoints.paused.contains(name)
     }
 
-    pub fn may_call(&self, user: &str, endpoint: &Endpoint) -> bool {
-        self.access(user, &endpoint.vhost).is_some_and(|access| endpoint.admits(&access))
+    pub fn may_call(&self, login: &Login, endpoint: &Endpoint) -> bool {
+        login.access(self, &endpoint.vhost).is_some_and(|access| endpoint.admits(&access))
     }
 
     pub(super) fn put_endpoint(&mut self, endpoint: Arc<Endpoint>) -> Result<(), Error> {

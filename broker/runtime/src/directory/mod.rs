@@ -3,6 +3,7 @@
 mod change;
 mod declared;
 mod deployed;
+mod differences;
 mod endpoints;
 mod file;
 mod listed;
@@ -13,6 +14,7 @@ mod topology;
 mod verifier;
 
 pub use login::Login;
+pub(crate) use login::{NOBODY, Outside};
 pub(crate) use {listed::Listed, verifier::Verifier};
 
 use crate::{Deployments, Endpoint, Limit, OperatorPolicy, PasswordHash, Permission, Tenant, TopicPermission};

@@ -27,7 +27,7 @@ pub(crate) use weight::is_publish;
 pub use weight::weigh;
 
 use crate::{Error, meter::Share};
-use sluice_engine::{ClientId, Command, Event};
+use sluice_engine::{Access, ClientId, Command, Event};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{future::poll_fn, task::Poll, time::Duration};
@@ -51,6 +51,10 @@ impl Link {
     /// Unique in the broker.
     pub fn id(&self) -> ClientId {
         self.record.buffer.id
+    }
+    /// The user's rights now.
+    pub fn access(&self) -> Access {
+        self.record.access.lock().clone()
     }
     /// `PEER -> LOCAL`.
     pub fn name(&self) -> &str {

@@ -31,6 +31,9 @@ pub enum CloseReason {
     /// The user was deleted, or lost the permission for this vhost.
     #[error("the user's access was revoked")]
     Revoked,
+    /// Its token has ended. These are RabbitMQ's words.
+    #[error("credential expired")]
+    Expired,
     #[error("the vhost was deleted")]
     VhostDeleted,
     /// The vhost failed, or moved to another node. What was not confirmed may or may not be stored.

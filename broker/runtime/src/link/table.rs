@@ -1,7 +1,7 @@
 //! The table of this node's open links.
 
 use super::{CloseReason, Link, LinkBuffer, budget::Budget};
-use crate::{ConnectionInfo, ConnectionSpec, Directory, NodeStatus};
+use crate::{ConnectionInfo, ConnectionSpec, Directory, Login, NodeStatus};
 use parking_lot::Mutex;
 use sluice_engine::{Access, ClientId, Command, Millis};
 use std::collections::{BTreeMap, HashMap};
@@ -30,6 +30,8 @@ pub(crate) struct ConnectionRecord {
     pub name: String,
     /// Empty for the broker itself.
     pub user: String,
+    /// The latest login of a user who is not in the directory. It is never held while `access` is taken.
+    pub outsider: Option<Box<Mutex<Login>>>,
     pub vhost: String,
     pub connected_at: Millis,
     /// `None` for what is not listed here: an internal client, or another node's connection.
@@ -57,6 +59,8 @@ struct State {
     /// At most one link for each user, earliest first. Its buffer stays here until the engine has let go of it, which
     /// may be after its link is dropped.
     identities: HashMap<Identity, Vec<(String, Arc<LinkBuffer>)>>,
+    /// How many of the records are of users from outside.
+    outsiders: usize,
     /// The size of `identities` at which the released buffers are swept out.
     sweep_at: usize,
     guests: usize,
@@ -83,6 +87,10 @@ impl ConnectionRecord {
         })
     }
 
+    pub(crate) fn outsider(&self) -> Option<Login> {
+        self.outsider.as_ref().map(|login| login.lock().clone())
+    }
+
     /// Brings the link's rights in line with the directory.
     pub(crate) fn follow(&self, latest: impl FnOnce() -> Arc<Directory>) {
         // The directory is read under the lock, so that older rights never follow newer ones.
@@ -94,7 +102,11 @@ impl ConnectionRecord {
         if self.user.is_empty() {
             return;
         }
-        let Some(access) = directory.access(&self.user, &self.vhost) else {
+        let access = match self.outsider() {
+            Some(login) => login.access(&directory, &self.vhost),
+            None => directory.access(&self.user, &self.vhost),
+        };
+        let Some(access) = access else {
             return self.buffer.close(CloseReason::Revoked);
         };
         if *told != access {
@@ -145,6 +157,7 @@ impl ConnectionTable {
         let record = Arc::new(record);
         let mut state = self.state.lock();
         state.opened += u64::from(record.spec.is_some());
+        state.outsiders += usize::from(record.outsider.is_some());
         state.guests += usize::from(record.role == Role::Guest);
         state.records.insert(record.key, record.clone());
         Link { record, connections: self.clone(), has_share: false.into(), staged: Default::default(), shares: None }
@@ -154,6 +167,7 @@ impl ConnectionTable {
         let mut state = self.state.lock();
         state.records.remove(&record.key);
         state.guests -= usize::from(record.role == Role::Guest);
+        state.outsiders -= usize::from(record.outsider.is_some());
         state.closed += u64::from(record.spec.is_some());
         state.received_bytes += record.received_bytes.load(Relaxed);
         state.sent_bytes += record.sent_bytes.load(Relaxed);
@@ -164,6 +178,11 @@ impl ConnectionTable {
 
     pub(crate) fn records(&self) -> Vec<Arc<ConnectionRecord>> {
         self.state.lock().records.values().cloned().collect()
+    }
+
+    pub(crate) fn outsiders(&self) -> Vec<Arc<ConnectionRecord>> {
+        let state = self.state.lock();
+        state.records.values().filter(|record| record.outsider.is_some()).take(state.outsiders).cloned().collect()
     }
 
     /// The memory behind what clients have sent and no engine has applied yet.

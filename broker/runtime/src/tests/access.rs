@@ -49,11 +49,11 @@ async fn a_remembered_password_stops_working_when_it_changes() {
     broker.change(set("old")).await.unwrap();
     let login = broker.authenticate("ann", b"old", LOOPBACK).await.unwrap();
     assert_eq!(broker.authenticate("ann", b"wrong", LOOPBACK).await.unwrap_err(), LoginError::Credentials);
-    assert!(broker.refresh(&login).is_some());
+    assert!(broker.refresh(&login).await.is_some());
 
     broker.change(set("new")).await.unwrap();
     assert!(broker.authenticate("ann", b"old", LOOPBACK).await.is_err());
-    assert!(broker.refresh(&login).is_none());
+    assert!(broker.refresh(&login).await.is_none());
 }
 
 #[tokio::test]
@@ -125,10 +125,10 @@ async fn a_login_that_has_ended_never_comes_back() {
     ] {
         let login = broker.authenticate("ann", b"secret", LOOPBACK).await.unwrap();
         broker.change(vec![Change::PutUser(ann.clone()), Change::PutPermission(rights("ann", ".*"))]).await.unwrap();
-        assert!(broker.refresh(&login).is_some());
+        assert!(broker.refresh(&login).await.is_some());
         broker.change(vec![ending.clone()]).await.unwrap();
         broker.change(vec![Change::PutUser(ann.clone())]).await.unwrap();
-        assert!(broker.refresh(&login).is_none(), "{ending:?}");
+        assert!(broker.refresh(&login).await.is_none(), "{ending:?}");
     }
 }
 

@@ -5,6 +5,7 @@ use super::disk_limit::DiskLimit;
 use super::inbox::{DriverMessage, Inbox};
 use super::meter::{Counters, Meter};
 use super::{clients::Clients, io_job::IoJob, unconfirmed::Unconfirmed};
+use crate::audit::{Noted, Trail};
 use crate::{Alarm, clock, link::LinkBuffer, log, on_request::OnRequest};
 use sluice_engine::{ContentId, Engine};
 use sluice_store::Reader;
@@ -41,6 +42,7 @@ enum Phase {
 
 pub(super) struct Driver {
     vhost: String,
+    trail: Arc<Trail>,
     engine: Engine,
     clients: Clients,
     /// The node's.
@@ -73,6 +75,7 @@ impl Driver {
         commit_log: Box<dyn CommitLog>,
         on_request: Arc<OnRequest>,
         counters: &Arc<Counters>,
+        trail: Arc<Trail>,
     ) -> Self {
         let (now, unconfirmed) = (Instant::now(), commit_log.lease().map(Unconfirmed::new));
         if unconfirmed.is_some() {
@@ -80,6 +83,7 @@ impl Driver {
         }
         Self {
             vhost,
+            trail,
             engine,
             clients: Clients::new(on_request),
             alarm: None,
@@ -238,8 +242,9 @@ impl Driver {
             }
             if let Some(batch) = self.engine.take_batch() {
                 self.awaiting_commit.append(&mut self.awaiting_open);
-                return Some(IoJob::Commit(self.commit_log.take()?, batch));
+                return Some(IoJob::Commit(self.commit_log.take()?, batch, self.take_noted()));
             }
+            self.take_noted().into_iter().for_each(|noted| noted.record());
             answer_all(&mut self.awaiting_open);
             if self.unconfirmed.as_ref().is_some_and(Unconfirmed::needs_round) {
                 return self.commit_log.take().map(IoJob::Confirm);
@@ -254,6 +259,11 @@ impl Driver {
             return Some(IoJob::Load(self.reader.clone(), self.repair.clone(), mem::take(&mut self.loads)));
         }
         self.commit_log.take_if(|_| self.upkeep_at.is_some_and(|at| at <= now)).map(IoJob::Maintain)
+    }
+
+    fn take_noted(&mut self) -> Option<Box<Noted>> {
+        let (activities, omitted) = Some(self.engine.take_activities()).filter(|(all, _)| !all.is_empty())?;
+        Some(Box::new(Noted { trail: self.trail.clone(), vhost: self.vhost.clone(), activities, omitted }))
     }
 
     fn can_go_on(&mut self) -> bool {

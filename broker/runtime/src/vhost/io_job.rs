@@ -2,12 +2,13 @@
 
 use super::commit_log::{CommitLog, Loaded, Repair};
 use super::{Counters, inbox::DriverMessage};
+use crate::audit::Noted;
 use sluice_engine::{Batch, ContentId};
 use sluice_store::{Reader, Result};
 use std::time::Instant;
 
 pub(super) enum IoJob {
-    Commit(Box<dyn CommitLog>, Batch),
+    Commit(Box<dyn CommitLog>, Batch, Option<Box<Noted>>),
     Maintain(Box<dyn CommitLog>),
     Confirm(Box<dyn CommitLog>),
     Load(Reader, Option<Repair>, Vec<ContentId>),
@@ -16,10 +17,11 @@ pub(super) enum IoJob {
 impl IoJob {
     pub(super) fn run(self, counters: &Counters) -> Result<DriverMessage> {
         match self {
-            Self::Commit(mut commit_log, batch) => {
+            Self::Commit(mut commit_log, batch, noted) => {
                 let (number, started) = (batch.number, Instant::now());
                 commit_log.commit(batch)?;
                 counters.commits.lock().add(started.elapsed().as_nanos() as u64, 1);
+                noted.into_iter().for_each(|noted| noted.write());
                 Ok(DriverMessage::Committed(commit_log, number))
             }
             Self::Maintain(mut commit_log) => {

@@ -13,6 +13,7 @@ mod unconfirmed;
 pub use commit_log::{CommitLog, Lease, Loaded, Repair};
 pub(crate) use {executor::VhostExecutor, inbox::DriverMessage, meter::Counters};
 
+use crate::audit::Trail;
 use crate::on_request::OnRequest;
 use crate::{Deployments, Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
 use parking_lot::Mutex;
@@ -106,6 +107,7 @@ impl VhostHandle {
         settings: &Settings,
         chain: Vec<InterceptorSpec>,
         on_request: Arc<OnRequest>,
+        trail: Arc<Trail>,
     ) -> Result<Arc<VhostExecutor>, SetupError> {
         let recovering = AssertUnwindSafe(|| {
             let recovery = commit_log.recover(options(settings, &self.name)).map_err(|error| self.data_error(error))?;
@@ -118,7 +120,7 @@ impl VhostHandle {
         let stages = engine.stages(None, None);
         on_request.compile(|name| stages.iter().any(|stage| stage.attached && stage.interceptor == name));
         *self.reader.lock() = Some(commit_log.reader());
-        let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request, &self.counters);
+        let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request, &self.counters, trail);
         VhostExecutor::start(driver, &self.counters)
             .map_err(|error| self.data_error(format!("cannot start a thread: {error}")))
     }

@@ -97,6 +97,10 @@ fn expect_only_open_routes(probe: &Probe, answer: Answer) {
     match (&*probe.method, &*probe.template) {
         ("GET", "/health/live" | "/health/ready") => assert_eq!(answer.ok(), json!({ "status": "ok" })),
         ("POST", "/api/sluice/v1/session") => answer.refused(400, "`user` is missing"),
+        ("GET", "/api/sluice/v1/session/sign-on") => assert_eq!(answer.ok(), json!({ "label": null })),
+        ("POST", "/api/sluice/v1/session/sign-on" | "/api/sluice/v1/session/sign-on/code") => {
+            answer.refused(400, "`redirect_uri` is missing")
+        }
         route => assert_eq!(answer.status, 401, "{route:?}: {answer:?}"),
     }
 }

@@ -25,6 +25,8 @@ pub(super) fn version_2(samples: &mut Samples) {
     samples.add("wanted-replicas", [GroupStatus { wanted_replicas: 5, ..GroupStatus::default() }]);
     samples.add("leaving", [MemberStatus { leaving: true, ..MemberStatus::default() }]);
     samples.add("node", [node()]);
+    samples.add("audit", [Request::Audit("{}".into())]);
+    samples.add("expired", [sluice_runtime::CloseReason::Expired]);
     samples.add("connection", [connection()]);
 }
 
