@@ -42,7 +42,7 @@ impl Broker {
     /// What this node is to declare in a vhost.
     pub(super) fn declarations(&self, settings: &Settings, vhost: &str) -> Vec<(Item, Request)> {
         match &self.0.cluster {
-            Some(cluster) => self.directory().declarations_by(settings, &cluster.name(), vhost),
+            Some(cluster) => self.directory().declarations_by(settings, &cluster.node_name(), vhost),
             None => settings.declarations(vhost),
         }
     }
