@@ -72,7 +72,9 @@ fn entries_that_are_not_synced_are_caught() {
 
 #[test]
 fn a_standby_that_misses_batches_is_caught() {
-    is_caught("standby-misses-batches", "kill", &["was lost", "after its ack", "acked", "redelivered flag"]);
+    // A send is returned if the batch that was missed declared its queue.
+    let words = ["was lost", "after its ack", "acked", "redelivered flag", "is answered with Returned"];
+    is_caught("standby-misses-batches", "kill", &words);
 }
 
 #[test]

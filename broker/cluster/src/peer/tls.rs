@@ -20,8 +20,8 @@ const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x
 fn provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, which rustls marks this way")]
     let mut provider = rustls::crypto::ring::default_provider();
-    // Each forwarded client costs a handshake, and the provider's first choice, P-384, takes many times as long.
-    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    // Each forwarded client costs a handshake. A server picks P-384 if it is offered, which takes many times as long.
+    provider.kx_groups.retain(|group| group.name() == NamedGroup::X25519);
     Arc::new(provider)
 }
 
