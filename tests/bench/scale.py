@@ -101,6 +101,17 @@ def connections(broker: Subject, scale: float) -> Iterator[Figure]:
     yield "peak memory, MiB", broker.memory_mib(), "< 500"
 
 
+def vhosts(broker: Subject, scale: float) -> Iterator[Figure]:
+    """200 vhosts that have nothing to do."""
+    broker.start()
+    for number in range(int(200 * scale)):
+        broker.command("vhosts", "create", f"v{number}")
+    # The pool keeps a spare thread for ten seconds.
+    time.sleep(12)
+    yield "threads", len(list(Path(f"/proc/{broker.pid}/task").iterdir())), "no growth"
+    yield "memory, MiB", broker.memory_mib("VmRSS"), ""
+
+
 def rekey(broker: Subject, scale: float) -> Iterator[Figure]:
     """dedup's key changes on a backlog of a million, while a publisher sends each new message twice."""
     count, interceptor = int(1_000_000 * scale), '[[interceptor]]\nname = "once"\nplugin = "dedup"\nqueues = ["keys"]\n'
@@ -205,7 +216,7 @@ def endless_transaction(broker: Subject, scale: float) -> Iterator[Figure]:
     return _beside(broker, misbehave)
 
 
-AT_SCALE = [backlog, small_backlog, keys, stuck, queues, connections, rekey, deploys, *growth.CASES]
+AT_SCALE = [backlog, small_backlog, keys, stuck, queues, connections, vhosts, rekey, deploys, *growth.CASES]
 CASES = {case.__name__: case for case in [*AT_SCALE, deaf_consumer, deaf_publisher, endless_transaction]}
 
 

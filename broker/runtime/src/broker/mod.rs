@@ -39,7 +39,7 @@ use crate::directory::Verifier;
 use crate::link::{CLOSING_GRACE, ConnectionTable, Role};
 use crate::meter::Meters;
 use crate::on_request::OnRequest;
-use crate::vhost::VhostHandle;
+use crate::vhost::{Pool, VhostHandle};
 use crate::{Change, CloseReason, ConnectionInfo, DataDir, Directory, Error, NodeStatus};
 use crate::{Settings, SetupError, TimedSpan, VhostStatus, clock, dry_run, gauges::Gauges};
 use parking_lot::{Mutex, RwLock};
@@ -62,6 +62,7 @@ pub(crate) struct Shared {
     modules: modules::Modules,
     pub on_request: Arc<OnRequest>,
     handles: RwLock<BTreeMap<String, Arc<VhostHandle>>>,
+    pool: Arc<Pool>,
     connections: Arc<ConnectionTable>,
     verifier: Verifier,
     trail: Arc<Trail>,
@@ -117,6 +118,7 @@ impl Broker {
         Self::dry_run(&settings, &directory)?;
         let (requests, requested) = mpsc::channel(1);
         let trail = Trail::open(data_dir.path(), node_name(cluster.as_deref()), settings.audit_bytes);
+        let pool = Pool::new().map_err(|error| SetupError::data(data_dir.path(), error))?;
         let broker = Self(Arc::new(Shared {
             directory: RwLock::new(Arc::new(directory)),
             data_dir: Arc::new(data_dir),
@@ -127,6 +129,7 @@ impl Broker {
             modules: Default::default(),
             on_request: Arc::default(),
             handles: RwLock::default(),
+            pool: Arc::new(pool),
             connections: Arc::default(),
             verifier: Verifier::new(),
             trail: Arc::new(trail),

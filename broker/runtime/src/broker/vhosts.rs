@@ -161,8 +161,8 @@ impl Broker {
         let deployments = directory.deployments_of(handle.id).clone();
         let chain = self.chain(&handle.name, &settings, &deployments).await?;
         let (own, used, on_request) = (handle.clone(), settings.clone(), self.0.on_request.clone());
-        let trail = self.0.trail.clone();
-        let executor = blocking(move || own.recover(commit_log, &used, chain, on_request, trail)).await?;
+        let (trail, pool) = (self.0.trail.clone(), self.0.pool.clone());
+        let executor = blocking(move || own.recover(commit_log, &used, chain, on_request, trail, pool)).await?;
         let configured = settings.configured_names(&handle.name);
         for deployment in deployments.wanted().iter().filter(|it| configured.contains(&it.name.as_str())) {
             let (vhost, interceptor) = (&handle.name, &deployment.name);

@@ -1,29 +1,35 @@
-//! One engine's threads, which take turns to work through its inbox.
+//! The threads that are with one engine, and take turns to work through its inbox.
 //!
 //! No thread owns the engine. One that closes a batch and has nothing else to do puts the engine down and commits the
 //! batch itself, so a lone publish costs one wake-up on the way in and one on the way out. Under load it keeps the
-//! engine, whose state is in its core's cache, while a second thread commits and a third reads bodies back.
+//! engine, whose state is in its core's cache, while a second thread commits and a third reads bodies back. A
+//! thread that has found no work for a while goes back to the pool.
 
 use super::inbox::{DriverMessage, Inbox};
-use super::{Counters, driver::Driver, io_job::IoJob};
+use super::{Counters, driver::Driver, io_job::IoJob, pool::Pool};
 use crate::link::{Executor, LinkBuffer};
 use crate::{CloseReason, Error, log::panic_text};
 use parking_lot::{Mutex, MutexGuard};
 use sluice_engine::Engine;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Weak};
 use std::thread::{self, Thread};
-use std::{mem, sync::Arc, time::Instant};
+use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 /// One drives the engine, one commits and one loads.
 const THREADS: usize = 3;
-/// Plugins run on these stacks.
-const STACK_BYTES: usize = 4 << 20;
+/// How long a thread stays without work.
+const LINGER: Duration = Duration::from_millis(20);
 
 /// A running engine. Once it has ended it stays so: recovery makes a new one.
 pub(crate) struct VhostExecutor {
+    this: Weak<Self>,
     state: Mutex<State>,
+    pool: Arc<Pool>,
+    counters: Arc<Counters>,
     /// Cancelled when the last thread has gone, and with it the commit log.
     finished: CancellationToken,
 }
@@ -36,8 +42,12 @@ struct State {
     /// For any thread but the one that drives.
     io_jobs: Vec<IoJob>,
     /// Each with the time at which it wakes by itself. The last is woken first, as its caches are the warmest.
-    sleepers: Vec<(Thread, Option<Instant>)>,
-    /// A sleeper was woken and has not looked yet.
+    sleepers: Vec<(Thread, Instant)>,
+    /// Those that are here or on their way.
+    threads: usize,
+    /// When the pool's timer wakes a thread.
+    alarm: Option<Instant>,
+    /// A thread was woken and has not looked yet.
     is_waking: bool,
     outcome: Option<Result<(), String>>,
 }
@@ -45,38 +55,40 @@ struct State {
 enum Turn<'a> {
     Drive(&'a mut Driver),
     Do(IoJob),
+    Exit(Exit),
+}
+
+enum Exit {
+    /// The thread is no longer counted.
+    Idle,
+    Ended,
 }
 
 impl State {
     fn has_input(&self) -> bool {
         !self.inbox.buffers.is_empty() || !self.inbox.messages.is_empty()
     }
+
+    /// Whether a thread will look by then.
+    fn is_watched(&self, due: Instant) -> bool {
+        self.sleepers.iter().map(|(_, until)| until).chain(&self.alarm).any(|time| *time <= due)
+    }
 }
 
 impl VhostExecutor {
-    pub(super) fn start(driver: Driver, counters: &Arc<Counters>) -> std::io::Result<Arc<Self>> {
-        let state = State { driver: Some(Box::new(driver)), ..State::default() };
-        let executor = Arc::new(Self { state: Mutex::new(state), finished: CancellationToken::new() });
-        let running = Arc::new(executor.finished.clone().drop_guard());
-        for _ in 0..THREADS {
-            let (own, counters, running) = (executor.clone(), counters.clone(), running.clone());
-            let work = move || {
-                let engine = own.work(&counters);
-                drop(running);
-                // Freeing a large backlog takes a while, for which the next leader must not wait.
-                drop(engine);
-            };
-            let spawned = thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(work);
-            spawned.inspect_err(|error| executor.end(Err(error.to_string())))?;
-        }
-        Ok(executor)
+    pub(super) fn start(driver: Driver, counters: &Arc<Counters>, pool: Arc<Pool>) -> Arc<Self> {
+        let state = Mutex::new(State { driver: Some(Box::new(driver)), ..State::default() });
+        let (counters, finished) = (counters.clone(), CancellationToken::new());
+        let executor = Arc::new_cyclic(|this| Self { this: this.clone(), state, pool, counters, finished });
+        executor.wake_worker(executor.state.lock());
+        executor
     }
 
     /// After the end, the message is dropped.
     pub(crate) fn post(&self, message: DriverMessage) {
         let state = self.state.lock();
         if state.outcome.is_none() {
-            Self::deliver(state, |inbox| inbox.messages.push(message));
+            self.deliver(state, |inbox| inbox.messages.push(message));
         }
     }
 
@@ -100,8 +112,13 @@ impl VhostExecutor {
     /// Ends the engine at once, with no further commit. The first outcome stands.
     pub(crate) fn end(&self, outcome: Result<(), String>) {
         let mut state = self.state.lock();
-        state.outcome.get_or_insert(outcome);
-        state.sleepers.drain(..).for_each(|(thread, _)| thread.unpark());
+        if state.outcome.is_none() {
+            state.outcome = Some(outcome);
+            state.sleepers.drain(..).for_each(|(thread, _)| thread.unpark());
+            if state.threads == 0 {
+                self.call_thread(state);
+            }
+        }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -114,28 +131,39 @@ impl VhostExecutor {
         self.state.lock().outcome.clone().unwrap_or_else(|| Err("the engine's threads have gone".into()))
     }
 
-    fn deliver(mut state: MutexGuard<'_, State>, add: impl FnOnce(&mut Inbox)) {
+    fn deliver(&self, mut state: MutexGuard<'_, State>, add: impl FnOnce(&mut Inbox)) {
         add(&mut state.inbox);
         if state.driver.is_some() {
-            Self::wake_worker(state);
+            self.wake_worker(state);
         }
     }
 
-    fn wake_worker(mut state: MutexGuard<'_, State>) {
-        if !state.is_waking
-            && let Some((thread, _)) = state.sleepers.pop()
-        {
-            state.is_waking = true;
+    fn wake_worker(&self, mut state: MutexGuard<'_, State>) {
+        if !state.is_waking && state.outcome.is_none() {
+            state.is_waking = !state.sleepers.is_empty() || state.threads < THREADS;
+            self.call_thread(state);
+        }
+    }
+
+    /// A sleeper, or else one from the pool. If all are here and awake, one has no I/O job, as there are at most two.
+    fn call_thread(&self, mut state: MutexGuard<'_, State>) {
+        if let Some((thread, _)) = state.sleepers.pop() {
             drop(state);
             thread.unpark();
+        } else if let Some(this) = self.this.upgrade().filter(|_| state.threads < THREADS) {
+            state.threads += 1;
+            drop(state);
+            self.pool.run(move || this.work());
         }
     }
 
-    fn work(&self, counters: &Counters) -> Option<Engine> {
+    fn work(&self) {
+        self.state.lock().is_waking = false;
         // These outlive a panic, so that the clients in them can be told.
         let (mut held, mut inbox) = (None, Inbox::default());
-        match catch_unwind(AssertUnwindSafe(|| self.take_turns(&mut held, &mut inbox, counters))) {
-            Ok(Ok(())) => self.end(Ok(())),
+        match catch_unwind(AssertUnwindSafe(|| self.take_turns(&mut held, &mut inbox))) {
+            Ok(Ok(Exit::Idle)) => return,
+            Ok(Ok(Exit::Ended)) => self.end(Ok(())),
             Ok(Err(error)) => self.end(Err(error.to_string())),
             Err(panic) => self.end(Err(format!("internal error: {}", panic_text(&*panic)))),
         }
@@ -149,68 +177,89 @@ impl VhostExecutor {
         connected.sort_unstable_by_key(|buffer| buffer.id);
         let buffers = connected.into_iter().chain(&inbox.buffers).chain(&unread.buffers);
         buffers.for_each(|buffer| buffer.cut(reason.clone()));
-        driver.map(|driver| driver.into_engine())
+        let engine = driver.map(|driver| driver.into_engine());
+        drop((inbox, unread));
+        let mut state = self.state.lock();
+        state.threads -= 1;
+        if state.threads == 0 {
+            self.finished.cancel();
+        }
+        // Freeing a large backlog takes a while, for which the next leader must not wait.
+        drop((state, engine));
     }
 
-    fn take_turns(
-        &self,
-        held: &mut Option<Box<Driver>>,
-        inbox: &mut Inbox,
-        counters: &Counters,
-    ) -> sluice_store::Result<()> {
+    fn take_turns(&self, held: &mut Option<Box<Driver>>, inbox: &mut Inbox) -> sluice_store::Result<Exit> {
         let mut result = None;
-        while let Some(turn) = self.next_turn(held, result.take(), inbox) {
-            let io_job = match turn {
+        loop {
+            let io_job = match self.next_turn(held, result.take(), inbox) {
+                Turn::Exit(exit) => return Ok(exit),
                 Turn::Do(io_job) => Some(io_job),
                 Turn::Drive(driver) => {
                     let io_job = driver.round(inbox);
                     if driver.has_stopped() {
-                        break;
+                        return Ok(Exit::Ended);
                     }
                     io_job.and_then(|io_job| self.share_out(held, io_job))
                 }
             };
-            result = io_job.map(|io_job| io_job.run(counters)).transpose()?;
+            result = io_job.map(|io_job| io_job.run(&self.counters)).transpose()?;
         }
-        Ok(())
     }
 
-    /// Waits for an I/O job, or until the engine is free and has work, and takes it and the inbox. `None` at the end.
+    /// Waits for an I/O job, or until the engine is free and has work, and takes it and the inbox.
     fn next_turn<'a>(
         &self,
         held: &'a mut Option<Box<Driver>>,
         result: Option<DriverMessage>,
         inbox: &mut Inbox,
-    ) -> Option<Turn<'a>> {
+    ) -> Turn<'a> {
         let mut state = self.state.lock();
         state.inbox.messages.extend(result);
         if held.is_some() {
             state.driver = held.take();
         }
+        let mut idle_until = None;
         while state.outcome.is_none() {
-            let due = state.driver.as_ref().and_then(|driver| driver.due());
-            if state.driver.is_some() && (state.has_input() || due.is_some_and(|due| due <= Instant::now())) {
+            let (due, now) = (state.driver.as_ref().and_then(|driver| driver.due()), Instant::now());
+            let has_work = state.has_input() || due.is_some_and(|due| due <= now);
+            if let Some(driver) = state.driver.take_if(|_| has_work) {
                 mem::swap(inbox, &mut state.inbox);
-                *held = state.driver.take();
-                return held.as_deref_mut().map(Turn::Drive);
+                return Turn::Drive(held.insert(driver));
             }
             if let Some(io_job) = state.io_jobs.pop() {
-                Self::leave(state);
-                return Some(Turn::Do(io_job));
+                self.leave(state);
+                return Turn::Do(io_job);
             }
-            Self::sleep(&mut state, due);
+            let idle_until = *idle_until.get_or_insert(now + LINGER);
+            if idle_until <= now {
+                state.threads -= 1;
+                self.set_alarm(state, due);
+                return Turn::Exit(Exit::Idle);
+            }
+            Self::sleep(&mut state, due.map_or(idle_until, |due| due.min(idle_until)));
         }
-        None
+        Turn::Exit(Exit::Ended)
     }
 
-    fn sleep(state: &mut MutexGuard<'_, State>, until: Option<Instant>) {
+    fn set_alarm(&self, mut state: MutexGuard<'_, State>, due: Option<Instant>) {
+        let Some(due) = due.filter(|due| !state.is_watched(*due)) else { return };
+        state.alarm = Some(due);
+        drop(state);
+        let this = self.this.clone();
+        self.pool.at(due, move || {
+            let Some(this) = this.upgrade() else { return };
+            let mut state = this.state.lock();
+            if state.alarm.take_if(|alarm| *alarm == due).is_some() {
+                this.deliver(state, |_| ());
+            }
+        });
+    }
+
+    fn sleep(state: &mut MutexGuard<'_, State>, until: Instant) {
         let me = thread::current();
         let id = me.id();
         state.sleepers.push((me, until));
-        MutexGuard::unlocked(state, || match until {
-            Some(until) => thread::park_timeout(until.saturating_duration_since(Instant::now())),
-            None => thread::park(),
-        });
+        MutexGuard::unlocked(state, || thread::park_timeout(until.saturating_duration_since(Instant::now())));
         match state.sleepers.iter().position(|(thread, _)| thread.id() == id) {
             Some(place) => drop(state.sleepers.remove(place)),
             None => state.is_waking = false,
@@ -223,23 +272,21 @@ impl VhostExecutor {
         let mut state = self.state.lock();
         if !is_due && !state.has_input() {
             state.driver = held.take();
-            Self::leave(state);
+            self.leave(state);
             return Some(io_job);
         }
         state.io_jobs.push(io_job);
-        // With none asleep, one is awake and has no I/O job, since there are at most two.
-        let sleeper = state.sleepers.pop();
-        drop(state);
-        sleeper.into_iter().for_each(|(thread, _)| thread.unpark());
+        self.call_thread(state);
         None
     }
 
     /// Before an I/O job: sees to it that another thread is there when the engine has work.
-    fn leave(state: MutexGuard<'_, State>) {
+    fn leave(&self, state: MutexGuard<'_, State>) {
         let Some(due) = state.driver.as_ref().map(|driver| driver.due()) else { return };
-        let watched = |due| state.sleepers.iter().any(|(_, until)| until.is_some_and(|until| until <= due));
-        if state.has_input() || due.is_some_and(|due| !watched(due)) {
-            Self::wake_worker(state);
+        if state.has_input() || due.is_some_and(|due| due <= Instant::now() + LINGER && !state.is_watched(due)) {
+            self.wake_worker(state);
+        } else {
+            self.set_alarm(state, due);
         }
     }
 }
@@ -248,7 +295,7 @@ impl Executor for VhostExecutor {
     fn notify(&self, buffer: &Arc<LinkBuffer>) {
         let state = self.state.lock();
         match &state.outcome {
-            None => Self::deliver(state, |inbox| inbox.buffers.push(buffer.clone())),
+            None => self.deliver(state, |inbox| inbox.buffers.push(buffer.clone())),
             Some(outcome) => {
                 let reason = close_reason(outcome);
                 drop(state);

@@ -8,10 +8,11 @@ mod executor;
 mod inbox;
 mod io_job;
 mod meter;
+mod pool;
 mod unconfirmed;
 
 pub use commit_log::{CommitLog, Lease, Loaded, Repair};
-pub(crate) use {executor::VhostExecutor, inbox::DriverMessage, meter::Counters};
+pub(crate) use {executor::VhostExecutor, inbox::DriverMessage, meter::Counters, pool::Pool};
 
 use crate::audit::Trail;
 use crate::on_request::OnRequest;
@@ -100,7 +101,7 @@ impl VhostHandle {
         drop(self.service.send_replace(Ok(executor.clone())));
     }
 
-    /// Recovers an engine from the commit log and starts its threads. It blocks.
+    /// Recovers an engine from the commit log and starts it. It blocks.
     pub(crate) fn recover(
         &self,
         mut commit_log: Box<dyn CommitLog>,
@@ -108,6 +109,7 @@ impl VhostHandle {
         chain: Vec<InterceptorSpec>,
         on_request: Arc<OnRequest>,
         trail: Arc<Trail>,
+        pool: Arc<Pool>,
     ) -> Result<Arc<VhostExecutor>, SetupError> {
         let recovering = AssertUnwindSafe(|| {
             let recovery = commit_log.recover(options(settings, &self.name)).map_err(|error| self.data_error(error))?;
@@ -121,8 +123,7 @@ impl VhostHandle {
         on_request.compile(|name| stages.iter().any(|stage| stage.attached && stage.interceptor == name));
         *self.reader.lock() = Some(commit_log.reader());
         let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request, &self.counters, trail);
-        VhostExecutor::start(driver, &self.counters)
-            .map_err(|error| self.data_error(format!("cannot start a thread: {error}")))
+        Ok(VhostExecutor::start(driver, &self.counters, pool))
     }
 
     pub(crate) fn data_error(&self, error: impl std::fmt::Display) -> SetupError {
