@@ -162,6 +162,7 @@ impl Dispatcher<'_> {
             sessions.absences.absent.insert(client, Absent { name: note.value.slice(1..), ..Absent::default() });
             sessions.absences.awaited.extend((note.value[0] == ON_TIME).then_some(client));
         }
+        router.op.scheduler.awaits_returns = !sessions.absences.awaited.is_empty();
         let mut has_leftovers = !sessions.absences.absent.is_empty();
         for id in router.topology.ids() {
             has_leftovers |= router.queues[id].notes().contains(CONSUMED_NOTE);
@@ -218,6 +219,7 @@ impl Dispatcher<'_> {
     fn cease_awaiting(&mut self, client: ClientId) -> bool {
         let was_awaited = self.sessions.absences.awaited.remove(&client);
         if was_awaited && self.sessions.absences.awaited.is_empty() {
+            self.router.op.scheduler.awaits_returns = false;
             self.router.op.scheduler.wake();
         }
         was_awaited
@@ -262,6 +264,9 @@ impl Dispatcher<'_> {
         let (is_replicated, now) = (self.sessions.absences.is_replicated, self.router.op.now());
         if self.sessions.is_stopping() {
             (self.sessions.absences.last_arrival, self.sessions.absences.lapses) = Default::default();
+            if std::mem::take(&mut self.router.op.scheduler.awaits_returns) {
+                self.router.op.scheduler.wake();
+            }
         }
         while let Some((until, client)) = self.sessions.absences.lapses.pop_front_if(|(until, _)| *until <= now) {
             if self.sessions.absences.absent.get(&client).is_some_and(|absent| absent.until == Some(until)) {

@@ -45,6 +45,8 @@ struct Handover {
     priority: Option<u8>,
     /// `Some` if it stays where it is.
     deferral: Option<Deferral>,
+    /// Its receiver has had it from an earlier engine, so it does not expire.
+    is_held: bool,
 }
 
 /// Not for this receiver.
@@ -108,7 +110,7 @@ impl Dispatcher<'_> {
     ) -> OpResult<bool> {
         let is_watched = self.router.user_with(Hook::Deliver, &self.sessions[receiver.session].identity).is_some();
         if is_watched || self.router.interceptors[queue].runs(Hook::Deliver) {
-            let mut handover = Handover::default();
+            let mut handover = Handover { is_held: true, ..Handover::default() };
             self.atomically(|this| this.hand_over(receiver, queue, id, queued, &mut handover))?;
             self.router.queues.contents_mut().used(queued.content);
             return Ok(handover.message.is_some());
@@ -142,7 +144,7 @@ impl Dispatcher<'_> {
     ) -> OpResult {
         let has_user_chains = self.router.topology.count(Attachment::User) > 0;
         let mut here = self.router.at(queue);
-        if queued.expires < here.op.now() {
+        if queued.expires < here.op.now() && !handover.is_held {
             return here.remove(id, Removal::Expired, Lineage::default());
         }
         let Some(mut message) = here.contents.read(queued)? else {

@@ -52,8 +52,10 @@ impl Dispatcher<'_> {
         let Router { op, topology, queues, .. } = &mut self.router;
         let (queue, settings) = (&queues[id], topology[id].settings());
         queue.end_of_life(settings).into_iter().for_each(|time| op.scheduler.schedule_by(id, time, op.clock.now()));
-        if queue.next_expiry(settings).is_some() || queue.surplus(settings).is_some() {
-            let outcome = self.router.expire_and_trim(id);
+        let has_limit = queue.next_expiry(settings).is_some() || queue.surplus(settings).is_some();
+        // Between two engines, what clients hold looks as if it waited.
+        if has_limit && !self.sessions.is_handing_over() {
+            let outcome = self.sessions.await_returns().and_then(|()| self.router.expire_and_trim(id));
             self.router.go_on(id, outcome);
         }
     }

@@ -272,6 +272,10 @@ impl Router<'_> {
     #[cold]
     fn reject_overflow(&mut self, newcomer: &Newcomer<'_>, message: &Message) -> OpResult<Admission> {
         let Newcomer { queue, origin, .. } = *newcomer;
+        // What fills the queue may belong to clients that are on their way here.
+        if origin.attended && self.op.scheduler.awaits_returns {
+            return Err(crate::op::Interrupt::Wait);
+        }
         let refusal = HookRefusal::by_broker(Hook::Enqueue, self.topology.label_of(queue) + Error::FULL);
         self.op.count(queue, Count::Refused);
         if let Some(step) = self.at(queue).trace(Hook::Enqueue, TraceKind::Refused, MessageId::NONE, Some(message)) {

@@ -119,7 +119,7 @@ impl Dispatcher<'_> {
             Disposition::Ack => here.remove(id, Removal::Acked, lineage),
             Disposition::Reject => here.remove(id, Removal::Rejected, lineage),
             _ if queued.superseded => here.remove(id, Removal::Replaced, lineage),
-            _ => requeue(&mut here, id, how.count(*queued), effects),
+            _ => requeue(&mut here, id, how.count(*queued), effects, self.sessions.is_handing_over()),
         }
     }
 
@@ -152,7 +152,13 @@ impl Dispatcher<'_> {
 }
 
 #[inline(never)]
-fn requeue(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, effects: ChainEffects) -> OpResult {
+fn requeue(
+    here: &mut DestinationMut<'_>,
+    id: MessageId,
+    queued: QueuedMessage,
+    effects: ChainEffects,
+    is_handing_over: bool,
+) -> OpResult {
     let (queued, settings, lineage) =
         (QueuedMessage { redelivered: true, ..queued.ready() }, here.declared.settings(), Lineage::default());
     let holds = effects.holds();
@@ -176,6 +182,10 @@ fn requeue(here: &mut DestinationMut<'_>, id: MessageId, queued: QueuedMessage, 
     if here.op.is_traced(TraceKind::Requeued) {
         let message = here.contents.get(queued.content).cloned();
         here.trace_routine(Hook::Settle, TraceKind::Requeued, id, message.as_ref());
+    }
+    // The next engine applies the limits, to what nobody has come back for.
+    if is_handing_over {
+        return Ok(());
     }
     // The queue's limits come before any consumer that waits.
     while had_room && let Some(surplus) = here.queue.surplus(settings) {

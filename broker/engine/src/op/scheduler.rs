@@ -25,6 +25,8 @@ pub struct Scheduler {
     wakeups: u64,
     /// The value of `wakeups` when those that wait were last let go.
     woken: u64,
+    /// Clients of the last engine may yet take their deliveries back. A wake-up follows when that ends.
+    pub awaits_returns: bool,
 }
 
 /// Which of the lists a destination is on.

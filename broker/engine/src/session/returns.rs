@@ -14,7 +14,12 @@ impl Sessions {
 
     /// Whether a queue that loses its last consumer now may get it back.
     pub fn expects_consumers(&self) -> bool {
-        self.absences.is_suspending || (self.stopping && !self.absences.absent.is_empty())
+        self.absences.is_suspending || self.is_handing_over()
+    }
+
+    /// Whether the deliveries that come back now may go on being their receivers' in the next engine.
+    pub fn is_handing_over(&self) -> bool {
+        self.stopping && !self.absences.absent.is_empty()
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -165,3 +165,56 @@ fn a_stop_stores_transient_messages_for_the_next_engine_even_from_the_disk() {
     rig.crash();
     assert_eq!(rig.drain("q"), bodies);
 }
+
+/// The client has got "held" from a queue `q` with these arguments.
+fn holding(arguments: Table) -> (Rig, OpenSession) {
+    let mut rig = Rig::empty(Options { feature_level: FeatureLevel::NEWEST, ..Options::default() }, Vec::new());
+    rig.engine.replicate();
+    rig.engine.enroll(CLIENT, false);
+    rig.declare("dead", Table::new());
+    rig.declare("q", arguments);
+    rig.send(&["held"]);
+    let Delivery { tag, id, .. } = rig.get("q", false).unwrap();
+    let deliveries = vec![OpenDelivery { tag, queue: "q".into(), id, consumer: None }];
+    (rig, OpenSession { id: SessionId(1), last_tag: tag, deliveries, is_tolerant: true, ..OpenSession::default() })
+}
+
+#[test]
+fn what_a_client_holds_neither_overflows_nor_expires_between_two_engines() {
+    for is_planned in [false, true] {
+        let (mut rig, session) = holding(dead_letters_to("dead").with("x-max-length", 1).with("x-message-ttl", 1_000));
+        rig.advance(2_000);
+        rig.send(&["waiting"]);
+        if is_planned {
+            rig.engine.begin_stop();
+            assert!(rig.engine.suspend(CLIENT));
+            rig.settle_down();
+        }
+        fail_over(&mut rig);
+        come_back(&mut rig, session.clone());
+        assert!(matches!(commit_ack(&mut rig, session.last_tag), Reply::Done));
+        assert!(rig.drain("dead").is_empty());
+        assert_eq!(rig.drain("q"), ["waiting"]);
+    }
+}
+
+#[test]
+fn the_limits_apply_to_what_nobody_comes_back_for() {
+    let (mut rig, session) = holding(dead_letters_to("dead").with("x-max-length", 1));
+    rig.send(&["waiting"]);
+    fail_over(&mut rig);
+    rig.advance(AWAIT_RETURNS_MS);
+    come_back(&mut rig, session);
+    assert_eq!(rig.drain("dead"), ["held"]);
+}
+
+#[test]
+fn a_publish_is_not_refused_for_the_room_of_what_a_client_holds() {
+    let (mut rig, session) = holding(Table::new().with("x-max-length", 1).with("x-overflow", "reject-publish"));
+    let next = || Request::Publish(publish(persistent("q", "next")));
+    fail_over(&mut rig);
+    assert!(!rival(&mut rig, next()));
+    come_back(&mut rig, session);
+    assert!(rival(&mut rig, next()));
+    assert_eq!(rig.drain("q"), ["next"]);
+}
