@@ -108,7 +108,9 @@ pub(crate) async fn enter(
 fn set_aside(data_dir: &DataDir) -> io::Result<()> {
     let (former, stores) = (data_dir.path().join(format!("former-{}", now())), data_dir.path().join("vhosts"));
     fs::create_dir(&former)?;
-    let files = [stores.clone(), data_dir.directory_file(), registry_file(data_dir), data_dir.member_file()];
+    // A node never fetches entries of its own origin, so an old copy of the trail would keep its gap.
+    let trail = data_dir.path().join("audit");
+    let files = [stores.clone(), trail, data_dir.directory_file(), registry_file(data_dir), data_dir.member_file()];
     for file in files.iter().filter(|file| file.exists()) {
         fs::rename(file, former.join(file.file_name().unwrap_or_default()))?;
     }

@@ -154,15 +154,26 @@ impl Loader {
         secrets.configure(spec, &document::from_json("config", config)?, plugin_secrets::PlainText::Hidden)
     }
 
-    /// Blocks while modules compile.
-    pub fn load(&mut self) -> Result<Config, Error> {
+    /// Only the `[cluster]` table, so it compiles no module.
+    pub fn cluster(&self) -> Result<Option<sluice_cluster::ClusterSettings>, Error> {
+        let folder = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let root = Section::new(self.document()?, KEYS)?;
+        cluster::read(&root, folder, &secret::Secrets { variables: &self.variables, folder })
+    }
+
+    fn document(&self) -> Result<SpannedValue, Error> {
         let mut document = match &self.file {
             Some(file) => document::read(file)?,
             None => document::parse("", "")?,
         };
         check_version(&document)?;
         document::override_from(&mut document, &self.variables, OVERRIDABLE)?;
-        let root = Section::new(document, KEYS)?;
+        Ok(document)
+    }
+
+    /// Blocks while modules compile.
+    pub fn load(&mut self) -> Result<Config, Error> {
+        let root = Section::new(self.document()?, KEYS)?;
         let folder = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
 
         let in_file = root.or("data_dir", |value| path(value, folder), folder.join("data"))?;

@@ -83,7 +83,7 @@
  * @typedef {{ name: string, uptime: number, mem_used: number, mem_limit: number, disk_free: number }} BrokerNode
  *
  * @typedef {{ product_version: string, node: string, alarms: string[], exchange_types: { name: string }[],
- *   listeners?: { protocol: string, port: number }[] }} Overview
+ *   vhosts_down: string[], listeners?: { protocol: string, port: number }[] }} Overview
  */
 
 /**

@@ -11,9 +11,10 @@ use bytes::Bytes;
 use serde_json::Value;
 use sluice_engine::{AdminRequest, Destination, Reply, Request};
 use sluice_net::Peer;
-use sluice_runtime::{Broker, Endpoint, Error, InternalClient, View};
+use sluice_runtime::{Broker, ClusterStatus, Endpoint, Error, GroupStatus, InternalClient, View};
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
-use std::{collections::HashMap, str::FromStr, sync::Arc};
+use std::{str::FromStr, sync::Arc};
 
 /// A larger body is parsed away from the threads that serve clients.
 const INLINE_BYTES: usize = 64 << 10;
@@ -62,14 +63,46 @@ impl Call {
     where
         Answer: Future<Output = std::result::Result<T, Error>>,
     {
+        self.gather_from(self.vhosts(), ask).await
+    }
+
+    /// Those of [`Call::vhosts`] that have lost most of their replicas, in a cluster that has its own majority.
+    pub fn stranded_vhosts(&self) -> Vec<String> {
+        let Some(ClusterStatus { members, groups, .. }) = self.broker().cluster_status() else { return Vec::new() };
+        let is_stranded = |group: &GroupStatus| {
+            let voters = group.replicas.iter().filter(|replica| replica.voter);
+            let reached =
+                voters.clone().filter(|voter| members.iter().any(|it| it.reachable && it.name == voter.member));
+            group.leader.is_none() && 2 * reached.count() <= voters.count()
+        };
+        if groups.iter().any(|group| group.vhost.is_none() && group.leader.is_none()) {
+            return Vec::new();
+        }
+        let visible = BTreeSet::from_iter(self.vhosts());
+        groups
+            .into_iter()
+            .filter(is_stranded)
+            .filter_map(|group| group.vhost)
+            .filter(|it| visible.contains(it))
+            .collect()
+    }
+
+    pub async fn gather_from<T, Answer>(
+        &self,
+        vhosts: Vec<String>,
+        ask: impl Fn(View) -> Answer,
+    ) -> Result<Vec<(String, T)>>
+    where
+        Answer: Future<Output = std::result::Result<T, Error>>,
+    {
         let (mut answers, deadline) = (Vec::new(), Instant::now() + ELECTION);
-        for vhost in self.vhosts() {
+        for vhost in vhosts {
             loop {
                 match ask(self.broker().view(&vhost)).await {
                     Ok(answer) => answers.push((vhost, answer)),
                     Err(error @ Error::Unavailable(_)) if self.broker().is_clustered() => {
                         if Instant::now() >= deadline {
-                            return Err(error.into());
+                            return Err(Problem::unavailable(format!("vhost {vhost:?}: {error}")));
                         }
                         tokio::time::sleep(ELECTION / 40).await;
                         continue;

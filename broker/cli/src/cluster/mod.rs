@@ -9,6 +9,7 @@ use sluice_cluster::{Admin, ClusterSettings};
 use sluice_config::Loader;
 use std::path::PathBuf;
 
+const NO_TABLE: &str = "this needs a config with a [cluster] table: name one with --config";
 const ALREADY: &str = "This node already belongs to a cluster, and stays as it is.";
 
 #[derive(clap::Args)]
@@ -49,7 +50,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Move the lead of vhosts to a member, or spread it evenly; their clients must reconnect
+    /// Move the lead of vhosts to a member, or spread it evenly; their clients stay connected
     Transfer {
         #[command(flatten)]
         through: Running,
@@ -86,14 +87,13 @@ struct Running {
 impl Stopped {
     fn load(self) -> Result<(PathBuf, ClusterSettings)> {
         let config = Loader::new(self.config.as_deref()).data_dir(self.data_dir).load()?;
-        let missing = "this needs a config with a [cluster] table: name one with --config";
-        Ok((config.settings.data_dir, config.cluster.context(missing)?))
+        Ok((config.settings.data_dir, config.cluster.context(NO_TABLE)?))
     }
 }
 
 impl Running {
     fn admin(self) -> Result<Admin> {
-        let (_, settings) = Stopped { config: self.config, data_dir: None }.load()?;
+        let settings = Loader::new(self.config.as_deref()).cluster()?.context(NO_TABLE)?;
         Ok(Admin::new(&settings, self.member.as_deref())?)
     }
 }

@@ -21,8 +21,10 @@ fn member(member: &MemberStatus) -> [String; 4] {
 
 fn group(group: &GroupStatus) -> [String; 6] {
     let lag = |ReplicaStatus { member, voter, lag, leaving }: &ReplicaStatus| {
+        // Of a replica that nobody has heard from, it is not known that it catches up.
+        let is_plain = *voter || lag.is_none();
         let lag = lag.map_or("?".into(), |lag| lag.to_string());
-        match (leaving, voter) {
+        match (leaving, is_plain) {
             (true, _) => format!("{member} {lag} (leaving)"),
             (false, false) => format!("{member} {lag} (catching up)"),
             (false, true) => format!("{member} {lag}"),

@@ -39,6 +39,8 @@ fn facts(overview: &Value, node: Option<&Value>) -> Vec<(&'static str, String)> 
         ("rates", format!("{} published, {} delivered, {} acked", flow("publish"), flow("deliver"), flow("ack"))),
         ("connections", format!("{}, with {} consumers", objects["connections"], objects["consumers"])),
     ];
+    let down = items(&overview["vhosts_down"]).iter().map(text);
+    facts.extend(down.map(|vhost| ("down", format!("vhost {vhost}, which these figures leave out"))));
     if let Some(node) = node {
         let uptime = Duration::from_secs(node["uptime"].as_u64().unwrap_or_default() / 1000);
         let listener =

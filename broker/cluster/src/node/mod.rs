@@ -137,6 +137,9 @@ pub async fn start(settings: Settings, cluster: ClusterSettings) -> Result<Broke
         member.broker().stop().await.ok();
         return Err(at(member.data_dir().path(), member.broker().disowned().await));
     }
+    if node.was_removed() {
+        tracing::warn!("this node was removed from the cluster: to join again, start it on an empty folder");
+    }
     Ok(member.broker().clone())
 }
 

@@ -7,6 +7,8 @@ use crate::identity::Identity;
 use crate::ids::{GroupId, NodeId, REGISTRY};
 use crate::placement::{Lead, spread};
 use crate::registry::{Edit, MemberAddress};
+use sluice_engine::Actor;
+use sluice_runtime::AuditEntry;
 use std::time::Duration;
 
 /// For every group to replace a member, which means copying its vhosts. The command waits a little longer.
@@ -20,8 +22,15 @@ impl ClusterNode {
         {
             return Err(format!("the member {:?} is running: give this node another `name`", member.name));
         }
+        let entry = AuditEntry::new("member.joined", &member.name).with("address", &*member.address);
         let node = self.propose(Edit::Join(member)).await??;
+        self.audit(entry);
         Ok(Identity { cluster: self.identity.cluster.clone(), node })
+    }
+
+    /// Whoever asked has the cluster's secret, and is no user.
+    fn audit(&self, entry: AuditEntry) {
+        self.member().broker().audit(entry.by(Actor { protocol: "cluster".into(), ..Actor::default() }));
     }
 
     /// Asks now, as the last report may be from just before it stopped.
@@ -54,6 +63,7 @@ impl ClusterNode {
             }
             self.propose(Edit::Remove(node)).await??;
         }
+        self.audit(AuditEntry::new("member.removed", name));
         let is_out = || {
             let vhosts = self.registry().first_voters.clone().into_keys();
             [REGISTRY].into_iter().chain(vhosts).all(|group| self.does_without(group, node))
@@ -74,7 +84,7 @@ impl ClusterNode {
         let vhosts: Vec<_> = directory.vhost_ids().map(|(name, id)| (name, id.0)).collect();
         let mut leads: Vec<_> = vhosts.iter().map(|&(_, group)| self.lead_of(group)).collect();
         spread(&mut leads);
-        let mut moves = Vec::new();
+        let (mut moves, mut failures) = (Vec::<(String, String)>::new(), Vec::new());
         for ((name, group), lead) in vhosts.into_iter().zip(leads) {
             let is_meant = match &vhost {
                 Some(only) => only == name,
@@ -83,11 +93,21 @@ impl ClusterNode {
             if !is_meant {
                 continue;
             }
-            let moved = self.move_lead(group, to.unwrap_or(lead.leader)).await;
-            let moved = moved.map_err(|why| format!("vhost {name:?} was not moved: {why}"))?;
-            moves.extend(moved.map(|leader| (name.into(), registry.name_of(leader))));
+            match self.move_lead(group, to.unwrap_or(lead.leader)).await {
+                Ok(None) => {}
+                Ok(Some(leader)) => {
+                    let leader = registry.name_of(leader);
+                    self.audit(AuditEntry::new("vhost.transferred", name).in_vhost(name).with("leader", &*leader));
+                    moves.push((name.into(), leader));
+                }
+                Err(why) => failures.push(format!("vhost {name:?} was not moved: {why}")),
+            }
         }
-        Ok(moves)
+        if failures.is_empty() {
+            return Ok(moves);
+        }
+        failures.extend(moves.iter().map(|(vhost, leader)| format!("{leader:?} now leads vhost {vhost:?}")));
+        Err(failures.join("; "))
     }
 
     fn lead_of(&self, group: GroupId) -> Lead {
@@ -120,7 +140,10 @@ impl ClusterNode {
                 .await
                 .map_err(|error| error.to_string())?,
         }
-        self.wait_until(HAND_OVER_PATIENCE, || self.serving(group).is_some_and(|(leader, _)| leader == to)).await;
-        Ok(Some(to))
+        match self.wait_until(HAND_OVER_PATIENCE, || self.serving(group).is_some_and(|(leader, _)| leader == to)).await
+        {
+            true => Ok(Some(to)),
+            false => Err(format!("it was handed over, but {:?} does not serve it yet", self.registry().name_of(to))),
+        }
     }
 }

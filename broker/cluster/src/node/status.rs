@@ -53,17 +53,22 @@ impl ClusterNode {
         })
     }
 
+    pub(super) fn was_removed(&self) -> bool {
+        let removed_by = |last_node, is_member: bool| self.id() <= last_node && !is_member;
+        self.registry().has_removed(self.id())
+            || self
+                .reports()
+                .iter()
+                .any(|(_, report)| removed_by(report.last_node, report.members.contains(&self.id())))
+    }
+
     pub(super) fn readiness(&self) -> Result<(), String> {
         self.disowned.borrow().clone().map_or(Ok(()), Err)?;
-        let removed_by = |last_node, is_member: bool| self.id() <= last_node && !is_member;
-        let (registry, reports) = (self.registry(), self.reports());
-        if registry.has_removed(self.id())
-            || reports.iter().any(|(_, report)| removed_by(report.last_node, report.members.contains(&self.id())))
-        {
+        if self.was_removed() {
             return Err("this node was removed from the cluster".into());
         }
         self.serves(REGISTRY).map_err(|_| {
-            let (reached, members) = (reports.len() + 1, registry.members.len());
+            let (reached, members) = (self.reports().len() + 1, self.registry().members.len());
             format!("this node has no majority with a leader: it reaches {reached} of the cluster's {members} members")
         })?;
         self.has_caught_up.load(Relaxed).then_some(()).ok_or("this node is catching up with the cluster".into())
@@ -94,7 +99,10 @@ impl ClusterNode {
         let leader = serving.as_ref().map(|(node, _)| registry.name_of(*node));
         let (own, placed) = (self.group(group).ok().map(|group| group.report()), registry.placed(group));
         let anothers = || self.reports().into_iter().find_map(|(_, report)| report.groups.get(&group).cloned());
-        let view = serving.map(|(_, report)| report).or(own.clone()).or_else(anothers).unwrap_or_default();
+        let view = serving.map(|(_, report)| report).or(own.clone()).or_else(anothers);
+        // With all of its members down, nobody knows how far it had come.
+        let is_known = view.is_some();
+        let view = view.unwrap_or_default();
         let replica = |&node: &NodeId| {
             // A new leader knows nothing of a replica that has not answered it.
             let reported =
@@ -102,7 +110,7 @@ impl ClusterNode {
             let matched = view.matched.get(&node).copied().filter(|&matched| matched > 0);
             let stored = matched.or(own.as_ref().filter(|_| node == self.id()).map(|own| own.stored)).or_else(reported);
             let stored = stored.or(self.is_reachable(node).then_some(0));
-            let lag = stored.map(|stored| view.committed.saturating_sub(stored));
+            let lag = stored.filter(|_| is_known).map(|stored| view.committed.saturating_sub(stored));
             let leaving = !placed.contains(&node);
             let voter = view.voters.contains(&node) && (leaving || !view.changing.contains(&node));
             ReplicaStatus { member: registry.name_of(node), voter, lag, leaving }

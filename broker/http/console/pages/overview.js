@@ -84,6 +84,7 @@ export const overview = (context) => async () => {
   const review = h("a", { href: address(vhost, "queues", FAILED_QUEUE, "messages") }, "Review and replay");
   const warnings = [
     ...broker.alarms.map((alarm) => notice("bad", `Publishers are blocked: the broker is ${alarm}.`)),
+    ...broker.vhosts_down.map((name) => notice("bad", `The vhost ${name} is not serving: it has lost its majority.`)),
     !!failed?.messages && notice("warn", [`Interceptors parked ${plural(failed.messages, "message")}. `, review]),
   ];
   const columns = queueColumns(vhost).filter(({ label }) =>

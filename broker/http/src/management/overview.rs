@@ -16,7 +16,9 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const RABBITMQ_VERSION: &str = sluice_runtime::Product::RabbitMq.version();
 
 pub async fn overview(call: Call) -> Result {
-    let totals = call.gather(async |view| view.totals().await).await?;
+    let (mut vhosts, stranded) = (call.vhosts(), call.stranded_vhosts());
+    vhosts.retain(|vhost| !stranded.contains(vhost));
+    let totals = call.gather_from(vhosts, async |view| view.totals().await).await?;
     let stats = totals.iter().map(|(vhost, totals)| vhost_stats(&call, vhost, totals));
     let stats = stats.fold(Stats::default(), Stats::plus);
     let sum = |count: fn(&Totals) -> u64| totals.iter().map(|(_, totals)| count(totals)).sum::<u64>();
@@ -49,6 +51,7 @@ pub async fn overview(call: Call) -> Result {
             "queues": sum(|totals| totals.queues),
         },
         "alarms": alarms(&own, &others),
+        "vhosts_down": stranded,
     });
     if call.rights.is_monitor() {
         body = merge(body, listeners(&call));

@@ -197,3 +197,28 @@ async fn a_reload_adds_vhosts_with_their_queues_and_spreads_their_leaders() {
     cluster
         .wait_for_placement(&[0, 1, 2], |all| (0..3).all(|node| count(all, |it| it.leader == node) == (1 + ADDED) / 3));
 }
+
+#[test]
+fn a_vhost_that_is_down_is_named_and_holds_up_no_other_transfer() {
+    let mut cluster = Cluster::prepare(3, "election_timeout = \"2s\"\n");
+    cluster.form();
+    assert_eq!(cluster.http(0, "PUT", "/api/vhosts/lone", r#"{"replicas": 1}"#).0, 201);
+    ["x", "y"].iter().for_each(|name| assert_eq!(cluster.http(0, "PUT", &format!("/api/vhosts/{name}"), "").0, 201));
+    let dead = cluster.wait_for_placement(&[0, 1, 2], |all| all.len() == 4)[1].leader;
+    let (busy, idle) = ((dead + 1) % 3, (dead + 2) % 3);
+    // The first vhost stays where it is when the leads are spread, and the last one moves.
+    ["/", "x", "y"].iter().for_each(|name| cluster.insist(busy, &["transfer", NAMES[busy], "--vhost", name]));
+    cluster.nodes[dead].kill();
+    wait_for("no leader", || cluster.status(busy)["groups"][2]["leader"].is_null().then_some(()));
+    assert!(cluster.status(busy)["groups"][2]["replicas"][0]["lag"].is_null());
+    let (status, why) = cluster.http(busy, "GET", "/api/queues", "");
+    assert!(status == 503 && why.contains("lone"), "{status} {why}");
+    let names_it = |(status, overview): (u16, String)| status == 200 && overview.contains(r#""vhosts_down":["lone"]"#);
+    wait_for("an overview", || names_it(cluster.http(busy, "GET", "/api/overview", "")).then_some(()));
+
+    let outcome = cluster.command(busy, &["transfer"]);
+    assert!(outcome.failure().contains(&format!("{:?} now leads", NAMES[idle])));
+    assert!(
+        cluster.http(busy, "GET", "/api/sluice/v1/audit?event=vhost.transferred&vhost=y", "").1.contains(NAMES[idle])
+    );
+}
