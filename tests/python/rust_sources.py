@@ -59,10 +59,11 @@ class Crate:
         self.imports: dict[Name, list[Import]] = {}
         self.items: dict[Name, set[str]] = {}
         self.files: dict[Name, Path] = {}
+        root = ("lib",) if (src / "lib.rs").exists() else ("main",)
         for file in sorted(src.rglob("*.rs")):
             parts = file.relative_to(src).with_suffix("").parts
             if not any(part.endswith("tests") for part in parts):
-                self.files[parts[:-1] if parts[-1] == "mod" or parts in [("lib",), ("main",)] else parts] = file
+                self.files[parts[:-1] if parts[-1] == "mod" or parts == root else parts] = file
         for module, file in self.files.items():
             code = [*tokens(file.read_text()), ";", ";"]
             self.imports[module] = list(self.read(code, module))

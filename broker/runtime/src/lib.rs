@@ -14,6 +14,7 @@ mod damage;
 mod data_dir;
 mod definitions;
 mod deployments;
+mod digest;
 mod directory;
 mod dry_run;
 mod endpoint;

@@ -1,16 +1,12 @@
 //! Deployed modules on disk: `modules/DIGEST.wasm` in a data folder.
 
 use crate::data_dir::replace_file;
-use crate::{DataDir, Directory, SetupError};
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+use crate::{DataDir, Directory, SetupError, digest::digest_of};
+use ring::digest::SHA256_OUTPUT_LEN;
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::{io, path::PathBuf, time::Duration};
-
-pub(crate) fn digest_of(wasm: &[u8]) -> String {
-    digest(&SHA256, wasm).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 /// A deployed module that cannot be read.
 pub struct LostModule {

@@ -91,7 +91,7 @@ def test_a_user_id_must_be_the_senders_unless_it_may_impersonate(sluice: Sluice)
 
 def test_a_removed_user_is_disconnected(sluice: Sluice) -> None:
     channel = connect(sluice.start(user()), **LOGIN)
-    assert sluice.reload("")
+    assert sluice.reload(GUEST)
     with pytest.raises(Closed, match="320"):
         channel.next()
 

@@ -71,7 +71,7 @@ def test_changes_over_every_way_in_are_kept_through_a_crash_without_their_secret
     assert http(sluice, ann, "queues/%2F/missing", "DELETE") == 404
     Stomp(sluice).send("/queue/made", "x")
     must(sluice, "plugin", "deploy", "priority", "--name", "priority", "--queues", "none")
-    assert sluice.reload('[[queue]]\nname = "listed"\n' + interceptor("filter", 'where = "a = 1"', 'queues = ["none"]'))
+    assert sluice.reload('[[queue]]\nname = "listed"\n' + interceptor("filter", 'when = "a = 1"', 'queues = ["none"]'))
     sluice.config.write_text('[[vhost]]\nname = "eu"\n')
     http(sluice, ann, f"{own}/reload", "POST")
     channel.queue_purge("done")

@@ -104,11 +104,11 @@ async fn a_truncated_file_is_refused_and_salvaged() {
 async fn messages_whose_queue_was_lost_to_damage_are_salvaged_into_another() {
     let mut sluice = Sluice::start("");
     let client = sluice.client().await;
-    client.declare("lost-queue", &[]).await;
+    client.declare("lost-queue", &[("note", AMQPValue::LongString("only in its declaration".into()))]).await;
     client.bind("lost-queue", "amq.fanout", "").await;
     assert!(client.publish("amq.fanout", "", b"orphan", persistent(&[])).await);
     sluice.stop();
-    damage(&store_file(&sluice, "data"), "lost-queue");
+    damage(&store_file(&sluice, "data"), "only in its declaration");
     let salvaged = data(&sluice, &["salvage", "saved"], "");
     assert!(salvaged.stdout.contains("of the log is damaged"), "{salvaged:?}");
     assert!(salvaged.failure().contains("the copy lacks"));

@@ -4,7 +4,7 @@
 //! has been superseded declares nothing of it, even when it comes to lead.
 
 use super::Directory;
-use crate::{Item, Settings, module_files::digest_of};
+use crate::{Item, Settings, digest::digest_of};
 use serde::{Deserialize, Serialize};
 use sluice_engine::{AdminRequest, Request};
 use std::collections::BTreeSet;

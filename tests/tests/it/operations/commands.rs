@@ -93,12 +93,12 @@ fn a_trace_tells_the_past_and_follows_what_comes() {
     let mut follower = command(&sluice, "trace invoices --follow --json").stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines();
     let mut verdict = || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()["verdict"].clone();
-    let past = verdict();
+    let past = [verdict(), verdict()];
     api.post("~/tap/%2F?seconds=60", json!({})).ok();
     api.publish("invoices", "b");
-    let seen = [past, verdict(), verdict()];
+    let seen = [past, [verdict(), verdict()]];
     follower.kill().and_then(|()| follower.wait()).unwrap();
-    assert_eq!(seen, ["drop", "pass", "enqueued"]);
+    assert_eq!(seen, [["enqueued", "drop"], ["pass", "enqueued"]]);
 }
 
 #[test]

@@ -79,7 +79,9 @@ async fn walk(users: &str, api: impl Fn(&Sluice) -> Api, check: impl Fn(&Probe, 
     client.bind("invoices", "amq.direct", "").await;
     let _consumer = client.subscribe("other", 1).await;
     guest.publish("invoices", "classified");
-    guest.put("policies/%2F/classified", json!({ "pattern": "^x", "definition": { "max-length": 9 } })).ok();
+    for route in ["policies/%2F/classified", "operator-policies/%2F/classified"] {
+        guest.put(route, json!({ "pattern": "^x", "definition": { "max-length": 9 } })).ok();
+    }
     let bridge = json!({ "from": { "queue": "invoices" }, "to": { "queue": "other" }, "paused": true });
     guest.put("~/bridges/%2F/classified", bridge).ok();
     let picture = || (guest.get("definitions"), guest.bodies("invoices"), guest.get("connections?columns=name"));
