@@ -130,7 +130,7 @@ function calm() {
 
 /** @param {string} reason */
 function outdated(reason) {
-  return notice("bad", `${reason} What you see may be out of date. Retrying…`);
+  return notice("bad", `${reason.replace(/\.?$/, ".")} What you see may be out of date. Retrying…`);
 }
 
 /**
@@ -144,8 +144,11 @@ function show(content, warning) {
   if (content === undefined) return;
   const isNew = page.getAttribute("data-key") !== location.hash;
   const tab = document.activeElement?.closest(".tabs");
+  const focused = page.contains(document.activeElement) ? document.activeElement : null;
   if (isNew) page.replaceChildren();
   patch(page, content);
+  // A control that is removed or disabled would leave the focus nowhere.
+  if (focused && (!focused.isConnected || focused.matches(":disabled"))) main.focus({ preventScroll: true });
   if (!isNew) return;
   page.setAttribute("data-key", location.hash);
   scrollTo(0, 0);

@@ -2,12 +2,14 @@
 
 import json
 import signal
+from pathlib import Path
 
-from command.tools import api
+from command.tools import api, run
 from harness import Sluice
+from released.nodes import cluster_in
 
 from .browser import Browser
-from .tools import JOBS, add_user, visit
+from .tools import JOBS, add_user, send, visit
 
 
 def test_a_name_that_exists_is_not_created(sluice: Sluice, browser: Browser) -> None:
@@ -73,3 +75,30 @@ def test_an_action_that_fails_after_its_dialog_was_closed_says_so(sluice: Sluice
     browser.dismiss()
     sluice.kill()
     browser.see("It may or may not have done this.")
+
+
+def test_a_dead_member_is_not_counted_among_the_replicas(tmp_path: Path, browser: Browser) -> None:
+    with cluster_in(tmp_path) as cluster:
+        cluster.configure(JOBS)
+        cluster.form()
+        leader, viewed = cluster.leader(), cluster.follower()
+        visit(browser, viewed, "overview")
+        browser.see("3 of 3 replicas up")
+        leader.kill()
+        browser.see("2 of 3 replicas up")
+        browser.open("Connections")
+        browser.see(f"No answer from {leader.folder.name}")
+        assert f"no answer from {leader.folder.name}" in run(viewed, "connections").stderr
+        next(node for node in cluster.nodes if node not in (leader, viewed)).kill()
+        browser.open("Overview")
+        browser.see("is not serving")
+        browser.see("unreachable")
+
+
+def test_the_focus_stays_in_the_page_when_its_control_is_disabled(sluice: Sluice, browser: Browser) -> None:
+    send(sluice.start(JOBS), [("a", {})])
+    visit(browser, sluice, "queues/jobs/messages")
+    browser.click("Tick message")
+    browser.click("Delete", ".card button")
+    browser.confirm("Delete", "Deleted 1 message.")
+    browser.until("focus", lambda: browser.all("main:focus"))

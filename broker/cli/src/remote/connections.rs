@@ -86,7 +86,9 @@ pub fn run(Args { action, all, name, server }: Args) -> Result<()> {
                 (">CHANNELS", "channels"),
                 ("CLIENT", "user_provided_name"),
             ];
-            output::list(server.json, &client.get(path, &query)?, columns)
+            output::list(server.json, &client.get(path, &query)?, columns)?;
+            super::status::warn_of_silent_members(&client);
+            Ok(())
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `sluice status` and `sluice reload`.
 
-use super::Server;
 use super::output::{self, bytes, items, rate, text};
+use super::{Client, Server};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -26,7 +26,16 @@ pub fn run(server: &Server) -> Result<()> {
             output::say(&format!("  {name:<12} {value}"))?;
         }
     }
+    warn_of_silent_members(&client);
     health.map(drop)
+}
+
+/// Only those who may monitor are told of members.
+pub(super) fn warn_of_silent_members(client: &Client) {
+    let cluster = client.get(&["sluice", "v1", "cluster"], &[]).unwrap_or_default();
+    for member in items(&cluster["members"]).iter().filter(|member| member["reachable"] == false) {
+        output::warn(&format!("warning: no answer from {}, so its clients are left out", text(&member["name"])));
+    }
 }
 
 fn facts(overview: &Value, node: Option<&Value>) -> Vec<(&'static str, String)> {

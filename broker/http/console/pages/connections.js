@@ -5,7 +5,8 @@
 import { get, request } from "../api.js";
 import { h } from "../dom.js";
 import { address, bytes, count, time } from "../format.js";
-import { badge, button, card, empty, entries, facts, figure, heading, linkTo } from "../parts/blocks.js";
+import { badge, button, card, empty, entries, facts, figure, heading, linkTo, notice } from "../parts/blocks.js";
+import { silentMembers } from "../parts/cluster.js";
 import { confirmFirst } from "../parts/forms.js";
 import { icon } from "../parts/icons.js";
 import { pagedList, table } from "../parts/table.js";
@@ -79,7 +80,12 @@ export function connections(context) {
     ["name", "user_provided_name", "user", "protocol"],
   ];
   const list = pagedList(context, { path, noun: "connections", columns, none, filterBy });
-  return async () => [heading("Connections"), await list()];
+  return async () => {
+    const silent = await silentMembers(context);
+    const warning =
+      silent.length > 0 && notice("warn", `No answer from ${silent.join(", ")}: its clients are not listed.`);
+    return [heading("Connections"), h("div", { role: "status" }, warning), await list()];
+  };
 }
 
 /** @type {Column<Channel>[]} */

@@ -6,6 +6,7 @@ import { get, request } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, count } from "../format.js";
 import { badge, button, card, empty, heading } from "../parts/blocks.js";
+import { silentMembers } from "../parts/cluster.js";
 import { ask, field } from "../parts/forms.js";
 import { icon } from "../parts/icons.js";
 import { filteredList, table } from "../parts/table.js";
@@ -88,17 +89,18 @@ function figure({ unit }, amount, absent) {
 /** @param {Context} context */
 async function vhostCard(context) {
   const { vhost, user } = context;
-  /** @type {[{ value: Values }[], Vhost[], { total_count: number } | false]} */
-  const [[own], vhosts, connections] = await Promise.all([
+  /** @type {[{ value: Values }[], Vhost[], { total_count: number } | false, string[]]} */
+  const [[own], vhosts, connections, silent] = await Promise.all([
     get(["vhost-limits", vhost]),
     get(["vhosts"], { name: vhost, columns: "name,queues,stored_bytes" }),
     // Others see only their own.
     isMonitor(user) && get(["vhosts", vhost, "connections"], { page: 1, page_size: 1, columns: "name" }),
+    silentMembers(context),
   ]);
   const [values, totals] = [own?.value ?? {}, vhosts.find(({ name }) => name === vhost)];
   /** @type {Values} */
   const used = {
-    "max-connections": connections ? connections.total_count : undefined,
+    "max-connections": connections && silent.length === 0 ? connections.total_count : undefined,
     "max-queues": totals?.queues,
     "max-disk-bytes": totals?.stored_bytes,
   };

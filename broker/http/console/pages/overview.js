@@ -59,9 +59,9 @@ function whileDown(error) {
 /** @type {Page} */
 export const overview = (context) => async () => {
   const { vhost, user } = context;
-  /** @type {[Overview, Vhost[], History, Paged<Queue> | null, Queue | null, BrokerNode[] | null, Cluster | null, Element | null]} */
+  /** @type {[Overview | null, Vhost[], History, Paged<Queue> | null, Queue | null, BrokerNode[] | null, Cluster | null, Element | null]} */
   const [broker, vhosts, history, deepest, failed, nodes, cluster, verdicts] = await Promise.all([
-    get(["overview"]),
+    get(["overview"]).catch(whileDown),
     get(["vhosts"], { name: vhost }),
     get([...OWN, "history", vhost]),
     get(["queues", vhost], { page: 1, page_size: 6, sort: "messages", sort_reverse: true }).catch(whileDown),
@@ -71,11 +71,14 @@ export const overview = (context) => async () => {
     latestVerdicts(vhost, address(vhost, "trace")).catch(whileDown),
   ]);
   const totals = vhosts.find(({ name }) => name === vhost);
-  const node = brokerCard(broker, nodes?.[0]);
-  if (!totals?.message_stats || !deepest) {
+  const node = broker && brokerCard(broker, nodes?.[0]);
+  if (!broker || !totals?.message_stats || !deepest) {
     return [
       heading("Overview"),
-      notice("bad", `The vhost ${vhost} is not serving.`),
+      notice(
+        "bad",
+        totals?.message_stats && deepest ? "A vhost is not serving." : `The vhost ${vhost} is not serving.`,
+      ),
       clusterCard(vhost, cluster),
       node,
     ];

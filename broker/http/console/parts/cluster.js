@@ -1,8 +1,11 @@
 // A cluster's members, and how each keeps up with the vhost that is shown.
 
+/** @import { Context } from "../types.js" */
 /** @import { Column } from "./table.js" */
+import { get, OWN } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
+import { isMonitor } from "../rights.js";
 import { badge, card, figure } from "./blocks.js";
 import { table } from "./table.js";
 
@@ -13,6 +16,16 @@ import { table } from "./table.js";
  *   replicas: { member: string, voter: boolean, lag: number | null, leaving: boolean }[] }} Group
  * @typedef {{ node: string, members: Member[], groups: Group[] }} Cluster
  */
+
+/**
+ * The members whose clients are missing from lists and counts, as far as the user may know.
+ * @param {Context} context
+ */
+export async function silentMembers({ user }) {
+  /** @type {Cluster | null} */
+  const cluster = isMonitor(user) ? await get([...OWN, "cluster"]) : null;
+  return cluster?.members.filter(({ reachable }) => !reachable).map(({ name }) => name) ?? [];
+}
 
 /**
  * Null on a single node.
@@ -62,9 +75,9 @@ export function clusterCard(vhost, cluster) {
     { label: "Vhosts led", cell: (member) => figure(led(member).length), look: "number" },
     { label: "Version", cell: ({ version }) => version, look: "number" },
   ];
-  const voters = group?.replicas.filter(({ voter }) => voter).length;
+  const voters = cluster.members.filter(({ name, reachable }) => reachable && replica(name)?.voter).length;
   const state = group?.leader
-    ? h("span.muted", {}, `${voters} of ${group.wanted_replicas} replicas, term ${count(group.term)}`)
+    ? h("span.muted", {}, `${voters} of ${group.wanted_replicas} replicas up, term ${count(group.term)}`)
     : badge("no leader", "bad");
   return card("Cluster", table(columns, cluster.members), state);
 }
