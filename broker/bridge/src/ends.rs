@@ -41,7 +41,8 @@ fn client_id(identity: &str, side: Side, end: &End) -> String {
 /// Declares the local queues that are missing, so that senders find them even while the far side is down.
 pub async fn provide_local_queues(broker: &Broker, bridge: &Bridge) -> Result<(), Fault> {
     for end in [&bridge.from, &bridge.to].into_iter().filter(|end| end.url.is_none() && end.queue.is_some()) {
-        let local = Local::open(broker, bridge.vhost_of(end), &sluice_connection::unique_name()).await?;
+        let name = format!("{} ({})", bridge.name, sluice_connection::unique_name());
+        let local = Local::open(broker, bridge.vhost_of(end), &name).await?;
         queue::provide(&mut local.into(), end).await.map_err(|fault| fault.at(end))?;
     }
     Ok(())

@@ -52,7 +52,7 @@ def test_changes_over_every_way_in_are_kept_through_a_crash_without_their_secret
     api(sluice, "PUT", "users/ann", {"password": "hunter2", "tags": "administrator"})
     api(sluice, "PUT", "permissions/%2F/ann", ALL)
     ann, own = ("ann", "hunter2"), "sluice/v1"
-    bridge = {"from": {"queue": "in"}, "to": {"url": "amqp://u:hunter3@127.0.0.1:1", "queue": "b"}, "paused": True}
+    bridge = {"from": {"queue": "done"}, "to": {"url": "amqp://u:hunter3@127.0.0.1:1", "queue": "b"}, "paused": True}
     channel = amqp(sluice, *ann).channel()
     channel.confirm_delivery()
     for queue in "jobs", "done":

@@ -35,7 +35,7 @@ def test_a_follower_logs_outsiders_in_and_every_node_has_the_whole_trail(
         connection.channel().queue_declare("second", durable=True)
         assert http(follower, ("ann", "secret"), "queues/%2F/first", "DELETE") is None
         assert (
-            http(follower, ("ann", "secret"), "policies/%2F/p", "PUT", {"pattern": "x", "definition": {"expires": 9}})
+            http(follower, ("ann", "secret"), "policies/%2F/p", "PUT", {"pattern": "^x", "definition": {"expires": 9}})
             is None
         )
         assert http(leader, ("ann", "secret"), "users/new", "PUT", {"password": "new", "tags": ""}) is None
