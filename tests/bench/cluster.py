@@ -139,7 +139,8 @@ def _time_fault(publisher: Publisher, leader: Broker, fault: signal.Signals) -> 
         # A signal takes a moment, in which the leader may still confirm. No election is as quick.
         return {"failover": publisher.first_confirm_after(time.monotonic() + 0.005) - began}
     finally:
-        os.kill(leader.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.kill(leader.pid, signal.SIGKILL)
 
 
 def failover(load: Load) -> Sample:

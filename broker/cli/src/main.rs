@@ -3,6 +3,7 @@
 // They panic on a closed pipe.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod allocator;
 mod bench;
 mod check;
 mod cluster;
@@ -20,9 +21,6 @@ mod serve;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A message broker whose queue behaviour is programmable.
 #[derive(Parser)]
@@ -75,6 +73,7 @@ fn run(command: Command) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    allocator::use_huge_pages(false);
     panic_hook::install();
     match run(Cli::parse().command) {
         Ok(()) => ExitCode::SUCCESS,

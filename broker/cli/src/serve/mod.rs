@@ -55,6 +55,7 @@ async fn start(config: &Config) -> Result<Broker, sluice_runtime::SetupError> {
 async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Instant) -> anyhow::Result<()> {
     let logs = Logs::start(config.log);
     raise_open_file_limit();
+    crate::allocator::use_huge_pages(config.cluster.is_some());
     let broker = tokio::select! {
         started = start(&config) => started.map_err(|error| config.explain(error))?,
         // Recovery loses nothing by being cut short.
@@ -78,7 +79,7 @@ async fn serve(loader: Loader, config: Config, mut signals: Signals, began: Inst
 
     let exporter = config.collector.clone().map(|collector| collector.start(broker.clone()));
     let _exporter = exporter.transpose().inspect_err(|error| tracing::error!("cannot export spans: {error}"));
-    tokio::spawn(process::release_freed_memory());
+    tokio::spawn(crate::allocator::release_freed_memory());
     let mut reloader = Reloader::new(loader, config, broker.clone(), bridges.clone(), ports.tls(), logs);
     let disowned = loop {
         tokio::select! {

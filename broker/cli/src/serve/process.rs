@@ -1,12 +1,11 @@
 //! What the operating system says to the broker, and allows it.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use std::{io, time::Duration};
+use std::io;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// What to ask for where the hard limit is "unlimited", which the kernel does not grant.
 const MANY_FILES: u64 = 1 << 20;
-const RELEASE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub enum Order {
     Stop,
@@ -55,16 +54,5 @@ pub fn raise_open_file_limit() {
     let wanted = maximum.unwrap_or(MANY_FILES).max(current);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }) {
         tracing::warn!("only {current} files and connections can be open: cannot raise the limit: {error}");
-    }
-}
-
-/// The allocator returns freed memory only while it is being called. A broker that has gone idle, or whose publishers
-/// are blocked at the memory watermark, would keep it for good.
-pub async fn release_freed_memory() {
-    // What the start has freed, such as the compiler's memory, will not be needed again.
-    mimalloc::collect(true);
-    loop {
-        tokio::time::sleep(RELEASE_INTERVAL).await;
-        mimalloc::collect(false);
     }
 }
