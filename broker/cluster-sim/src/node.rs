@@ -53,8 +53,7 @@ impl Node {
         process.spawn(move || {
             let mut builder =
                 if setup.workers == 0 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-            // A thread that had been idle for the usual ten seconds would be joined.
-            builder.worker_threads(setup.workers.max(1)).thread_keep_alive(std::time::Duration::from_secs(3_600));
+            builder.worker_threads(setup.workers.max(1));
             builder.enable_time().build().expect("it needs only threads").block_on(serve);
         });
         Self { process, tasks, has_started }

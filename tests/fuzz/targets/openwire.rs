@@ -23,6 +23,7 @@ fn dispatch(message: &Message, destination: Address<'_>) {
         priority: None,
         entry_id: ID,
         is_audited: false,
+        fresh_id: None,
         redeliveries: 0,
         is_first_of_group: false,
     };

@@ -6,7 +6,7 @@ use super::real::{self, real};
 use super::scheduler::{self, Clocks, Futex, Process, current};
 use libc::{c_int, c_long, c_uint, c_void, clockid_t, pthread_attr_t, pthread_t, timespec};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
 type Create = unsafe extern "C" fn(*mut pthread_t, *const pthread_attr_t, Routine, *mut c_void) -> c_int;
@@ -25,6 +25,9 @@ pub fn start(seed: u64, work: impl FnOnce() + Send + 'static) {
     first.join().ok();
 }
 
+/// The threads whose routines have returned, and that nobody has joined.
+static ENDED: Mutex<BTreeSet<pthread_t>> = Mutex::new(BTreeSet::new());
+
 struct Start {
     gate: &'static real::Gate,
     process: Process,
@@ -37,6 +40,8 @@ extern "C" fn run_thread(start: *mut c_void) -> *mut c_void {
     let Start { gate, process, routine, argument } = *unsafe { Box::from_raw(start.cast::<Start>()) };
     scheduler::enter(gate, process);
     routine(argument);
+    // SAFETY: it has no conditions.
+    ENDED.lock().unwrap().insert(unsafe { libc::pthread_self() });
     scheduler::leave()
 }
 
@@ -58,10 +63,15 @@ unsafe extern "C" fn pthread_create(
     error
 }
 
-/// A simulated thread never exits, and the nodes join none: tokio would only when its runtime is dropped.
+/// A simulated thread never exits, and has no result. Rust's own joins ask for none.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int {
-    assert!(current().is_none(), "joining a thread is not simulated");
+    if current().is_some() {
+        while !ENDED.lock().unwrap().remove(&thread) {
+            scheduler::sleep(Duration::from_millis(1));
+        }
+        return 0;
+    }
     // SAFETY: that is its type, and these are the caller's arguments.
     unsafe { real!(c"pthread_join" as unsafe extern "C" fn(pthread_t, *mut *mut c_void) -> c_int)(thread, result) }
 }
