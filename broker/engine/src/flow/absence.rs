@@ -219,6 +219,7 @@ impl Dispatcher<'_> {
     fn cease_awaiting(&mut self, client: ClientId) -> bool {
         let was_awaited = self.sessions.absences.awaited.remove(&client);
         if was_awaited && self.sessions.absences.awaited.is_empty() {
+            self.sessions.absences.reclaimed.clear();
             self.router.op.scheduler.awaits_returns = false;
             self.router.op.scheduler.wake();
         }

@@ -115,12 +115,17 @@ impl Dispatcher<'_> {
             return Ok(Unacked::of_nothing((!is_read_again).then_some(id)));
         }
         self.router.at(queue).await_restore()?;
-        let state = &self.router.queues[queue];
-        // Before anybody else could have had it, a message that is gone was transient, or has expired.
-        let Some(queued) = state.index().get(id) else { return Ok(Unacked::of_nothing(is_on_time.then_some(id))) };
+        let Some(queued) = self.router.queues[queue].index().get(id) else {
+            // If nobody else can have had it, it was transient or superseded.
+            let was_only_its_own = is_on_time && !self.sessions.absences.reclaimed.contains(&(queue, id));
+            return Ok(Unacked::of_nothing(was_only_its_own.then_some(id)));
+        };
         let receiver = Receiver { session, consumer, auto_ack: false, copies: false };
         if queued.state != State::Ready || !self.take_again(receiver, queue, id, &queued)? {
             return Ok(Unacked::of_nothing(None));
+        }
+        if !self.sessions.absences.awaited.is_empty() {
+            self.sessions.absences.reclaimed.insert((queue, id));
         }
         // A clean stop ended the exposure, and the next engine must take the message for delivered too.
         self.expose(queue);

@@ -1,6 +1,6 @@
 //! The clients that may yet reconnect: those of an earlier engine, and those whose node this one has lost touch with.
 
-use crate::api::{ClientId, Millis};
+use crate::api::{ClientId, MessageId, Millis};
 use crate::limits::{ABSENCE_MS, AWAIT_RETURNS_MS};
 use crate::model::DestinationId;
 use bytes::Bytes;
@@ -13,6 +13,8 @@ pub struct Absences {
     pub absent: BTreeMap<ClientId, Absent>,
     /// Nothing is delivered before these have reopened their sessions, so that each finds its deliveries untouched.
     pub awaited: BTreeSet<ClientId>,
+    /// What others have taken back while some are awaited. A leader that was being replaced may have given it to two.
+    pub reclaimed: BTreeSet<(DestinationId, MessageId)>,
     /// When the engine started, or a client last came back. `None` once none is expected.
     pub last_arrival: Option<Millis>,
     /// Each [`Absent::until`], earliest first.

@@ -218,3 +218,21 @@ fn a_publish_is_not_refused_for_the_room_of_what_a_client_holds() {
     assert!(rival(&mut rig, next()));
     assert_eq!(rig.drain("q"), ["next"]);
 }
+
+#[test]
+fn of_two_clients_that_were_given_one_message_only_the_first_commits_its_ack() {
+    let (mut rig, session) = holding(Table::new());
+    assert!(rig.engine.execute(RIVAL, Command::Connect(peer())).is_none());
+    rig.engine.enroll(RIVAL, false);
+    rig.settle_down();
+    rig.recover();
+    rig.engine.replicate();
+    let own = OpenSession { id: SessionId(RIVALS), ..session.clone() };
+    for command in [Command::Reconnect(peer()), Command::Reopen(vec![own])] {
+        assert!(rig.engine.execute(RIVAL, command).is_none());
+    }
+    assert!(rival(&mut rig, Request::Settle(ack(session.last_tag))));
+    come_back(&mut rig, session.clone());
+    assert!(matches!(commit_ack(&mut rig, session.last_tag), Reply::Refused(_)));
+    assert!(rig.browse("q").is_empty());
+}
