@@ -18,8 +18,9 @@ use std::{collections::BTreeSet, fs, io, path::Path, time::Duration};
 
 const FIRST: NodeId = 1;
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(20);
 /// Moving every vhost of a large cluster takes a while.
-const PATIENCE: Duration = Duration::from_secs(600);
+const MOVING_PATIENCE: Duration = Duration::from_secs(600);
 
 /// Makes a data folder, with whatever it holds, the first member of a new cluster. With `force`, it may be a member
 /// of another, which has lost its majority for good. False if it was a member already, and so stays as it is.
@@ -169,6 +170,7 @@ impl Admin {
         let mut connection = within(DIAL_PATIENCE, self.dialer.dial(&self.address, &Hello::new(None, None)))
             .await
             .map_err(unreachable)?;
-        within(PATIENCE, connection.call(&request)).await
+        let moves_vhosts = matches!(request, Request::Remove(_) | Request::Transfer { .. });
+        within(if moves_vhosts { MOVING_PATIENCE } else { PATIENCE }, connection.call(&request)).await
     }
 }

@@ -88,6 +88,6 @@ impl ClusterNode {
             Err(why) => return connection.reply::<()>(Err(why)).await,
         };
         connection.reply(Ok((vote, image.applied.clone()))).await?;
-        snapshot::write_chunks(&group.mender, connection, image).await
+        snapshot::write_chunks(&group.mender, connection, image).await.map(drop)
     }
 }

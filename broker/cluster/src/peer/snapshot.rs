@@ -15,8 +15,9 @@ use tokio::sync::mpsc;
 const CHUNK_BYTES: usize = 1 << 20;
 /// For one chunk.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// The receiver syncs the whole file before it answers.
-const INSTALL_PATIENCE: Duration = Duration::from_secs(120);
+/// The receiver syncs the whole file before it answers, for which it gets a further second for each this many bytes.
+/// One that lost its power meanwhile gets no other snapshot until that time is up.
+const SLOWEST_SYNC_BYTES_PER_SECOND: u64 = 16 << 20;
 
 pub(super) async fn send(
     mender: &Mender,
@@ -27,11 +28,13 @@ pub(super) async fn send(
 ) -> io::Result<SnapshotResponse<Types>> {
     let mut connection = within(patience, mender.peers.connect(to)).await?;
     within(patience, connection.call::<()>(&Request::Snapshot(mender.group, vote, image.applied.clone()))).await?;
-    write_chunks(mender, &mut connection, image).await?;
-    within(INSTALL_PATIENCE, connection.answer()).await
+    let bytes = write_chunks(mender, &mut connection, image).await?;
+    within(PATIENCE + Duration::from_secs(bytes / SLOWEST_SYNC_BYTES_PER_SECOND), connection.answer()).await
 }
 
-pub async fn write_chunks(mender: &Mender, connection: &mut PeerConnection, mut image: Image) -> io::Result<()> {
+/// Returns how many bytes there were.
+pub async fn write_chunks(mender: &Mender, connection: &mut PeerConnection, mut image: Image) -> io::Result<u64> {
+    let mut bytes = 0;
     loop {
         let storage = mender.storage.clone();
         let chunk;
@@ -40,8 +43,9 @@ pub async fn write_chunks(mender: &Mender, connection: &mut PeerConnection, mut 
         if chunk.is_empty() {
             // Without the empty chunk, the receiver installs nothing.
             mender.check_whole(image.left_out().into()).await?;
-            return within(PATIENCE, connection.send(&chunk)).await;
+            return within(PATIENCE, connection.send(&chunk)).await.map(|()| bytes);
         }
+        bytes += chunk.len() as u64;
         within(PATIENCE, connection.send(&chunk)).await?;
     }
 }

@@ -32,10 +32,15 @@ pub(super) fn read_state(reader: &Reader) -> io::Result<State> {
     let mut state = State { vote: value(reader, VOTE)?, purged: value(reader, PURGED)?, ..State::default() };
     state.applied = value(reader, APPLIED)?.unwrap_or_default();
     let measure = |key: &[u8], value: &[u8]| {
-        state.sizes.extend(key.last_chunk().map(|index| (u64::from_be_bytes(*index), value.len())));
+        let index = key.strip_prefix(ENTRY).and_then(<[u8]>::last_chunk);
+        state.sizes.extend(index.map(|index| (u64::from_be_bytes(*index), value.len())));
         true
     };
-    reader.side_range(&entry_key(0), &entry_key(u64::MAX), false, measure).map_err(io::Error::other)?;
+    // All of them, as a value whose key is damaged would otherwise pass for one that was never written.
+    reader.side_range(&[], &[u8::MAX; 32], false, measure).map_err(io::Error::other)?;
+    if state.purged.is_none() && state.sizes.front().is_some_and(|&(first, _)| first > 0) {
+        return Err(io::Error::other(sluice_store::Error::Damaged("Raft's log has lost its start".into())));
+    }
     let last = state.sizes.back().map(|&(index, _)| value::<StoredEntry>(reader, &entry_key(index))).transpose()?;
     state.last = last.flatten().map(|stored| stored.entry.log_id).or(state.purged);
     Ok(State { last_batch: state.last, ..state })

@@ -308,3 +308,19 @@ async fn bodies_are_read_only_when_their_entries_are_sent_and_only_in_that_term(
     replica.log().save_vote(&Vote::new(3, 2)).await.unwrap();
     assert!(replica.storage.add_bodies(leader.leader_id, bare).is_err());
 }
+
+#[tokio::test]
+async fn a_damaged_key_is_not_taken_for_a_value_that_was_never_written() {
+    let mut replica = Replica::new();
+    replica.log().save_vote(&Vote::new(7, 1)).await.unwrap();
+    while replica.storage.drained().store().unwrap().maintain().unwrap() {}
+    replica.reopen();
+    replica.storage.close();
+    let (path, key) = (replica.folder.path().join("1.redb"), super::codec::VOTE);
+    let mut bytes = std::fs::read(&path).unwrap();
+    for at in Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at] == key[0] && bytes[at..].starts_with(key))) {
+        bytes[at + key.len() - 1] ^= 1;
+    }
+    std::fs::write(&path, bytes).unwrap();
+    assert!(Storage::open(&path, watch::Sender::default()).is_err_and(|error| super::is_damage(&error)));
+}
