@@ -101,21 +101,20 @@ public class OperatorTest extends JmsFixture {
         broker.http("PUT", "permissions/%2F/tenant", Map.of("configure", ".*", "write", ".*", "read", ".*"));
         broker.http("PUT", "topic-permissions/%2F/tenant/amq.topic", Map.of("write", "^own", "read", "^own"));
         var factory = new ActiveMQConnectionFactory("tenant", "tenant", "tcp://127.0.0.1:" + broker.port("openwire"));
-        try (Connection connection = factory.createConnection()) {
-            connection.setClientID("tenant");
-            Session session = session(connection, Session.AUTO_ACKNOWLEDGE);
-            var own = session.createTopic("own.news");
-            var consumer = session.createConsumer(own);
-            session.createProducer(own).send(session.createTextMessage("yes"));
-            assertEquals("yes", ((TextMessage) consumer.receive()).getText());
+        factory.setClientID("tenant");
+        Connection connection = keep(factory.createConnection());
+        Session session = session(connection, Session.AUTO_ACKNOWLEDGE);
+        var own = session.createTopic("own.news");
+        var consumer = session.createConsumer(own);
+        session.createProducer(own).send(session.createTextMessage("yes"));
+        assertEquals("yes", ((TextMessage) consumer.receive()).getText());
 
-            var other = session.createTopic("other.news");
-            assertThrows(JMSSecurityException.class, () -> session.createProducer(other).send(session.createMessage()));
-            assertThrows(JMSSecurityException.class, () -> session.createConsumer(other));
-            assertThrows(JMSSecurityException.class, () -> session.createDurableSubscriber(other, "kept"));
-            assertThrows(JMSSecurityException.class,
-                    () -> session.createConsumer(session.createQueue("Consumer.tenant.VirtualTopic.other")));
-        }
+        var other = session.createTopic("other.news");
+        assertThrows(JMSSecurityException.class, () -> session.createProducer(other).send(session.createMessage()));
+        assertThrows(JMSSecurityException.class, () -> session.createConsumer(other));
+        assertThrows(JMSSecurityException.class, () -> session.createDurableSubscriber(other, "kept"));
+        assertThrows(JMSSecurityException.class,
+                () -> session.createConsumer(session.createQueue("Consumer.tenant.VirtualTopic.other")));
     }
 
     private void setAlarm(boolean isOn) throws Exception {
