@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 /// One drives the engine, one commits and one loads.
 const THREADS: usize = 3;
-/// How long a thread stays without work.
+/// A thread stays without work for as long as it has been here, up to this. So a glance at every vhost needs few.
 const LINGER: Duration = Duration::from_millis(20);
 
 /// A running engine. Once it has ended it stays so: recovery makes a new one.
@@ -189,9 +189,9 @@ impl VhostExecutor {
     }
 
     fn take_turns(&self, held: &mut Option<Box<Driver>>, inbox: &mut Inbox) -> sluice_store::Result<Exit> {
-        let mut result = None;
+        let (mut result, arrival) = (None, Instant::now());
         loop {
-            let io_job = match self.next_turn(held, result.take(), inbox) {
+            let io_job = match self.next_turn(held, result.take(), inbox, arrival) {
                 Turn::Exit(exit) => return Ok(exit),
                 Turn::Do(io_job) => Some(io_job),
                 Turn::Drive(driver) => {
@@ -212,6 +212,7 @@ impl VhostExecutor {
         held: &'a mut Option<Box<Driver>>,
         result: Option<DriverMessage>,
         inbox: &mut Inbox,
+        arrival: Instant,
     ) -> Turn<'a> {
         let mut state = self.state.lock();
         state.inbox.messages.extend(result);
@@ -230,13 +231,15 @@ impl VhostExecutor {
                 self.leave(state);
                 return Turn::Do(io_job);
             }
-            let idle_until = *idle_until.get_or_insert(now + LINGER);
-            if idle_until <= now {
+            let idle_until = *idle_until.get_or_insert(now + LINGER.min(now - arrival));
+            // The pool's timer is too coarse for what is due soon.
+            let until = due.filter(|due| *due <= now + LINGER).unwrap_or(idle_until);
+            if until <= now {
                 state.threads -= 1;
                 self.set_alarm(state, due);
                 return Turn::Exit(Exit::Idle);
             }
-            Self::sleep(&mut state, due.map_or(idle_until, |due| due.min(idle_until)));
+            Self::sleep(&mut state, until);
         }
         Turn::Exit(Exit::Ended)
     }
