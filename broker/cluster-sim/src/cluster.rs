@@ -235,7 +235,7 @@ fn check_whole(broker: &Broker, nodes: usize, groups: usize) -> Result<(), Strin
         && status.groups.iter().all(|group| {
             group.leader.is_some()
                 && group.replicas.len() >= 3
-                && group.replicas.iter().all(|it| it.voter && it.lag.is_some_and(|lag| lag < 8))
+                && group.replicas.iter().all(|it| it.voter && !it.leaving && it.lag.is_some_and(|lag| lag < 8))
         });
     is_whole.then_some(()).ok_or_else(|| format!("{status:?}"))
 }

@@ -116,7 +116,9 @@ impl ClusterNode {
             ReplicaStatus { member: registry.name_of(node), voter, lag, leaving }
         };
         let has_one = |node: &&NodeId| [&placed, &view.voters, &view.changing].iter().any(|set| set.contains(node));
-        let mut replicas: Vec<_> = registry.members.keys().filter(has_one).map(replica).collect();
+        // A majority must outweigh a removed member for as long as it votes.
+        let removed = view.voters.iter().filter(|&&node| registry.has_removed(node));
+        let mut replicas: Vec<_> = registry.members.keys().filter(has_one).chain(removed).map(replica).collect();
         replicas.sort_by(|one, other| one.member.cmp(&other.member));
         let (GroupReport { term, committed, .. }, wanted_replicas) = (view, registry.placement(group).replicas);
         GroupStatus { vhost: vhost.map(Into::into), leader, term, committed, replicas, wanted_replicas }
