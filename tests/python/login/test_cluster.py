@@ -55,8 +55,10 @@ def test_a_follower_logs_outsiders_in_and_every_node_has_the_whole_trail(
             ]
 
         # Nobody has searched yet.
-        copies = third.folder / "data/audit"
-        wait_for("copies", lambda: sum('"user":"ann"' in file.read_text() for file in copies.glob("*/*")) == 2)
+        def anns_entries() -> int:
+            return sum(file.read_text().count('"user":"ann"') for file in (third.folder / "data/audit").glob("*/*"))
+
+        wait_for("copies", lambda: anns_entries() == 4)
         leader.kill()
         for node in third, follower:
             wait_for("the whole trail", lambda node=node: has_all(node))
