@@ -1,6 +1,8 @@
 //! What an engine is started with.
 
+use super::PageFile;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// Which kinds of record an engine may write. A cluster keeps to the level that all its members can read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,6 +76,8 @@ pub struct Options {
     pub history: HistoryOptions,
     /// Hooks leave a [`HookSpan`](super::HookSpan) for each message whose trace is sampled.
     pub spans: bool,
+    /// Without one, all windows stay in memory.
+    pub page_file: Option<Arc<dyn PageFile>>,
 }
 
 impl Default for Options {
@@ -91,6 +95,7 @@ impl Default for Options {
             default_queue_type: QueueKind::Classic,
             history: HistoryOptions::default(),
             spans: false,
+            page_file: None,
         }
     }
 }

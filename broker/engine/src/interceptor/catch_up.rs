@@ -7,6 +7,7 @@ use super::destination::DestinationMut;
 use super::effects::ChainEffects;
 use super::table::{Interceptors, Pool};
 use super::trial::Trial;
+use super::windows::Row;
 use crate::api::MessageId;
 use crate::model::{DestinationId, KeyRef, MapId, QueuedMessage, State};
 use crate::op::{Interrupt, Op, OpResult, Slice};
@@ -82,20 +83,21 @@ impl Pool {
                             Progress::Timers { after: Some(name) }
                         }
                         None => {
-                            let last = here.chain.scope(from).keys.windows.by_number.last().map_or(0, |it| it.0);
+                            let last = here.chain.scope(from).keys.windows.last().map_or(0, |it| it.stamp);
                             Progress::Windows { next: 0, last }
                         }
                     }
                 }
                 &mut Progress::Windows { next, last } => {
                     here.op.budget.spend(slice)?;
-                    let found = here.chain.scope(from).keys.windows.by_number.starting_at(next).next().copied();
-                    match found.filter(|it| it.0 <= last) {
-                        Some((stamp, (digest, window))) => {
+                    let found = here.chain.scope(from).keys.windows.starting_at(next).next();
+                    match found.filter(|it| it.stamp <= last) {
+                        Some(Row { stamp, digest, window }) => {
                             let keys = &mut here.chain.scope_mut(to).keys;
                             if keys.find(digest).is_none() {
                                 let stamp = keys.next_stamp(KeyRef::Window(stamp, window).expires());
                                 keys.windows.put(stamp, Some((digest, window)));
+                                keys.windows.page_out(&here.op.page_file);
                             }
                             Progress::Windows { next: stamp + 1, last }
                         }

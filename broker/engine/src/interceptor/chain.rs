@@ -325,7 +325,7 @@ impl Chain {
         for scope in self.scopes.iter_mut().flatten() {
             while let Some(KeyRef::Window(stamp, _)) = scope.keys.oldest_window().filter(|key| key.expires() <= now) {
                 op.budget.spend(slice)?;
-                scope.keys.windows.put(stamp, None);
+                scope.keys.windows.remove(stamp);
             }
             while let Some((key, _)) = scope.state.due(now) {
                 op.budget.spend(slice)?;
@@ -394,27 +394,28 @@ impl Chain {
     }
 
     /// Frees a key, and gives it a window if there is one: its stamp and its holder.
-    pub fn recover_window(&mut self, scope: ScopeId, digest: Digest, window: Option<(u64, MessageId)>) {
+    pub fn recover_window(&mut self, op: &Op, scope: ScopeId, digest: Digest, window: Option<(u64, MessageId)>) {
         let keys = &mut self.scope_mut(scope).keys;
         match keys.find(digest) {
             Some(KeyRef::Bound(number)) => _ = keys.put_bound(number, None),
-            Some(KeyRef::Window(stamp, _)) => _ = keys.windows.put(stamp, None),
+            Some(KeyRef::Window(stamp, _)) => _ = keys.windows.remove(stamp),
             None => {}
         }
         window
             .into_iter()
             .for_each(|(stamp, holder)| _ = keys.windows.put(stamp, Some((digest, Window::new(holder, true)))));
+        keys.windows.page_out(&op.page_file);
     }
 
     /// Gives a message these keys, and no others.
-    pub fn recover_keys(&mut self, id: MessageId, had_any: bool, bound: &[BoundKey]) {
+    pub fn recover_keys(&mut self, op: &Op, id: MessageId, had_any: bool, bound: &[BoundKey]) {
         for scope in self.scopes.iter_mut().flatten().filter(|_| had_any) {
             while let Some(number) = scope.keys.first_of(id, 0) {
                 scope.keys.put_bound(number, None);
             }
         }
         for &BoundKey { scope, until, digest } in bound {
-            self.recover_window(scope, digest, None);
+            self.recover_window(op, scope, digest, None);
             let keys = &mut self.scope_mut(scope).keys;
             keys.put_bound(keys.next_number(id, until), Some(digest));
         }

@@ -55,7 +55,7 @@ impl DestinationMut<'_> {
     fn make_room(&mut self, claim: &Claim) {
         for _ in 0..MAX_EVICTIONS {
             let keys = &self.chain.scope(claim.scope).keys;
-            let is_full = claim.max_keys != 0 && keys.windows.by_number.len() as u64 >= claim.max_keys;
+            let is_full = claim.max_keys != 0 && keys.windows.len() as u64 >= claim.max_keys;
             let Some(oldest) = keys.oldest_window().filter(|_| is_full) else { return };
             self.free_key(claim.scope, oldest);
         }
@@ -63,7 +63,9 @@ impl DestinationMut<'_> {
 
     fn put_window(&mut self, scope: ScopeId, stamp: u64, new: Option<(Digest, Window)>) {
         let serial = self.declared.in_log().filter(|_| !self.chain.scope(scope).unlogged);
-        let old = self.chain.scope_mut(scope).keys.windows.put(stamp, new);
+        let windows = &mut self.chain.scope_mut(scope).keys.windows;
+        let old = windows.put(stamp, new);
+        windows.page_out(&self.op.page_file);
         match (new, old) {
             (Some((digest, window)), _) => self.op.records.window(serial, scope, stamp, digest, window),
             (None, Some((digest, window))) if window.is_stored() => self.op.records.window_freed(serial, scope, digest),

@@ -1,4 +1,4 @@
-//! Finds keys by their digests, and keeps them in order.
+//! Finds the keys that are bound to messages by their digests, and keeps them in order.
 
 use crate::collections::SortedMap;
 use crate::model::Digest;
@@ -32,31 +32,25 @@ fn spread(tag: u32) -> u64 {
 /// While there is one table, a key that goes leaves its slot behind: by then the slot is out of the processor's cache,
 /// and building the table again now and then costs less than fetching each.
 #[derive(Default)]
-pub struct KeyIndex<V, const SPREAD: u32> {
-    pub by_number: SortedMap<(Digest, V), SPREAD>,
+pub struct KeyIndex {
+    pub by_number: SortedMap<Digest, 8>,
     shards: Vec<HashTable<Slot>>,
 }
 
-impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
-    /// The key's number and value.
+impl KeyIndex {
+    /// The key's number.
     #[inline(always)]
-    pub fn find(&self, digest: Digest) -> Option<(u64, V)> {
+    pub fn find(&self, digest: Digest) -> Option<u64> {
         if self.by_number.is_empty() {
             return None;
         }
-        let (tag, mut found) = (digest.tag(), None);
-        self.shards[self.shard(digest)].find(spread(tag), |slot| {
-            if slot.tag == tag {
-                found = self.value_if(slot.number, digest).map(|value| (slot.number, value));
-            }
-            found.is_some()
-        });
-        found
+        let (tag, table) = (digest.tag(), &self.shards[self.shard(digest)]);
+        table.find(spread(tag), |slot| slot.tag == tag && self.has(slot.number, digest)).map(|slot| slot.number)
     }
 
     #[inline(never)]
-    fn value_if(&self, number: u64, digest: Digest) -> Option<V> {
-        self.by_number.get(number).filter(|found| found.0 == digest).map(|found| found.1)
+    fn has(&self, number: u64, digest: Digest) -> bool {
+        self.by_number.get(number) == Some(&digest)
     }
 
     #[inline]
@@ -66,16 +60,16 @@ impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
 
     /// Sets or removes the key with this number, and returns what it was. No other may have the new digest.
     #[inline(always)]
-    pub fn put(&mut self, number: u64, new: Option<(Digest, V)>) -> Option<(Digest, V)> {
+    pub fn put(&mut self, number: u64, new: Option<Digest>) -> Option<Digest> {
         let old = self.by_number.put(number, new);
-        if let Some((digest, _)) = old {
+        if let Some(digest) = old {
             if self.shards.len() > 1 {
                 self.unlink(number, digest);
             } else if is_sparse(&self.shards[0], self.by_number.len()) {
                 self.rebuild();
             }
         }
-        if let Some((digest, _)) = new {
+        if let Some(digest) = new {
             self.link(number, digest);
         }
         old
@@ -105,7 +99,7 @@ impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
             }
             [table] => {
                 // A key that comes again and again must not leave a trail of slots for each search to follow.
-                let is_left = |slot: &Slot| keys.get(slot.number).is_none_or(|key| key.0.tag() != slot.tag);
+                let is_left = |slot: &Slot| keys.get(slot.number).is_none_or(|key| key.tag() != slot.tag);
                 match table
                     .find_mut(new.hash(), |slot| slot.tag == new.tag && (is_left(slot) || { slot.number } == number))
                 {
@@ -132,7 +126,7 @@ impl<V: Copy, const SPREAD: u32> KeyIndex<V, SPREAD> {
             [table] if !is_sparse(table, keys.len()) => table.clear(),
             _ => self.shards = vec![HashTable::with_capacity(2 * keys.len())],
         }
-        keys.iter().for_each(|&(number, (digest, _))| self.add_slot(digest, Slot { tag: digest.tag(), number }));
+        keys.iter().for_each(|&(number, digest)| self.add_slot(digest, Slot { tag: digest.tag(), number }));
         self.by_number = keys;
     }
 }
@@ -157,19 +151,19 @@ mod tests {
     fn it_agrees_with_a_map_as_keys_and_numbers_come_again() {
         for (seed, names) in [1, 5, 200, 20_000].into_iter().enumerate() {
             let mut random = fastrand::Rng::with_seed(seed as u64);
-            let mut index = KeyIndex::<(), 0>::default();
+            let mut index = KeyIndex::default();
             let (mut by_number, mut by_name) = (BTreeMap::new(), HashMap::new());
             for step in 0..40_000 {
                 let (name, number) = (random.u64(..names), step - random.u64(..=step.min(3)));
-                assert_eq!(index.find(key(name)).map(|found| found.0), by_name.get(&name).copied());
+                assert_eq!(index.find(key(name)), by_name.get(&name).copied());
                 if random.u64(..30_000) > step && !by_name.contains_key(&name) {
                     let old = by_number.insert(number, name).inspect(|old| _ = by_name.remove(old));
-                    assert_eq!(index.put(number, Some((key(name), ()))).map(|old| old.0), old.map(key));
+                    assert_eq!(index.put(number, Some(key(name))), old.map(key));
                     by_name.insert(name, number);
                 } else if let Some((number, name)) =
                     if random.bool() { by_number.pop_first() } else { by_number.pop_last() }
                 {
-                    assert_eq!(index.put(number, None).map(|old| old.0), Some(key(name)));
+                    assert_eq!(index.put(number, None), Some(key(name)));
                     by_name.remove(&name);
                 }
                 assert!(index.shards.iter().all(|table| table.len() as u64 <= names));
@@ -180,16 +174,16 @@ mod tests {
 
     #[test]
     fn slots_that_are_left_behind_do_not_pile_up_and_a_split_loses_no_key() {
-        let mut index = KeyIndex::<(), 0>::default();
+        let mut index = KeyIndex::default();
         for number in 0..50_000 {
-            index.put(number, Some((key(number), ())));
+            index.put(number, Some(key(number)));
             index.put(number.wrapping_sub(100), None);
         }
         assert!(index.shards[0].capacity() <= 500);
         let end = 50_000 + SHARD_AT as u64;
-        (50_000..end).for_each(|number| _ = index.put(number, Some((key(number), ()))));
+        (50_000..end).for_each(|number| _ = index.put(number, Some(key(number))));
         assert_eq!(index.shards.len(), SHARDS);
-        assert!((0..end).filter_map(|name| index.find(key(name))).map(|found| found.0).eq(49_900..end));
+        assert!((0..end).filter_map(|name| index.find(key(name))).eq(49_900..end));
         (49_900..end).for_each(|number| _ = index.put(number, None));
         assert!(index.shards.iter().all(HashTable::is_empty));
     }

@@ -1,23 +1,24 @@
 //! The keys that one interceptor holds at one destination.
 
 use super::key_index::KeyIndex;
+use super::windows::Windows;
 use crate::api::{MessageId, Millis};
-use crate::model::{Digest, KeyRef, STAMP_BITS, Window};
+use crate::model::{Digest, KeyRef, STAMP_BITS};
 use sluice_abi::Until;
 use std::ops::Range;
 
 #[derive(Default)]
 pub struct Keys {
     /// Numbered by the message's id, seven bits that count its keys, and a bit for "until delivered".
-    bound: KeyIndex<(), 8>,
+    bound: KeyIndex,
     /// How many of them have that bit.
     until_delivered: usize,
-    pub windows: KeyIndex<Window, 0>,
+    pub windows: Windows,
 }
 
 impl Keys {
     pub fn len(&self) -> usize {
-        self.bound.by_number.len() + self.windows.by_number.len()
+        self.bound.by_number.len() + self.windows.len()
     }
 
     #[inline]
@@ -33,7 +34,7 @@ impl Keys {
     /// Sets or removes a key that is bound to a message, and returns what it was.
     #[inline(always)]
     pub fn put_bound(&mut self, number: u64, new: Option<Digest>) -> Option<Digest> {
-        let old = self.bound.put(number, new.map(|digest| (digest, ()))).map(|old| old.0);
+        let old = self.bound.put(number, new);
         if KeyRef::Bound(number).until() == Until::Delivered {
             self.until_delivered = self.until_delivered + usize::from(new.is_some()) - usize::from(old.is_some());
         }
@@ -47,8 +48,8 @@ impl Keys {
     /// Also a window that has ended and is not yet swept.
     #[inline]
     pub fn find(&self, digest: Digest) -> Option<KeyRef> {
-        let window = || self.windows.find(digest).map(|(stamp, window)| KeyRef::Window(stamp, window));
-        self.bound.find(digest).map(|(number, ())| KeyRef::Bound(number)).or_else(window)
+        let window = || self.windows.find(digest).map(|row| KeyRef::Window(row.stamp, row.window));
+        self.bound.find(digest).map(KeyRef::Bound).or_else(window)
     }
 
     #[inline]
@@ -64,7 +65,7 @@ impl Keys {
     #[inline]
     pub fn each_of(&self, id: MessageId, mut visit: impl FnMut(u64, Digest)) {
         let Range { start, end } = Self::numbers_of(id);
-        self.bound.by_number.each_in(start..end, |number, (digest, ())| visit(number, *digest));
+        self.bound.by_number.each_in(start..end, |number, digest| visit(number, *digest));
     }
 
     /// The lowest number, from `from` on, of a key of this message.
@@ -85,9 +86,8 @@ impl Keys {
     /// A stamp for one more window with this expiry. A time beyond the year 2500 counts as that year.
     pub fn next_stamp(&self, expires: Millis) -> u64 {
         let first = expires.min((1 << (64 - STAMP_BITS)) - (1 << 32)) << STAMP_BITS;
-        let windows = &self.windows.by_number;
-        let mut stamp = windows.below(first + (1 << STAMP_BITS)).map_or(first, |last| first.max(last.0 + 1));
-        while windows.get(stamp).is_some() {
+        let mut stamp = self.windows.below(first + (1 << STAMP_BITS)).map_or(first, |last| first.max(last.stamp + 1));
+        while stamp >> STAMP_BITS != first >> STAMP_BITS && self.windows.has(stamp) {
             stamp += 1;
         }
         stamp
@@ -96,6 +96,6 @@ impl Keys {
     /// The window that ends first.
     #[inline]
     pub fn oldest_window(&self) -> Option<KeyRef> {
-        self.windows.by_number.first().map(|&(stamp, (_, window))| KeyRef::Window(stamp, window))
+        self.windows.first().map(|row| KeyRef::Window(row.stamp, row.window))
     }
 }

@@ -40,6 +40,7 @@ mod tracing;
 mod trial;
 mod values;
 mod verdict;
+mod windows;
 
 pub use chain::{Chain, Stage};
 pub use changes::StagedChange;

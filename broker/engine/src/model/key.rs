@@ -31,8 +31,8 @@ pub fn digest(secret: &[u8; 16], bytes: &[u8]) -> Digest {
 }
 
 /// Who has a key that is held for a span of time.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Window(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Window(pub u64);
 
 impl Window {
     pub fn new(holder: MessageId, stored: bool) -> Self {

@@ -11,7 +11,7 @@ use super::interrupt::{Hindrance, Interrupt};
 use super::scheduler::Scheduler;
 use super::traces::{Keys, Label, TraceKind, TraceStep, Traces};
 use super::undo::Undo;
-use crate::api::{BatchNumber, ContentId, HookSpan, LogLine, MessageId, Millis, Options};
+use crate::api::{BatchNumber, ContentId, HookSpan, LogLine, MessageId, Millis, Options, PageFile};
 use crate::collections::Item;
 use crate::model::{ConsumerId, DestinationId, DestinationName, Details, MapId};
 use crate::record::RecordWriter;
@@ -58,6 +58,7 @@ pub struct Op {
     /// Confirms that wait for a sync, since the driver last asked.
     pub waiting_confirms: u64,
     pub activities: Activities,
+    pub page_file: Option<Arc<dyn PageFile>>,
     log_lines: Vec<LogLine>,
     current: Current,
 }
@@ -105,8 +106,20 @@ impl Op {
     pub fn new(options: &Options) -> Self {
         let (clock, budget, scheduler, waiting_confirms, activities, log_lines, current) = Default::default();
         let (records, traces) = (RecordWriter::new(options.feature_level), Traces::new(options.history));
-        let spans = options.spans.then(Vec::new);
-        Self { clock, records, budget, scheduler, traces, spans, waiting_confirms, activities, log_lines, current }
+        let (spans, page_file) = (options.spans.then(Vec::new), options.page_file.clone());
+        Self {
+            clock,
+            records,
+            budget,
+            scheduler,
+            traces,
+            spans,
+            waiting_confirms,
+            activities,
+            page_file,
+            log_lines,
+            current,
+        }
     }
 
     #[inline]

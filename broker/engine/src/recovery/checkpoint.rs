@@ -58,7 +58,7 @@ impl Section {
         let messages =
             (queue.index().len() > 0).then_some(Self::Messages { next: MessageId::NONE, below: queue.ids().next });
         let windows = chain.scopes().filter_map(|(id, scope)| {
-            Some(Self::Windows { scope: id, next: 0, last: scope.keys.windows.by_number.last()?.0 })
+            Some(Self::Windows { scope: id, next: 0, last: scope.keys.windows.last()?.stamp })
         });
         let maps = chain.map_ids().filter(|map| chain.map(queue, *map).len() > 0);
         messages.into_iter().chain(windows).chain(maps.map(|map| Self::Items { map, after: None }))
@@ -83,10 +83,10 @@ impl Section {
                 }
             }
             Self::Windows { scope, next, last } if chain.is_logged(*scope) => {
-                let windows = chain.scope(*scope).keys.windows.by_number.starting_at(*next);
-                for &(stamp, (digest, window)) in windows.take_while(|window| window.0 <= *last).take(SLICE_ITEMS) {
-                    records.window(serial, *scope, stamp, digest, window);
-                    (*next, any) = (stamp + 1, true);
+                let windows = chain.scope(*scope).keys.windows.starting_at(*next);
+                for row in windows.take_while(|row| row.stamp <= *last).take(SLICE_ITEMS) {
+                    records.window(serial, *scope, row.stamp, row.digest, row.window);
+                    (*next, any) = (row.stamp + 1, true);
                 }
             }
             Self::Items { map, after } if chain.map_ids().any(|other| other == *map) => {

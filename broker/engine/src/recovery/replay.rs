@@ -184,7 +184,9 @@ fn apply_change(here: &mut DestinationMut<'_>, references: &mut References, chan
             here.queue.put_details(id, Some(details).filter(|it| *it != Details::default()).map(Arc::new));
         }
         Change::Removed(id) => remove_message(here, references, id),
-        Change::Window(scope, digest, window) => here.chain.recover_window(known(here, scope)?, digest, window),
+        Change::Window(scope, digest, window) => {
+            here.chain.recover_window(here.op, known(here, scope)?, digest, window)
+        }
         Change::Item(map, key, item) => {
             if let MapId::State(scope) | MapId::Timers(scope) = map {
                 known(here, scope)?;
@@ -217,7 +219,7 @@ fn put_block(here: &mut DestinationMut<'_>, references: &mut References, block: 
 
 fn remove_message(here: &mut DestinationMut<'_>, references: &mut References, id: MessageId) {
     let content = here.queue.forget(id).inspect(|&content| references.release(content));
-    here.chain.recover_keys(id, content.is_some(), &[]);
+    here.chain.recover_keys(here.op, id, content.is_some(), &[]);
 }
 
 fn put_message(
@@ -233,6 +235,6 @@ fn put_message(
     // The consumer of one that was superseded is gone. The end of this hold removes it, with the hooks for that.
     here.queue.put(id, if queued.superseded { queued.held(0, ScopeId::NONE) } else { queued });
     here.queue.skip_ids_below(id.next());
-    here.chain.recover_keys(id, was_there, keys);
+    here.chain.recover_keys(here.op, id, was_there, keys);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A vhost on one node of a cluster, and a span in which that node leads it.
 
-use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle, options};
+use crate::vhost::{CommitLog, DriverMessage, VhostExecutor, VhostHandle};
 use crate::{Broker, Directory, Settings, SetupError, VhostId};
 use sluice_engine::{FeatureLevel, Options};
 use std::path::Path;
@@ -40,7 +40,7 @@ impl Replica {
 
     /// For a standby. No reload changes them.
     pub fn options(&self) -> Options {
-        options(&self.broker.settings(), &self.handle.name)
+        self.handle.options(&self.broker.settings())
     }
 
     pub fn count_failure(&self) {

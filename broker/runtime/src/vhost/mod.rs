@@ -19,7 +19,7 @@ use crate::on_request::OnRequest;
 use crate::{Deployments, Error, Settings, SetupError, VhostId, VhostStatus, clock, log::panic_text};
 use parking_lot::Mutex;
 use sluice_engine::{InterceptorSpec, Options, VhostRules};
-use sluice_store::Reader;
+use sluice_store::{Reader, TempPageFile};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{path::PathBuf, sync::Arc};
@@ -112,7 +112,7 @@ impl VhostHandle {
         pool: Arc<Pool>,
     ) -> Result<Arc<VhostExecutor>, SetupError> {
         let recovering = AssertUnwindSafe(|| {
-            let recovery = commit_log.recover(options(settings, &self.name)).map_err(|error| self.data_error(error))?;
+            let recovery = commit_log.recover(self.options(settings)).map_err(|error| self.data_error(error))?;
             let engine = recovery.finish(chain, clock::read());
             engine.map_err(|error| SetupError::Interceptor { vhost: self.name.clone(), error })
         });
@@ -124,6 +124,10 @@ impl VhostHandle {
         *self.reader.lock() = Some(commit_log.reader());
         let driver = driver::Driver::new(self.name.clone(), engine, commit_log, on_request, &self.counters, trail);
         Ok(VhostExecutor::start(driver, &self.counters, pool))
+    }
+
+    pub(crate) fn options(&self, settings: &Settings) -> Options {
+        Options { page_file: Some(Arc::new(TempPageFile::beside(&self.path))), ..options(settings, &self.name) }
     }
 
     pub(crate) fn data_error(&self, error: impl std::fmt::Display) -> SetupError {
