@@ -1,7 +1,7 @@
 //! Named bytes that may expire: a plugin's state or timers, a protocol's notes, a stream's offsets.
 
+use super::ShortBytes;
 use crate::limits::{MAX_PAGE_BYTES, MAX_PAGE_ITEMS};
-use bytes::Bytes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
@@ -15,34 +15,38 @@ pub const NEVER: Millis = Millis::MAX;
 
 #[derive(Clone, Debug)]
 pub struct Item {
-    pub value: Bytes,
+    pub value: ShortBytes,
     pub expires: Millis,
 }
 
+impl Item {
+    #[inline]
+    pub fn new(value: &[u8], expires: Millis) -> Self {
+        Self { value: ShortBytes::new(value), expires }
+    }
+}
+
 /// Sorts as its bytes do. The first of them are at hand, so that a search of a large map seldom follows a pointer.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     head: [u64; 3],
-    bytes: Bytes,
+    bytes: ShortBytes,
 }
 
 impl Key {
-    fn new(bytes: Bytes) -> Self {
-        let mut head = [[0; 8]; 3];
-        let length = bytes.len().min(size_of_val(&head));
-        head.as_flattened_mut()[..length].copy_from_slice(&bytes[..length]);
-        Self { head: head.map(u64::from_be_bytes), bytes }
+    fn new(bytes: ShortBytes) -> Self {
+        Self { head: bytes.head(), bytes }
     }
 
     fn copy_of(bytes: &[u8]) -> Self {
-        Self::new(Bytes::copy_from_slice(bytes))
+        Self::new(ShortBytes::new(bytes))
     }
 }
 
 #[derive(Default)]
 pub struct TtlMap {
     items: BTreeMap<Key, Item>,
-    expiries: BTreeSet<(Millis, Bytes)>,
+    expiries: BTreeSet<(Millis, Key)>,
     bytes: usize,
 }
 
@@ -77,7 +81,7 @@ impl TtlMap {
         prefix: &[u8],
         from: Bound<&[u8]>,
         now: Millis,
-    ) -> impl Iterator<Item = (&'a Bytes, &'a Item)> {
+    ) -> impl Iterator<Item = (&'a ShortBytes, &'a Item)> {
         let from = match from {
             Bound::Included(key) | Bound::Excluded(key) if key >= prefix => from,
             _ => Bound::Included(prefix),
@@ -93,7 +97,7 @@ impl TtlMap {
         after: Option<&[u8]>,
         limit: usize,
         now: Millis,
-    ) -> impl Iterator<Item = (&Bytes, &Item)> {
+    ) -> impl Iterator<Item = (&ShortBytes, &Item)> {
         let items =
             self.scan(prefix, after.map_or(Bound::Unbounded, Bound::Excluded), now).take(limit.min(MAX_PAGE_ITEMS));
         items.scan(0, |bytes, (key, item)| {
@@ -103,20 +107,20 @@ impl TtlMap {
     }
 
     /// Sets or removes an item, and returns what it was.
-    pub fn put(&mut self, key: Bytes, new: Option<Item>) -> Option<Item> {
+    pub fn put(&mut self, key: ShortBytes, new: Option<Item>) -> Option<Item> {
         let expires = new.as_ref().map_or(NEVER, |new| new.expires);
         self.bytes += new.as_ref().map_or(0, |new| key.len() + new.value.len() + ITEM_BYTES);
+        let key = Key::new(key);
         let old = match new {
-            Some(new) => self.items.insert(Key::new(key.clone()), new),
-            None => self.items.remove(&Key::new(key.clone())),
+            Some(new) => self.items.insert(key.clone(), new),
+            None => self.items.remove(&key),
         };
-        if let Some(old) = &old {
-            self.bytes -= key.len() + old.value.len() + ITEM_BYTES;
-            if old.expires != NEVER {
-                self.expiries.remove(&(old.expires, key.clone()));
-            }
+        self.bytes -= old.as_ref().map_or(0, |old| key.bytes.len() + old.value.len() + ITEM_BYTES);
+        let expired = old.as_ref().map_or(NEVER, |old| old.expires);
+        if expired != expires && expired != NEVER {
+            self.expiries.remove(&(expired, key.clone()));
         }
-        if expires != NEVER {
+        if expired != expires && expires != NEVER {
             self.expiries.insert((expires, key));
         }
         old
@@ -133,9 +137,9 @@ impl TtlMap {
     }
 
     /// An item whose time has come.
-    pub fn due(&self, now: Millis) -> Option<(Bytes, Item)> {
+    pub fn due(&self, now: Millis) -> Option<(ShortBytes, Item)> {
         let (_, key) = self.expiries.first().filter(|first| first.0 <= now)?;
-        Some((key.clone(), self.items.get(&Key::new(key.clone()))?.clone()))
+        Some((key.bytes.clone(), self.items.get(key)?.clone()))
     }
 }
 
@@ -147,7 +151,7 @@ mod tests {
     fn keys_sort_as_their_bytes_do() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut draw = || {
-            let zeros = std::iter::repeat_n(0, random.usize(..30));
+            let zeros = std::iter::repeat_n(0, random.usize(..34));
             Vec::from_iter(zeros.chain((0..random.usize(..3)).map(|_| [0, 1, 255][random.usize(..3)])))
         };
         for _ in 0..5000 {

@@ -266,7 +266,7 @@ impl Engine {
         items
             .map(|(key, item)| {
                 let expires = Some(item.expires).filter(|time| *time != NEVER).map(|time| self.op.clock.to_wall(time));
-                StateEntry { key: key.clone(), value: secrets.blot_out(&item.value).into_owned().into(), expires }
+                StateEntry { key: key.to_bytes(), value: secrets.blot_out(&item.value).into_owned().into(), expires }
             })
             .collect()
     }

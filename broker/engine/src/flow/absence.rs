@@ -5,7 +5,7 @@
 use super::dispatcher::Dispatcher;
 use super::router::Router;
 use crate::api::{ClientId, During, ErrorKind, ExchangeSpec, MessageId, Millis, NamedBy, Peer, QueueSpec, SessionId};
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::limits::{ABSENCE_MS, AWAIT_RETURNS_MS};
 use crate::model::{DestinationId, Identity, MapId, NEVER};
 use crate::op::{DeferredTask, OpResult};
@@ -24,7 +24,7 @@ fn name_of(Identity { user, protocol, client_id, .. }: &Identity) -> Bytes {
 
 impl Router<'_> {
     fn set_own_note(&mut self, at: DestinationId, key: Bytes, value: Option<Bytes>, expires: Millis) {
-        self.at(at).put_item(MapId::Notes, key, value.map(|value| Item { value, expires }));
+        self.at(at).put_item(MapId::Notes, ShortBytes::new(&key), value.map(|value| Item::new(&value, expires)));
         self.conclude();
     }
 
@@ -34,7 +34,7 @@ impl Router<'_> {
 
     fn client_note(&self, prefix: &[u8], client: ClientId) -> Option<Bytes> {
         let note = self.queues[self.topology.root()].notes().get(&client_note(prefix, client), self.op.now());
-        note.map(|note| note.value.clone())
+        note.map(|note| note.value.to_bytes())
     }
 
     fn note_punctuality(&mut self, client: ClientId, punctuality: u8) {
@@ -159,7 +159,10 @@ impl Dispatcher<'_> {
         let notes = router.queues[router.topology.root()].notes().scan(CLIENT_NOTES, Bound::Unbounded, 0);
         for (key, note) in notes.filter(|(_, note)| !note.value.is_empty()) {
             let Some(client) = key.last_chunk().map(|id| ClientId(u64::from_be_bytes(*id))) else { continue };
-            sessions.absences.absent.insert(client, Absent { name: note.value.slice(1..), ..Absent::default() });
+            sessions
+                .absences
+                .absent
+                .insert(client, Absent { name: note.value.to_bytes().slice(1..), ..Absent::default() });
             sessions.absences.awaited.extend((note.value[0] == ON_TIME).then_some(client));
         }
         router.op.scheduler.awaits_returns = !sessions.absences.awaited.is_empty();

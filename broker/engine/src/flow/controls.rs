@@ -2,7 +2,7 @@
 
 use super::router::Router;
 use crate::api::{Attach, Error, ErrorKind, TableEdit};
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::interceptor::Tables;
 use crate::limits::{MAX_NOTE_BYTES, MAX_STATE_KEY_BYTES, MAX_TABLE_BYTES, MAX_TABLE_EDIT_ROWS, MAX_TABLES};
 use crate::model::{MapId, NEVER};
@@ -21,8 +21,8 @@ const SEPARATOR: u8 = 0xff;
 
 impl Router<'_> {
     fn put_note(&mut self, key: Bytes, value: Option<Bytes>) {
-        let item = value.map(|value| Item { value, expires: NEVER });
-        self.at_once(self.topology.root(), |here| here.put_item(MapId::Notes, key, item));
+        let item = value.map(|value| Item::new(&value, NEVER));
+        self.at_once(self.topology.root(), |here| here.put_item(MapId::Notes, ShortBytes::new(&key), item));
     }
 
     /// After a start, before the chains are attached.
@@ -34,8 +34,13 @@ impl Router<'_> {
         for (note, item) in notes.scan(ROW, Bound::Unbounded, 0) {
             let parts: Vec<_> = note[ROW.len()..].splitn(3, |byte| *byte == SEPARATOR).collect();
             if let [interceptor, table, key] = parts[..] {
-                let (interceptor, value) = (String::from_utf8_lossy(interceptor), Some(item.value.clone()));
-                self.interceptors.tables_mut().put(&interceptor, note.slice_ref(table), note.slice_ref(key), value);
+                let (interceptor, value) = (String::from_utf8_lossy(interceptor), Some(item.value.to_bytes()));
+                self.interceptors.tables_mut().put(
+                    &interceptor,
+                    Bytes::copy_from_slice(table),
+                    Bytes::copy_from_slice(key),
+                    value,
+                );
             }
         }
     }

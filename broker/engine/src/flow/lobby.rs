@@ -10,7 +10,7 @@ use super::origin::{Envelope, Origin};
 use super::router::Router;
 use super::xa::Arrival;
 use crate::api::{Destination, MessageId};
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::model::{
     Ballot, DestinationId, HookRefusal, Identity, Lineage, MapId, NEVER, Passage, QueuedMessage, SortKey, Vote,
 };
@@ -18,7 +18,6 @@ use crate::op::{Hindrance, Interrupt, OpResult};
 use crate::queue::{LOBBY_NOTE, Lobby};
 use crate::snapshot;
 use crate::xa::{Role, Turn};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sluice_abi::{Cause, Hook, Removal};
 use sluice_message::Message;
@@ -196,8 +195,8 @@ impl Router<'_> {
     }
 
     fn note_lobby(&mut self, at: DestinationId, lobby: Lobby) {
-        let item = (lobby.messages > 0).then(|| Item { value: lobby.to_bytes(), expires: NEVER });
-        self.at(at).put_item(MapId::Notes, Bytes::from_static(LOBBY_NOTE), item);
+        let item = (lobby.messages > 0).then(|| Item::new(&lobby.to_bytes(), NEVER));
+        self.at(at).put_item(MapId::Notes, ShortBytes::new(LOBBY_NOTE), item);
     }
 
     fn first_in_lobby(&self, rank: i64) -> Option<(MessageId, QueuedMessage)> {

@@ -3,13 +3,12 @@
 use super::dispatcher::Dispatcher;
 use super::origin::{Envelope, Origin};
 use crate::api::{ClientId, EnqueueRetained, Error, ErrorKind, Note, NoteQuery, Reply};
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::limits::MAX_NOTE_BYTES;
 use crate::model::{DestinationId, MapId, NEVER};
 use crate::op::{Lobbies, OpResult};
 use crate::session::Right;
 use crate::snapshot;
-use bytes::Bytes;
 use sluice_message::Message;
 
 impl Dispatcher<'_> {
@@ -24,7 +23,7 @@ impl Dispatcher<'_> {
         let item = note.value.as_ref().map(|value| {
             let mut value = value.to_vec();
             message.into_iter().for_each(|message| snapshot::encode(message, &mut value));
-            Item { value: value.into(), expires: note.ttl_ms.map_or(NEVER, |span| here.op.now().saturating_add(span)) }
+            Item::new(&value, note.ttl_ms.map_or(NEVER, |span| here.op.now().saturating_add(span)))
         });
         if item.as_ref().is_some_and(|item| here.queue.notes().bytes_with(&note.key, &item.value) > MAX_NOTE_BYTES) {
             let text = format!("retained messages and sessions may take at most {MAX_NOTE_BYTES} bytes");
@@ -32,14 +31,14 @@ impl Dispatcher<'_> {
         }
         // Even a note that changes nothing vouches for an earlier one, which may not be on disk yet.
         here.op.rely_on_log();
-        here.put_item(MapId::Notes, Bytes::copy_from_slice(&note.key), item);
+        here.put_item(MapId::Notes, ShortBytes::new(&note.key), item);
         Ok(())
     }
 
     pub fn read_notes(&mut self, client: ClientId, query: &NoteQuery) -> Result<Reply, Error> {
         let (owner, now) = (self.note_owner(client, query.queue.as_deref())?, self.router.op.now());
         let notes = self.router.queues[owner].notes().page(&query.prefix, query.after.as_deref(), query.limit, now);
-        Ok(Reply::Notes(notes.map(|(key, item)| (key.clone(), item.value.clone())).collect()))
+        Ok(Reply::Notes(notes.map(|(key, item)| (key.to_bytes(), item.value.to_bytes())).collect()))
     }
 
     pub fn enqueue_retained(&mut self, client: ClientId, request: &EnqueueRetained) -> OpResult {

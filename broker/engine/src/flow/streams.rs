@@ -2,6 +2,7 @@
 
 use super::dispatcher::Dispatcher;
 use crate::api::MessageId;
+use crate::collections::ShortBytes;
 use crate::model::{ConsumerId, MapId, Unacked};
 use crate::op::{FollowUp, Reoffer};
 use crate::queue::Queue;
@@ -58,7 +59,7 @@ impl Dispatcher<'_> {
         let (next, mut here) =
             (unacked.first().map_or(*next, MessageId).min(*next).max(at_least), self.router.at(consumer.queue));
         if here.queue.next_of_group(group).is_none_or(|stored| stored < next) {
-            here.put_item(MapId::Groups, group.clone().into(), Some(Queue::group_item(next)));
+            here.put_item(MapId::Groups, ShortBytes::new(group.as_bytes()), Some(Queue::group_item(next)));
         }
     }
 }

@@ -2,11 +2,10 @@
 
 use super::router::Router;
 use crate::api::Millis;
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::interceptor::{ChainEffects, ChainVerdict, HookContext, HookSubject, Stage};
 use crate::model::{DestinationId, MapId, NEVER};
 use crate::op::OpResult;
-use bytes::Bytes;
 use sluice_abi::{Hook, Removal};
 
 /// Ended windows and state count as gone at once, so they can wait this long to be swept together.
@@ -72,7 +71,7 @@ impl Router<'_> {
         Ok(())
     }
 
-    fn fire(&mut self, at: DestinationId, position: usize, name: &Bytes, timer: &Item) -> OpResult {
+    fn fire(&mut self, at: DestinationId, position: usize, name: &ShortBytes, timer: &Item) -> OpResult {
         let timers = MapId::Timers(self.interceptors[at].stages()[position].scope);
         self.at(at).put_item(timers, name.clone(), None);
         let context = HookContext::new(Hook::Timer, at).about(HookSubject::Timer(name));
@@ -81,7 +80,7 @@ impl Router<'_> {
         {
             let failures = timer.value.first().copied().unwrap_or(0).min(16);
             let expires = self.op.now() + (RETRY_MS << failures).min(MAX_RETRY_MS);
-            self.at(at).put_item(timers, name.clone(), Some(Item { value: Bytes::from(vec![failures + 1]), expires }));
+            self.at(at).put_item(timers, name.clone(), Some(Item::new(&[failures + 1], expires)));
         }
         Ok(())
     }

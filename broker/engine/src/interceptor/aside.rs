@@ -8,11 +8,10 @@ use super::destination::DestinationMut;
 use super::effects::ChainEffects;
 use super::invoke::Invoked;
 use super::table::Pool;
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::model::{MapId, NEVER};
 use crate::op::{OpResult, Slice};
 use crate::topology::Topology;
-use bytes::Bytes;
 use sluice_abi::Hook;
 use sluice_message::{Table, Value};
 use std::ops::Bound;
@@ -102,7 +101,7 @@ impl Pool {
         here: &mut DestinationMut<'_>,
         topology: &Topology,
         copy: &mut StateCopy,
-        key: Bytes,
+        key: ShortBytes,
         item: Option<Item>,
     ) -> Result<(), String> {
         let (map, (from, to)) = (MapId::State(copy.to), copy.versions);

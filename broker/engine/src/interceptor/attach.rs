@@ -7,7 +7,7 @@ use super::instance::{Interceptor, InterceptorId};
 use super::rivals::rivalry;
 use super::table::{Interceptors, Pool};
 use crate::api::{Attach, ExchangeSpec, MessageId};
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::model::{DestinationId, MapId, NEVER, Routing, ScopeId};
 use crate::op::{Op, Reoffer};
 use crate::queue::{Queues, state_version_note};
@@ -285,9 +285,9 @@ impl DestinationMut<'_> {
 
     pub(super) fn set_state_version(&mut self, scope: ScopeId, version: u32) {
         if self.queue.state_version(scope) != version {
-            let item = (version != 0).then(|| Item { value: version.to_le_bytes().to_vec().into(), expires: NEVER });
+            let item = (version != 0).then(|| Item::new(&version.to_le_bytes(), NEVER));
             self.op.records.item(self.declared.in_log(), MapId::Notes, &state_version_note(scope), item.as_ref());
-            self.set_item(MapId::Notes, state_version_note(scope), item);
+            self.set_item(MapId::Notes, ShortBytes::new(&state_version_note(scope)), item);
         }
     }
 }

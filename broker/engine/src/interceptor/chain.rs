@@ -3,12 +3,11 @@
 use super::instance::InterceptorId;
 use super::keys::Keys;
 use crate::api::{MessageId, Millis, StageStats};
-use crate::collections::{Item, TtlMap};
+use crate::collections::{Item, ShortBytes, TtlMap};
 use crate::model::{Details, Digest, KeyRef, MapId, NEVER, QueuedMessage, ScopeId, Serial, Window};
 use crate::op::{KeyUndo, Op, OpResult, Slice};
 use crate::queue::Queue;
 use crate::record::{BoundKey, RecordWriter};
-use bytes::Bytes;
 use sluice_abi::Hook;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -48,7 +47,7 @@ pub(super) struct StateCopy {
     /// Whose migrate hook writes each entry. With none, they are copied as they are.
     pub migrator: Option<Stage>,
     /// The last key that is done.
-    pub after: Option<Bytes>,
+    pub after: Option<ShortBytes>,
     pub entries: u64,
 }
 
@@ -73,7 +72,7 @@ pub(super) struct Shadow {
 #[derive(Clone)]
 pub(super) enum Progress {
     State(Box<StateCopy>),
-    Timers { after: Option<Bytes> },
+    Timers { after: Option<ShortBytes> },
     Windows { next: u64, last: u64 },
     Messages { next: MessageId, below: MessageId },
     Ready,
@@ -136,7 +135,7 @@ pub struct Scope {
     /// The chain does not fire its timers: its interceptor is paused, or it is spare.
     pub asleep: bool,
     /// The keys of the state that have changed while a shadow is copying it.
-    pub changed: Option<BTreeSet<Bytes>>,
+    pub changed: Option<BTreeSet<ShortBytes>>,
 }
 
 impl Scope {
@@ -307,7 +306,7 @@ impl Chain {
     }
 
     /// Sets or removes some state or a timer, and returns what it was.
-    pub fn put_item(&mut self, map: MapId, key: Bytes, item: Option<Item>) -> Option<Item> {
+    pub fn put_item(&mut self, map: MapId, key: ShortBytes, item: Option<Item>) -> Option<Item> {
         match map {
             MapId::State(scope) => {
                 let scope = self.scope_mut(scope);

@@ -3,16 +3,15 @@
 
 use super::destination::DestinationMut;
 use crate::api::MessageId;
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::model::{DestinationId, Digest, HookRefusal, Lineage, MapId, QueuedMessage, ScopeId};
 use crate::op::{FollowUp, OpResult, Reoffer};
-use bytes::Bytes;
 use sluice_abi::{Hook, Removal};
 use sluice_message::Message;
 
 #[derive(Clone)]
 pub enum HookChange {
-    Item(MapId, Bytes, Option<Item>),
+    Item(MapId, ShortBytes, Option<Item>),
     FreeKey(Digest),
     /// To this queue, or to the exchange that the message names.
     Emit(Option<String>, Message, Lineage),

@@ -4,12 +4,11 @@
 
 use super::chain::Chain;
 use crate::api::MessageId;
-use crate::collections::{Item, TtlMap};
+use crate::collections::{Item, ShortBytes, TtlMap};
 use crate::model::{DestinationId, Details, MapId, NEVER, QueuedMessage, State};
 use crate::op::{Op, OpResult, Reoffer, Savepoint, Undo};
 use crate::queue::{Contents, Queue, QueueIndex, Queues};
 use crate::topology::{DestinationState, Topology};
-use bytes::Bytes;
 use sluice_message::Message;
 use std::sync::Arc;
 
@@ -141,8 +140,9 @@ impl<'a> DestinationMut<'a> {
         self.chain.map(self.queue, map)
     }
 
-    pub fn put_item(&mut self, map: MapId, key: Bytes, new: Option<Item>) {
-        if new.is_none() && !self.map(map).contains(&key) {
+    pub fn put_item(&mut self, map: MapId, key: ShortBytes, new: Option<Item>) {
+        let old = self.set_item(map, key.clone(), new.clone());
+        if old.is_none() && new.is_none() {
             return;
         }
         let is_logged = !matches!(map, MapId::State(scope) | MapId::Timers(scope) if self.chain.scope(scope).unlogged);
@@ -150,12 +150,11 @@ impl<'a> DestinationMut<'a> {
         if new.as_ref().is_some_and(|item| item.expires != NEVER) {
             self.op.scheduler.mark_retimed(self.id);
         }
-        let old = self.set_item(map, key.clone(), new);
         self.op.push_old_item(self.id, map, key, old);
     }
 
     /// With no record and no way back. Returns what the item was.
-    pub fn set_item(&mut self, map: MapId, key: Bytes, item: Option<Item>) -> Option<Item> {
+    pub fn set_item(&mut self, map: MapId, key: ShortBytes, item: Option<Item>) -> Option<Item> {
         match map {
             MapId::Notes | MapId::Groups => self.queue.put_item(map, key, item),
             MapId::State(_) | MapId::Timers(_) => self.chain.put_item(map, key, item),

@@ -5,11 +5,10 @@ use super::call::Call;
 use super::changes::HookChange;
 use super::effects::{Claim, Superseded};
 use crate::api::MessageId;
-use crate::collections::ITEM_BYTES;
 use crate::collections::Item;
+use crate::collections::{ITEM_BYTES, ShortBytes};
 use crate::limits::{MAX_RANKS, MAX_STATE_KEY_BYTES};
 use crate::model::{Digest, Hold, KeyRef, MapId, NEVER, QueuedMessage, ScopedKey, digest};
-use bytes::Bytes;
 use sluice_abi::{Hook, Stop, Until};
 
 /// The fuel for a look-up, for a change, and for a message sent or removed.
@@ -69,14 +68,14 @@ impl Call<'_, '_> {
                 return self.misuse(format!("its state would pass the limit of {most} bytes"));
             }
         }
-        let item = Item { value: Bytes::copy_from_slice(value), expires };
-        self.change(HookChange::Item(map, Bytes::copy_from_slice(key), Some(item)))
+        let item = Item::new(value, expires);
+        self.change(HookChange::Item(map, ShortBytes::new(key), Some(item)))
     }
 
     pub fn unstore(&mut self, map: MapId, key: &[u8]) -> Result<(), Stop> {
         self.serve(CHANGE)?;
         if self.here.map(map).contains(key) {
-            self.change(HookChange::Item(map, Bytes::copy_from_slice(key), None))
+            self.change(HookChange::Item(map, ShortBytes::new(key), None))
         } else {
             Ok(())
         }

@@ -12,10 +12,9 @@ use super::scheduler::Scheduler;
 use super::traces::{Keys, Label, TraceKind, TraceStep, Traces};
 use super::undo::Undo;
 use crate::api::{BatchNumber, ContentId, HookSpan, LogLine, MessageId, Millis, Options, PageFile};
-use crate::collections::Item;
+use crate::collections::{Item, ShortBytes};
 use crate::model::{ConsumerId, DestinationId, DestinationName, Details, MapId};
 use crate::record::RecordWriter;
-use bytes::Bytes;
 use sluice_abi::{Hook, Level, Removal};
 use sluice_message::Message;
 use std::collections::VecDeque;
@@ -67,7 +66,7 @@ pub struct Op {
 struct Current {
     number: u64,
     undo: Vec<Undo>,
-    old_items: Vec<(Bytes, Option<Item>)>,
+    old_items: Vec<(ShortBytes, Option<Item>)>,
     old_details: Vec<Option<Arc<Details>>>,
     /// What members of a stream's groups have acked. Only a whole operation takes that back.
     acknowledged: Vec<(ConsumerId, MessageId)>,
@@ -247,12 +246,12 @@ impl Op {
         self.current.undo.extend(std::iter::once_with(|| undo));
     }
 
-    pub fn push_old_item(&mut self, destination: DestinationId, map: MapId, key: Bytes, old: Option<Item>) {
+    pub fn push_old_item(&mut self, destination: DestinationId, map: MapId, key: ShortBytes, old: Option<Item>) {
         self.current.undo.push(Undo::Item(destination, map));
         self.current.old_items.push((key, old));
     }
 
-    pub fn pop_old_item(&mut self) -> Option<(Bytes, Option<Item>)> {
+    pub fn pop_old_item(&mut self) -> Option<(ShortBytes, Option<Item>)> {
         self.current.old_items.pop()
     }
 

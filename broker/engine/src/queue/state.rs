@@ -2,11 +2,10 @@
 
 use super::index::QueueIndex;
 use crate::api::{BatchNumber, ContentId, MessageId, Millis, QueueCounters};
-use crate::collections::{Item, TtlMap};
+use crate::collections::{Item, ShortBytes, TtlMap};
 use crate::model::{Block, Details, IdBounds, MapId, QueuedMessage, ScopeId, ScopedKey, Serial, State};
 use crate::op::{Count, QueueUndo, Reoffer};
 use crate::record::RecordWriter;
-use bytes::Bytes;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -181,7 +180,7 @@ impl Queue {
     }
 
     /// Sets or removes a note or a group's offset, and returns what it was.
-    pub fn put_item(&mut self, map: MapId, key: Bytes, item: Option<Item>) -> Option<Item> {
+    pub fn put_item(&mut self, map: MapId, key: ShortBytes, item: Option<Item>) -> Option<Item> {
         if map == MapId::Groups { &mut self.groups } else { &mut self.notes }.put(key, item)
     }
 

@@ -5,7 +5,6 @@ use crate::api::MessageId;
 use crate::collections::{Item, NEVER};
 use crate::op::Clock;
 use crate::rabbitmq::StreamStart;
-use bytes::Bytes;
 
 /// Groups of one stream.
 const MAX_GROUPS: usize = 10_000;
@@ -28,7 +27,7 @@ impl Queue {
 
     /// What to store for a group that reads this message next.
     pub fn group_item(next: MessageId) -> Item {
-        Item { value: Bytes::copy_from_slice(&(next.0 - 1).to_le_bytes()), expires: NEVER }
+        Item::new(&(next.0 - 1).to_le_bytes(), NEVER)
     }
 
     pub fn has_room_for_group(&self, group: &str) -> bool {

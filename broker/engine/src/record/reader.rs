@@ -4,10 +4,9 @@ use super::codec::{ID_LIMIT, Read, Reader, bad};
 use super::history::{self, HistoryPiece};
 use super::kinds::{FORMAT, Kind, details, flags};
 use crate::api::{ContentId, ExchangeSpec, MessageId, Millis, NamedBy, Policy, QueueSpec};
-use crate::collections::{Item, Line};
+use crate::collections::{Item, Line, ShortBytes};
 use crate::model::{Ageing, Birth, Block, Columns, Details, Hold, Pin, Provenance, ScopedKey};
 use crate::model::{Digest, MapId, QueuedMessage, Routing, ScopeId, Serial, Ticket};
-use bytes::Bytes;
 use sluice_abi::Until;
 use sluice_message::Table;
 use smallvec::SmallVec;
@@ -72,7 +71,7 @@ pub enum Change {
     Removed(MessageId),
     /// With the stamp and the holder, unless it is freed.
     Window(ScopeId, Digest, Option<(u64, MessageId)>),
-    Item(MapId, Bytes, Option<Item>),
+    Item(MapId, ShortBytes, Option<Item>),
 }
 
 #[derive(Clone, Copy)]
@@ -176,8 +175,8 @@ fn change(kind: Kind, reader: &mut Reader<'_>) -> Read<Change> {
         }
         Kind::WindowFreed => Change::Window(reader.scope()?, reader.digest()?, None),
         _ => {
-            let (map, key) = (reader.map()?, Bytes::copy_from_slice(reader.bytes()?));
-            let mut item = || Ok(Item { value: Bytes::copy_from_slice(reader.bytes()?), expires: reader.time()? });
+            let (map, key) = (reader.map()?, ShortBytes::new(reader.bytes()?));
+            let mut item = || Ok(Item::new(reader.bytes()?, reader.time()?));
             Change::Item(map, key, matches!(kind, Kind::Item).then(&mut item).transpose()?)
         }
     })

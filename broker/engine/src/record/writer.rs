@@ -280,7 +280,7 @@ impl RecordWriter {
         let Some(mut record) = self.about(kind, serial) else { return };
         record.map(map).bytes(key);
         if let Some(item) = item {
-            record.bytes(&item.value).time(item.expires);
+            record.bytes(&item.value[..]).time(item.expires);
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use super::xa::XaSection;
 use crate::api::{Batch, MessageId};
+use crate::collections::ShortBytes;
 use crate::flow::Router;
 use crate::interceptor::{Chain, DestinationMut, Interceptors};
 use crate::model::{DestinationId, MapId, ScopeId};
@@ -13,7 +14,6 @@ use crate::queue::{Queue, Queues};
 use crate::record::RecordWriter;
 use crate::topology::{DestinationState, Topology};
 use crate::xa::InDoubt;
-use bytes::Bytes;
 use std::ops::Bound;
 
 /// The bytes of records in one slice, and the length of the open batch's records at which slices pause.
@@ -50,7 +50,7 @@ struct Checkpoint {
 enum Section {
     Messages { next: MessageId, below: MessageId },
     Windows { scope: ScopeId, next: u64, last: u64 },
-    Items { map: MapId, after: Option<Bytes> },
+    Items { map: MapId, after: Option<ShortBytes> },
 }
 
 impl Section {
