@@ -68,7 +68,7 @@ macro_rules! stored {
 
             fn store(&self, out: &mut Vec<u8>) {
                 let $value = self;
-                out.extend_from_slice($store);
+                sys::append(out, $store);
             }
 
             fn load($bytes: &[u8]) -> Option<Self> {
@@ -89,7 +89,7 @@ stored! {
     Time as "int": |time| &time.as_millis().to_le_bytes(), |bytes| i64::load(bytes).map(Time::from_millis);
     MessageId as "unsigned": |id| &id.0.to_le_bytes(), |bytes| u64::load(bytes).map(MessageId);
     String as "text": |text| text.as_bytes(), |bytes| str::from_utf8(bytes).ok().map(String::from);
-    Vec<u8> as "bytes": |bytes| bytes, |bytes| Some(bytes.to_vec());
+    Vec<u8> as "bytes": |bytes| bytes, |bytes| Some(sys::copy(bytes));
 }
 
 impl Stored for Value {

@@ -1,6 +1,6 @@
 //! The values that can be a key.
 
-use crate::Value;
+use crate::{Value, sys};
 use std::borrow::Cow;
 
 /// What can be claimed, and name a state entry or a timer.
@@ -52,7 +52,7 @@ pub(crate) fn decimal(mut number: u64, width: usize, negative: bool) -> Vec<u8> 
         start -= 1;
         digits[start] = b'-';
     }
-    digits[start..].to_vec()
+    sys::copy(&digits[start..])
 }
 
 impl ToKey for Value {
@@ -83,7 +83,7 @@ fn join(parts: &[Cow<'_, [u8]>]) -> Vec<u8> {
             key.extend_from_slice(&[b'\\', rest[at]]);
             rest = &rest[at + 1..];
         }
-        key.extend_from_slice(rest);
+        sys::append(&mut key, rest);
         key.push(b'/');
     }
     key

@@ -13,6 +13,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
+/// The broker's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// An unoptimised build shows only that the benchmark works.
 const IS_TRIAL: bool = cfg!(debug_assertions);
 const RUNS: usize = if IS_TRIAL { 1 } else { 7 };

@@ -7,7 +7,7 @@
 //! | `ERA/KEY` | An entry |
 
 use crate::to_key::decimal;
-use crate::{Destination, State, Stored, ToKey};
+use crate::{Destination, State, Stored, ToKey, sys};
 
 /// How many entries one call sweeps up, well within its fuel.
 const SLICE: usize = 200;
@@ -88,6 +88,9 @@ impl Ledger {
     }
 
     fn within(&self, key: &[u8]) -> Vec<u8> {
-        [&decimal(self.era, 1, false)[..], b"/", key].concat()
+        let mut within = decimal(self.era, 1, false);
+        within.push(b'/');
+        sys::append(&mut within, key);
+        within
     }
 }

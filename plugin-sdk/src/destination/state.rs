@@ -38,7 +38,7 @@ impl State {
     #[doc = example!(r#"let cached: Option<i64> = queue.state().try_get("cached").unwrap_or(None);"#)]
     pub fn try_get<T: Stored>(&self, key: impl ToKey) -> Result<Option<T>> {
         let key = key.to_key();
-        let bytes = sys::host(|host| Ok(host.state_get(&key)?.map(<[u8]>::to_vec)));
+        let bytes = sys::host(|host| Ok(host.state_get(&key)?.map(sys::copy)));
         bytes.map(|bytes| decode(&key, &bytes)).transpose()
     }
 

@@ -6,15 +6,30 @@ const SHORT_BYTES: usize = 64;
 
 #[inline(always)]
 pub fn copy(bytes: &[u8]) -> Vec<u8> {
-    let length = bytes.len();
-    if !(WORD / 2..=SHORT_BYTES).contains(&length) {
-        return bytes.to_vec();
+    let mut copy = Vec::with_capacity(bytes.len().max(SHORT_BYTES));
+    append(&mut copy, bytes);
+    copy
+}
+
+#[inline(always)]
+pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(never)]
+    fn in_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
+        out.extend_from_slice(bytes);
     }
-    let mut copy = Vec::<u8>::with_capacity(SHORT_BYTES);
-    let (from, to) = (bytes.as_ptr(), copy.as_mut_ptr());
+
+    let (length, room) = (bytes.len(), out.spare_capacity_mut());
+    if !(1..=SHORT_BYTES.min(room.len())).contains(&length) {
+        return in_bulk(out, bytes);
+    }
+    let (from, to) = (bytes.as_ptr(), room.as_mut_ptr().cast::<u8>());
     // SAFETY: each piece lies within the first `length` bytes, which both sides have, and together they cover those.
     unsafe {
-        if length < WORD {
+        if length < WORD / 2 {
+            for at in [0, length / 2, length - 1] {
+                to.add(at).write(from.add(at).read());
+            }
+        } else if length < WORD {
             to.copy_from_nonoverlapping(from, WORD / 2);
             to.add(length - WORD / 2).copy_from_nonoverlapping(from.add(length - WORD / 2), WORD / 2);
         } else {
@@ -25,9 +40,8 @@ pub fn copy(bytes: &[u8]) -> Vec<u8> {
                 to.add(at).copy_from_nonoverlapping(from.add(at), WORD);
             }
         }
-        copy.set_len(length);
+        out.set_len(out.len() + length);
     }
-    copy
 }
 
 /// What is not UTF-8 gets replacement characters.
@@ -51,6 +65,17 @@ mod tests {
     fn every_length_is_copied_whole() {
         let bytes = Vec::from_iter(1..100);
         (0..bytes.len()).for_each(|length| assert_eq!(super::copy(&bytes[..length]), bytes[..length]));
+    }
+
+    #[test]
+    fn every_length_is_appended_whole_whatever_the_room() {
+        let bytes = Vec::from_iter(1..100);
+        for (length, room) in (0..bytes.len()).flat_map(|length| [0, 1, 9, 70].map(|room| (length, room))) {
+            let mut out = Vec::with_capacity(1 + room);
+            out.push(0);
+            super::append(&mut out, &bytes[..length]);
+            assert!(out.into_iter().eq(0..=length as u8));
+        }
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl<'a> Reader<'a> {
         let (start, bytes) = (self.at, self.text.as_bytes());
         self.eat(b'"').then_some(())?;
         loop {
-            self.at += bytes.get(self.at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            self.at += plain_length(bytes.get(self.at..)?);
             if self.eat(b'"') {
                 return self.text.get(start..self.at);
             }
@@ -154,6 +154,24 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// How many bytes come before a quote, a backslash or a control character. It looks at eight at a time.
+fn plain_length(text: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // Sets the high bit of the first byte that is below the bound, and of none before it.
+    let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word;
+    let mut rest = text;
+    while let Some((word, after)) = rest.split_first_chunk() {
+        let word = u64::from_le_bytes(*word);
+        // With its second bit flipped, a quote is the next byte above the control characters.
+        let found = (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1)) & (ONES * 0x80);
+        if found != 0 {
+            return text.len() - rest.len() + found.trailing_zeros() as usize / 8;
+        }
+        rest = after;
+    }
+    text.len() - rest.len() + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
+}
+
 /// A pointer's first name, and the rest of it.
 fn first_step(pointer: &str) -> Option<(Cow<'_, [u8]>, &str)> {
     let path = pointer.strip_prefix('/')?;
@@ -180,7 +198,7 @@ fn is_step(step: &[u8], name: Option<&str>, index: usize) -> bool {
 /// The text of a string that has been checked. Half a surrogate pair becomes U+FFFD.
 pub fn unquote(string: &str) -> Cow<'_, str> {
     let inner = string.get(1..string.len() - 1).unwrap_or_default();
-    if !inner.bytes().any(|byte| byte == b'\\') {
+    if plain_length(inner.as_bytes()) == inner.len() {
         return inner.into();
     }
     let (mut units, mut characters) = (Vec::with_capacity(inner.len()), inner.chars());

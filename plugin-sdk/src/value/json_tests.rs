@@ -1,6 +1,6 @@
 //! The JSON reader, against serde_json.
 
-use super::{find, key, parse};
+use super::{find, key, parse, plain_length};
 
 fn key_at(body: &str, pointer: &str) -> Option<String> {
     find(body.as_bytes(), pointer).and_then(key).map(|key| String::from_utf8(key).unwrap())
@@ -32,6 +32,18 @@ fn damaged_documents_are_read_as_serde_json_reads_them() {
         }
     }
     assert!((5_000..15_000).contains(&valid), "{valid}");
+}
+
+#[test]
+fn each_byte_ends_plain_text_or_not_wherever_it_stands() {
+    for (byte, at) in (0..=255).flat_map(|byte| (0..19).map(move |at| (byte, at))) {
+        for filler in [b' ', b'!', b']', 0xa2, 0xff] {
+            let mut text = [filler; 19];
+            text[at] = byte;
+            let is_special = byte < b' ' || br#""\"#.contains(&byte);
+            assert_eq!(plain_length(&text), if is_special { at } else { text.len() }, "{text:?}");
+        }
+    }
 }
 
 #[test]
