@@ -68,8 +68,8 @@ class Connection:
             raise BenchError(f"the broker refused: {payload[7:-5]!r}")
         return payload[:-1]
 
-    def depth(self, queue: str) -> int:
-        return int.from_bytes(self.call(declare(queue))[-8:-4], "big")
+    def depth(self, queue: str, kind: str = "classic") -> int:
+        return int.from_bytes(self.call(declare(queue, texts={"x-queue-type": kind}))[-8:-4], "big")
 
     def flood(self, data: bytes, times: int) -> int:
         """Sends without reading, until the broker stops taking it. Returns how often it was sent."""

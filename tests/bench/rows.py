@@ -65,8 +65,11 @@ GROUPS = interceptor("groups", 'key = "header:key"')
 # Most of each burst has to wait, but for a span that is short beside the whole drain.
 RATE_LIMIT = interceptor("rate-limit", 'key = "header:key", limit = 2, per = "20ms"')
 
+KEYED = "--key-header key --header class=normal"
+
 SLUICE = Case("Sluice")
 CHAIN = Case("Sluice, three plugins", config=DEDUP + REPLACE + PRIORITY)
+KEYED_CHAIN = Case("Sluice, three plugins and their headers", options=KEYED, config=CHAIN.config)
 NO_HISTORY = "[history]\nenabled = false\n"
 BARE_CHAIN = Case("Sluice, three plugins, no history", config=NO_HISTORY + CHAIN.config)
 BARE_DEDUP = Case("Sluice, dedup, no history", config=NO_HISTORY + DEDUP)
@@ -133,12 +136,12 @@ ROWS = [
         1_000_000,
         [CHAIN, SLUICE, CLASSIC, QUORUM, DISK],
         [
-            versus(CHAIN, CLASSIC, 10),
-            versus(CHAIN, DISK, 0.4),
-            versus(CHAIN, SLUICE, 0.8),
+            versus(CHAIN, CLASSIC, 13),
+            versus(CHAIN, DISK, 0.85),
+            versus(CHAIN, SLUICE, 0.88),
             versus(CHAIN, CLASSIC, 1 / 12, "cpu"),
         ],
-        "--key-header key --header class=normal",
+        KEYED,
         metrics=["rate", "cpu"],
         peer_share=0.1,
     ),
@@ -148,7 +151,7 @@ ROWS = [
         2_000_000,
         [CHAIN, BARE_CHAIN],
         [versus(CHAIN, BARE_CHAIN, 0.97)],
-        "--key-header key --header class=normal",
+        KEYED,
         metrics=["rate", "cpu"],
     ),
     send_then_read(1),
@@ -158,7 +161,7 @@ ROWS = [
         "Each send waits for its confirm",
         3_000,
         [SLUICE, CLASSIC, QUORUM, DISK],
-        [versus(SLUICE, QUORUM, 1.5)],
+        [versus(SLUICE, QUORUM, 1.5), versus(SLUICE, DISK, 0.8)],
         "--window 1",
         full_messages=20_000,
         disk_batch=1,
@@ -187,8 +190,8 @@ ROWS = [
         "transient",
         "64-byte transient messages",
         3_000_000,
-        [SLUICE, CLASSIC],
-        [versus(SLUICE, CLASSIC, 20)],
+        [KEYED_CHAIN, SLUICE, CLASSIC],
+        [versus(SLUICE, CLASSIC, 20), versus(KEYED_CHAIN, CLASSIC, 15)],
         "--size 64 --transient",
         peer_share=0.05,
     ),
@@ -214,8 +217,8 @@ ROWS = [
         "backlog",
         "Fill a queue, then drain it",
         250_000,
-        [SLUICE, CLASSIC],
-        [versus(SLUICE, CLASSIC, 6, "fill"), versus(SLUICE, CLASSIC, 10, "drain")],
+        [KEYED_CHAIN, SLUICE, CLASSIC],
+        [versus(SLUICE, CLASSIC, 9, "fill"), versus(KEYED_CHAIN, CLASSIC, 7, "fill"), versus(SLUICE, CLASSIC, 10, "drain")],
         procedure=fill_then_drain,
         metrics=["fill", "drain"],
         full_messages=1_000_000,

@@ -38,30 +38,45 @@ def backlog(broker: Subject, scale: float) -> Iterator[Figure]:
     yield "data folder once idle, MiB", broker.idle_disk_mib(), ""
 
 
-def small_backlog(broker: Subject, scale: float) -> Iterator[Figure]:
+def small_backlog(broker: Subject, scale: float, kind: str = "classic") -> Iterator[Figure]:
     """100 million queued messages of 16 bytes, and a kill."""
     count = int(100_000_000 * scale)
     broker.start()
-    yield "fill, messages a second", broker.bench(count, "--mode", "fill", "--queue", "small", "--size", "16"), ""
+    queue = ("--queue", "small", "--arg", f"x-queue-type={kind}")
+    yield "fill, messages a second", broker.bench(count, "--mode", "fill", "--size", "16", *queue), ""
     yield "memory, MiB", broker.memory_mib("VmRSS"), "≤ 150"
     broker.kill()
     began = time.monotonic()
     broker.start()
-    if broker.connect().depth("small") != count:
+    if broker.connect().depth("small", kind) != count:
         raise BenchError("messages were lost")
     yield "serving again after kill -9, seconds", time.monotonic() - began, "≤ 3"
     yield "peak memory in recovery, MiB", broker.memory_mib(), "≤ 150"
 
 
+def small_stream(broker: Subject, scale: float) -> Iterator[Figure]:
+    """The same in a stream."""
+    return small_backlog(broker, scale, "stream")
+
+
 def keys(broker: Subject, scale: float) -> Iterator[Figure]:
-    """10 million live dedup keys, whose messages have been consumed."""
-    count, keyed = int(10_000_000 * scale), ("--size", "64", "--key-header", "key", "--queue")
+    """50 million live dedup keys, whose messages have been consumed, and a kill."""
+    count, keyed = int(50_000_000 * scale), ("--size", "64", "--key-header", "key", "--queue")
     settings = '{ key = "header:key", until = "window", window = "1d" }'
-    broker.start(f'[[interceptor]]\nname = "once"\nplugin = "dedup"\nqueues = ["keys"]\nconfig = {settings}\n')
-    broker.bench(count // 10, *keyed, "plain")
+    config = f'[[interceptor]]\nname = "once"\nplugin = "dedup"\nqueues = ["*"]\nconfig = {settings}\n'
+    broker.start(config)
+    few = broker.bench(count // 50, *keyed, "few")
     before = broker.memory_mib("VmRSS")
-    broker.bench(count, *keyed, "keys")
-    yield "memory for each key, bytes", (broker.memory_mib("VmRSS") - before) * MIB / count, "< 64"
+    rate = broker.bench(count, *keyed, "keys")
+    yield "messages a second", rate, ""
+    yield "against a fiftieth as many, %", 100 * rate / few, "≥ 50"
+    yield "memory for each key, bytes", (broker.memory_mib("VmRSS") - before) * MIB / count, "≤ 12"
+    broker.kill()
+    began = time.monotonic()
+    broker.start(config)
+    broker.connect().depth("keys")
+    yield "serving again after kill -9, seconds", time.monotonic() - began, ""
+    yield "peak memory in recovery for each key, bytes", (broker.memory_mib() - before) * MIB / count, ""
 
 
 def stuck(broker: Subject, scale: float) -> Iterator[Figure]:
@@ -216,7 +231,7 @@ def endless_transaction(broker: Subject, scale: float) -> Iterator[Figure]:
     return _beside(broker, misbehave)
 
 
-AT_SCALE = [backlog, small_backlog, keys, stuck, queues, connections, vhosts, rekey, deploys, *growth.CASES]
+AT_SCALE = [backlog, small_backlog, small_stream, keys, stuck, queues, connections, vhosts, rekey, deploys, *growth.CASES]
 CASES = {case.__name__: case for case in [*AT_SCALE, deaf_consumer, deaf_publisher, endless_transaction]}
 
 
