@@ -118,3 +118,32 @@ async fn after_a_failed_write_the_broker_recovers_by_itself_with_all_that_it_con
     in_time(publisher.publish(&client, 0, &confirms)).await.unwrap();
     assert_eq!(client.depth("work").await as usize, publisher.next);
 }
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn windows_that_were_paged_out_drop_their_duplicates_before_and_after_a_crash() {
+    const KEYS: u32 = 70_000;
+    let mut sluice = Sluice::start(&interceptor("dedup", r#"key = "header:key", until = "window", window = "1d""#));
+    // Every run sends the same keys, from the oldest on.
+    let send = |sluice: &Sluice, count: u32| {
+        let options = format!("--mode fill --queue work --size 16 --key-header key -n {count}");
+        run(sluice_command().args(["bench", &sluice.amqp_url()]).args(options.split(' ')), "").success();
+    };
+    let paged_bytes = |sluice: &Sluice| -> u64 {
+        let (open, stores) = (format!("/proc/{}/fd", sluice.pid()), sluice.data_dir().canonicalize().unwrap());
+        let files = std::fs::read_dir(open).unwrap().flatten().map(|file| file.path());
+        let unnamed = files.filter(|file| file.read_link().is_ok_and(|to| to.starts_with(&stores) && !to.exists()));
+        unnamed.flat_map(|file| file.metadata()).map(|file| file.len()).sum()
+    };
+    send(&sluice, KEYS);
+    for crashes in [false, true] {
+        if crashes {
+            sluice.crash();
+        }
+        assert!(paged_bytes(&sluice) >= 4_000 * 32);
+        send(&sluice, 4_000);
+        assert_eq!(sluice.client().await.depth("work").await, KEYS);
+    }
+    sluice.client().await.delete("work").await;
+    wait_for("the pages to be freed", || (paged_bytes(&sluice) == 0).then_some(()));
+}
