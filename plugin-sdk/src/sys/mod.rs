@@ -9,7 +9,7 @@ mod short;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use native::{body, host, is_in_call, lend};
-pub use short::{append, copy, into_text};
+pub use short::{append, as_text, copy, into_text};
 #[cfg(target_arch = "wasm32")]
 pub use wasm::{Global, body, host};
 

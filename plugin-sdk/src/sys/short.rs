@@ -44,6 +44,16 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
+/// Like [`str::from_utf8`], which in a guest takes four bytes at a time.
+pub fn as_text(bytes: &[u8]) -> Option<&str> {
+    let (blocks, _) = bytes.as_chunks::<SHORT_BYTES>();
+    let bits = |block: &[u8; _]| block.as_chunks().0.iter().fold(0, |bits, word| bits | u64::from_le_bytes(*word));
+    let ascii = blocks.iter().take_while(|block| bits(block) & 0x8080_8080_8080_8080 == 0).count();
+    str::from_utf8(&bytes[ascii * SHORT_BYTES..]).ok()?;
+    // SAFETY: it is ASCII, and then what has just been checked.
+    Some(unsafe { str::from_utf8_unchecked(bytes) })
+}
+
 /// What is not UTF-8 gets replacement characters.
 #[inline(always)]
 pub fn into_text(bytes: Vec<u8>) -> String {
@@ -75,6 +85,14 @@ mod tests {
             out.push(0);
             super::append(&mut out, &bytes[..length]);
             assert!(out.into_iter().eq(0..=length as u8));
+        }
+    }
+
+    #[test]
+    fn text_is_told_from_other_bytes_wherever_they_differ() {
+        for (at, odd) in (0..200).flat_map(|at| [&b"\xff"[..], b"\xc3", "é".as_bytes()].map(|odd| (at, odd))) {
+            let bytes = [&[b'a'; 200][..at], odd, &[b'a'; 200][at..]].concat();
+            assert_eq!(super::as_text(&bytes), str::from_utf8(&bytes).ok());
         }
     }
 

@@ -1,7 +1,7 @@
 //! Finds a field in a JSON body without building a tree. It is in every module that takes a key, so it is small.
 
 use super::Value;
-use crate::{Error, Result};
+use crate::{Error, Result, sys};
 use std::borrow::Cow;
 
 const MAX_DEPTH: u32 = 128;
@@ -154,22 +154,33 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// How many bytes come before a quote, a backslash or a control character. It looks at eight at a time.
-fn plain_length(text: &[u8]) -> usize {
+/// Has the high bit of the first of eight bytes that is a quote, a backslash or a control character, and none before it.
+#[inline(always)]
+fn marks(word: &[u8; 8]) -> u64 {
     const ONES: u64 = u64::MAX / 255;
-    // Sets the high bit of the first byte that is below the bound, and of none before it.
-    let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word;
-    let mut rest = text;
-    while let Some((word, after)) = rest.split_first_chunk() {
-        let word = u64::from_le_bytes(*word);
-        // With its second bit flipped, a quote is the next byte above the control characters.
-        let found = (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1)) & (ONES * 0x80);
-        if found != 0 {
-            return text.len() - rest.len() + found.trailing_zeros() as usize / 8;
+    let word = u64::from_le_bytes(*word);
+    // With its second bit flipped, a quote is the next byte above the control characters.
+    let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
+    let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
+    (low | backslash) & !word & (ONES * 0x80)
+}
+
+/// How many bytes come before the first such one. Most strings end soon, and a long one is passed in larger steps.
+fn plain_length(text: &[u8]) -> usize {
+    const BLOCK_WORDS: usize = 8;
+    let (words, tail) = text.as_chunks();
+    let is_plain = |block: &&[[u8; 8]; BLOCK_WORDS]| block.iter().fold(0, |all, word| all | marks(word)) == 0;
+    let mut at = 0;
+    while let Some(word) = words.get(at) {
+        if marks(word) != 0 {
+            return 8 * at + marks(word).trailing_zeros() as usize / 8;
         }
-        rest = after;
+        at += 1;
+        if at == BLOCK_WORDS {
+            at += BLOCK_WORDS * words[at..].as_chunks().0.iter().take_while(is_plain).count();
+        }
     }
-    text.len() - rest.len() + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
+    8 * at + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
 }
 
 /// A pointer's first name, and the rest of it.
@@ -222,14 +233,15 @@ pub fn unquote(string: &str) -> Cow<'_, str> {
 
 /// The text of the value at `pointer`, if all of `body` is JSON.
 pub fn find<'a>(body: &'a [u8], pointer: &str) -> Option<&'a str> {
-    let (mut reader, mut found) = (Reader { text: str::from_utf8(body).ok()?, at: 0 }, None);
+    let (mut reader, mut found) = (Reader { text: sys::as_text(body)?, at: 0 }, None);
     reader.scan(Some(pointer), 0, &mut found)?;
     reader.end().and(found)
 }
 
 pub fn parse(body: &[u8]) -> Result<Value> {
     let wrong = |at: usize| Error::new(format!("not JSON, or more than {MAX_DEPTH} levels deep, at byte {at}"));
-    let mut reader = Reader { text: str::from_utf8(body).map_err(|error| wrong(error.valid_up_to()))?, at: 0 };
+    let text = sys::as_text(body).map_or_else(|| str::from_utf8(body), Ok);
+    let mut reader = Reader { text: text.map_err(|error| wrong(error.valid_up_to()))?, at: 0 };
     reader.value(0).filter(|_| reader.end().is_some()).ok_or_else(|| wrong(reader.at))
 }
 

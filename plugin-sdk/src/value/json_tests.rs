@@ -36,9 +36,11 @@ fn damaged_documents_are_read_as_serde_json_reads_them() {
 
 #[test]
 fn each_byte_ends_plain_text_or_not_wherever_it_stands() {
-    for (byte, at) in (0..=255).flat_map(|byte| (0..19).map(move |at| (byte, at))) {
+    for (byte, at) in
+        (0..=255).flat_map(|byte| [0, 3, 7, 8, 63, 64, 70, 127, 128, 191, 192, 200, 202].map(move |at| (byte, at)))
+    {
         for filler in [b' ', b'!', b']', 0xa2, 0xff] {
-            let mut text = [filler; 19];
+            let mut text = [filler; 203];
             text[at] = byte;
             let is_special = byte < b' ' || br#""\"#.contains(&byte);
             assert_eq!(plain_length(&text), if is_special { at } else { text.len() }, "{text:?}");

@@ -28,10 +28,23 @@ enum Action {
     Reroute,
 }
 
+fn pointer_to(path: &str) -> String {
+    let mut pointer = String::with_capacity(path.len() + 1);
+    for character in std::iter::once('.').chain(path.chars()) {
+        match character {
+            '.' => pointer.push('/'),
+            '~' => pointer.push_str("~0"),
+            '/' => pointer.push_str("~1"),
+            other => pointer.push(other),
+        }
+    }
+    pointer
+}
+
 /// `json.a.b` is a JSON field, a key such as `"property:type"` is itself, and any other name is a header.
 fn lookup(message: &Message, name: &str) -> Operand<'static> {
     let value = match name.strip_prefix("json.") {
-        Some(path) => message.json(&format!("/{}", path.replace('~', "~0").replace('/', "~1").replace('.', "/"))),
+        Some(path) => message.json(&pointer_to(path)),
         None if name.contains(':') || matches!(name, "body" | "routing_key") => {
             name.parse::<Key>().map_or_else(|_| message.header(name), |key| key.value(message))
         }
