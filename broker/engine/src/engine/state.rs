@@ -84,6 +84,12 @@ impl Engine {
         next.chain(self.sessions.absences.next_deadline()).min().map(|time| self.op.clock.to_monotonic(time))
     }
 
+    /// The time that plugins have reported, and that it reckons for its own work in slices.
+    #[inline]
+    pub fn spent_ns(&self) -> u64 {
+        self.op.budget.spent_ns()
+    }
+
     /// Changes whenever a command that came back might now run.
     pub fn wakeups(&self) -> u64 {
         self.op.scheduler.wakeups()

@@ -6,9 +6,10 @@ use hashbrown::HashMap;
 use sluice_engine::{ClientId, Command, Engine, Event, Request, SessionId};
 use std::{collections::VecDeque, mem, sync::Arc, time::Instant};
 
-/// A client's turn ends after this many commands, or this weight of them.
+/// A client's turn ends after this many commands, this weight of them, or this much of their plugins' time.
 const TURN_COMMANDS: usize = 64;
 const TURN_BYTES: usize = 256 << 10;
+const TURN_NS: u64 = 500_000;
 /// How far ahead of the engine messages are fetched into the cache.
 const PREFETCH_COMMANDS: usize = 3;
 
@@ -306,10 +307,10 @@ impl Client {
             let report = engine.execute(self.buffer.id, Command::Written(mem::take(&mut self.written)));
             debug_assert!(report.is_none(), "a report never waits");
         }
-        let (mut count, mut weight) = (0, 0);
+        let (mut count, mut weight, ends_at) = (0, 0, engine.spent_ns() + TURN_NS);
         let state = loop {
             let Some(next) = self.commands.get(count) else { break ClientState::Idle };
-            if count == TURN_COMMANDS || weight >= TURN_BYTES {
+            if count == TURN_COMMANDS || weight >= TURN_BYTES || engine.spent_ns() >= ends_at {
                 break ClientState::Runnable;
             }
             if !on_request.is_ready_for(next) {
