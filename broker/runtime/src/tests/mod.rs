@@ -6,6 +6,7 @@ mod gets;
 mod links;
 mod on_request;
 mod settings;
+mod turns;
 
 use crate::*;
 use sluice_engine::{Command, Event, Publish, QueueSpec, Reply, Request, SessionId};
