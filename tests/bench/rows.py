@@ -218,7 +218,11 @@ ROWS = [
         "Fill a queue, then drain it",
         250_000,
         [KEYED_CHAIN, SLUICE, CLASSIC],
-        [versus(SLUICE, CLASSIC, 9, "fill"), versus(KEYED_CHAIN, CLASSIC, 7, "fill"), versus(SLUICE, CLASSIC, 10, "drain")],
+        [
+            versus(SLUICE, CLASSIC, 9, "fill"),
+            versus(KEYED_CHAIN, CLASSIC, 7, "fill"),
+            versus(SLUICE, CLASSIC, 10, "drain"),
+        ],
         procedure=fill_then_drain,
         metrics=["fill", "drain"],
         full_messages=1_000_000,

@@ -231,7 +231,19 @@ def endless_transaction(broker: Subject, scale: float) -> Iterator[Figure]:
     return _beside(broker, misbehave)
 
 
-AT_SCALE = [backlog, small_backlog, small_stream, keys, stuck, queues, connections, vhosts, rekey, deploys, *growth.CASES]
+AT_SCALE = [
+    backlog,
+    small_backlog,
+    small_stream,
+    keys,
+    stuck,
+    queues,
+    connections,
+    vhosts,
+    rekey,
+    deploys,
+    *growth.CASES,
+]
 CASES = {case.__name__: case for case in [*AT_SCALE, deaf_consumer, deaf_publisher, endless_transaction]}
 
 
