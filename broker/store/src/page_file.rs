@@ -1,5 +1,6 @@
 //! A file without a name, beside a store, for the pages that its engine does not keep in memory.
 
+use crate::file::punch;
 use parking_lot::Mutex;
 use sluice_engine::{PAGE_BYTES, PageFile, PageRef};
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use std::sync::OnceLock;
 /// It grows only while the disk has this much free, so it never takes what commits need.
 const SPARED_BYTES: u64 = 256 << 20;
 /// It asks the disk that, and gives space back to it, in steps of so many pages.
-const STEP_PAGES: u32 = 256;
+const STEP_PAGES: u32 = 64;
 
 /// The file is made with its first page, and goes with the process. Nothing in it is synced.
 #[derive(Debug)]
@@ -43,14 +44,13 @@ impl TempPageFile {
             self.file.set(tempfile::tempfile_in(&self.folder).ok()?).ok()?;
         }
         let file = self.file.get()?;
-        if let Some(place) = places.free.pop_first() {
-            return Some((file, place));
-        }
-        if places.end.is_multiple_of(STEP_PAGES) {
+        let place = places.free.first().copied().unwrap_or(places.end);
+        if place.is_multiple_of(STEP_PAGES) {
             rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_bavail * disk.f_frsize >= SPARED_BYTES)?;
         }
-        places.end = places.end.checked_add(1)?;
-        Some((file, places.end - 1))
+        places.end = places.end.max(place.checked_add(1)?);
+        places.free.remove(&place);
+        Some((file, place))
     }
 }
 
@@ -74,9 +74,13 @@ impl PageFile for TempPageFile {
         while places.end > 0 && places.free.remove(&(places.end - 1)) {
             places.end -= 1;
         }
-        if let Some(file) = self.file.get().filter(|_| places.end.div_ceil(STEP_PAGES) < steps) {
-            // If this fails the file stays longer, which does no harm.
+        let Some(file) = self.file.get() else { return };
+        let step = at.place - at.place % STEP_PAGES;
+        // If either fails, the space is only kept for later pages.
+        if places.end.div_ceil(STEP_PAGES) < steps {
             file.set_len(offset(places.end)).ok();
+        } else if places.free.range(step..step.saturating_add(STEP_PAGES)).count() == STEP_PAGES as usize {
+            punch(file, offset(step), STEP_PAGES as usize * PAGE_BYTES).ok();
         }
     }
 }
@@ -101,6 +105,18 @@ mod tests {
         assert!(written.iter().zip(0..).all(|(at, number)| pages.read(*at).unwrap() == page(number)));
         written.into_iter().for_each(|at| pages.free(at));
         assert_eq!(length(), 0);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_page_at_the_end_keeps_little_of_the_disk() {
+        use std::os::unix::fs::MetadataExt;
+        let folder = tempfile::tempdir().unwrap();
+        let pages = TempPageFile::beside(&folder.path().join("1.redb"));
+        let written = Vec::from_iter((0..600).map(|number| pages.write(&page(number)).unwrap()));
+        written[1..599].iter().for_each(|at| pages.free(*at));
+        assert!(pages.file.get().unwrap().metadata().unwrap().blocks() * 512 <= offset(3 * STEP_PAGES));
+        assert!(pages.read(written[0]).unwrap() == page(0) && pages.read(written[599]).unwrap() == page(599));
     }
 
     #[test]
