@@ -37,7 +37,8 @@ def strike(
     chance, names = random.Random(SEED), [it["name"] for it in near.http("sluice/v1/bridges")]
     for number in range(ROUNDS):
         for name in names:
-            wait_until(near, name, state="running")
+            # A far side that is still starting may leave a request unanswered, on which a bridge waits for a minute.
+            wait_until(near, name, 2.5 * DEADLINE_SECONDS, state="running")
         wait_for("the round before", lambda sent=number * count: depth(near, "back") >= sent)
         cable.lose_after(chance.randrange(count * least_bytes), BACK if number % 2 else OUT)
         load(numbers(number * count, (number + 1) * count))

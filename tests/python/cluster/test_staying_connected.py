@@ -268,6 +268,30 @@ def test_clients_go_on(cluster: Cluster, sluice: Sluice, change: str) -> None:
         other.launch()
 
 
+def test_clients_that_connect_during_a_hand_over_are_served(cluster: Cluster) -> None:
+    node, done = cluster.nodes[0], threading.Event()
+    message = {"routing_key": "arrivals", "payload": "", "payload_encoding": "string"}
+    message |= {"properties": {"delivery_mode": 2}}
+
+    def publish() -> int:
+        """Each request is a new client of the vhost."""
+        count = 0
+        while not done.is_set():
+            count += api(node, "exchanges/%2F/amq.default/publish", message)["routed"]
+        return count
+
+    cluster.settle()
+    Amqp(node).declare("arrivals")
+    with ThreadPoolExecutor(8) as pool:
+        senders = [pool.submit(publish) for _ in range(8)]
+        try:
+            for leader in cluster.nodes * 5:
+                cluster.insist(leader, "transfer", leader.folder.name)
+        finally:
+            done.set()
+    assert Amqp(node).depth("arrivals") == sum(sender.result() for sender in senders) > 0
+
+
 def test_a_dead_leaders_own_client_comes_back_to_its_names_and_the_rest_is_cleared_away(cluster: Cluster) -> None:
     node, leader, _ = cluster.nodes
     cluster.settle()

@@ -173,6 +173,13 @@ impl Clients {
         // In a fixed order, so that a simulation replays.
         let mut ids: Vec<_> = self.all.keys().copied().collect();
         ids.sort_unstable();
+        for id in &ids {
+            // Admitted here it would be closed at once. Turned away, it asks the next leader.
+            if let Some(client) = self.all.get(id).filter(|client| client.rounds.is_some() && client.is_connecting()) {
+                client.buffer.cut(CloseReason::Shutdown);
+                self.all.remove(id);
+            }
+        }
         ids.retain(|id| self.all.get_mut(id).is_some_and(|client| !client.suspend(engine)));
         ids.into_iter().for_each(|id| self.disconnect(id));
     }
@@ -267,6 +274,10 @@ impl Client {
             leaving: false,
             disconnected: false,
         }
+    }
+
+    fn is_connecting(&self) -> bool {
+        matches!(self.commands.front(), Some(Command::Connect(_)))
     }
 
     /// False if it cannot reconnect, or will not.
