@@ -25,9 +25,9 @@ PORTS = itertools.cycle(random.sample(OWN_PORTS, len(OWN_PORTS)))
 Found = TypeVar("Found")
 
 
-def wait_for(what: str, look: Callable[[], Found | None], seconds: float = DEADLINE_SECONDS) -> Found:
+def wait_for(what: str, look: Callable[[], Found | None]) -> Found:
     """Blocks until `look` returns something true."""
-    end = time.monotonic() + seconds
+    end = time.monotonic() + DEADLINE_SECONDS
     while not (found := look()):
         assert time.monotonic() < end, f"timed out waiting for {what}"
         time.sleep(0.02)

@@ -68,6 +68,14 @@ class RabbitMq:
         wait_for("RabbitMQ", has_settled)
         assert process.poll() is None, log.read_text()[-2000:]
 
+    def wait_until_saved(self, quorum_queue: str) -> None:
+        """It lists a new one on disk half a second late. Killed sooner, it comes back with that queue leaderless."""
+
+        def is_listed() -> bool:
+            return any(quorum_queue.encode() in file.read_bytes() for file in self.folder.glob("data/**/names.dets"))
+
+        wait_for("RabbitMQ to save the queue", is_listed)
+
     def kill(self) -> None:
         """`kill -9` of the Erlang machine, after which its start script ends."""
         process, self.process = self.process, None

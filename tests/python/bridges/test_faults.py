@@ -37,8 +37,7 @@ def strike(
     chance, names = random.Random(SEED), [it["name"] for it in near.http("sluice/v1/bridges")]
     for number in range(ROUNDS):
         for name in names:
-            # A far side that is still starting may leave a request unanswered, on which a bridge waits for a minute.
-            wait_until(near, name, 2.5 * DEADLINE_SECONDS, state="running")
+            wait_until(near, name, state="running")
         wait_for("the round before", lambda sent=number * count: depth(near, "back") >= sent)
         cable.lose_after(chance.randrange(count * least_bytes), BACK if number % 2 else OUT)
         load(numbers(number * count, (number + 1) * count))
@@ -127,6 +126,7 @@ def test_with_rabbitmq_nothing_is_lost_or_overtaken(near: Node, rabbitmq: Rabbit
     name = unique()
     with channel(rabbitmq.amqp_url()) as there:
         there.queue_declare(name, durable=True, arguments={"x-queue-type": "quorum", "x-delivery-limit": -1})
+    rabbitmq.wait_until_saved(name)
     # It takes long to start, so at three in four of its turns only the link is cut.
     turns = itertools.cycle([restart(rabbitmq), *[lambda: None] * 3])
     with closing(Cable(rabbitmq.amqp_port)) as cable:

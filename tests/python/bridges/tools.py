@@ -7,7 +7,7 @@ from typing import Any
 
 import pika
 from command.tools import api, browse
-from harness import DEADLINE_SECONDS, Sluice, wait_for
+from harness import Sluice, wait_for
 from pika.adapters.blocking_connection import BlockingChannel
 
 
@@ -41,12 +41,12 @@ def status(sluice: Sluice, name: str = "b") -> Any:
     return api(sluice, "GET", f"sluice/v1/bridges/%2F/{name}")
 
 
-def wait_until(sluice: Sluice, name: str = "b", seconds: float = DEADLINE_SECONDS, **wanted: Any) -> Any:
+def wait_until(sluice: Sluice, name: str = "b", **wanted: Any) -> Any:
     def look() -> Any:
         found = status(sluice, name)
         return found if wanted.items() <= found.items() else None
 
-    return wait_for(f"bridge {name} to have {wanted}", look, seconds)
+    return wait_for(f"bridge {name} to have {wanted}", look)
 
 
 def wait_for_error(sluice: Sluice, text: str, name: str = "b") -> None:
